@@ -1,0 +1,15 @@
+# The held-out figures of the built-in model's card (docs/timing-model.md).
+stages:
+  - perturb:
+      natural_csv: data/switchboard.parquet
+      partition: test
+      out_root: results/model-card/pairs
+      split: test
+      per_type: 200
+  - evaluate:
+      manifest: results/model-card/pairs/manifests/test.csv
+      output_dir: results/model-card/scores
+  - score:
+      manifest: data/switchboard.parquet
+      partition: test
+      output_dir: results/model-card/unedited

@@ -1,0 +1,126 @@
+"""The rules of a run, on real Ray."""
+
+import ipaddress
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pytest
+
+from tests.support import read_csv
+from turnnat_ray.engine.cluster import connect
+from turnnat_ray.engine.executors import Pool
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.engine.shards import pack
+from turnnat_ray.engine.work import Item, Worker
+from turnnat_ray.errors import InputError, RunError
+
+
+@dataclass(frozen=True)
+class Squarer(Worker):
+    bad: tuple = ()
+    deadly: tuple = ()
+
+    schema = pa.schema([("square", pa.int64())])
+
+    def process(self, number):
+        if number in self.deadly:
+            os._exit(1)
+        if number in self.bad:
+            raise InputError(f"{number} is bad")
+        return {"square": number * number}
+
+
+def items(numbers, version="v1"):
+    return [Item(f"n{number:03d}", f"{version}-{number}", 1, number) for number in numbers]
+
+
+def squares(folder, planned, worker, pool=None):
+    with Run("test", str(folder), RunSettings(), {}) as run:
+        rows = [
+            row["square"] for _, row in run.map("square", planned, worker, pool).rows(["square"])
+        ]
+    return rows, json.loads((folder / "run.json").read_text())["steps"]["square"]
+
+
+def test_shards_are_balanced_by_cost_and_keep_neighbours_together():
+    planned = [Item(str(number), "", 30 if number < 10 else 1, number) for number in range(310)]
+    shards = pack(planned, n_slots=2)
+    assert max(sum(item.cost_s for item in shard) for shard in shards) <= 30
+    assert [
+        item for shard in sorted(shards, key=lambda s: s[0].payload) for item in shard
+    ] == planned
+
+
+def test_a_rerun_does_only_missing_failed_and_changed_items(tmp_path):
+    rows, _ = squares(tmp_path, items(range(20)), Squarer(bad=(7,)))
+    assert rows == [n * n for n in range(20) if n != 7]
+    assert read_csv(tmp_path / "failures.csv") == [
+        {"id": "n007", "step": "square", "reason": "7 is bad"}
+    ]
+
+    planned = items(range(1, 22))
+    planned[2] = items([3], "v2")[0]
+    rows, counts = squares(tmp_path, planned, Squarer(bad=(1, 2, 4)))
+    assert rows == [n * n for n in range(1, 22)]
+    assert (counts["kept"], counts["failed"]) == (17, 0)
+    assert read_csv(tmp_path / "failures.csv") == []
+
+
+def test_a_damaged_shard_is_redone(tmp_path):
+    expected, _ = squares(tmp_path, items(range(20)), Squarer())
+    shard = next((tmp_path / "shards" / "square").iterdir())
+    shard.write_bytes(shard.read_bytes()[:-20])
+    rows, counts = squares(tmp_path, items(range(20)), Squarer())
+    assert rows == expected
+    assert 0 < counts["kept"] < 20
+
+
+@pytest.mark.parametrize("pool", [None, Pool()], ids=["tasks", "actors"])
+def test_an_item_that_kills_its_worker_costs_one_row(tmp_path, pool):
+    rows, _ = squares(tmp_path, items(range(16)), Squarer(deadly=(5,)), pool)
+    assert rows == [n * n for n in range(16) if n != 5]
+    assert [row["id"] for row in read_csv(tmp_path / "failures.csv")] == ["n005"]
+
+
+def test_a_systematic_fault_ends_the_run_early(tmp_path):
+    with pytest.raises(RunError, match="all failed"):
+        squares(tmp_path, items(range(900)), Squarer(bad=tuple(range(900))))
+    assert 50 <= len(read_csv(tmp_path / "failures.csv")) < 200
+    assert json.loads((tmp_path / "run.json").read_text())["state"] == "stopped"
+
+
+class Misplacer(Squarer):
+    def process_all(self, payloads):
+        for shard in Path(self.bad[0]).glob("*.parquet"):
+            shard.unlink(missing_ok=True)
+        return super().process_all(payloads)
+
+
+def test_the_reducer_notices_lost_items(tmp_path):
+    with pytest.raises(RunError, match="neither a result nor a failure"):
+        squares(tmp_path, items(range(20)), Misplacer(bad=(str(tmp_path / "shards" / "square"),)))
+
+
+def test_someone_elses_run_json_is_left_alone(tmp_path):
+    (tmp_path / "run.json").write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="not written by turnnat"):
+        squares(tmp_path, items([1]), Squarer())
+    assert (tmp_path / "run.json").read_text() == '{"mine": 1}'
+
+
+def test_private_ray_listens_on_loopback_and_has_no_api_server():
+    connect(None)
+    import ray
+
+    processes = ray._private.worker._global_node.all_processes
+    assert "dashboard" not in processes
+    servers = [psutil.Process(processes[name][0].process.pid) for name in ("gcs_server", "raylet")]
+    listening = [c.laddr.ip for p in servers for c in p.net_connections() if c.status == "LISTEN"]
+    assert listening
+    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
+    assert len(os.environ["RAY_AUTH_TOKEN"]) == 64

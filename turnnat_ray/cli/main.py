@@ -1,0 +1,52 @@
+"""The `turnnat` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from turnnat_ray.cli.parser import build_parser
+from turnnat_ray.errors import InputError, TurnNatError
+from turnnat_ray.settings import explain
+
+INTERRUPTED = 130
+
+
+class _StderrHandler(logging.Handler):
+    """Looks `sys.stderr` up late, so that lines go above a progress bar that has replaced it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + self.format(record), file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    values = vars(build_parser().parse_args(arguments))
+    command, debug = values.pop("command"), values.pop("debug", False)
+    log = logging.getLogger("turnnat_ray")
+    log.handlers, log.propagate = [_StderrHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        try:
+            options = command.options.model_validate(values)
+        except ValidationError as error:
+            raise InputError(explain(error, as_flags=True)) from None
+        outcome = command.run(options)
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to resume.", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:
+        if debug:
+            raise
+        if isinstance(error, TurnNatError):
+            print(f"error: {error}", file=sys.stderr)
+            return error.exit_code
+        print(f"error: {type(error).__name__}: {error} (--debug shows where)", file=sys.stderr)
+        return TurnNatError.exit_code
+
+    from turnnat_ray.cli.printing import show
+
+    show(outcome)
+    exit_code: int = outcome.exit_code
+    return exit_code

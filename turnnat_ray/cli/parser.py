@@ -1,0 +1,81 @@
+"""Flags and help, made from each command's options."""
+
+import argparse
+import typing
+from typing import Any, Literal
+
+from pydantic.fields import FieldInfo
+
+from turnnat_ray.settings import Settings
+from turnnat_ray.stages.options.catalog import COMMANDS, GROUPS
+from turnnat_ray.stages.options.command import Command
+from turnnat_ray.version import __version__
+
+
+def _parts(annotation: Any) -> list[Any]:
+    """Return a type and all the types inside it."""
+    return [annotation, *(part for inner in typing.get_args(annotation) for part in _parts(inner))]
+
+
+def _flag_arguments(field: FieldInfo) -> dict[str, Any]:
+    parts = _parts(field.annotation)
+    origins = [typing.get_origin(part) for part in parts]
+    choices = [str(c) for p in parts if typing.get_origin(p) is Literal for c in typing.get_args(p)]
+    notes = [f"One of: {', '.join(choices)}."] if choices else []
+    if field.is_required():
+        notes.append("Required.")
+    elif isinstance(field.default, bool):
+        notes.append("On by default." if field.default else "")
+    elif isinstance(field.default, str | int | float):
+        notes.append(f"Default: {field.default}.")
+    arguments: dict[str, Any] = {
+        "help": " ".join([field.description or "", *notes]).replace("%", "%%")
+    }
+    if bool in parts:
+        return arguments | {"action": argparse.BooleanOptionalAction}
+    arguments["metavar"] = "N" if int in parts or float in parts else "X"
+    return arguments | ({"action": "extend", "nargs": "+"} if tuple in origins else {})
+
+
+def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
+    """Add a flag per option, grouped under the docstring of the class that declares it."""
+    fields = dict(command.options.model_fields)
+    if name := command.positional:
+        parser.add_argument(name, nargs="?", metavar=name.upper(), help=fields[name].description)
+    for declaring in command.options.__mro__:
+        names = [name for name in vars(declaring).get("__annotations__", ()) if name in fields]
+        if not names or not issubclass(declaring, Settings):
+            continue
+        group = (
+            parser if declaring is command.options else parser.add_argument_group(declaring.__doc__)
+        )
+        for name in names:
+            flags = filter(None, ["--" + name.replace("_", "-"), command.aliases.get(name)])
+            group.add_argument(*flags, dest=name, **_flag_arguments(fields.pop(name)))
+    parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
+    parser.set_defaults(command=command)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="turnnat", description="Judge turn-taking in two-channel conversations."
+    )
+    parser.add_argument("--version", action="version", version=f"turnnat-ray {__version__}")
+    menus = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+    for command in COMMANDS.values():
+        group, _, word = command.name.rpartition(" ")
+        if group not in menus:
+            menu = menus[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
+            menus[group] = menu.add_subparsers(metavar="COMMAND", required=True)
+        about = command.options.__doc__
+        positional = f" {command.positional.upper()}" if command.positional else ""
+        own = menus[group].add_parser(
+            word,
+            help=about,
+            description=about,
+            usage=f"turnnat {command.name}{positional} [options]",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        _add_options(own, command)
+    return parser

@@ -1,0 +1,29 @@
+"""Which rows of a manifest to take, and how to read their audio."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+
+from turnnat_ray.settings import CommaList, Settings
+
+Partition = Literal["all", "train", "dev", "test"]
+
+
+class InputSettings(Settings):
+    """Input"""
+
+    limit: PositiveInt | None = None
+    """Take only the first N rows."""
+    partition: Partition = "all"
+    """Take a fixed share by CRC-32 of the id: test and dev are a tenth each, train the rest."""
+    channels: Annotated[CommaList[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None
+    """The two channels to use, as I,J from 0, for files with more than two."""
+    allow_mono: bool = False
+    """Double a mono file instead of refusing it; all its speech then counts as overlap."""
+
+    @field_validator("channels")
+    @classmethod
+    def _two_channels(cls, channels: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if channels and channels[0] == channels[1]:
+            raise ValueError("name two different channels")
+        return channels

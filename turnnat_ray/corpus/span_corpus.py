@@ -1,0 +1,76 @@
+"""A Parquet file of spans that holds a whole corpus, one `conversation` per recording."""
+
+from collections import defaultdict
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from turnnat_ray import storage
+from turnnat_ray.corpus.recording import Recording, TimingSource
+
+SPAN_COLUMNS = ("conversation", "channel", "start", "end")
+
+
+def is_span_corpus(path: str) -> bool:
+    if storage.suffix(path) != ".parquet":
+        return False
+    with storage.open_read(path) as stream:
+        try:
+            return set(SPAN_COLUMNS) <= set(pq.read_schema(stream).names)
+        except pa.ArrowInvalid:
+            return False
+
+
+def _read_group(file: pq.ParquetFile, group: int, columns: list[str]) -> pa.Table:
+    table = file.read_row_group(group, columns)
+    index = table.column_names.index("conversation")
+    return table.set_column(index, "conversation", table["conversation"].cast(pa.string()))
+
+
+def list_conversations(path: str) -> list[Recording]:
+    """Index the file one row group at a time, so that workers read only their own groups."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    ends_s: dict[str, float] = defaultdict(float)
+    with storage.open_read(path) as stream:
+        file = pq.ParquetFile(stream)
+        for group in range(file.num_row_groups):
+            spans = _read_group(file, group, ["conversation", "end"])
+            ends = spans.group_by("conversation", use_threads=False).aggregate([("end", "max")])
+            for row in ends.to_pylist():
+                name = row["conversation"] or ""
+                groups[name].append(group)
+                ends_s[name] = max(ends_s[name], row["end_max"] or 0)
+    return [
+        Recording(name, TimingSource(path, name, tuple(in_groups)), stated_duration_s=ends_s[name])
+        for name, in_groups in groups.items()
+    ]
+
+
+@lru_cache(maxsize=4)
+def _conversations_in(path: str, group: int, _stamp: storage.Stamp | None) -> dict[str, pa.Table]:
+    with storage.open_read(path) as stream:
+        file = pq.ParquetFile(stream)
+        columns = [name for name in (*SPAN_COLUMNS, "text") if name in file.schema_arrow.names]
+        spans = _read_group(file, group, columns)
+    names = pc.dictionary_encode(spans["conversation"].fill_null("").combine_chunks())
+    codes = names.indices.to_numpy()
+    spans = spans.drop_columns("conversation").take(np.argsort(codes, kind="stable"))
+    counts = np.bincount(codes)
+    return {
+        name: spans.slice(end - count, count)
+        for name, end, count in zip(
+            names.dictionary.to_pylist(), np.cumsum(counts), counts, strict=True
+        )
+    }
+
+
+def read_spans(source: TimingSource) -> pa.Table:
+    """Return one conversation's channel, start, end and (if present) text columns."""
+    stamp = storage.stamp(source.path)
+    return pa.concat_tables(
+        _conversations_in(source.path, group, stamp)[source.conversation or ""]
+        for group in source.row_groups
+    )

@@ -1,0 +1,1 @@
+"""Starting or joining Ray, shards, scheduling and the run directory."""

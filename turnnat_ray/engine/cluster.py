@@ -1,0 +1,94 @@
+"""Joining a Ray cluster, or starting a private one.
+
+Ray reads some of its settings on import, so modules import it only inside functions that run
+after `connect`.
+"""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from unittest import mock
+
+from turnnat_ray.errors import RunError
+
+log = logging.getLogger(__name__)
+
+# Ray adds up to 66 bytes to its folder's path for sockets, and macOS allows 103.
+MAX_TEMP_ROOT_BYTES = 18
+
+
+def private_environment() -> dict[str, str]:
+    """Return the variables that keep Ray on loopback, behind a token and silent to the outside."""
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    return {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        # Ray lowers its workers' priority, so any other busy program would starve them.
+        "RAY_worker_niceness": "0",
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+    }
+
+
+def _start_private() -> None:
+    os.environ.update(private_environment())
+    import ray
+    from ray._private import node, ray_constants
+
+    # The calling program may have imported Ray before the variables were set.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    root = tempfile.gettempdir()
+    folder = tempfile.mkdtemp(
+        prefix="turnnat-", dir=root if len(os.fsencode(root)) <= MAX_TEMP_ROOT_BYTES else "/tmp"
+    )
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    atexit.register(ray.shutdown)
+    # The API server probes cloud metadata addresses even with the dashboard and usage reports
+    # off, and Ray has no switch for it.
+    with mock.patch.object(node.Node, "start_api_server"):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            _temp_dir=folder,
+        )
+    log.info("Started a private Ray on this machine (%d CPUs, loopback only)", cpu_count())
+
+
+def _join(address: str) -> None:
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    import ray
+    from ray.exceptions import AuthenticationError
+
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, AuthenticationError) as error:
+        raise RunError(f"cannot join the Ray cluster at {address}: {error}") from None
+    log.info("Joined the Ray cluster at %s (%d CPUs)", address, cpu_count())
+
+
+def connect(address: str | None) -> None:
+    """Make Ray available until the process ends. An existing connection is kept."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return
+    address = address or os.environ.get("RAY_ADDRESS")
+    # To Ray, "local" means starting a head with its open defaults.
+    if address and address != "local":
+        _join(address)
+    else:
+        _start_private()
+
+
+def cpu_count() -> int:
+    import ray
+
+    return int(ray.cluster_resources().get("CPU", 0))

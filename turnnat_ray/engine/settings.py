@@ -1,0 +1,25 @@
+"""Where a run executes and how much failure it tolerates."""
+
+import os
+
+from platformdirs import user_cache_dir
+from pydantic import NonNegativeInt, PositiveInt
+
+from turnnat_ray.settings import Location, Settings
+
+
+def default_cache_dir() -> str:
+    return os.environ.get("TURNNAT_CACHE_DIR") or user_cache_dir("turnnat-ray")
+
+
+class RunSettings(Settings):
+    """Running"""
+
+    address: str | None = None
+    """The Ray cluster to join (auto finds a local one); else RAY_ADDRESS, else a private Ray."""
+    workers: PositiveInt | None = None
+    """The most shards to work on at once; by default one per CPU."""
+    cache_dir: Location | None = None
+    """The VAD cache that stages share; else TURNNAT_CACHE_DIR, else the user's cache folder."""
+    max_failed: NonNegativeInt = 0
+    """How many failed items still give exit code 0."""

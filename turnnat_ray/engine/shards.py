@@ -1,0 +1,80 @@
+"""Packing items into shards, and turning one shard into one Parquet file."""
+
+import math
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from turnnat_ray import storage
+from turnnat_ray.engine.work import Failure, Item, Worker
+
+# Long enough to hide scheduling, short enough that a killed run loses little.
+TARGET_SHARD_S = 20
+MAX_SHARD_ITEMS = 2000
+SHARDS_PER_SLOT = 4
+OUTPUTS = pa.list_(pa.struct([("path", pa.string()), ("stamp", pa.string())]))
+
+
+@dataclass(frozen=True)
+class ShardFolder:
+    run_folder: str
+    step: str
+
+    def path(self, *name: str) -> str:
+        return storage.join(self.run_folder, "shards", self.step, *name)
+
+    def output_stamp(self, path: str) -> str:
+        return repr(storage.stamp(storage.join(self.run_folder, path)))
+
+
+class ShardReport(NamedTuple):
+    n_done: int
+    failures: list[Failure]
+    busy_s: float
+
+
+def pack(items: Sequence[Item[Any]], n_slots: int) -> list[list[Item[Any]]]:
+    """Cut items into shards of like cost, costliest first.
+
+    Neighbours stay together, so that the reducer, which works in item order, reads each shard once.
+    """
+    costs = np.array([max(item.cost_s, TARGET_SHARD_S / MAX_SHARD_ITEMS) for item in items])
+    n_shards = max(SHARDS_PER_SLOT * n_slots, math.ceil(costs.sum() / TARGET_SHARD_S))
+    numbers = ((np.cumsum(costs) - costs / 2) * n_shards // costs.sum()).astype(int)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    ends = np.r_[starts[1:], len(items)]
+    order = np.argsort(-np.add.reduceat(costs, starts), kind="stable")
+    return [list(items[starts[shard] : ends[shard]]) for shard in order]
+
+
+def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) -> ShardReport:
+    """Process items and write their rows atomically. Failures are only reported, to be retried."""
+    started = time.perf_counter()
+    worker.setup()
+    rows, failures = [], []
+    results = worker.process_all([item.payload for item in items])
+    for item, result in zip(items, results, strict=True):
+        if isinstance(result, str):
+            failures.append(Failure(item.id, result))
+            continue
+        outputs = [{"path": p, "stamp": folder.output_stamp(p)} for p in result.get("outputs", ())]
+        rows.append(result | {"id": item.id, "fingerprint": item.fingerprint, "outputs": outputs})
+    if rows:
+        schema = pa.schema(
+            [
+                ("id", pa.string()),
+                ("fingerprint", pa.string()),
+                ("outputs", OUTPUTS),
+                *worker.schema,
+            ]
+        )
+        with storage.write_atomically(folder.path(f"{uuid.uuid4().hex}.parquet")) as stream:
+            table = pa.Table.from_pylist(rows, schema)
+            pq.write_table(table, stream, compression="zstd", write_page_checksum=True)
+    return ShardReport(len(rows), failures, time.perf_counter() - started)

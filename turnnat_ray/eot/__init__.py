@@ -1,0 +1,1 @@
+"""End-of-turn evaluation: causal windows, detectors, decision points and metrics."""

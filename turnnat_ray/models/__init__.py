@@ -1,0 +1,1 @@
+"""Future-voice-activity (FVAD) models and their loading."""

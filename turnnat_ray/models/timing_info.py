@@ -1,0 +1,36 @@
+"""The timing model's description, readable without importing torch."""
+
+import json
+from dataclasses import replace
+
+from turnnat_ray import storage
+from turnnat_ray.errors import InputError
+from turnnat_ray.models.info import ModelInfo
+
+TIMING_FORMAT = "turnnat-timing-v1"
+BUILT_IN_WEIGHTS = str(storage.ASSETS / "timing.safetensors")
+TIMING_INFO = ModelInfo("timing", "timing", 12.5, "shared-binary", window_s=300, context_s=24)
+
+
+def describe_timing(checkpoint: str | None) -> ModelInfo:
+    """Describe a trained file, or the built-in weights."""
+    if checkpoint is None:
+        return replace(
+            TIMING_INFO, name="timing (built in)", sha256=storage.sha256(BUILT_IN_WEIGHTS)
+        )
+    with storage.open_read(checkpoint) as stream:
+        n_header_bytes = int.from_bytes(stream.read(8), "little")
+        try:
+            header = json.loads(stream.read(min(n_header_bytes, 1 << 20)))
+            about = json.loads(header["__metadata__"]["turnnat"])
+        except (ValueError, KeyError, TypeError):
+            about = {}
+    if about.get("format") != TIMING_FORMAT:
+        raise InputError(f"{checkpoint} is not a timing model in the format {TIMING_FORMAT}")
+    return replace(
+        TIMING_INFO,
+        name=f"timing ({storage.stem(checkpoint)})",
+        checkpoint=storage.absolute(checkpoint),
+        sha256=storage.sha256(checkpoint),
+        global_step=about["global_step"],
+    )

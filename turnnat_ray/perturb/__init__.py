@@ -1,0 +1,1 @@
+"""The five timing perturbations: sites, edits, crops and rendering."""

@@ -1,0 +1,1 @@
+"""HTML from a run's tables."""

@@ -1,0 +1,1 @@
+"""Frame NLL, boundary units, DialogNLL and pair metrics."""

@@ -1,0 +1,66 @@
+"""The base of all settings: one declaration serves flags, job files and Python."""
+
+import os
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+T = TypeVar("T")
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _split_commas(value: Any) -> Any:
+    parts = [value] if isinstance(value, str) else value
+    if isinstance(parts, list | tuple) and all(isinstance(part, str) for part in parts):
+        return [word.strip() for part in parts for word in part.split(",")]
+    return value
+
+
+Location = Annotated[str, BeforeValidator(_path_as_text)]
+"""A local path or a URI such as `s3://bucket/key`."""
+
+CommaList = Annotated[tuple[T, ...], BeforeValidator(_split_commas)]
+"""A list that may also be written `a,b`."""
+
+
+class Settings(BaseModel):
+    """Frozen, validated values. A field's docstring is its help text."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def part_of(cls, whole: "Settings") -> Self:
+        """Return only this class's fields of a larger set of options."""
+        return cls(**{name: getattr(whole, name) for name in cls.model_fields})
+
+    def require_order(self, low: str, high: str) -> None:
+        """Raise if field `low` exceeds field `high`."""
+        if getattr(self, low) > getattr(self, high):
+            raise ValueError(
+                f"{low} ({getattr(self, low)}) is above {high} ({getattr(self, high)})"
+            )
+
+
+def explain(error: ValidationError, as_flags: bool = False) -> str:
+    """Put a validation error into one line that names each key or flag."""
+    problems = []
+    for problem in error.errors():
+        key = ".".join(str(part) for part in problem["loc"])
+        if as_flags and key:
+            key = "--" + str(problem["loc"][0]).replace("_", "-")
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "unknown key"
+        elif key and problem["type"] not in ("missing", "value_error"):
+            message += f", not {str(problem['input'])[:80]!r}"
+        problems.append(f"{key}: {message}" if key else message)
+    return "; ".join(problems)

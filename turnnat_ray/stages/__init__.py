@@ -1,0 +1,1 @@
+"""One module per job: its plan, its per-item work and its reducer."""

@@ -1,0 +1,1 @@
+"""Speech activity, turns and future-activity labels."""

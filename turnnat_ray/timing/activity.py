@@ -1,0 +1,66 @@
+"""Speech activity: a boolean [2, frames] array at 50 Hz, one row per speaker."""
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Doubles, Ints
+
+FRAME_HZ = 50
+FRAME_MS = 1000 // FRAME_HZ
+
+
+def runs(active: Bools) -> Ints:
+    """Return the [start, end) index pairs of the true runs of one channel, as [n, 2]."""
+    return np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
+
+
+def fill(spans: Ints, n_frames: int) -> Bools:
+    """Return one channel that is true in [start, end) of each span; spans may overlap."""
+    edges = np.clip(spans, 0, n_frames)
+    steps = np.bincount(edges[:, 0], minlength=n_frames + 1)
+    steps -= np.bincount(edges[:, 1], minlength=n_frames + 1)
+    return np.cumsum(steps[:-1]) > 0
+
+
+def join_close(spans: Ints, max_gap: int) -> Ints:
+    """Join spans that overlap or lie at most `max_gap` apart."""
+    if not len(spans):
+        return spans
+    starts, ends = spans[np.argsort(spans[:, 0], kind="stable")].T
+    ends = np.maximum.accumulate(ends)
+    apart = starts[1:] - ends[:-1] > max_gap
+    return np.stack([starts[np.r_[True, apart]], ends[np.r_[apart, True]]], axis=1)
+
+
+def clean(activity: Bools, min_speech_ms: float = 150, min_silence_ms: float = 150) -> Bools:
+    """Erase short speech, then fill short silences. A run that touches the end is kept."""
+    n_frames = activity.shape[1]
+
+    def short_runs(active: Bools, min_ms: float) -> Bools:
+        spans = runs(active)
+        short = (spans[:, 1] - spans[:, 0] < int(min_ms // FRAME_MS)) & (spans[:, 1] < n_frames)
+        return fill(spans[short], n_frames)
+
+    speech = [channel & ~short_runs(channel, min_speech_ms) for channel in activity]
+    return np.stack([channel | short_runs(~channel, min_silence_ms) for channel in speech])
+
+
+def downsample(activity: Bools, factor: int, min_share: float = 0.5) -> Bools:
+    """Pool groups of `factor` frames; a partial last group is judged on what it has."""
+    n_frames = activity.shape[1]
+    if factor == 1 or not n_frames:
+        return activity
+    starts = np.arange(0, n_frames, factor)
+    counts = np.add.reduceat(activity, starts, axis=1, dtype=np.int64)
+    pooled: Bools = counts >= min_share * np.minimum(factor, n_frames - starts)
+    return pooled
+
+
+def window_means(activity: Bools, starts: Ints, edges: tuple[int, ...]) -> Doubles:
+    """Return [2, len(starts), bins]: mean activity between offsets `edges` from each start.
+
+    Frames past the end count as silence.
+    """
+    totals = np.pad(np.cumsum(activity, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
+    bounds = np.minimum(starts[:, None] + np.array(edges), activity.shape[1])
+    means: Doubles = np.diff(totals[:, bounds], axis=2) / np.diff(edges)
+    return means

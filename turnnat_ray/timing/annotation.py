@@ -1,0 +1,62 @@
+"""Timed spans of speech, from a transcript or an annotation, and the activity they imply."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Ints
+from turnnat_ray.timing.activity import FRAME_MS, fill, join_close
+
+# Aligned words are tighter than what a VAD reports, and models should see one kind of activity.
+WIDEN_BEFORE_MS = 20
+WIDEN_AFTER_MS = 40
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Parallel arrays with one entry per span, in order of start."""
+
+    channels: Ints
+    spans_ms: Ints
+    texts: list[str]
+    duration_ms: int
+
+    @classmethod
+    def of(
+        cls, rows: list[tuple[int, float, float, str]], duration_s: float | None = None
+    ) -> "Annotation":
+        """Build from (channel, start_s, end_s, text) rows in any order."""
+        rows = sorted(rows, key=lambda row: (row[1], row[2], row[0], row[3]))
+        spans_s = np.array([row[1:3] for row in rows], np.float64).reshape(-1, 2)
+        spans_ms = np.rint(1000 * spans_s).astype(np.int64)
+        return cls(
+            np.array([row[0] for row in rows], np.int64),
+            spans_ms,
+            [row[3] for row in rows],
+            max(round(1000 * (duration_s or 0)), int(spans_ms.max(initial=0))),
+        )
+
+    def speech_ms(self, channel: int) -> Ints:
+        """Return one speaker's widened, disjoint [start, end) spans."""
+        widened = self.spans_ms[self.channels == channel] + [-WIDEN_BEFORE_MS, WIDEN_AFTER_MS]
+        return join_close(np.clip(widened, 0, self.duration_ms), 0)
+
+    def activity(self) -> Bools:
+        """Return uncleaned activity, framed as VAD spans are."""
+        n_frames = self.duration_ms // FRAME_MS
+        return np.stack([fill(self.speech_ms(c) // FRAME_MS, n_frames) for c in (0, 1)])
+
+    def text_in(self, channel: int, start_ms: int, end_ms: int) -> str:
+        """Return what a speaker says in spans that overlap [start_ms, end_ms)."""
+        starts, ends = self.spans_ms.T
+        inside = (self.channels == channel) & (starts < end_ms) & (ends > start_ms)
+        return " ".join(filter(None, (self.texts[index] for index in np.flatnonzero(inside))))
+
+    def as_segments(self) -> list[dict[str, int | float | str]]:
+        """Return the spans as they are written in JSON."""
+        return [
+            {"channel": channel, "start": start_ms / 1000, "end": end_ms / 1000, "text": text}
+            for channel, (start_ms, end_ms), text in zip(
+                self.channels.tolist(), self.spans_ms.tolist(), self.texts, strict=True
+            )
+        ]

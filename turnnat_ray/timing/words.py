@@ -1,0 +1,45 @@
+"""What a turn's text says about its role. Text is optional everywhere."""
+
+import re
+
+# Scripts without spaces: a Han or kana character, or a few Thai, Lao, Burmese or Khmer letters,
+# stand for one word. Combining marks are not `\w`, yet belong to their word.
+_WORD = re.compile(
+    r"[\u3040-\u30ff\u3400-\u9fff]"
+    r"|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,4}"
+    r"|(?:[^\W\u3040-\u9fff]|['’\u0300-\u036f\u0900-\u0dff])+"
+)
+_NON_SPEECH_TAG = re.compile(r"\[[^\]]*\]|<[^>]*>")
+_QUESTION_MARKS = frozenset("?？¿؟")
+_QUESTION_WORDS = frozenset({"what", "why", "how", "when", "where", "who"})
+_OPENERS = frozenset({"yeah", "yep", "yes", "right", "ok", "okay", "mm", "hm", "uh", "oh"})
+_BACKCHANNEL_PHRASES = _OPENERS | {
+    "mhm", "hmm", "um", "yea", "sure", "true", "exactly", "wow",
+    "uh huh", "um hum", "mm hmm", "oh wow", "hell yeah", "yeah yeah", "yeah right",
+}  # fmt: skip
+MAX_BACKCHANNEL_WORDS = 4
+
+
+def words(text: str) -> list[str]:
+    """Split text of any script into lower-case words, without tags such as `[noise]`."""
+    return _WORD.findall(_NON_SPEECH_TAG.sub(" ", text).casefold())
+
+
+def has_question_mark(text: str) -> bool:
+    return not _QUESTION_MARKS.isdisjoint(text)
+
+
+def is_backchannel_phrase(text: str) -> bool:
+    return " ".join(words(text)) in _BACKCHANNEL_PHRASES and not has_question_mark(text)
+
+
+def could_be_backchannel(text: str) -> bool:
+    """Tell whether a short utterance's text, if any, fits a backchannel."""
+    spoken = words(text)
+    if has_question_mark(text) or _QUESTION_WORDS.intersection(spoken):
+        return False
+    if not spoken or is_backchannel_phrase(text):
+        return True
+    # The lists are English, so other scripts are judged by length alone.
+    opens_like_one = spoken[0] in _OPENERS or not spoken[0].isascii()
+    return opens_like_one and len(spoken) <= MAX_BACKCHANNEL_WORDS

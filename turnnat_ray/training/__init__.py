@@ -1,0 +1,1 @@
+"""Training of FVAD models: recipes, chunks, losses and the loop."""

@@ -1,0 +1,1 @@
+"""Silero, its cache and channel health."""

@@ -1,0 +1,19 @@
+"""Silero's weight file, found without importing its package, which limits torch to one thread."""
+
+from functools import cache
+from importlib.metadata import distribution
+
+from turnnat_ray import storage
+
+SAMPLE_RATE = 16_000
+WINDOW_SAMPLES = 512
+
+
+def weights_path() -> str:
+    file = "silero_vad/data/silero_vad_16k.safetensors"
+    return str(distribution("silero-vad").locate_file(file))
+
+
+@cache
+def weights_sha256() -> str:
+    return storage.sha256(weights_path())
