@@ -7,14 +7,15 @@ arguments:
   val_partition: dev
   output_dir: results/train-timing
   hidden_size: 128
-  max_steps: 1500
+  max_steps: 1000
   eval_every_steps: 250
   batch_size: 32
   chunk_seconds: 24
   lr: 0.008
   event_weight_alpha: 8
-  shift_weight: 30
+  shift_weight: 100
   curation:
     max_gap_s: 0.9
-    max_pause_s: 0.5
+    max_pause_s: 0.4
     min_backchannel_spacing_s: 2
+    backchannel_dropout: 0.5

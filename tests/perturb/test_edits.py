@@ -19,7 +19,7 @@ def scene_of(annotation):
 
 
 def pairs(edit_type, **settings):
-    talk = scripted_talk(3, duration_s=400)
+    talk = scripted_talk(3, duration_s=1200)
     candidates, _ = find_candidates(scene_of(talk), edit_type, EditSettings(**settings), 1, 10)
     assert len(candidates) >= 5
     return [(candidate, *render_timing(candidate, talk)) for candidate in candidates]
@@ -79,7 +79,7 @@ def test_backchannels_are_distinct_and_800_ms_apart(count):
 
 
 def test_with_text_the_same_word_is_not_distinct():
-    talk = scripted_talk(3, duration_s=400)
+    talk = scripted_talk(3, duration_s=1200)
     texts = ["yeah" if end - start < 500 else "this is a full turn" for start, end in talk.spans_ms]
     scene = scene_of(Annotation(talk.channels, talk.spans_ms, texts, talk.duration_ms))
     candidates, reasons = find_candidates(scene, "excessive_backchannel", EditSettings(), 1, 10)

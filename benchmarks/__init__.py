@@ -1,0 +1,1 @@
+"""Hot paths beside plain baselines: `make bench`."""

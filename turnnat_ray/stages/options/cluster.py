@@ -1,0 +1,5 @@
+"""Options of `submit` and `status`."""
+
+from turnnat_ray.stages.options.command import Command
+
+COMMANDS: list[Command] = []
