@@ -1,5 +1,6 @@
 """Manifests of recordings and of pairs."""
 
+import heapq
 import os
 import zlib
 from collections.abc import Iterable, Iterator
@@ -152,7 +153,13 @@ def _select(
             if settings.partition in ("all", partition_of(group)):
                 yield entry
 
-    entries = sorted(islice(unique(), settings.limit), key=item_id)
+    def lot(entry: Entry) -> int:
+        return storage.seed_from(settings.sample_seed, item_id(entry))
+
+    taken: Iterable[Entry] = islice(unique(), settings.limit)
+    if settings.sample:
+        taken = heapq.nsmallest(settings.sample, taken, key=lot)
+    entries = sorted(taken, key=item_id)
     if not entries:
         within = "" if settings.partition == "all" else f" in the {settings.partition} partition"
         raise InputError(f"{path} has no rows{within}")

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,10 +18,27 @@ class Row(NamedTuple):
     number: int
     """The line of a text file, or the position from 1 in a Parquet file."""
     cells: dict[str, str]
+    path: str = ""
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.path}, row {self.number}: {message}")
 
     def first(self, *names: str) -> str:
         """Return the first of these cells that is filled, or an empty string."""
         return next(filter(None, map(self.cells.get, names)), "")
+
+    def number_in(self, *names: str) -> float:
+        """Return the first of these cells that is filled, as a finite number."""
+        name = next((name for name in names if self.cells.get(name)), None)
+        if name is None:
+            raise self.error(f"needs a number under {' or '.join(names)}")
+        try:
+            value = float(self.cells[name].replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"{name} must be a number such as 12.5, not {self.cells[name]!r}")
+        return value
 
 
 def _as_text(value: Any) -> str:
@@ -49,6 +67,6 @@ def read_rows(path: str) -> Iterator[Row]:
         for number, record in _records(path):
             cells = {name.strip(): _as_text(value) for name, value in record.items()}
             if any(cells.values()):
-                yield Row(number, cells)
+                yield Row(number, cells, path)
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from None

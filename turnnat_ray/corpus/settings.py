@@ -14,6 +14,10 @@ class InputSettings(Settings):
 
     limit: PositiveInt | None = None
     """Take only the first N rows."""
+    sample: PositiveInt | None = None
+    """Take N rows at random; the choice depends only on their ids and --sample-seed."""
+    sample_seed: int = 0
+    """Seeds --sample."""
     partition: Partition = "all"
     """Take a fixed share by CRC-32 of the id: test and dev are a tenth each, train the rest."""
     channels: Annotated[CommaList[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None

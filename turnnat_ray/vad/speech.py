@@ -9,7 +9,7 @@ from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.timing.activity import clean, fill
 from turnnat_ray.vad.cache import cached_profile
-from turnnat_ray.vad.health import activity_warnings
+from turnnat_ray.vad.health import activity_warnings, dead_from_s
 from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.spans import speech_spans
@@ -24,6 +24,8 @@ class Speech:
     profile: Profile | None = None
     """None for a recording without audio."""
     warnings: tuple[str, ...] = ()
+    dead_from_s: tuple[float | None, float | None] = (None, None)
+    """Per channel, the time from which it is dead (0 if it never speaks), or None."""
 
 
 def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
@@ -52,4 +54,5 @@ def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | No
         raw, duration_s = raw_activity(profile, settings), profile.duration_s
     activity = clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)
     warnings = (*(profile.warnings if profile else ()), *activity_warnings(activity))
-    return Speech(activity, raw, duration_s, profile, warnings)
+    first, second = (dead_from_s(activity, profile.levels if profile else None, c) for c in (0, 1))
+    return Speech(activity, raw, duration_s, profile, warnings, (first, second))
