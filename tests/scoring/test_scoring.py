@@ -62,7 +62,7 @@ def test_a_few_agreeing_pairs_do_not_claim_certainty():
 def test_windows_neither_drift_nor_lose_frames():
     info = describe_model(ModelSettings())
     activity = scripted_talk(0, duration_s=250).activity()
-    whole = frame_nll(load_model(info), activity, SETTINGS)
-    windowed = frame_nll(load_model(replace(info, window_s=60)), activity, SETTINGS)
+    whole = frame_nll(load_model(info), activity, SETTINGS).joint
+    windowed = frame_nll(load_model(replace(info, window_s=60)), activity, SETTINGS).joint
     assert np.array_equal(np.isnan(whole), np.isnan(windowed))
     assert np.nanmean(np.abs(whole - windowed)) < 0.05

@@ -1,6 +1,6 @@
 """Per-frame NLL of what really happened, under a model's predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,20 @@ from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.labels import NO_LABEL, frame_stride, native_targets, state_labels
+
+
+class FrameNll(NamedTuple):
+    """In nats per model frame; NaN where there is no label."""
+
+    joint: Floats
+    """[frames]: of both speakers' futures."""
+    by_speaker: Floats
+    """[2, frames]: of each speaker's own future, whatever the partner does."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["FrameNll"]) -> "FrameNll":
+        empty = cls(np.empty(0, np.float32), np.empty((2, 0), np.float32))
+        return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(empty, *parts, strict=True)))
 
 
 class Window(NamedTuple):
@@ -48,29 +62,33 @@ class Targets:
             soft, self.valid = native_targets(activity, n_frames, settings.vad_downsample_threshold)
             self.values = torch.from_numpy(soft)
 
-    def nll(self, logits: Tensor, start: int) -> Floats:
-        """Return the NLL of consecutive frames from `start`, NaN where there is no label."""
+    def nll(self, logits: Tensor, start: int) -> FrameNll:
+        """Return the NLL of consecutive frames from `start`."""
         frames = slice(start, start + len(logits))
         logits, targets = logits.float().cpu(), self.values[frames]
         if targets.is_floating_point():
             losses = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-            losses = self._reduce(losses, dim=1)
+            joint = self._reduce(losses, dim=1)
+            by_speaker = self._reduce(losses.view(-1, 2, 4), dim=2).T
         else:
-            losses = functional.cross_entropy(
-                logits, targets, ignore_index=NO_LABEL, reduction="none"
-            )
-        return np.where(self.valid[frames], losses.numpy(), np.float32("nan"))
+            # Channel 0 has the low four bits, so the axes are [frame, channel 1, channel 0].
+            grid = logits.log_softmax(dim=1).view(-1, 16, 16)
+            index, states = torch.arange(len(grid)), targets.clamp(min=0)
+            high, low = states // 16, states % 16
+            joint = -grid[index, high, low]
+            by_speaker = -torch.stack([grid[index, :, low], grid[index, high]]).logsumexp(dim=2)
+        valid, unlabelled = self.valid[frames], np.float32("nan")
+        return FrameNll(*(np.where(valid, nll.numpy(), unlabelled) for nll in (joint, by_speaker)))
 
 
 @torch.inference_mode()
-def frame_nll(model: FvadModel, activity: Bools, settings: ScoreSettings) -> Floats:
-    """Return one NLL per model frame, in nats."""
+def frame_nll(model: FvadModel, activity: Bools, settings: ScoreSettings) -> FrameNll:
     stride = frame_stride(model.info.frame_hz)
     n_frames = -(-activity.shape[1] // stride)
     targets = Targets(activity, n_frames, model.info, settings)
-    nll = np.empty(n_frames, np.float32)
+    parts = []
     for window in windows(n_frames, model.info):
         heard = torch.from_numpy(activity[None, :, window.start * stride : window.stop * stride])
         logits = model(Batch(heard))[0, window.first_kept - window.start :]
-        nll[window.first_kept : window.stop] = targets.nll(logits, window.first_kept)
-    return nll
+        parts.append(targets.nll(logits, window.first_kept))
+    return FrameNll.joined(parts)

@@ -104,6 +104,10 @@ class RowMaker:
         """Return the settings that shape the rows, for their fingerprints."""
         return [self.settings.model_dump(), self.output.model_dump()]
 
+    def row_inputs(self, recording: Recording) -> list[Any]:
+        """Return what else this recording's rows depend on, for their fingerprint."""
+        return []
+
     def _frame_rows(self, segment_id: str, nll: Floats) -> list[Row]:
         first_scored = np.ceil(self.settings.context_s * self.frame_hz)
         return [
@@ -117,8 +121,10 @@ class RowMaker:
             for index, value in enumerate(nll.tolist())
         ]
 
-    def rows(self, recording: Recording, speech: Speech, nll: Floats) -> dict[str, list[Row]]:
-        """Return the recording's rows, by column of `ITEM`."""
+    def rows(
+        self, recording: Recording, speech: Speech, nll: Floats, speaker_nll: Floats
+    ) -> dict[str, list[Row]]:
+        """Return the recording's rows, by column of `ITEM`. `speaker_nll` is [2, frames]."""
         labelled, warnings = nll[~np.isnan(nll)], list(speech.warnings)
         segment: Row = {
             "duration_s": speech.duration_s,

@@ -43,7 +43,7 @@ class ScoreWorker(Worker[Clips]):
         for clip in clips:
             speech = load_speech(clip, self.vad, self.cache_dir)
             nll = frame_nll(load_model(self.model), speech.activity, self.row_maker.settings)
-            for name, rows in self.row_maker.rows(clip, speech, nll).items():
+            for name, rows in self.row_maker.rows(clip, speech, *nll).items():
                 row[name] += rows
         return row
 
@@ -61,7 +61,7 @@ def score_entries(
     items = []
     for entry in entries:
         clips = clips_of(entry)
-        inputs = [(clip.id, clip.version()) for clip in clips]
+        inputs = [(clip.id, clip.version(), row_maker.row_inputs(clip)) for clip in clips]
         cost_s = sum(map(activity_cost_s, clips))
         items.append(Item(item_id(entry), storage.fingerprint(version, inputs), cost_s, clips))
     return run.map("score", items, ScoreWorker(model, vad, row_maker, run.cache_dir))
