@@ -13,3 +13,13 @@ stages:
       manifest: data/switchboard.parquet
       partition: test
       output_dir: results/model-card/unedited
+  # tools/no_model_baseline.py writes this checkpoint.
+  - evaluate:
+      manifest: results/model-card/pairs/manifests/test.csv
+      checkpoint: checkpoints/no-model.safetensors
+      output_dir: results/model-card/no-model-scores
+  - score:
+      manifest: data/switchboard.parquet
+      partition: test
+      checkpoint: checkpoints/no-model.safetensors
+      output_dir: results/model-card/no-model-unedited
