@@ -29,3 +29,5 @@ def show(outcome: Outcome) -> None:
         console.print(f"\n{entry.title}", style="bold", soft_wrap=True)
         console.print(table)
         console.print()
+    for path in outcome.reports:
+        console.print(f"Report: {path}", soft_wrap=True)

@@ -1,6 +1,6 @@
 """What every stage returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,8 @@ class Outcome:
     exit_code: int = DONE
     display: Sequence[Display | str] = ()
     """What the command line prints."""
+    reports: Sequence[str] = ()
+    """The paths of the HTML reports that were written, printed last."""
 
 
 def conclude(
@@ -52,17 +54,21 @@ def conclude(
     )
 
 
+def gravest(exit_codes: Iterable[int]) -> int:
+    return max(exit_codes, key=[DONE, FAILED_ITEMS, LIMIT_CROSSED, NOTHING_USABLE].index)
+
+
 def chain(outcomes: Sequence[Outcome]) -> Outcome:
     """Join stages run in order: the last one's tables, and the gravest exit code."""
-    gravity = [DONE, FAILED_ITEMS, LIMIT_CROSSED, NOTHING_USABLE]
     last = outcomes[-1]
     return Outcome(
         last.output_dir,
         last.tables,
         last.summary,
         pa.concat_tables(outcome.failures for outcome in outcomes),
-        max((outcome.exit_code for outcome in outcomes), key=gravity.index),
+        gravest(outcome.exit_code for outcome in outcomes),
         [entry for outcome in outcomes for entry in outcome.display],
+        [path for outcome in outcomes for path in outcome.reports],
     )
 
 

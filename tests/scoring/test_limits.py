@@ -1,0 +1,42 @@
+import pytest
+from pydantic import ValidationError
+
+from turnnat_ray.stages.limits import apply_limits
+from turnnat_ray.stages.options.limits import LimitSettings
+from turnnat_ray.stages.outcome import Outcome
+
+FIGURES = {"agent.gap_p90_s": 1.5, "empty": None, "undefined": float("nan")}
+
+
+def checked(limits, exit_code=0):
+    return apply_limits(Outcome("", exit_code=exit_code), FIGURES, LimitSettings(fail_if=limits))
+
+
+@pytest.mark.parametrize(
+    ("limit", "exit_code"),
+    [
+        ("agent.gap_p90_s>1.2", 4),
+        ("agent.gap_p90_s > 1.5", 0),
+        ("agent.gap_p90_s>=1.5", 4),
+        ("agent.gap_p90_s<-1e1", 0),
+        ("empty>1", 4),
+        ("undefined>1", 4),
+        ("agent.gap_p90>9", 4),
+    ],
+)
+def test_a_crossed_or_missing_figure_fails(limit, exit_code):
+    assert checked(limit).exit_code == exit_code
+
+
+def test_a_limit_outranks_failed_items_but_not_an_empty_run():
+    limits = ["agent.gap_p90_s>1", "agent.gap_p90_s>2"]
+    assert [checked(limits, code).exit_code for code in (3, 1)] == [4, 1]
+
+
+def test_a_misspelt_figure_is_shown_its_neighbour():
+    assert "agent.gap_p90_s" in checked("agent.gap90>9").display[0]
+
+
+def test_an_unquoted_limit_is_refused():
+    with pytest.raises(ValidationError, match="in quotes"):
+        LimitSettings(fail_if="agent.gap_p90_s")
