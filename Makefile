@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALLED_DEV := .venv/.installed-dev
 
-.PHONY: install install-dev demo lint test bench constraints
+.PHONY: install install-dev demo lint test wheel-check bench constraints
 
 install: $(INSTALLED)
 install-dev: $(INSTALLED_DEV)
@@ -31,6 +31,9 @@ lint: $(INSTALLED_DEV)
 
 test: lint
 	$(BIN)/python -m pytest
+
+wheel-check: $(INSTALLED)
+	tools/check_wheel.sh
 
 bench: $(INSTALLED_DEV)
 	$(BIN)/python -m benchmarks
