@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from turnnat_ray.engine.cluster import cpu_count
+from turnnat_ray.engine.pinning import pin_to_free_core
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
 from turnnat_ray.engine.work import Item, Worker
 
@@ -59,10 +60,13 @@ class Pool:
 
     num_cpus: float = 1
     num_gpus: float = 0
+    pin_cores: bool = False
+    """Keep each actor on a core of its own, for a model whose threads ignore `num_cpus`."""
 
 
 class _ShardActor:
-    def __init__(self, worker: Worker[Any], folder: ShardFolder) -> None:
+    def __init__(self, worker: Worker[Any], folder: ShardFolder, pin_core: bool) -> None:
+        self._core_claim = pin_to_free_core() if pin_core else None
         self._worker = worker
         self._folder = folder
 
@@ -81,7 +85,7 @@ class ActorExecutor:
         self._actor_class: Any = ray.remote(num_cpus=pool.num_cpus, num_gpus=pool.num_gpus)(
             _ShardActor
         )
-        self._arguments = worker, folder
+        self._arguments = worker, folder, pool.pin_cores
         self._workers = workers
         self._pool = pool
         self._idle: list[Any] = []
