@@ -1,0 +1,107 @@
+"""Reading the audio around decision times, and cutting off all that comes later.
+
+Times are whole microseconds, so that turning them into samples is exact.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from turnnat_ray.arrays import Floats
+from turnnat_ray.audio.source import ConversationAudio
+from turnnat_ray.errors import InputError
+
+US_PER_S = 1_000_000
+# A whole number of samples at any rate, of Silero's windows and of activity frames.
+EXCERPT_ALIGNMENT_S = 4
+MAX_EXCERPT_S = 60
+
+
+def prefix_length(time_us: int, sample_rate: int) -> int:
+    return time_us * sample_rate // US_PER_S
+
+
+@dataclass(frozen=True)
+class Heard:
+    """All that a detector gets: float32 samples in [-1, 1] that end at the decision time."""
+
+    user: Floats
+    partner: Floats
+    """As long as `user`; zeros unless the run lets detectors hear the partner."""
+    sample_rate: int
+    """The recording's own."""
+    start: int = 0
+    """The first sample's place in the recording."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    samples: Floats
+    """[2, n], the user first."""
+    sample_rate: int
+    start: int
+
+    def _place(self, time_us: int) -> int:
+        return prefix_length(time_us, self.sample_rate) - self.start
+
+    def around(self, time_us: int, before_s: float, after_s: float) -> "Excerpt":
+        place = self._place(time_us)
+        first = max(0, place - math.ceil(before_s * self.sample_rate))
+        stop = place + math.ceil(after_s * self.sample_rate)
+        return Excerpt(self.samples[:, first:stop], self.sample_rate, self.start + first)
+
+    def zeroed_from(self, time_us: int) -> "Excerpt":
+        samples = self.samples.copy()
+        samples[:, self._place(time_us) :] = 0
+        return replace(self, samples=samples)
+
+    def heard_by(self, time_us: int, with_partner: bool) -> Heard:
+        # Copies, since a view would still lead to the later samples.
+        user, partner = self.samples[:, : self._place(time_us)].copy()
+        if not with_partner:
+            partner[:] = 0
+        return Heard(user, partner, self.sample_rate, self.start)
+
+
+def _neighbours(times_us: Sequence[int], reach_s: float) -> Iterator[list[int]]:
+    """Group rising times whose surroundings touch, so that no audio is decoded over and over."""
+    group: list[int] = []
+    for time_us in times_us:
+        if group and (
+            time_us - group[-1] > reach_s * US_PER_S
+            or time_us - group[0] > MAX_EXCERPT_S * US_PER_S
+        ):
+            yield group
+            group = []
+        group.append(time_us)
+    if group:
+        yield group
+
+
+def read_around(
+    audio: ConversationAudio,
+    user_channel: int,
+    times_us: Sequence[int],
+    before_s: float,
+    after_s: float,
+) -> Iterator[tuple[list[int], Excerpt]]:
+    """Yield rising times in groups, each with an excerpt that covers their surroundings."""
+    rate = audio.sample_rate
+    for group in _neighbours(times_us, before_s + after_s + EXCERPT_ALIGNMENT_S):
+        first_s = max(0.0, group[0] / US_PER_S - before_s)
+        start = int(first_s // EXCERPT_ALIGNMENT_S) * EXCERPT_ALIGNMENT_S * rate
+        samples = audio.read(start, prefix_length(group[-1], rate) + math.ceil(after_s * rate))
+        for time_us in group:
+            if prefix_length(time_us, rate) > start + samples.shape[1]:
+                raise InputError(
+                    f"the point at {time_us / US_PER_S} s lies after the recording's end; "
+                    "time_s is in seconds"
+                )
+        if not np.isfinite(samples).all():
+            raise InputError(f"samples near {group[0] / US_PER_S} s are NaN or infinite")
+        samples = samples[[user_channel, 1 - user_channel]]
+        if bool(audio.warnings):
+            samples[1] = 0
+        yield group, Excerpt(samples, rate, start)

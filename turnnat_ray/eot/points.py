@@ -1,0 +1,91 @@
+"""Decision points, the times at which they are scored, and the files that list them."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from turnnat_ray.corpus.rows import Row, read_rows
+from turnnat_ray.eot.hearing import US_PER_S
+from turnnat_ray.errors import InputError
+
+EOT, HOLD, UNCLEAR = "eot", "hold", "unclear"
+# The SDK asks its model after this much silence.
+SCORE_POINT_US = 200_000
+SCAN_STEP_US = 100_000
+LONGEST_TIMEOUT_US = 3_500_000
+LONGEST_HOLD_US = 5_000_000
+MIN_TIME_S, MAX_TIME_S = 0.001, 1e9
+
+
+class Point(NamedTuple):
+    time_us: int
+    label: str
+    silence_start_us: int | None = None
+    """Of the user's silence that the point belongs to, if any."""
+    silence_end_us: int | None = None
+    rule_label: str | None = None
+    reason: str | None = None
+    """Why the rule's label is unclear."""
+
+    def silence_us(self, time_us: int) -> int | None:
+        """Return how long the silence has lasted at a time; None if that is outside it."""
+        start, end = self.silence_start_us, self.silence_end_us
+        if start is None or end is None or not start <= time_us <= end:
+            return None
+        return time_us - start
+
+    def scored_times_us(self, scan: bool) -> list[int]:
+        """Return its own time and those that the policy sweep needs, in order."""
+        times, start, end = {self.time_us}, self.silence_start_us, self.silence_end_us
+        if start is not None and end is not None:
+            times |= {start + SCORE_POINT_US, end}
+            if scan:
+                # After the longest timeout, no score can change what a policy does.
+                times |= {*range(start, min(end, start + LONGEST_TIMEOUT_US + 1), SCAN_STEP_US)}
+        return sorted(times)
+
+
+def _time_us(row: Row, name: str) -> int:
+    time_s = row.number_in(name)
+    if not MIN_TIME_S <= time_s <= MAX_TIME_S:
+        raise row.error(f"{name} must be a time after the recording's start, not {time_s}")
+    return round(time_s * US_PER_S)
+
+
+def _point(row: Row, label: str) -> Point:
+    time_us = _time_us(row, "time_s")
+    if row.first("silence_start_s", "silence_end_s"):
+        start, end = _time_us(row, "silence_start_s"), _time_us(row, "silence_end_s")
+        # Someone who moves a derived point need not move its silence too.
+        if start <= time_us <= end and end - start >= SCORE_POINT_US:
+            return Point(time_us, label, start, end)
+    return Point(time_us, label)
+
+
+def read_points(path: str, ids: Collection[str], skip_others: bool) -> dict[str, list[Point]]:
+    """Return each recording's points in order of time, without those labelled unclear."""
+    points: dict[str, list[Point]] = {}
+    row_numbers: dict[tuple[str, int], int] = {}
+    for row in read_rows(path):
+        if missing := [name for name in ("id", "time_s", "label") if name not in row.cells]:
+            raise InputError(
+                f"{path} needs the columns id, time_s and label; it lacks {', '.join(missing)} "
+                f"and has {', '.join(row.cells)}"
+            )
+        label, recording_id = row.first("label").lower(), row.first("id")
+        if label not in (EOT, HOLD, UNCLEAR):
+            raise row.error(f"label must be eot, hold or unclear, not {row.first('label')!r}")
+        if recording_id not in ids and recording_id.removeprefix("'") in ids:
+            # Our own CSV files guard an id that looks like a formula.
+            recording_id = recording_id.removeprefix("'")
+        if recording_id not in ids and not skip_others:
+            raise row.error(f"the manifest has no recording with the id {recording_id!r}")
+        if label == UNCLEAR or recording_id not in ids:
+            continue
+        point = _point(row, label)
+        earlier = row_numbers.setdefault((recording_id, point.time_us), row.number)
+        if earlier != row.number:
+            raise row.error(f"row {earlier} already has this id and time")
+        points.setdefault(recording_id, []).append(point)
+    if not points:
+        raise InputError(f"{path} has no eot or hold point for the chosen recordings")
+    return {key: sorted(own, key=lambda point: point.time_us) for key, own in points.items()}

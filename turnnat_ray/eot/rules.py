@@ -1,0 +1,111 @@
+"""Rule-derived labels: what followed each of the user's silences."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Ints
+from turnnat_ray.audio.resample import resample
+from turnnat_ray.audio.source import ConversationAudio
+from turnnat_ray.eot.activity import excerpt_activity
+from turnnat_ray.eot.hearing import US_PER_S, read_around
+from turnnat_ray.eot.points import EOT, HOLD, LONGEST_HOLD_US, SCORE_POINT_US, UNCLEAR, Point
+from turnnat_ray.eot.settings import LabelRules
+from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.weights import SAMPLE_RATE
+
+FRAME_US = US_PER_S // FRAME_HZ
+# Pauses that do not end an utterance, and that do not give up the floor.
+UTTERANCE_PAUSE_US = 500_000
+FLOOR_PAUSE_US = 1_000_000
+# Replies often start this far ahead of a turn's end; an earlier one is an interruption.
+USUAL_OVERLAP_US = 500_000
+# Long enough to show that a silence is too long to be a hold.
+FOLLOWED_US = LONGEST_HOLD_US + US_PER_S
+# People mark the end of a word, and the VAD's speech ends a little later.
+EARLY_MARK_US = 200_000
+LEAD_IN_S = 12
+
+
+class _Partner:
+    def __init__(self, active: Bools, rules: LabelRules) -> None:
+        speech = runs(active) * FRAME_US
+        utterances = join_close(speech, UTTERANCE_PAUSE_US)
+        spoken_us = np.r_[0, np.cumsum(active)][utterances // FRAME_US] * FRAME_US
+        self._turns = utterances[np.diff(spoken_us)[:, 0] >= rules.min_takeover_s * US_PER_S]
+        self._floors = join_close(speech, FLOOR_PAUSE_US)
+
+    @staticmethod
+    def _next_start(spans: Ints, time_us: int) -> float:
+        """Return the start of the first span that lasts beyond a time."""
+        index = np.searchsorted(spans[:, 1], time_us, side="right")
+        return float(spans[index, 0]) if index < len(spans) else np.inf
+
+    def takeover_us(self, silence_start_us: int) -> float:
+        return self._next_start(self._turns, silence_start_us)
+
+    def talks_through(self, start_us: int, end_us: int) -> bool:
+        return self._next_start(self._floors, end_us) <= start_us
+
+
+def _label(
+    speech_start: int, start: int, resume: float, partner: _Partner, rules: LabelRules
+) -> tuple[str, str | None]:
+    """Label the silence from `start` until the user resumes, which may be never."""
+    takeover = partner.takeover_us(start)
+    if partner.talks_through(speech_start, start):
+        return UNCLEAR, "partner_had_the_floor"
+    if takeover < start - USUAL_OVERLAP_US:
+        return UNCLEAR, "user_was_interrupted"
+    if min(takeover, resume) - start > LONGEST_HOLD_US:
+        return UNCLEAR, "nobody_went_on"
+    if resume <= takeover:
+        return HOLD, None
+    # Otherwise a bot that barges into every pause would earn its labels.
+    if resume - max(takeover, start) <= rules.prompt_resume_s * US_PER_S:
+        return UNCLEAR, "user_went_on_after_takeover"
+    return EOT, None
+
+
+def derive_points(activity: Bools, rules: LabelRules, offset_us: int = 0) -> Iterator[Point]:
+    """Yield a point 0.2 s into each silence of the user's, who is row 0 of `activity`."""
+    speech, partner = (runs(activity[0]) * FRAME_US).tolist(), _Partner(activity[1], rules)
+    # The last frame may reach a sample or two beyond the audio.
+    last_us = (activity.shape[1] - 1) * FRAME_US
+    for index, (speech_start, start) in enumerate(speech, 1):
+        resume = speech[index][0] if index < len(speech) else np.inf
+        end = int(min(resume, last_us, start + FOLLOWED_US))
+        if end - start >= SCORE_POINT_US:
+            label, reason = _label(speech_start, start, resume, partner, rules)
+            start, end = start + offset_us, end + offset_us
+            yield Point(start + SCORE_POINT_US, label, start, end, label, reason)
+
+
+def _matched(point: Point, derived: Sequence[Point], has_partner: bool) -> Point:
+    inside = [d for d in derived if d.silence_us(point.time_us) is not None]
+    ahead = [d for d in derived if d.silence_us(point.time_us + EARLY_MARK_US) is not None]
+    if not (match := next(iter(inside + ahead), None)):
+        return point
+    if point.silence_start_us is None:
+        point = point._replace(
+            silence_start_us=match.silence_start_us, silence_end_us=match.silence_end_us
+        )
+    return point._replace(rule_label=match.label, reason=match.reason) if has_partner else point
+
+
+def place_points(
+    audio: ConversationAudio,
+    user_channel: int,
+    points: Sequence[Point],
+    rules: LabelRules,
+    vad: VadSettings,
+) -> Iterator[Point]:
+    """Give people's points their silences and the rule's labels, from the audio around them."""
+    by_time = {point.time_us: point for point in points}
+    follow_s = FOLLOWED_US / US_PER_S + rules.prompt_resume_s + rules.min_takeover_s
+    for times_us, excerpt in read_around(audio, user_channel, list(by_time), LEAD_IN_S, follow_s):
+        samples = resample(excerpt.samples, excerpt.sample_rate, SAMPLE_RATE)
+        offset_us = excerpt.start * US_PER_S // excerpt.sample_rate
+        derived = list(derive_points(excerpt_activity(samples, vad), rules, offset_us))
+        yield from (_matched(by_time[t], derived, not bool(audio.warnings)) for t in times_us)

@@ -1,0 +1,197 @@
+"""An end-of-turn run's tables and timelines, written a recording at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from turnnat_ray import storage
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.engine.work import Row
+from turnnat_ray.eot.hearing import US_PER_S
+from turnnat_ray.eot.points import EOT, HOLD, UNCLEAR
+from turnnat_ray.errors import InputError
+from turnnat_ray.stages.eot_pool import Scores, grid_us
+from turnnat_ray.stages.eot_survey import Survey
+from turnnat_ray.stages.items import CarriedColumns
+from turnnat_ray.stages.options.eot import EotOptions
+from turnnat_ray.tables import Append, csv_writer, table_writer
+
+DERIVED_FILE = "derived-points.csv"
+DERIVED_HASH_FILE = "shards/derived-points.sha256"
+BATCH_ROWS = 10_000
+_TEXT, _NUMBER, _COUNT = pa.string(), pa.float64(), pa.int64()
+_POINT = [("id", _TEXT), ("time_s", _NUMBER), ("label", _TEXT)]
+_SILENCE = [("silence_start_s", _NUMBER), ("silence_end_s", _NUMBER)]
+_DERIVED = pa.schema([*_POINT, *_SILENCE, ("reason", _TEXT)])
+_SPAN = [
+    ("id", _TEXT), ("language", _TEXT), ("span_index", _COUNT), ("timestamp", _NUMBER),
+    ("silence_dur", _NUMBER), ("p_eot", _NUMBER), ("label", _TEXT),
+]  # fmt: skip
+_RECORDING = pa.schema([
+    ("id", _TEXT), ("audio_path", _TEXT), ("second_audio_path", _TEXT), ("user_channel", _COUNT),
+    ("duration_s", _NUMBER), ("n_eot", _COUNT), ("n_hold", _COUNT), ("n_unclear", _COUNT),
+    ("timeline", _TEXT), ("sha256", _TEXT), ("second_sha256", _TEXT), ("warnings", _TEXT),
+])  # fmt: skip
+
+
+def score_columns(names: Sequence[str]) -> dict[str, str]:
+    return {name: f"p_eot_{name}" if index else "p_eot" for index, name in enumerate(names)}
+
+
+def _seconds(time_us: int | None) -> float | None:
+    return None if time_us is None else time_us / US_PER_S
+
+
+def _point_rows(survey: Survey) -> Iterator[Row]:
+    for point in survey.all_points:
+        yield point._asdict() | {
+            "id": survey.recording.id,
+            "time_s": _seconds(point.time_us),
+            "silence_start_s": _seconds(point.silence_start_us),
+            "silence_end_s": _seconds(point.silence_end_us),
+        }
+
+
+@contextmanager
+def _parquet_writer(location: str, schema: pa.Schema) -> Iterator[Append]:
+    with (
+        storage.write_atomically(location) as stream,
+        pq.ParquetWriter(stream, schema, compression="zstd") as writer,
+    ):
+        yield writer.write_table
+
+
+@contextmanager
+def _batched(
+    schema: pa.Schema, *writers: AbstractContextManager[Append]
+) -> Iterator[Callable[[Iterable[Row]], None]]:
+    """Yield a function that takes a few rows at a time, and write them in large batches."""
+    pending: list[Row] = []
+    with ExitStack() as stack:
+        appends = [stack.enter_context(writer) for writer in writers]
+
+        def flush() -> None:
+            table = pa.Table.from_pylist(pending, schema)
+            pending.clear()
+            for append in appends:
+                append(table)
+
+        def add(rows: Iterable[Row]) -> None:
+            pending.extend(rows)
+            if len(pending) >= BATCH_ROWS:
+                flush()
+
+        yield add
+        flush()
+
+
+def protect_annotations(folder: str, points: str | None) -> None:
+    """Refuse a run that would write over someone's labels."""
+    derived, recorded = storage.join(folder, DERIVED_FILE), storage.join(folder, DERIVED_HASH_FILE)
+    if points:
+        written = ("predictions.csv", "predictions.parquet", "points.parquet")
+        if storage.absolute(points) in [storage.join(folder, name) for name in written]:
+            raise InputError(f"the run would overwrite {points}; copy it to another name")
+    elif storage.exists(derived) and not (
+        storage.exists(recorded)
+        and storage.read_bytes(recorded).decode() == storage.sha256(derived)
+    ):
+        raise InputError(
+            f"{derived} was edited; use it with --points, or move it away to derive points anew"
+        )
+
+
+def write_derived_points(folder: str, surveys: Iterable[Survey]) -> None:
+    """List every silence, unclear ones too, in a file that `--points` takes once corrected."""
+    location = storage.join(folder, DERIVED_FILE)
+    with _batched(_DERIVED, csv_writer(location, _DERIVED)) as add:
+        for survey in surveys:
+            add(_point_rows(survey))
+    storage.write_bytes(storage.join(folder, DERIVED_HASH_FILE), storage.sha256(location).encode())
+
+
+def _write_timeline(folder: str, survey: Survey, scores: Scores, about: Mapping[str, Any]) -> str:
+    points = survey.points
+    times_us = sorted({*grid_us(survey), *(point.time_us for point in points)})
+    path = f"recordings/{storage.safe_name(survey.recording.id)}/score-timeline.json"
+    timeline = {
+        "id": survey.recording.id,
+        **about,
+        "duration_s": _seconds(survey.duration_us),
+        "time_s": [_seconds(time_us) for time_us in times_us],
+        "p_eot": {name: [own[time_us] for time_us in times_us] for name, own in scores.items()},
+        "points": [{"time_s": _seconds(point.time_us), "label": point.label} for point in points],
+    }
+    storage.write_json(storage.join(folder, path), timeline)
+    return path
+
+
+def _recording_row(survey: Survey) -> Row:
+    labels = [point.label for point in survey.all_points]
+    return {
+        "id": survey.recording.id,
+        **dict(zip(("audio_path", "second_audio_path"), survey.recording.paths, strict=False)),
+        **dict(zip(("sha256", "second_sha256"), survey.sha256, strict=False)),
+        **{f"n_{label}": labels.count(label) for label in (EOT, HOLD, UNCLEAR)},
+        "duration_s": _seconds(survey.duration_us),
+        "warnings": "; ".join(survey.warnings),
+    }
+
+
+@contextmanager
+def result_writer(
+    folder: str,
+    recordings: Sequence[Recording],
+    names: Sequence[str],
+    thresholds: Sequence[float],
+    options: EotOptions,
+    timelines: bool,
+) -> Iterator[Callable[[Survey, Scores], None]]:
+    """Yield a function that writes one recording's results."""
+    columns = score_columns(names)
+    score_fields = [(column, _NUMBER) for column in columns.values()]
+    points = pa.schema([*_POINT, *score_fields, *_SILENCE, ("rule_label", _TEXT)])
+    spans = pa.schema([*_SPAN, *score_fields[1:]])
+    carried = CarriedColumns(recordings, _RECORDING, skip=("id",))
+    about = {"user_channel": options.user_channel, "thresholds": list(thresholds)}
+
+    with (
+        _batched(
+            points,
+            csv_writer(storage.join(folder, "predictions.csv"), points),
+            _parquet_writer(storage.join(folder, "points.parquet"), points),
+        ) as add_points,
+        _batched(
+            spans, _parquet_writer(storage.join(folder, "predictions.parquet"), spans)
+        ) as add_spans,
+        _batched(carried.schema, table_writer(folder, "recordings", carried.schema)) as add_row,
+    ):
+
+        def write(survey: Survey, scores: Scores) -> None:
+            def at(time_us: int) -> Row:
+                return {column: scores[name][time_us] for name, column in columns.items()}
+
+            add_points(r | at(r["time_us"]) for r in _point_rows(survey) if r["label"] != UNCLEAR)
+            add_spans(
+                {
+                    "id": survey.recording.id,
+                    "language": options.language,
+                    "span_index": index,
+                    "timestamp": _seconds(time_us),
+                    "silence_dur": _seconds(point.silence_us(time_us)),
+                    "label": point.label,
+                    **at(time_us),
+                }
+                for index, point in enumerate(survey.points)
+                for time_us in point.scored_times_us(options.fire_on == "first-above")
+            )
+            row = _recording_row(survey) | about
+            if timelines:
+                row["timeline"] = _write_timeline(folder, survey, scores, about)
+            table = pa.Table.from_pylist([row], _RECORDING)
+            add_row(carried.added_to(table, [survey.recording]).to_pylist())
+
+        yield write
