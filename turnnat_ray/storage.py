@@ -3,30 +3,27 @@
 A location is a `str`: a local path, or a URI that fsspec knows.
 """
 
+import errno
 import hashlib
 import json
 import os
 import posixpath
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
-import fsspec
-
-from turnnat_ray.errors import InputError
+from turnnat_ray import buckets
+from turnnat_ray.buckets import Stamp
+from turnnat_ray.errors import InputError, RunError
 
 ASSETS = Path(__file__).parent / "assets"
 MAX_NAME_BYTES = 120
-
-
-class Stamp(NamedTuple):
-    """What tells that a file changed, without reading it."""
-
-    size_bytes: int
-    revision: str
+PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+"""A file that is being written, or whose writer was killed."""
 
 
 def is_uri(location: str) -> bool:
@@ -35,8 +32,9 @@ def is_uri(location: str) -> bool:
 
 def absolute(location: str, base: str = "") -> str:
     """Resolve `location` against the folder `base`, or the working directory."""
+    location = location.removeprefix("file://")
     if is_uri(location):
-        return location
+        return location.rstrip("/")
     location = os.path.expanduser(location)
     if is_uri(base) and not os.path.isabs(location):
         scheme, _, folder = base.partition("://")
@@ -64,20 +62,15 @@ def with_suffix(location: str, new_suffix: str) -> str:
     return os.path.splitext(location)[0] + new_suffix
 
 
-def _filesystem(location: str) -> fsspec.AbstractFileSystem:
-    return fsspec.filesystem(location.partition("://")[0] if is_uri(location) else "file")
-
-
 def stamp(location: str) -> Stamp | None:
     """Return the file's stamp, or None if there is no such file."""
+    if is_uri(location):
+        return buckets.stamp(location)
     try:
-        if not is_uri(location):
-            status = os.stat(location)
-            return Stamp(status.st_size, str(status.st_mtime_ns))
-        info = _filesystem(location).info(location)
+        status = os.stat(location)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return Stamp(info["size"], str(info.get("ETag") or info.get("etag") or info.get("mtime")))
+    return Stamp(status.st_size, str(status.st_mtime_ns))
 
 
 def exists(location: str) -> bool:
@@ -87,23 +80,38 @@ def exists(location: str) -> bool:
 def list_names(folder: str) -> list[str]:
     """Return the sorted names in a folder; none if it does not exist."""
     try:
-        entries = _filesystem(folder).ls(folder, detail=False, refresh=True)
-    except FileNotFoundError:
+        return sorted(buckets.list_folder(folder) if is_uri(folder) else os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted(posixpath.basename(entry) for entry in entries)
+
+
+def list_folders(folder: str) -> list[str]:
+    """Return the sorted names of the folders in a folder."""
+    if is_uri(folder):
+        return sorted(name for name, found in buckets.list_folder(folder).items() if not found)
+    return [name for name in list_names(folder) if os.path.isdir(join(folder, name))]
+
+
+def list_files(folder: str) -> list[str]:
+    """Return the sorted paths, from `folder`, of all files under it; none if it is no folder."""
+    if is_uri(folder):
+        return sorted(buckets.list_files(folder))
+    return sorted(
+        os.path.relpath(join(inner, name), folder)
+        for inner, _, names in os.walk(folder)
+        for name in names
+    )
 
 
 def remove(location: str) -> None:
     with suppress(FileNotFoundError):
-        _filesystem(location).rm_file(location)
+        (buckets.remove if is_uri(location) else os.remove)(location)
 
 
 def open_read(location: str) -> BinaryIO:
     """Open a seekable stream; for a URI, reads are ranged."""
     try:
-        return (
-            _filesystem(location).open(location, "rb") if is_uri(location) else open(location, "rb")
-        )
+        return buckets.open_read(location) if is_uri(location) else open(location, "rb")
     except FileNotFoundError:
         raise InputError(f"{location}: no such file") from None
     except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -115,29 +123,30 @@ def read_bytes(location: str) -> bytes:
         return stream.read()
 
 
+def raise_if_full(error: BaseException, location: str = "") -> None:
+    """End the run if `error` says that a disk or a quota is full."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        where = f" at {location}" if location else ""
+        raise RunError(f"the disk is full{where}; free space and run again to resume") from error
+
+
 @contextmanager
 def write_atomically(location: str) -> Iterator[BinaryIO]:
-    """Yield a stream whose content appears at `location` whole or not at all."""
-    if is_uri(location):
-        upload = _filesystem(location).open(location, "wb", autocommit=False)
-        try:
-            with upload:
-                yield upload
-        except BaseException:
-            upload.discard()
-            raise
-        upload.commit()
-        return
-    folder = parent(absolute(location))
-    os.makedirs(folder, exist_ok=True)
+    """Yield a seekable stream whose content appears at `location` whole or not at all."""
+    # An upload from a finished local file can be repeated; a streamed one cannot.
+    folder = tempfile.gettempdir() if is_uri(location) else parent(absolute(location))
     temporary = join(folder, f".{uuid.uuid4().hex}.partial")
     try:
+        os.makedirs(folder, exist_ok=True)
         with open(temporary, "wb") as stream:
             yield stream
-        os.replace(temporary, location)
-    except BaseException:
-        remove(temporary)
+        (buckets.upload if is_uri(location) else os.replace)(temporary, location)
+    except OSError as error:
+        raise_if_full(error, folder)
         raise
+    finally:
+        with suppress(OSError):
+            os.remove(temporary)
 
 
 def write_bytes(location: str, content: bytes) -> None:

@@ -2,12 +2,14 @@
 
 import logging
 import sys
+import traceback
 from collections.abc import Sequence
 
 from pydantic import ValidationError
 
 from turnnat_ray.cli.parser import build_parser
 from turnnat_ray.errors import InputError, TurnNatError
+from turnnat_ray.redaction import redact
 from turnnat_ray.settings import explain
 
 INTERRUPTED = 130
@@ -18,7 +20,7 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + self.format(record), file=sys.stderr)
+        print(prefix + redact(self.format(record)), file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,12 +40,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Exception as error:
         if debug:
-            raise
-        if isinstance(error, TurnNatError):
-            print(f"error: {error}", file=sys.stderr)
-            return error.exit_code
-        print(f"error: {type(error).__name__}: {error} (--debug shows where)", file=sys.stderr)
-        return TurnNatError.exit_code
+            message = traceback.format_exc()
+        elif isinstance(error, TurnNatError):
+            message = f"error: {error}"
+        else:
+            message = f"error: {type(error).__name__}: {error} (--debug shows where)"
+        print(redact(message), file=sys.stderr)
+        return error.exit_code if isinstance(error, TurnNatError) else TurnNatError.exit_code
 
     from turnnat_ray.cli.printing import show
 

@@ -9,16 +9,21 @@ import logging
 import os
 import secrets
 import shutil
+import socket
 import sys
 import tempfile
-from unittest import mock
+from typing import Any
 
-from turnnat_ray.errors import RunError
+from turnnat_ray.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
 # Ray adds up to 66 bytes to its folder's path for sockets, and macOS allows 103.
 MAX_TEMP_ROOT_BYTES = 18
+# Only settings and reports pass through the object store; Ray would take 30% of memory.
+OBJECT_STORE_BYTES = 256 << 20
+JOIN_TIMEOUT_S = 10
+PRIVATE_LABEL = "turnnat-private"
 
 
 def private_environment() -> dict[str, str]:
@@ -40,8 +45,12 @@ def private_environment() -> dict[str, str]:
 
 def _start_private() -> None:
     os.environ.update(private_environment())
+    from unittest import mock
+
     import ray
-    from ray._private import node, ray_constants
+    from ray._private import node, ray_constants, utils
+
+    from turnnat_ray.engine import allotment
 
     # The calling program may have imported Ray before the variables were set.
     ray_constants.ENABLE_RAY_CLUSTER = False
@@ -51,11 +60,16 @@ def _start_private() -> None:
     )
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     atexit.register(ray.shutdown)
+    n_cpus, memory_bytes = allotment.cpus_and_memory(int(utils.get_num_cpus(True)))
     # The API server probes cloud metadata addresses even with the dashboard and usage reports
     # off, and Ray has no switch for it.
     with mock.patch.object(node.Node, "start_api_server"):
         ray.init(
             address="local",
+            num_cpus=n_cpus,
+            object_store_memory=OBJECT_STORE_BYTES,
+            _memory=max(memory_bytes - OBJECT_STORE_BYTES, OBJECT_STORE_BYTES),
+            labels={PRIVATE_LABEL: "true"},
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
@@ -64,14 +78,27 @@ def _start_private() -> None:
     log.info("Started a private Ray on this machine (%d CPUs, loopback only)", cpu_count())
 
 
+def _require_listening(address: str) -> None:
+    """Fail at once where Ray would retry for minutes."""
+    if address.startswith(("http://", "https://")):
+        raise InputError(
+            f"{address} is a Jobs API address, for `turnnat submit`; "
+            "to run here, give the head's HOST:PORT or auto"
+        )
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if port.isdecimal():
+        socket.create_connection((host.strip("[]"), int(port)), JOIN_TIMEOUT_S).close()
+
+
 def _join(address: str) -> None:
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     import ray
     from ray.exceptions import AuthenticationError
 
     try:
+        _require_listening(address)
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, AuthenticationError) as error:
+    except (OSError, ValueError, AuthenticationError) as error:
         raise RunError(f"cannot join the Ray cluster at {address}: {error}") from None
     log.info("Joined the Ray cluster at %s (%d CPUs)", address, cpu_count())
 
@@ -92,3 +119,15 @@ def cpu_count() -> int:
     import ray
 
     return int(ray.cluster_resources().get("CPU", 0))
+
+
+def live_nodes() -> dict[str, dict[str, Any]]:
+    """Return Ray's description of each node that is up, by the node's id."""
+    import ray
+
+    return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+
+
+def is_private() -> bool:
+    """Tell whether the connected Ray is one that `connect` started."""
+    return any(PRIVATE_LABEL in node["Labels"] for node in live_nodes().values())

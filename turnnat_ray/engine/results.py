@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from turnnat_ray import storage
 from turnnat_ray.arrays import Ints
-from turnnat_ray.engine.shards import ShardFolder
+from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, digest_of
 from turnnat_ray.engine.work import Item, Row
 from turnnat_ray.tables import read_parquet
 
@@ -19,7 +21,9 @@ log = logging.getLogger(__name__)
 
 BATCH_ITEMS = 2000
 OPEN_SHARDS = 8
+PARALLEL_READS = 16
 _INDEX = pa.schema([("fingerprint", pa.string()), ("shard", pa.int64()), ("row", pa.int64())])
+_OUTPUTS = pa.schema([("fingerprint", pa.string()), ("path", pa.string())])
 
 
 class Results:
@@ -30,34 +34,45 @@ class Results:
         self._planned = pa.array([item.fingerprint for item in items], pa.string())
         self._names: dict[str, int] = {}
         self._index = [_INDEX.empty_table()]
-        self._outputs: list[tuple[str, list[str]]] = []
-        self.refresh()
+        self._outputs = [_OUTPUTS.empty_table()]
+        self.refresh(check_outputs=True)
 
-    def _read_index(self, name: str, number: int) -> pa.Table:
-        try:
-            table = read_parquet(self._folder.path(name), ["fingerprint", "outputs"])
-        except (pa.ArrowInvalid, OSError) as error:
-            log.warning(
-                "Redoing the items of %s, which is damaged (%s)", self._folder.path(name), error
-            )
-            return _INDEX.empty_table()
-        whole = np.ones(len(table), bool)
-        for row in np.flatnonzero(pc.list_value_length(table["outputs"]).to_numpy()):
-            outputs = table["outputs"][row].as_py()
-            intact = [
-                o["path"] for o in outputs if self._folder.output_stamp(o["path"]) == o["stamp"]
+    def _read_index(self, name: str, check_outputs: bool) -> tuple[pa.Table, pa.Table]:
+        """Return a shard's whole items, and the files of its items that are as it left them."""
+        location = self._folder.path(name)
+        content = storage.read_bytes(location)
+        if not name.endswith(f"-{digest_of(content)}.parquet"):
+            log.warning("Redoing the items of %s, which is damaged", location)
+            storage.remove(location)
+            return _INDEX.empty_table(), _OUTPUTS.empty_table()
+        table = pq.ParquetFile(pa.BufferReader(content)).read(["fingerprint", "outputs"])
+        outputs = pc.list_flatten(table["outputs"])
+        owners = pc.list_parent_indices(table["outputs"]).to_numpy()
+        intact = np.ones(len(outputs), bool)
+        if check_outputs:
+            intact[:] = [
+                self._folder.output_stamp(output["path"]) == output["stamp"]
+                for output in outputs.to_pylist()
             ]
-            self._outputs.append((table["fingerprint"][row].as_py(), intact))
-            whole[row] = len(intact) == len(outputs)
-        columns = [table["fingerprint"], np.full(len(table), number), np.arange(len(table))]
-        return pa.table(columns, _INDEX.names).filter(whole)
+        rows = np.setdiff1d(np.arange(len(table)), owners[~intact])
+        index = [table["fingerprint"].take(rows), np.full(len(rows), self._names[name]), rows]
+        files = [table["fingerprint"].take(owners), pc.struct_field(outputs, "path")]
+        return pa.table(index, _INDEX.names), pa.table(files, _OUTPUTS.names).filter(intact)
 
-    def refresh(self) -> None:
+    def refresh(self, check_outputs: bool = False) -> None:
         """Take in the shards that were written since the last look."""
-        for name in storage.list_names(self._folder.path()):
-            if name.endswith(".parquet") and name not in self._names:
-                self._names[name] = len(self._names)
-                self._index.append(self._read_index(name, self._names[name]))
+        new = [
+            name
+            for name in storage.list_names(self._folder.path())
+            if SHARD_NAME.fullmatch(name) and name not in self._names
+        ]
+        self._names |= {name: number for number, name in enumerate(new, len(self._names))}
+        n_threads = PARALLEL_READS if storage.is_uri(self._folder.run_folder) else 1
+        with ThreadPoolExecutor(n_threads) as threads:
+            read = partial(self._read_index, check_outputs=check_outputs)
+            for whole, outputs in threads.map(read, new):
+                self._index.append(whole)
+                self._outputs.append(outputs)
         index = pa.concat_tables(self._index)
         found = pc.index_in(self._planned, index["fingerprint"].combine_chunks())
         self.is_done = found.is_valid().to_numpy(zero_copy_only=False)
@@ -92,7 +107,8 @@ class Results:
 
     def remove_stale_outputs(self) -> None:
         """Remove files that an earlier plan wrote and this one lacks, unless changed since."""
-        planned = set(self._planned.to_pylist())
-        current = {path for key, paths in self._outputs if key in planned for path in paths}
-        for path in {path for _, paths in self._outputs for path in paths} - current:
+        outputs = pa.concat_tables(self._outputs)
+        current = outputs["path"].filter(pc.is_in(outputs["fingerprint"], self._planned))
+        is_stale = pc.invert(pc.is_in(outputs["path"], current.combine_chunks()))
+        for path in outputs["path"].filter(is_stale).unique().to_pylist():
             storage.remove(storage.join(self._folder.run_folder, path))

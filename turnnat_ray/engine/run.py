@@ -1,54 +1,45 @@
 """A run: its folder, its record, and the steps that it maps over items."""
 
 import logging
-import platform
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
-from importlib import metadata
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import pyarrow as pa
 
-from turnnat_ray import storage
-from turnnat_ray.engine.cluster import connect
+from turnnat_ray import buckets, storage
+from turnnat_ray.engine import record, visibility
+from turnnat_ray.engine.cluster import connect, is_private
 from turnnat_ray.engine.executors import ActorExecutor, Executor, Pool, TaskExecutor
+from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.progress import progress
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_on_ray
 from turnnat_ray.engine.settings import RunSettings, default_cache_dir
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, pack, run_shard
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
-from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.tables import write_csv
-from turnnat_ray.version import __version__
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-RECORDED_PACKAGES = (
-    "ray", "torch", "numpy", "scipy", "pyarrow", "soundfile", "av", "silero-vad", "transformers",
-    "livekit-agents", "livekit-local-inference",
-)  # fmt: skip
 # This many failures with no success at all is no longer a matter of bad files.
 SYSTEMATIC_FAILURES = 50
 FAILURES = pa.schema([("id", pa.string()), ("step", pa.string()), ("reason", pa.string())])
-
-
-def _package_versions() -> dict[str, str]:
-    versions = {"turnnat-ray": __version__, "python": platform.python_version()}
-    for name in RECORDED_PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+STEP_COUNTS = ("planned", "kept", "done", "failed", "busy_s", "elapsed_s")
+RECORDED_FAILURES = 5
+SAVE_EVERY_S = 2
+JOB_SCRATCH = "/runtime_resources/working_dir_files/"
 
 
 class Run:
-    """Use as a context manager: leaving it writes `failures.csv` and completes `run.json`."""
+    """Use as a context manager, which holds the folder against other runs.
+
+    Leaving it writes `failures.csv` and completes `run.json`.
+    """
 
     def __init__(
         self,
@@ -64,15 +55,17 @@ class Run:
         self.options = options
         self._in_process = in_process
         self._failures: list[dict[str, str]] = []
+        self._checked: set[str] = set()
         self.record: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
+            "format_version": record.FORMAT_VERSION,
             "command": command,
             "state": "running",
-            "started": _now(),
+            "started": record.now(),
             "settings": options.model_dump(mode="json"),
-            "packages": _package_versions(),
+            "packages": record.package_versions(),
             "models": dict(models),
             "steps": {},
+            "first_failures": [],
         }
 
     def path(self, *names: str) -> str:
@@ -82,22 +75,82 @@ class Run:
     def failures(self) -> pa.Table:
         return pa.Table.from_pylist(self._failures, FAILURES)
 
+    def save(self) -> None:
+        """Write `run.json` as it stands, for `turnnat status`."""
+        self._lock.confirm()
+        record.write_record(self.folder, self.record)
+        self._saved_at = time.monotonic()
+
     def __enter__(self) -> Self:
-        if storage.exists(location := self.path("run.json")):
-            earlier = storage.read_json(location)
-            if not isinstance(earlier, dict) or not {"format_version", "steps"} <= earlier.keys():
-                raise InputError(f"{location} was not written by turnnat; choose another folder")
-            if earlier["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{location} was written by a newer turnnat-ray; upgrade to use it"
-                )
-        storage.write_json(location, self.record)
+        if JOB_SCRATCH in self.folder:
+            raise InputError(
+                f"{self.folder} is in the job's own copy of the code, which Ray deletes when the "
+                "job ends. Give an absolute path or a URI, or --base-dir"
+            )
+        earlier = record.read_record(self.folder)
+        with ExitStack() as stack:
+            self._lock = stack.enter_context(locked(self.folder))
+            stack.enter_context(buckets.stamps_from_listings((self.folder, self.cache_dir)))
+            if earlier and earlier.get("state") != "finished":
+                record.remove_abandoned_files(self.folder)
+            self.record["started"] = record.now()
+            self.save()
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.record |= {"state": "stopped" if error else "finished", "ended": _now()}
-        write_csv(self.path("failures.csv"), self.failures)
-        storage.write_json(self.path("run.json"), self.record)
+        self.record |= {"state": "stopped" if error else "finished", "ended": record.now()}
+        if error:
+            self.record["error"] = str(error) if isinstance(error, Exception) else "interrupted"
+        # What stopped the run, a full disk for one, may stop these too and must not be masked.
+        with self._held, suppress(*((TurnNatError, OSError) if error else ())):
+            self._lock.confirm()
+            write_csv(self.path("failures.csv"), self.failures)
+            self.save()
+
+    def _check_nodes(self, items: list[Item[Payload]], worker: Worker[Payload]) -> tuple[str, ...]:
+        """Return what every node must see, having asked those that are up."""
+        required = [visibility.mark(self.folder), *visibility.input_files(worker, items)]
+        # Workers can fill caches of their own, unless the user has named one.
+        wanted: list[str] = []
+        (required if self.options.cache_dir else wanted).append(visibility.mark(self.cache_dir))
+        if not self._checked.issuperset(required) and visibility.check_nodes(required, wanted):
+            log.warning(
+                "The nodes do not share %s, so later stages may decode the audio again; "
+                "set --cache-dir to shared storage",
+                self.cache_dir,
+            )
+        self._checked.update(required)
+        return tuple(required)
+
+    @contextmanager
+    def _reporting(
+        self, step: str, n_items: int, failures: list[Failure]
+    ) -> Iterator[Callable[[ShardReport], None]]:
+        """Yield a function that counts a shard into the progress bar and the record."""
+        counts = self.record["steps"][step]
+        started = time.monotonic() - counts["elapsed_s"]
+
+        def on_report(report: ShardReport) -> None:
+            failures.extend(report.failures)
+            advance(report.n_done + len(report.failures))
+            counts["done"] += report.n_done
+            counts["failed"] += len(report.failures)
+            counts["busy_s"] = round(counts["busy_s"] + report.busy_s, 3)
+            counts["elapsed_s"] = round(time.monotonic() - started, 3)
+            shown = self.record["first_failures"]
+            shown += [f"{i}: {why}" for i, why in report.failures[: RECORDED_FAILURES - len(shown)]]
+            is_systematic = len(failures) >= max(SYSTEMATIC_FAILURES, self.options.max_failed + 1)
+            if is_systematic and not counts["done"] + counts["kept"]:
+                raise RunError(
+                    f"stopped, as the first {len(failures)} items all failed; "
+                    f"for example: {failures[-1].reason}"
+                )
+            if time.monotonic() - self._saved_at >= SAVE_EVERY_S:
+                self.save()
+
+        with progress(step, n_items) as advance:
+            yield on_report
 
     def _execute(
         self,
@@ -105,35 +158,25 @@ class Run:
         items: list[Item[Payload]],
         worker: Worker[Payload],
         pool: Pool | None,
-        n_kept: int,
-        reports: list[ShardReport],
+        failures: list[Failure],
     ) -> None:
-        if not self._in_process:
-            connect(self.options.address)
-        with progress(folder.step, len(items)) as advance:
-            n_done, n_failed = n_kept, 0
-
-            def on_report(report: ShardReport) -> None:
-                nonlocal n_done, n_failed
-                reports.append(report)
-                advance(report.n_done + len(report.failures))
-                n_done, n_failed = n_done + report.n_done, n_failed + len(report.failures)
-                if not n_done and n_failed >= SYSTEMATIC_FAILURES:
-                    raise RunError(
-                        f"stopped, as the first {n_failed} items all failed; "
-                        f"for example: {report.failures[0].reason}"
-                    )
-
-            if self._in_process:
+        if self._in_process:
+            with self._reporting(folder.step, len(items), failures) as on_report:
                 on_report(run_shard(worker, items, folder))
-                return
-            workers = self.options.workers
-            executor: Executor = (
-                ActorExecutor(worker, folder, workers, pool)
-                if pool
-                else TaskExecutor(worker, folder, workers)
-            )
+            return
+        self.save()
+        connect(self.options.address)
+        if not is_private():
+            folder = replace(folder, must_see=self._check_nodes(items, worker))
+        workers = self.options.workers
+        executor: Executor = (
+            ActorExecutor(worker, folder, workers, pool)
+            if pool
+            else TaskExecutor(worker, folder, workers)
+        )
+        with self._reporting(folder.step, len(items), failures) as on_report:
             run_on_ray(pack(items, executor.n_slots()), executor, on_report)
+        self.save()
 
     def map(
         self,
@@ -145,35 +188,30 @@ class Run:
         """Give every item a result row or a failure, keeping the rows of earlier runs."""
         folder = ShardFolder(self.folder, step)
         results = Results(folder, items)
-        n_kept = len(results)
-        if n_kept and not self._in_process:
+        counts = self.record["steps"].setdefault(step, dict.fromkeys(STEP_COUNTS, 0))
+        counts["planned"] += len(items)
+        counts["kept"] += len(results)
+        if len(results) and not self._in_process:
             log.info(
-                "%s: %s of %s kept from an earlier run", step, f"{n_kept:,}", f"{len(items):,}"
+                "%s: %s of %s kept from an earlier run",
+                step,
+                f"{len(results):,}",
+                f"{len(items):,}",
             )
-        missing = [item for item, done in zip(items, results.is_done, strict=True) if not done]
-        reports: list[ShardReport] = []
+        failures: list[Failure] = []
         try:
-            if missing:
-                self._execute(folder, missing, worker, pool, n_kept, reports)
+            if missing := list(compress(items, ~results.is_done)):
+                self._execute(folder, missing, worker, pool, failures)
+                results.refresh()
         finally:
-            failures: list[Failure] = sorted(f for report in reports for f in report.failures)
             self._failures += [
                 dict(zip(FAILURES.names, (f.item_id, step, f.reason), strict=True))
-                for f in failures
+                for f in sorted(failures)
             ]
-        results.refresh()
-
-        unfinished = {
-            item.id for item, done in zip(items, results.is_done, strict=True) if not done
-        }
+        unfinished = {item.id for item in compress(items, ~results.is_done)}
         if lost := unfinished - {failure.item_id for failure in failures}:
             raise RunError(
                 f"{len(lost)} item(s), such as {min(lost)!r}, have neither a result nor a failure. "
                 f"Can every node reach {self.folder}?"
             )
-        counts = self.record["steps"].setdefault(step, {})
-        busy_s = round(sum(report.busy_s for report in reports), 3)
-        added = {"planned": len(items), "kept": n_kept, "failed": len(failures), "busy_s": busy_s}
-        for name, count in added.items():
-            counts[name] = counts.get(name, 0) + count
         return results

@@ -1,6 +1,9 @@
 """Packing items into shards, and turning one shard into one Parquet file."""
 
+import hashlib
+import io
 import math
+import re
 import time
 import uuid
 from collections.abc import Sequence
@@ -12,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turnnat_ray import storage
+from turnnat_ray.engine.visibility import require_visible
 from turnnat_ray.engine.work import Failure, Item, Worker
 
 # Long enough to hide scheduling, short enough that a killed run loses little.
@@ -19,12 +23,15 @@ TARGET_SHARD_S = 20
 MAX_SHARD_ITEMS = 2000
 SHARDS_PER_SLOT = 4
 OUTPUTS = pa.list_(pa.struct([("path", pa.string()), ("stamp", pa.string())]))
+SHARD_NAME = re.compile(r"[0-9a-f]{16}-(?P<digest>[0-9a-f]{16})\.parquet")
 
 
 @dataclass(frozen=True)
 class ShardFolder:
     run_folder: str
     step: str
+    must_see: tuple[str, ...] = ()
+    """Locations that a node must reach before it works on a shard."""
 
     def path(self, *name: str) -> str:
         return storage.join(self.run_folder, "shards", self.step, *name)
@@ -37,6 +44,11 @@ class ShardReport(NamedTuple):
     n_done: int
     failures: list[Failure]
     busy_s: float
+
+
+def digest_of(content: bytes) -> str:
+    """Return the part of a shard's name by which damage to any of its bytes is found."""
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def pack(items: Sequence[Item[Any]], n_slots: int) -> list[list[Item[Any]]]:
@@ -56,6 +68,7 @@ def pack(items: Sequence[Item[Any]], n_slots: int) -> list[list[Item[Any]]]:
 def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) -> ShardReport:
     """Process items and write their rows atomically. Failures are only reported, to be retried."""
     started = time.perf_counter()
+    require_visible(folder.must_see)
     worker.setup()
     rows, failures = [], []
     results = worker.process_all([item.payload for item in items])
@@ -74,7 +87,9 @@ def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) 
                 *worker.schema,
             ]
         )
-        with storage.write_atomically(folder.path(f"{uuid.uuid4().hex}.parquet")) as stream:
-            table = pa.Table.from_pylist(rows, schema)
-            pq.write_table(table, stream, compression="zstd", write_page_checksum=True)
+        buffer = io.BytesIO()
+        pq.write_table(pa.Table.from_pylist(rows, schema), buffer, compression="zstd")
+        content = buffer.getvalue()
+        name = f"{uuid.uuid4().hex[:16]}-{digest_of(content)}.parquet"
+        storage.write_bytes(folder.path(name), content)
     return ShardReport(len(rows), failures, time.perf_counter() - started)

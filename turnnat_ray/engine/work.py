@@ -1,13 +1,14 @@
 """What a stage hands the engine: items, and a worker that turns each into a row."""
 
-import errno
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from turnnat_ray import storage
 from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.redaction import redact
 
 Payload = TypeVar("Payload")
 Row = dict[str, Any]
@@ -32,9 +33,9 @@ def reason_for(error: BaseException) -> str:
     """Describe an error that costs one item; raise one that must end the run."""
     if isinstance(error, RunError):
         raise error
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        raise RunError(f"the disk is full ({error}); free space and run again to resume") from error
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    storage.raise_if_full(error)
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return redact(f"{kind}{error}")
 
 
 class Worker(Generic[Payload]):
