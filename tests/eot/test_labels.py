@@ -1,0 +1,104 @@
+import pytest
+
+from tests.support import DEMO_CALL, drawn
+from turnnat_ray.audio.source import AudioSource, open_audio
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.eot.points import Point, read_points
+from turnnat_ray.eot.rules import derive_points, place_points
+from turnnat_ray.eot.settings import LabelRules
+from turnnat_ray.errors import InputError
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import load_speech
+
+# A mark is 0.2 s. Each drawing is about the user's first silence.
+SCENES = {
+    "the user goes on": ("hold", "#####...#####", "............."),
+    "after a backchannel": ("hold", "#####......#####", "......###......."),
+    "after two backchannels": ("hold", "#####.........####", "......##..##......"),
+    "the partner replies": ("eot", "#####................###", "......########.........."),
+    "in slight overlap": ("eot", "#####............", "....########....."),
+    "in two breaths": ("eot", "#####............", "......###..###..."),
+    "a bot barges in": (
+        "user_went_on_after_takeover",
+        "#####....########....",
+        "......############...",
+    ),
+    "the user gives way": ("user_was_interrupted", "########.........", "...###########..."),
+    "the user's backchannel": ("partner_had_the_floor", "......##........", "#####....######."),
+    "a long silence": ("nobody_went_on", "###" + "." * 26 + "###", "." * 32),
+    "the recording ends": ("nobody_went_on", "#####....", "........."),
+}
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_silence_is_labelled_by_what_follows(scene):
+    expected, user, partner = SCENES[scene]
+    point = next(derive_points(drawn(user, partner, frames_per_mark=10), LabelRules()))
+    assert (point.reason or point.label) == expected
+    assert (point.label == "unclear") == (expected not in ("eot", "hold"))
+    start_us = 200_000 * (user.index("#.") + 1)
+    assert (point.silence_start_us, point.time_us) == (start_us, start_us + 200_000)
+
+
+def test_a_silence_too_short_to_ask_about_gives_no_point():
+    def n_points(gap):
+        activity = drawn("#" * 50 + "." * gap + "#" * 50, "." * (100 + gap))
+        return len(list(derive_points(activity, LabelRules())))
+
+    assert (n_points(9), n_points(10)) == (0, 1)
+    assert not list(derive_points(drawn("....", "####"), LabelRules()))
+
+
+def test_given_points_get_the_silences_and_labels_of_the_whole_recording():
+    source = AudioSource((str(DEMO_CALL),))
+    activity = load_speech(Recording("call", source), VadSettings(), None).activity
+    derived = [p for p in derive_points(activity[::-1], LabelRules()) if p.time_us > 30e6]
+    in_speech = Point(derived[0].silence_start_us - 300_000, "hold")
+    marked_early = [Point(p.silence_start_us - 60_000, "hold") for p in derived]
+    with open_audio(source) as audio:
+        first, *placed = place_points(
+            audio, 1, [in_speech, *marked_early], LabelRules(), VadSettings()
+        )
+    assert first == in_speech
+    assert {point.rule_label for point in placed} >= {"eot", "hold"}
+    assert [point.rule_label for point in placed] == [point.label for point in derived]
+    assert [point.silence_start_us for point in placed] == pytest.approx(
+        [point.silence_start_us for point in derived], abs=40_000
+    )
+
+
+def points_in(tmp_path, text, skip_others=False):
+    (tmp_path / "points.csv").write_text(text)
+    return read_points(str(tmp_path / "points.csv"), {"a", "-b"}, skip_others)
+
+
+def test_points_are_read_as_people_write_them(tmp_path):
+    text = (
+        "id,time_s,label,silence_start_s,silence_end_s\n"
+        'a,"8,0305", EOT ,,\na,2.3,hold,2.1,2.9\na,5,unclear,,\n\'-b,4,hold,2.1,2.9\nc,1,eot,,\n'
+    )
+    assert points_in(tmp_path, text, skip_others=True) == {
+        "a": [Point(2_300_000, "hold", 2_100_000, 2_900_000), Point(8_030_500, "eot")],
+        "-b": [Point(4_000_000, "hold")],
+    }
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,1,end", "row 2: label must be eot, hold or unclear, not 'end'"),
+        ("a,1:30,eot", "row 2: time_s must be a number"),
+        ("a,0,eot", "row 2: time_s must be a time after the recording's start"),
+        ("c,1,eot", "row 2: the manifest has no recording with the id 'c'"),
+        ("a,1,eot\na,1.0,hold", "row 3: row 2 already has this id and time"),
+        ("a,1,unclear", "has no eot or hold point"),
+    ],
+)
+def test_a_bad_point_is_named(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        points_in(tmp_path, f"id,time_s,label\n{rows}\n")
+
+
+def test_a_missing_column_is_named(tmp_path):
+    with pytest.raises(InputError, match="lacks time_s"):
+        points_in(tmp_path, "id,time,label\na,1,eot\n")

@@ -1,0 +1,151 @@
+import math
+
+import numpy as np
+import pytest
+
+from turnnat_ray.eot import ranking
+from turnnat_ray.eot.metrics import Scoreboard
+from turnnat_ray.eot.sweep import Span, Sweep, budgets
+
+
+def board(recordings, thresholds=(0.5,)):
+    """Sum recordings given as (is_eot, scores by detector)."""
+    scoreboard = Scoreboard(list(recordings[0][1]), thresholds, len(recordings))
+    for is_eot, scores in recordings:
+        scoreboard.add(np.array(is_eot, bool), {name: np.array(s) for name, s in scores.items()})
+    return scoreboard.summary()
+
+
+def width(estimate):
+    return estimate["ci95_high"] - estimate["ci95_low"]
+
+
+def test_counts_rates_and_auc_of_a_small_case():
+    scores = [0.9, 0.355, 0.2, 0.355, 0.1]
+    summary = board([([1, 1, 1, 0, 0], {"a": scores})], (0.355, 0.5))
+    low, high = summary["detectors"]["a"]["at_threshold"]
+    counts = ("true_end", "missed_end", "true_hold", "false_takeover")
+    assert [[row[name] for name in counts] for row in (low, high)] == [[2, 1, 1, 1], [1, 2, 2, 0]]
+    assert (low["false_takeover_rate"]["value"], low["missed_end_rate"]["value"]) == (0.5, 1 / 3)
+    # No error in two holds is Wilson's 0 to 0.66, not a certain zero.
+    assert high["false_takeover_rate"]["ci95_high"] == pytest.approx(0.658, abs=1e-3)
+    assert summary["detectors"]["a"]["auc"]["value"] == 4.5 / 6
+    assert not summary["enough_points"]
+
+
+def test_a_missing_label_gives_nulls_and_a_perfect_handful_no_certainty():
+    only_holds = board([([0, 0], {"a": [0.1, 0.7], "b": [0.1, 0.2]})])["detectors"]["a"]
+    assert only_holds["auc"]["value"] is None
+    assert only_holds["at_threshold"][0]["missed_end_rate"]["value"] is None
+    perfect = board([([1, 1, 0, 0], {"a": [0.9, 0.8, 0.1, 0.2]})])["detectors"]["a"]["auc"]
+    assert perfect["value"] == 1
+    assert perfect["ci95_low"] < 0.5
+
+
+def test_intervals_widen_when_errors_come_by_recording():
+    holds = [0] * 20
+    together = board([(holds, {"a": [0.9 * (n % 2)] * 20}) for n in range(12)])
+    spread = board([(holds, {"a": [0.9, 0.0] * 10}) for _ in range(12)])
+    wide, narrow = (s["detectors"]["a"]["at_threshold"][0] for s in (together, spread))
+    assert wide["false_takeover"] == narrow["false_takeover"]
+    assert width(wide["false_takeover_rate"]) > 3 * width(narrow["false_takeover_rate"])
+
+
+def noisy_recordings(n_recordings):
+    rng, recordings = np.random.default_rng(0), []
+    for _ in range(n_recordings):
+        is_eot, noise = np.arange(20) < 8, rng.uniform(0, 0.7, 20)
+        scores = {"a": noise + 0.1 * is_eot, "better": noise + 0.13 * is_eot}
+        recordings.append((is_eot, scores | {"same": scores["a"]}))
+    return recordings
+
+
+def test_paired_intervals_find_a_difference_that_separate_ones_hide():
+    summary = board(noisy_recordings(12))
+    first, better = (summary["detectors"][name]["auc"] for name in ("a", "better"))
+    assert better["ci95_low"] < first["value"] < better["value"]
+    verdicts = {
+        (d["detector"], d["minus"]): d["verdict"]
+        for d in summary["differences"]
+        if d["metric"] == "auc"
+    }
+    assert verdicts == {
+        ("better", "a"): "higher",
+        ("same", "a"): "no clear difference",
+        ("same", "better"): "lower",
+    }
+    few = board(noisy_recordings(3))["differences"]
+    assert {difference["verdict"] for difference in few} == {"too few points to decide"}
+
+
+def test_auc_is_exact_and_stays_close_once_scores_are_only_counted(monkeypatch):
+    recordings = [(is_eot, {"a": scores["a"]}) for is_eot, scores in noisy_recordings(300)]
+    ends = np.concatenate([scores["a"][is_eot] for is_eot, scores in recordings])
+    holds = np.concatenate([scores["a"][~is_eot] for is_eot, scores in recordings])
+    exact = board(recordings)["detectors"]["a"]["auc"]
+    assert exact["value"] == pytest.approx(np.mean(ends[:, None] > holds), abs=1e-12)
+    monkeypatch.setattr(ranking, "MAX_EXACT_POINTS", 1000)
+    counted = board(recordings)["detectors"]["a"]["auc"]
+    assert counted != exact
+    assert counted == pytest.approx(exact, abs=1e-4)
+
+
+def literal_policy(spans, policy, first_above):
+    """One policy's results, written as eot-bench defines them."""
+    cut, waits, detected = [], [], []
+    for is_eot, times_us, scores in spans:
+        asked = [(t / 1e6, s) for t, s in zip(times_us, scores, strict=True)]
+        fires = [t for t, s in asked if s > policy["threshold"] and (first_above or t == 0.2)]
+        action = max(policy["action_delay"], min(fires, default=math.inf))
+        end, length = min(action, policy["timeout"]), asked[-1][0]
+        if is_eot:
+            waits.append(end)
+            detected.append(action <= policy["timeout"])
+        elif 0.2 <= length <= 5:
+            cut.append(length > end + 1e-9)
+    return [np.mean(values) for values in (cut, waits, detected)]
+
+
+@pytest.mark.parametrize("first_above", [False, True])
+def test_the_sweep_equals_its_definition(first_above):
+    rng, sweep, spans = np.random.default_rng(1), Sweep(first_above), []
+    for number in range(30):
+        times_us = 100_000 * np.arange(rng.choice([3, 4, 7, 11, 16, 51, 52]))
+        # Scores on the grid of thresholds, to tell "above" from "at least".
+        spans.append(Span(number % 3 == 0, times_us, rng.integers(0, 101, len(times_us)) / 100))
+        sweep.add(spans[-1])
+    policies = sweep.policies()
+    assert len(policies) == 101 * 9 * 6
+    for policy in policies[::23]:
+        found = [policy[name] for name in ("cutoff_rate", "mean_latency", "detect_rate")]
+        assert found == pytest.approx(literal_policy(spans, policy, first_above))
+    results = np.array([(p["mean_latency"], p["cutoff_rate"]) for p in policies])
+    unbeaten = {
+        tuple(r) for r in results if not ((results <= r).all(1) & (results < r).any(1)).any()
+    }
+    assert sorted(unbeaten) == [tuple(r) for r in results[[p["on_front"] for p in policies]]]
+
+
+def test_budgets_beside_the_silence_baseline():
+    sweep = Sweep(first_above=False)
+    for is_eot, length_us, score in [
+        (False, 500_000, 0.1),
+        (False, 900_000, 0.7),
+        (True, 2_000_000, 0.8),
+        (True, 2_000_000, 0.6),
+    ]:
+        sweep.add(Span(is_eot, np.array([200_000, length_us]), np.array([score, 0])))
+    model, silence = budgets(sweep.policies()), budgets(sweep.baseline_policies())
+    # Above 0.7, one end is found at 0.2 s and the other times out at 1 s.
+    assert model["latency_at_5pct"]["mean_latency"] == 0.6
+    assert model["mean_frontier_latency_0_10"] == pytest.approx(0.6)
+    assert [model[f"cutoff_at_{ms}ms"]["cutoff_rate"] for ms in (300, 600)] == [0.5, 0]
+    assert [silence[f"cutoff_at_{ms}ms"]["cutoff_rate"] for ms in (300, 600)] == [1, 0.5]
+    assert silence["latency_at_5pct"]["mean_latency"] == 0.9
+    assert sweep.diagnostics() == {
+        "n_hold_spans": 2,
+        "n_eot_spans": 2,
+        "auc": 0.75,
+        "ap": pytest.approx(5 / 6),
+    }
+    assert set(budgets(Sweep(False).policies()).values()) == {None}
