@@ -135,7 +135,7 @@ def test_a_mono_file_is_the_user_and_a_bad_recording_costs_only_itself(tmp_path)
     calls = [
         clip(tmp_path / "mono.wav", 12, (0,)),
         clip(tmp_path / "right.wav", 12, (1, 0)),
-        clip(tmp_path / "short.wav", 2),
+        clip(tmp_path / "short.wav", 3),
         {"id": "absent", "audio_path": "absent.wav"},
     ]
     manifest = write_csv(tmp_path / "calls.csv", calls)
