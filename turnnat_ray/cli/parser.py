@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
+from turnnat_ray.models.published import EXPERIMENTS
 from turnnat_ray.settings import Settings
 from turnnat_ray.stages.options.catalog import COMMANDS, GROUPS
 from turnnat_ray.stages.options.command import Command
@@ -52,6 +53,9 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
         for name in names:
             flags = filter(None, ["--" + name.replace("_", "-"), command.aliases.get(name)])
             group.add_argument(*flags, dest=name, **_flag_arguments(fields.pop(name)))
+    if "experiment" in command.options.model_fields:
+        about = "List the published checkpoints and exit."
+        parser.add_argument("--list-experiments", action="version", version=EXPERIMENTS, help=about)
     parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
     parser.set_defaults(command=command)
 

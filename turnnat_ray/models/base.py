@@ -1,10 +1,14 @@
 """The one interface through which scoring and training see a model."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
-from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.models.info import ModelInfo, Precision
+
+Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,18 @@ class Batch:
     """Boolean [clips, 2, frames] at 50 Hz."""
     waveform: Tensor | None = None
     """[clips, 2, samples] at the model's `sample_rate`, if it has one."""
+    features: Tensor | None = None
+    """Mimi's [clips, 2, frames, 512], which DualTurn takes in place of the waveform."""
+
+    def to(self, device: torch.device) -> "Batch":
+        def moved(tensor: Tensor | None) -> Tensor | None:
+            return None if tensor is None else tensor.to(device, non_blocking=True)
+
+        return Batch(self.activity.to(device), moved(self.waveform), moved(self.features))
+
+
+def computing_in(precision: Precision, device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
 
 class FvadModel(nn.Module):
@@ -22,6 +38,20 @@ class FvadModel(nn.Module):
 
     info: ModelInfo
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
     def forward(self, batch: Batch) -> Tensor:
         """Return logits [clips, model frames, 256 or 8]."""
+        return self.signals(batch, ["fvad"])["fvad"]
+
+    def signals(self, batch: Batch, tasks: Collection[str]) -> dict[str, Tensor]:
+        """Return logits by task: fvad as in `forward`, any other as [clips, model frames, 2]."""
         raise NotImplementedError
+
+    @torch.inference_mode()
+    def predict(self, batch: Batch) -> Tensor:
+        """Return float32 logits on the CPU, computed on the model's device at its precision."""
+        with computing_in(self.info.precision, self.device):
+            return self(batch.to(self.device)).float().cpu()

@@ -1,22 +1,54 @@
 """From settings to a model: described once by the driver, loaded by each worker."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from turnnat_ray.errors import InputError
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS, describe_timing
+from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS, describe_timing, is_timing_file
 
 if TYPE_CHECKING:
     from turnnat_ray.models.base import FvadModel
 
 
+def _is_timing(settings: ModelSettings) -> bool:
+    if settings.checkpoint and settings.score_backend in (None, "fvad-checkpoint"):
+        return is_timing_file(settings.checkpoint)
+    if settings.score_backend:
+        return settings.score_backend == "timing"
+    return not (settings.vap_ckpt or settings.model_id) and settings.experiment == "auto"
+
+
 def describe_model(settings: ModelSettings) -> ModelInfo:
-    return describe_timing(settings.checkpoint)
+    """Find the weights, downloading them if need be, and tell what they are."""
+    if _is_timing(settings):
+        info = describe_timing(settings.checkpoint)
+    else:
+        from turnnat_ray.models.audio_info import describe_audio_model
+
+        info = describe_audio_model(settings)
+    window_s, context_s = settings.chunk_s or info.window_s, settings.chunk_overlap_s
+    if context_s is None:
+        context_s = min(info.context_s, window_s / 2)
+    elif context_s > window_s - 1:
+        raise InputError(f"--chunk-overlap-s must be at least 1 s under the {window_s:g} s window")
+    return replace(info, window_s=window_s, context_s=context_s)
 
 
 @lru_cache(maxsize=1)
-def load_model(info: ModelInfo) -> "FvadModel":
-    from turnnat_ray.models.timing import TimingModel
+def load_model(info: ModelInfo, device: str = "cpu") -> "FvadModel":
+    """Return the model in eval mode. Callers share it, so none may change it."""
+    if info.backbone == "timing":
+        from turnnat_ray.models.timing import TimingModel
 
-    return TimingModel.load(info.checkpoint or BUILT_IN_WEIGHTS, info)
+        return TimingModel.load(info.checkpoint or BUILT_IN_WEIGHTS, info)
+    from turnnat_ray.models.building import build_audio_model, use_device
+
+    model = build_audio_model(info).to(use_device(device))
+    if info.mimi:
+        from turnnat_ray.models.mimi import load_mimi
+
+        load_mimi(info.mimi, model.device)
+    return model

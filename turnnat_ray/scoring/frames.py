@@ -1,5 +1,6 @@
 """Per-frame NLL of what really happened, under a model's predictions."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,13 @@ from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.timing.labels import NO_LABEL, frame_stride, native_targets, state_labels
+from turnnat_ray.timing.labels import (
+    NO_LABEL,
+    frame_stride,
+    native_targets,
+    state_bits,
+    state_labels,
+)
 
 
 class FrameNll(NamedTuple):
@@ -48,6 +55,14 @@ def windows(n_frames: int, info: ModelInfo) -> Iterator[Window]:
         first_kept = stop
 
 
+def count_frames(info: ModelInfo, activity: Bools, duration_s: float) -> int:
+    """Return how many frames the model gives a recording."""
+    n_covering = -(-activity.shape[1] // frame_stride(info.frame_hz))
+    if info.sample_rate is None:
+        return n_covering
+    return max(n_covering, math.ceil(round(duration_s * info.frame_hz, 6)))
+
+
 class Targets:
     """A whole recording's labels, so that no window's edge loses its last two seconds."""
 
@@ -55,12 +70,14 @@ class Targets:
         self, activity: Bools, n_frames: int, info: ModelInfo, settings: ScoreSettings
     ) -> None:
         self._reduce = torch.sum if settings.head_reduction == "sum" else torch.mean
-        if info.scheme == "shared-binary":
-            states = state_labels(activity, info.frame_hz, n_frames)
-            self.values, self.valid = torch.from_numpy(states), states != NO_LABEL
-        else:
+        if info.scheme == "native-soft":
             soft, self.valid = native_targets(activity, n_frames, settings.vad_downsample_threshold)
             self.values = torch.from_numpy(soft)
+        else:
+            states = state_labels(activity, info.frame_hz, n_frames, info.state_threshold)
+            self.valid = states != NO_LABEL
+            as_bits = info.scheme == "shared-bits"
+            self.values = torch.from_numpy(state_bits(states) if as_bits else states)
 
     def nll(self, logits: Tensor, start: int) -> FrameNll:
         """Return the NLL of consecutive frames from `start`."""
@@ -81,14 +98,14 @@ class Targets:
         return FrameNll(*(np.where(valid, nll.numpy(), unlabelled) for nll in (joint, by_speaker)))
 
 
-@torch.inference_mode()
 def frame_nll(model: FvadModel, activity: Bools, settings: ScoreSettings) -> FrameNll:
+    """Run a model that needs no audio over one recording; `scoring.listening` runs the others."""
     stride = frame_stride(model.info.frame_hz)
     n_frames = -(-activity.shape[1] // stride)
     targets = Targets(activity, n_frames, model.info, settings)
     parts = []
     for window in windows(n_frames, model.info):
         heard = torch.from_numpy(activity[None, :, window.start * stride : window.stop * stride])
-        logits = model(Batch(heard))[0, window.first_kept - window.start :]
+        logits = model.predict(Batch(heard))[0, window.first_kept - window.start :]
         parts.append(targets.nll(logits, window.first_kept))
     return FrameNll.joined(parts)

@@ -29,6 +29,11 @@ def state_labels(activity: Bools, frame_hz: float, n_frames: int, min_share: flo
     return np.where(starts + HORIZON_FRAMES <= activity.shape[1], labels, NO_LABEL)
 
 
+def state_bits(states: Ints) -> Floats:
+    """Return [frames, 8]: each state's bits, channel 0's four first."""
+    return ((states[:, None] >> np.arange(8)) & 1).astype(np.float32)
+
+
 def native_targets(activity: Bools, n_frames: int, min_share: float = 0.5) -> tuple[Floats, Bools]:
     """Return DualTurn's soft targets [n_frames, 8] at 12.5 Hz, and which frames have one."""
     pooled = downsample(activity, frame_stride(NATIVE_HZ), min_share)

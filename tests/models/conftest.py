@@ -1,0 +1,3 @@
+from tests.models.fixtures import golden_files, small
+
+__all__ = ["golden_files", "small"]

@@ -1,0 +1,60 @@
+"""Choosing between CPUs and GPUs, and keeping a GPU's process free of CPU work."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+from turnnat_ray.engine.cluster import connect, cpu_count, is_private
+from turnnat_ray.engine.executors import Pool
+from turnnat_ray.engine.run import Run
+from turnnat_ray.errors import InputError
+from turnnat_ray.models.settings import DeviceSettings
+
+# A GPU's actor reserves no CPU, so that the tasks it waits for can never be crowded out by it.
+POOLS = {"cpu": Pool(), "cuda": Pool(num_cpus=0, num_gpus=1)}
+MAX_TASKS_AHEAD = 8
+
+
+def gpu_count() -> int:
+    import ray
+
+    return int(ray.cluster_resources().get("GPU", 0))
+
+
+def may_wait(settings: DeviceSettings) -> bool:
+    return settings.wait_for_nodes and not is_private()
+
+
+def choose_device(run: Run, settings: DeviceSettings) -> Literal["cpu", "cuda"]:
+    if settings.device == "cpu":
+        return "cpu"
+    if run._in_process:
+        import torch
+
+        has_gpu, problem = torch.cuda.is_available(), "PyTorch finds no GPU; pass --device cpu"
+    else:
+        connect(run.options.address)
+        has_gpu = gpu_count() > 0 or (settings.device == "cuda" and may_wait(settings))
+        problem = "the cluster has no GPU; pass --device cpu, or --wait-for-nodes if it autoscales"
+    if settings.device == "cuda" and not has_gpu:
+        raise InputError(f"the device is cuda, but {problem}")
+    return "cuda" if has_gpu else "cpu"
+
+
+def _call(function: Callable[[Any], Any], argument: Any) -> Any:
+    return function(argument)
+
+
+def map_on_cpus(function: Callable[[Any], Any], arguments: Iterable[Any]) -> Iterator[Any]:
+    """Like `map`, in CPU tasks that run a few results ahead of the caller."""
+    import ray
+
+    task, shared = ray.remote(num_cpus=1)(_call), ray.put(function)
+    n_ahead = min(MAX_TASKS_AHEAD, cpu_count())
+    running: deque[Any] = deque()
+    for argument in arguments:
+        running.append(task.remote(shared, argument))
+        if len(running) > n_ahead:
+            yield ray.get(running.popleft())
+    while running:
+        yield ray.get(running.popleft())
