@@ -52,6 +52,8 @@ def filesystem(uri: str) -> Any:
         raise InputError(
             f"{redact(uri)}: give credentials in the environment or by a role, not in the URI"
         )
+    # Left on, gcsfs asks a metadata server where it runs, to report that with its requests.
+    os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
     try:
         # Other processes write to the same folders, so a remembered listing would mislead.
         return fsspec.filesystem(scheme, use_listings_cache=False)

@@ -53,7 +53,7 @@ class Run:
         self.folder = storage.absolute(folder)
         self.cache_dir = storage.absolute(options.cache_dir or default_cache_dir())
         self.options = options
-        self._in_process = in_process
+        self.in_process = in_process
         self._failures: list[dict[str, str]] = []
         self._checked: set[str] = set()
         self.record: dict[str, Any] = {
@@ -160,7 +160,7 @@ class Run:
         pool: Pool | None,
         failures: list[Failure],
     ) -> None:
-        if self._in_process:
+        if self.in_process:
             with self._reporting(folder.step, len(items), failures) as on_report:
                 on_report(run_shard(worker, items, folder))
             return
@@ -191,7 +191,7 @@ class Run:
         counts = self.record["steps"].setdefault(step, dict.fromkeys(STEP_COUNTS, 0))
         counts["planned"] += len(items)
         counts["kept"] += len(results)
-        if len(results) and not self._in_process:
+        if len(results) and not self.in_process:
             log.info(
                 "%s: %s of %s kept from an earlier run",
                 step,

@@ -51,6 +51,14 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def write_shard(folder: ShardFolder, table: pa.Table) -> None:
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, compression="zstd")
+    content = buffer.getvalue()
+    name = f"{uuid.uuid4().hex[:16]}-{digest_of(content)}.parquet"
+    storage.write_bytes(folder.path(name), content)
+
+
 def pack(items: Sequence[Item[Any]], n_slots: int) -> list[list[Item[Any]]]:
     """Cut items into shards of like cost, costliest first.
 
@@ -87,9 +95,5 @@ def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) 
                 *worker.schema,
             ]
         )
-        buffer = io.BytesIO()
-        pq.write_table(pa.Table.from_pylist(rows, schema), buffer, compression="zstd")
-        content = buffer.getvalue()
-        name = f"{uuid.uuid4().hex[:16]}-{digest_of(content)}.parquet"
-        storage.write_bytes(folder.path(name), content)
+        write_shard(folder, pa.Table.from_pylist(rows, schema))
     return ShardReport(len(rows), failures, time.perf_counter() - started)

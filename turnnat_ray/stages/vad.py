@@ -23,7 +23,7 @@ from turnnat_ray.vad.weights import SAMPLE_RATE
 
 
 @dataclass(frozen=True)
-class _VadWorker(Worker[Recording]):
+class VadWorker(Worker[Recording]):
     settings: VadSettings
     cache_dir: str
     output_dir: str
@@ -70,8 +70,8 @@ def cache_vad(options: CacheVadOptions) -> Outcome:
             Item(r.id, storage.fingerprint(version, r.id, r.version()), activity_cost_s(r), r)
             for r in recordings
         ]
-        results = run.map("vad", items, _VadWorker(settings, run.cache_dir, run.folder))
-        schema, duration_s = pa.schema([("id", pa.string()), *_VadWorker.schema]), 0.0
+        results = run.map("vad", items, VadWorker(settings, run.cache_dir, run.folder))
+        schema, duration_s = pa.schema([("id", pa.string()), *VadWorker.schema]), 0.0
         with table_writer(run.folder, "recordings", schema) as append:
             for _, table in results.batches(schema.names):
                 append(table)

@@ -1,0 +1,57 @@
+"""Two cores against one, and Ray against two plain processes. It needs two idle cores.
+
+Each side fills a cold VAD cache from the same audio, after a small run that starts its workers.
+"""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.linked_corpus import linked_corpus
+from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.stages.options.vad import CacheVadOptions
+from turnnat_ray.stages.vad import VadWorker, cache_vad
+from turnnat_ray.vad.settings import VadSettings
+
+WARM_UP_RECORDINGS = 4
+
+
+def _on_ray(manifest: Path, output: Path, n_workers: int | None, limit: int | None = None) -> float:
+    started = time.monotonic()
+    cache_vad(CacheVadOptions(manifest=manifest, output_dir=output, workers=n_workers, limit=limit))
+    return time.monotonic() - started
+
+
+def _in_plain_processes(manifest: Path, output: Path) -> float:
+    recordings = read_recordings(str(manifest), InputSettings())
+    warm, cold = (VadWorker(VadSettings(), str(f), str(f)) for f in (output / "a", output / "b"))
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
+        list(processes.map(warm.process, recordings[:WARM_UP_RECORDINGS]))
+        started = time.monotonic()
+        list(processes.map(cold.process, recordings))
+        return time.monotonic() - started
+
+
+def main(hours: str = "4.8") -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        manifest = linked_corpus(folder / "corpus", float(hours))
+        plain_s = _in_plain_processes(manifest, folder / "plain")
+        _on_ray(manifest, folder / "warm", 2, WARM_UP_RECORDINGS)
+        two_s, one_s = (_on_ray(manifest, folder / f"ray{n}", n) for n in (2, 1))
+    print(f"cache vad on {hours} h: one Ray worker {one_s:.1f} s, two {two_s:.1f} s")
+    print(f"two cores against one: {one_s / two_s:.2f} times as fast (target: 1.8 or more)")
+    print(
+        f"Ray against two plain processes ({plain_s:.1f} s): "
+        f"{two_s / plain_s:.2f} times as long (target: 1.1 or less)"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
