@@ -8,34 +8,34 @@ N_GROUPS = 256
 """Points fall into this many groups, which intervals resample."""
 MAX_EXACT_POINTS = 500_000
 SCORE_STEPS = 2000
+_POINT = np.dtype([("group", np.int64), ("is_eot", np.bool_), ("score", np.float64)])
 
 
 class Ranking:
     """Keeps every score up to `MAX_EXACT_POINTS`, and beyond that counts them in fine steps."""
 
     def __init__(self) -> None:
-        self._exact: list[tuple[Ints, Bools, Doubles]] = []
+        self._exact = np.zeros(MAX_EXACT_POINTS, _POINT)
         self._counts = np.zeros((2, N_GROUPS, SCORE_STEPS + 1), np.int64)
         self._n_points = 0
 
     def add(self, groups: Ints, is_eot: Bools, scores: Doubles) -> None:
         steps = np.rint(scores * SCORE_STEPS).astype(np.int64)
         np.add.at(self._counts, (is_eot.astype(np.int64), groups, steps), 1)
-        self._n_points += len(scores)
-        if self._n_points > MAX_EXACT_POINTS:
-            self._exact.clear()
-        elif len(scores):
-            self._exact.append((groups, is_eot, scores))
+        first, self._n_points = self._n_points, self._n_points + len(scores)
+        if self._n_points <= len(self._exact):
+            new = self._exact[first : self._n_points]
+            new["group"], new["is_eot"], new["score"] = groups, is_eot, scores
 
     def _of_class(self, wanted: bool) -> tuple[Ints, Doubles, Ints]:
         """Return the groups, scores and counts of the ends or the holds, by rising score."""
-        if not self._exact:
+        if self._n_points > len(self._exact):
             steps, groups = np.nonzero(self._counts[int(wanted)].T)
             return groups, steps / SCORE_STEPS, self._counts[int(wanted), groups, steps]
-        groups, is_eot, scores = map(np.concatenate, zip(*self._exact, strict=True))
-        chosen = np.flatnonzero(is_eot == wanted)
-        chosen = chosen[np.argsort(scores[chosen], kind="stable")]
-        return groups[chosen], scores[chosen], np.ones(len(chosen), np.int64)
+        points = self._exact[: self._n_points]
+        points = points[points["is_eot"] == wanted]
+        order = np.argsort(points["score"], kind="stable")
+        return points["group"][order], points["score"][order], np.ones(len(order), np.int64)
 
     def auc(self, weights: Doubles) -> Doubles:
         """Return the ROC AUC for each row of group weights; NaN where a class is empty."""

@@ -67,17 +67,21 @@ def _stretches(survey: Survey, scan: bool, timelines: bool) -> list[_Stretch]:
     times = np.unique([t for point in points for t in point.scored_times_us(scan)])
     is_point = np.isin(times, [point.time_us for point in points])
     return [
-        *(_Stretch(survey.recording, times[cut], is_point[cut]) for cut in _cuts(len(times))),
         *(_Stretch(survey.recording, grid[cut]) for cut in _cuts(len(grid))),
+        *(_Stretch(survey.recording, times[cut], is_point[cut]) for cut in _cuts(len(times))),
     ]
 
 
-def _item(stretch: _Stretch, version: str) -> Item[_Stretch]:
-    recording, times, points = stretch.recording, stretch.times(), stretch.points()
-    kind = "timeline" if stretch.is_point is None else "points"
-    name = f"{recording.id} ({kind} from {times[0] / US_PER_S} s)"
-    fingerprint = storage.fingerprint(version, name, recording.version(), times, points)
-    return Item(name, fingerprint, (len(times) + len(points)) * INFERENCE_COST_S, stretch)
+def _items(stretches: Sequence[_Stretch], method: str) -> Iterator[Item[_Stretch]]:
+    """Yield the items of one recording, whose files are looked at once."""
+    recording = stretches[0].recording
+    version = method, recording.version()
+    for stretch in stretches:
+        times, points = stretch.times(), stretch.points()
+        kind = "timeline" if stretch.is_point is None else "points"
+        name = f"{recording.id} ({kind} from {times[0] / US_PER_S} s)"
+        cost_s = (len(times) + len(points)) * INFERENCE_COST_S
+        yield Item(name, storage.fingerprint(version, name, times, points), cost_s, stretch)
 
 
 @dataclass
@@ -155,7 +159,7 @@ class Scored:
             version = method_version(spec.about, hearing)
             self._results[spec.name] = run.map(
                 f"detector-{storage.safe_name(spec.name)}",
-                [_item(stretch, version) for stretches in self._plan for stretch in stretches],
+                [item for own in self._plan if own for item in _items(own, version)],
                 _DetectorWorker(spec, *hearing),
                 Pool(pin_cores=settings.pin_cores),
             )
@@ -164,7 +168,7 @@ class Scored:
         """Count the whole recordings that have decision points."""
         done = iter(np.all([results.is_done for results in self._results.values()], axis=0))
         return sum(
-            all(list(islice(done, len(stretches)))) and stretches[0].is_point is not None
+            all(list(islice(done, len(stretches)))) and stretches[-1].is_point is not None
             for stretches in self._plan
             if stretches
         )
