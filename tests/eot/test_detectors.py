@@ -1,6 +1,5 @@
 import asyncio
 import json
-from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
 
@@ -10,6 +9,7 @@ import soundfile
 import torch
 
 from tests.eot.detectors import Fallback, NativeError, Quietness
+from tests.models import weights
 from tests.support import DEMO_CALL
 from turnnat_ray.cli.main import main
 from turnnat_ray.eot import fvad, livekit
@@ -148,12 +148,12 @@ def test_an_fvad_score_is_the_partners_share_of_the_near_future(monkeypatch, sch
     on = bits.bool() if scheme == "native-soft" else torch.arange(256) == state
     batches = []
 
-    def model(batch):
+    def predict(batch):
         batches.append(batch)
         return torch.stack([torch.zeros(len(on)), torch.where(on, 50.0, -50.0)])[None]
 
-    monkeypatch.setattr(fvad, "load_model", lambda info: model)
-    info = replace(ModelInfo("drawn", "drawn", 12.5, scheme, 20, 0), sample_rate=24_000)
+    monkeypatch.setattr(fvad, "load_model", lambda *_: SimpleNamespace(predict=predict))
+    info = ModelInfo("drawn", "drawn", 12.5, scheme, 20, 0, sample_rate=24_000)
     heard = Heard(*NOISE.samples[:, :8000], 8000)
     assert fvad.FvadDetector(info, VadSettings()).score(heard) == pytest.approx(2 / 3)
     # One second is padded at the front to 1.12, so the last frame ends at the decision time.
@@ -161,3 +161,21 @@ def test_an_fvad_score_is_the_partners_share_of_the_near_future(monkeypatch, sch
     assert (batch.activity.shape, batch.waveform.shape) == ((1, 2, 56), (1, 2, 26_880))
     assert not batch.waveform[..., :2880].any()
     assert batch.waveform[..., -10:].all()
+
+
+def test_vap_and_dualturn_are_detectors_too(tmp_path):
+    for model in (
+        ModelSettings(vap_ckpt=weights.write_small_vap(tmp_path / "VAP_state_dict.pt")),
+        ModelSettings(
+            model_id=weights.write_small_dualturn(tmp_path / "dualturn"),
+            mimi_model=weights.write_small_mimi(tmp_path / "mimi"),
+        ),
+    ):
+        settings = DetectorSettings(livekit=False, detector="timing")
+        spec, timing = describe_detectors(settings, model, VadSettings())
+        assert (spec.name[:9], timing.name) == ("official-", "timing")
+        detector = spec.load()
+        scores = {
+            ask(detector, NOISE, t, False, checked=True) for t in (1000, 1_234_567, 3_000_000)
+        }
+        assert len(scores) == 3

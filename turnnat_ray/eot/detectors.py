@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pkgutil import resolve_name
@@ -25,6 +25,7 @@ from turnnat_ray.vad.settings import VadSettings
 
 # How much later audio is read, for the check to zero.
 FUTURE_S = 0.5
+NAMING_A_MODEL = {"score_backend", "checkpoint", "vap_ckpt", "model_id", "experiment"}
 
 
 class Detector(Protocol):
@@ -45,18 +46,20 @@ class DetectorSpec:
     about: Mapping[str, Any]
     """All that its scores depend on."""
     load: Callable[[], Detector]
+    load_on_gpu: Callable[[], Detector] | None = None
 
 
-def _load_fvad(info: ModelInfo, vad: VadSettings) -> Detector:
+def _load_fvad(info: ModelInfo, vad: VadSettings, device: str) -> Detector:
     from turnnat_ray.eot.fvad import FvadDetector
 
-    return FvadDetector(info, vad)
+    return FvadDetector(info, vad, device)
 
 
 def _fvad_spec(model: ModelSettings, vad: VadSettings) -> DetectorSpec:
     info = describe_model(model)
-    about = asdict(info) | {"vad": vad.model_dump(mode="json")}
-    return DetectorSpec(info.backend, about, partial(_load_fvad, info, vad))
+    about = info.version() | {"vad": vad.model_dump(mode="json")}
+    on_cpu, on_gpu = (partial(_load_fvad, info, vad, device) for device in ("cpu", "cuda"))
+    return DetectorSpec(info.backend, about, on_cpu, on_gpu if info.sample_rate else None)
 
 
 def _own_class(name: str, folder: str) -> Any:
@@ -96,7 +99,7 @@ def describe_detectors(
     specs = []
     if settings.livekit:
         specs.append(DetectorSpec("livekit", describe_livekit(), LiveKitDetector))
-    if model.score_backend or model.checkpoint:
+    if model.model_dump(include=NAMING_A_MODEL, exclude_defaults=True):
         specs.append(_fvad_spec(model, vad))
     for name in settings.detector:
         if any(spec.name == name for spec in specs):
@@ -105,7 +108,9 @@ def describe_detectors(
             specs.append(_own_spec(name))
             continue
         try:
-            backend = ModelSettings.model_validate({"score_backend": name})
+            backend = ModelSettings.model_validate(
+                model.model_dump(exclude=NAMING_A_MODEL) | {"score_backend": name}
+            )
         except ValidationError as error:
             raise InputError(
                 f"--detector {name} is neither module:Class nor an FVAD backend ({explain(error)})"

@@ -24,8 +24,8 @@ _STATE_BITS = ((torch.arange(N_STATES)[:, None] >> torch.arange(8)) & 1).float()
 
 
 class FvadDetector:
-    def __init__(self, info: ModelInfo, vad: VadSettings) -> None:
-        self._model = load_model(info)
+    def __init__(self, info: ModelInfo, vad: VadSettings, device: str = "cpu") -> None:
+        self._model = load_model(info, device)
         self._info = info
         self._vad = vad
         self.context_s: float = min(CONTEXT_S, info.window_s)
@@ -37,12 +37,11 @@ class FvadDetector:
         samples = resample(np.stack([heard.user, heard.partner]), heard.sample_rate, sample_rate)
         return np.pad(samples, ((0, 0), (n_samples - samples.shape[1], 0)))
 
-    @torch.inference_mode()
     def score(self, heard: Heard) -> float:
         activity = excerpt_activity(self._ending_now(heard, SAMPLE_RATE), self._vad)
         rate = self._info.sample_rate
         waveform = torch.from_numpy(self._ending_now(heard, rate))[None] if rate else None
-        logits = self._model(Batch(torch.from_numpy(activity)[None], waveform))[0, -1].float()
+        logits = self._model.predict(Batch(torch.from_numpy(activity)[None], waveform))[0, -1]
         if self._info.scheme == "shared-binary":
             bins = logits.softmax(0) @ _STATE_BITS
         else:

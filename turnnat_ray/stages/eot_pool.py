@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -17,16 +17,17 @@ from turnnat_ray import storage
 from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.audio.source import open_audio
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.engine.devices import POOLS, choose_device
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.work import Item, Row, Worker
 from turnnat_ray.eot.detectors import FUTURE_S, Detector, DetectorSpec, ask
 from turnnat_ray.eot.hearing import US_PER_S, read_around
-from turnnat_ray.eot.settings import DetectorSettings
 from turnnat_ray.errors import RunError
 from turnnat_ray.stages.eot_survey import Survey, Surveys, user_audio
 from turnnat_ray.stages.items import method_version
+from turnnat_ray.stages.options.eot import EotOptions
 
 GRID_US = 200_000
 INFERENCE_COST_S = 0.034
@@ -86,7 +87,8 @@ def _items(stretches: Sequence[_Stretch], method: str) -> Iterator[Item[_Stretch
 
 @dataclass
 class _DetectorWorker(Worker[_Stretch]):
-    spec: DetectorSpec
+    name: str
+    load: Callable[[], Detector]
     user_channel: int
     hear_partner: bool
 
@@ -101,7 +103,7 @@ class _DetectorWorker(Worker[_Stretch]):
 
     @cached_property
     def _detector(self) -> Detector:
-        return self.spec.load()
+        return self.load()
 
     @cached_property
     def _runtime(self) -> str:
@@ -123,7 +125,7 @@ class _DetectorWorker(Worker[_Stretch]):
                     ]
                 except RunError as error:
                     raise RunError(
-                        f"the detector {self.spec.name} failed in {stretch.recording.id} {error}"
+                        f"the detector {self.name} failed in {stretch.recording.id} {error}"
                     ) from error
         if inferred_s is not None:
             inferred_s = getattr(detector, "inference_s", 0) - inferred_s
@@ -148,20 +150,23 @@ class Scored:
         run: Run,
         surveys: Surveys,
         specs: Sequence[DetectorSpec],
-        settings: DetectorSettings,
+        options: EotOptions,
         timelines: bool,
     ) -> None:
         self._surveys = surveys
-        self._plan = [_stretches(s, settings.fire_on == "first-above", timelines) for s in surveys]
+        self._plan = [_stretches(s, options.fire_on == "first-above", timelines) for s in surveys]
         self._results: dict[str, Results] = {}
-        hearing = settings.user_channel, settings.hear_partner
+        hearing = options.user_channel, options.hear_partner
         for spec in specs:
             version = method_version(spec.about, hearing)
+            load, pool = spec.load, Pool(pin_cores=options.pin_cores)
+            if spec.load_on_gpu and choose_device(run, options) == "cuda":
+                load, pool = spec.load_on_gpu, POOLS["cuda"]
             self._results[spec.name] = run.map(
                 f"detector-{storage.safe_name(spec.name)}",
                 [item for own in self._plan if own for item in _items(own, version)],
-                _DetectorWorker(spec, *hearing),
-                Pool(pin_cores=settings.pin_cores),
+                _DetectorWorker(spec.name, load, *hearing),
+                pool,
             )
 
     def n_with_points(self) -> int:
