@@ -1,9 +1,10 @@
 """The base of all settings: one declaration serves flags, job files and Python."""
 
 import os
+import re
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 T = TypeVar("T")
 
@@ -25,6 +26,9 @@ Location = Annotated[str, BeforeValidator(_path_as_text)]
 CommaList = Annotated[tuple[T, ...], BeforeValidator(_split_commas)]
 """A list that may also be written `a,b`."""
 
+TextList = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+"""A list of texts that may hold commas; a single one needs no brackets."""
+
 
 class Settings(BaseModel):
     """Frozen, validated values. A field's docstring is its help text."""
@@ -36,6 +40,19 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell_keys(cls, values: Any) -> Any:
+        """Take `Per-Type` for `per_type`. A key that is given both ways stays unknown."""
+        if not isinstance(values, dict) or values.keys() <= cls.model_fields.keys():
+            return values
+        respelled = {}
+        for key, value in values.items():
+            plain = re.sub(r"[\s-]+", "_", str(key).strip().lower())
+            is_free = plain in cls.model_fields and plain not in values and plain not in respelled
+            respelled[plain if is_free else key] = value
+        return respelled
 
     @classmethod
     def part_of(cls, whole: "Settings") -> Self:

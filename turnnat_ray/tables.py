@@ -12,7 +12,9 @@ from turnnat_ray import storage
 
 Append = Callable[[pa.Table], None]
 
-_FORMULA_START = r"^[=+\-@\t\r]"
+INERT_STARTS = frozenset({"'=", "'+", "'-", "'@"})
+"""How guarded text starts, so that a CSV result can be read back as it was."""
+_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -25,8 +27,12 @@ def _inert(table: pa.Table) -> pa.Table:
         )
         return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
+    def is_text(kind: pa.DataType) -> bool:
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        return kind in (pa.string(), pa.large_string(), pa.string_view())
+
     return pa.table(
-        [guard(column) if pa.types.is_string(column.type) else column for column in table.columns],
+        [guard(c.cast(pa.string())) if is_text(c.type) else c for c in table.columns],
         names=guard(pa.array(table.column_names, pa.string())).to_pylist(),
     )
 

@@ -86,7 +86,7 @@ def test_cache_is_reused_repaired_and_outdated(tmp_path):
     entry.write_bytes(entry.read_bytes()[:1000])
     assert np.array_equal(cached_profile(source, cache).levels, first.levels)
 
-    soundfile.write(source.paths[0], np.zeros((8000, 2)), 8000)
+    soundfile.write(source.paths[0], np.zeros((8000, 2)), 8000, format="WAV")
     assert cached_profile(source, cache).duration_s == 1
 
 

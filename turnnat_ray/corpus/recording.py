@@ -1,5 +1,6 @@
 """Recordings and pairs: descriptions of input that is read late, by workers."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,11 +28,11 @@ class Recording:
 
     id: str
     source: AudioSource | TimingSource
-    transcript_paths: tuple[str, ...] = ()
-    """One file for both speakers, or one each; empty to look beside the audio."""
     stated_duration_s: float | None = None
     columns: Mapping[str, str] = field(default_factory=dict, compare=False)
     """The manifest row, as text."""
+    expected_duration_s: float | None = None
+    """The manifest's word for this very file, which its decoded length is checked against."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -43,7 +44,7 @@ class Recording:
 
     def version(self) -> list[Any]:
         """Return what must be unchanged for results from this input to hold."""
-        return source_version(self.source)
+        return [*source_version(self.source), self.expected_duration_s]
 
     def estimated_duration_s(self) -> float:
         if self.stated_duration_s:
@@ -65,6 +66,28 @@ class Pair:
     """The recording that both were cut from; intervals resample by it."""
 
 
+def make_pair(
+    edited: Recording,
+    natural_source: AudioSource | TimingSource,
+    edit_type: str,
+    pair_id: str = "",
+    source_id: str = "",
+) -> Pair:
+    """Name a pair's parts as the reference does."""
+    pair_id = pair_id or edited.id
+    natural = Recording(
+        f"{pair_id}__natural_ref_for__{edited.id}",
+        natural_source,
+        edited.stated_duration_s,
+        edited.columns,
+    )
+    edit_type = sys.intern(edit_type)
+    return Pair(pair_id, edit_type, natural, edited, source_id or edited.id.partition("__")[0])
+
+
 def source_version(source: AudioSource | TimingSource) -> list[Any]:
-    paths = source.paths if isinstance(source, AudioSource) else (source.path,)
+    if isinstance(source, TimingSource):
+        return [repr(source), [storage.stamp(source.path)]]
+    # A sidecar may redact the audio.
+    paths = dict.fromkeys([*source.paths, *(sidecar.path for sidecar in source.sidecars)])
     return [repr(source), [storage.stamp(path) for path in paths]]

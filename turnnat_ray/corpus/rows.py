@@ -1,72 +1,202 @@
-"""Rows of a CSV, JSON Lines or Parquet file, as text."""
+"""Rows of a CSV, JSON Lines or Parquet file, as text, however a spreadsheet saved it."""
 
 import csv
-import io
 import json
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.tables import INERT_STARTS
+from turnnat_ray.text_file import as_text, parse_json, text_of
+
+DELIMITERS = ",;\t|"
+MAX_TITLE_LINES = 30
+MAX_LINE_CHARACTERS = 10_000_000
+PARQUET_BATCH_ROWS = 4096
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a workbook or zip archive; save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
+    b"\x1f\x8b": "compressed with gzip; decompress it",
+}
+_THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[+-]?\d{1,3}(?:(,)\d{3})+\.\d+|[+-]?\d{1,3}(?:(\.)\d{3})+,\d+")
+
+
+class Table(NamedTuple):
+    """What the rows of a file share."""
+
+    path: str
+    spellings: Mapping[str, str]
+    """Each column's name as it was written."""
+    has_decimal_commas: bool = False
 
 
 class Row(NamedTuple):
     number: int
-    """The line of a text file, or the position from 1 in a Parquet file."""
+    """The line of a text file, or the position from 1 in a JSON list or Parquet file."""
     cells: dict[str, str]
-    path: str = ""
+    """By column name, in lower case and with underscores for spaces."""
+    table: Table
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.path}, row {self.number}: {message}")
+        return InputError(f"{self.table.path}, row {self.number}: {message}")
 
     def first(self, *names: str) -> str:
         """Return the first of these cells that is filled, or an empty string."""
-        return next(filter(None, map(self.cells.get, names)), "")
+        for name in names:
+            if cell := self.cells.get(name):
+                return cell
+        return ""
 
     def number_in(self, *names: str) -> float:
         """Return the first of these cells that is filled, as a finite number."""
         name = next((name for name in names if self.cells.get(name)), None)
         if name is None:
             raise self.error(f"needs a number under {' or '.join(names)}")
+        text = cell = self.cells[name]
+        if "," in cell:
+            if _THOUSANDS_OR_DECIMAL.fullmatch(cell) and not self.table.has_decimal_commas:
+                raise self.error(
+                    f"{name} {cell!r} could be {cell.replace(',', '.')} or "
+                    f"{cell.replace(',', '')}; write one of those"
+                )
+            if grouped := _GROUPED.fullmatch(cell):
+                text = cell.replace(grouped[1] or grouped[2], "")
         try:
-            value = float(self.cells[name].replace(",", "."))
+            value = float(text.replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise self.error(f"{name} must be a number such as 12.5, not {self.cells[name]!r}")
+            raise self.error(f"{name} must be a number such as 12.5, not {cell!r}")
         return value
 
 
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def _keys(names: Sequence[str], where: str) -> list[str]:
+    keys = [column_key(name) for name in names]
+    if repeated := [key for key, count in Counter(keys).items() if key and count > 1]:
+        raise InputError(f"{where}: two columns are named {repeated[0]}; rename or remove one")
+    return keys
+
+
 def _as_text(value: Any) -> str:
-    if value is None:
+    if value is None or value != value:  # pandas writes NaN for a blank.
         return ""
-    return json.dumps(value) if isinstance(value, list | dict) else str(value).strip()
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).strip()
 
 
-def _records(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    with storage.open_read(path) as stream:
-        if storage.suffix(path) == ".parquet":
-            batches = pq.ParquetFile(stream).iter_batches()
-            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
-            return
-        text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
-        if storage.suffix(path) in (".jsonl", ".ndjson"):
-            yield from ((n, json.loads(line)) for n, line in enumerate(text, 1) if line.strip())
-        else:
-            reader = csv.DictReader(text, restkey="")
-            yield from ((reader.line_num, record) for record in reader)
+def _object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[Row]:
+    names, keys, table = None, [], Table(path, {})
+    for number, record in records:
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, row {number}: expected an object of columns and values")
+        if names != (names := tuple(record)):
+            keys = _keys(names, f"{path}, row {number}")
+            table = Table(path, dict(zip(keys, map(str.strip, names), strict=True)))
+        cells = dict(zip(keys, map(_as_text, record.values()), strict=True))
+        if any(cells.values()):
+            yield Row(number, cells, table)
 
 
-def read_rows(path: str) -> Iterator[Row]:
-    """Yield the rows that are not empty."""
+def _lines(text: TextIO, path: str) -> Iterator[str]:
+    while line := text.readline(MAX_LINE_CHARACTERS):
+        if len(line) == MAX_LINE_CHARACTERS or "\0" in line:
+            raise InputError(f"{path} is not a table; expected CSV, JSON Lines or Parquet")
+        yield line
+
+
+def _find_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int, str]:
+    """Return the line and the delimiter that give most of the expected columns."""
+
+    def merit(place: tuple[int, str]) -> tuple[int, int, int]:
+        index, delimiter = place
+        cells = next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True), [])
+        return len(set(map(column_key, cells)).intersection(expected)), -index, len(cells)
+
+    filled = [index for index, line in enumerate(lines) if line.strip(f"{DELIMITERS} \r\n")]
+    places = [(index, delimiter) for index in filled for delimiter in DELIMITERS]
+    return max(places, key=merit, default=(0, ","))
+
+
+def _delimited_rows(path: str, lines: Iterator[str], expected: Collection[str]) -> Iterator[Row]:
+    head = list(islice(lines, MAX_TITLE_LINES))
+    n_skipped, delimiter = _find_header(head, expected)
+    body = chain(head[n_skipped:], lines)
+    # Strict, or a stray quote would swallow the rows after it.
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = n_skipped
     try:
-        for number, record in _records(path):
-            cells = {name.strip(): _as_text(value) for name, value in record.items()}
-            if any(cells.values()):
-                yield Row(number, cells, path)
-    except (ValueError, csv.Error, pa.ArrowException) as error:
+        names = [name.strip() for name in next(reader, [])]
+        keys = _keys(names, f"{path}, row {n_skipped + 1}")
+        table = Table(path, dict(zip(keys, names, strict=True)), delimiter == ";")
+        n_named = max((place for place, key in enumerate(keys, 1) if key), default=0)
+        keys, names = keys[:n_named], names[:n_named]
+        number += reader.line_num
+        for record in reader:
+            first_line, number = number + 1, n_skipped + reader.line_num
+            cells = [
+                cell[1:] if cell[:2] in INERT_STARTS else cell for cell in map(str.strip, record)
+            ]
+            if len(cells) != n_named:
+                if any(cells[n_named:]):
+                    raise InputError(
+                        f"{path}, row {first_line}: more cells than the header has names "
+                        f"({', '.join(names)}); put quotes around text that holds {delimiter!r}"
+                    )
+                cells = (cells + [""] * n_named)[:n_named]
+            # Files that were joined repeat their header.
+            if any(cells) and cells != names:
+                yield Row(first_line, dict(zip(keys, cells, strict=True)), table)
+    except csv.Error as error:
+        raise InputError(f"{path}, row {number + 1}: {error}; check its quotes") from None
+
+
+def _rows(path: str, stream: BinaryIO, expected: Collection[str]) -> Iterator[Row]:
+    magic, suffix = stream.read(4), storage.suffix(path)
+    stream.seek(0)
+    for start, advice in _OTHER_FORMATS.items():
+        if magic.startswith(start):
+            raise InputError(f"{path} is {advice}")
+    if suffix == ".parquet":
+        batches = pq.ParquetFile(stream).iter_batches(PARQUET_BATCH_ROWS)
+        records = (record for batch in batches for record in batch.to_pylist())
+        yield from _object_rows(path, enumerate(records, 1))
+    elif suffix == ".json" and (whole := text_of(stream, path).lstrip()).startswith("["):
+        yield from _object_rows(path, enumerate(parse_json(whole, path), 1))
+    elif suffix == ".json":
+        yield from _json_lines(path, whole.split("\n"))
+    else:
+        with as_text(stream, path) as text:
+            if suffix in (".jsonl", ".ndjson"):
+                yield from _json_lines(path, _lines(text, path))
+            else:
+                yield from _delimited_rows(path, _lines(text, path), expected)
+
+
+def _json_lines(path: str, lines: Iterable[str]) -> Iterator[Row]:
+    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    return _object_rows(path, ((n, parse_json(line, f"{path}, row {n}")) for n, line in filled))
+
+
+def read_rows(path: str, *expected: str) -> Iterator[Row]:
+    """Yield the rows that are not empty. `expected` columns tell the header from a title."""
+    try:
+        with storage.open_read(path) as stream:
+            yield from _rows(path, stream, {"id", *expected})
+    except (csv.Error, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from None

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
-from turnnat_ray.settings import CommaList, Settings
+from turnnat_ray.settings import CommaList, Settings, TextList
 
 Partition = Literal["all", "train", "dev", "test"]
 
@@ -24,6 +24,19 @@ class InputSettings(Settings):
     """The two channels to use, as I,J from 0, for files with more than two."""
     allow_mono: bool = False
     """Double a mono file instead of refusing it; all its speech then counts as overlap."""
+
+    suppress_leakage: bool = False
+    """Drop speech activity that is only the partner's voice leaking into a channel."""
+    path_map: TextList = ()
+    """OLD=NEW: read the manifest's paths under the folder OLD from NEW. May be repeated."""
+
+    @field_validator("path_map")
+    @classmethod
+    def _old_and_new(cls, moves: tuple[str, ...]) -> tuple[str, ...]:
+        for move in moves:
+            if not all(move.partition("=")):
+                raise ValueError(f"write OLD=NEW, not {move!r}")
+        return moves
 
     @field_validator("channels")
     @classmethod

@@ -135,7 +135,7 @@ class Scene:
 
 def _heard_speech_ms(profile: Profile, channel: int, settings: TurnSettings) -> Ints:
     if settings.turn_source == "rms":
-        spans = runs(profile.levels[channel] >= settings.threshold) * FRAME_MS
+        spans = runs(profile.own_levels[channel] >= settings.threshold) * FRAME_MS
         pad = settings.silero_speech_pad_ms
         return np.clip(spans + np.array([-pad, pad]), 0, int(1000 * profile.duration_s))
     spans = speech_spans(
@@ -161,14 +161,18 @@ def load_scene(recording: Recording, settings: TurnSettings, cache_dir: str | No
     else:
         profile = cached_profile(recording.source, cache_dir)
         duration_ms, levels = int(1000 * profile.duration_s), profile.levels
-        annotation = read_transcript(recording) if settings.transcripts else None
-        if settings.turn_source in ("silero", "rms"):
-            speech = [_heard_speech_ms(profile, channel, settings) for channel in (0, 1)]
-        else:
-            read = read_transcript if settings.turn_source == "metadata" else read_sidecar_vad
-            if (stated := read(recording)) is None:
+        speech = [_heard_speech_ms(profile, channel, settings) for channel in (0, 1)]
+        heard = np.stack([fill(spans // FRAME_MS, levels.shape[1]) for spans in speech])
+        annotation = read_transcript(recording, heard) if settings.transcripts else None
+        if settings.turn_source not in ("silero", "rms"):
+            stated = (
+                read_transcript(recording, heard)
+                if settings.turn_source == "metadata"
+                else read_sidecar_vad(recording)
+            )
+            if stated is None:
                 raise InputError(
-                    f"{recording.paths[0]} has no sidecar with the times that "
+                    f"{recording.source.name} has no sidecar with the times that "
                     f"--turn-source {settings.turn_source} needs"
                 )
             speech = [np.minimum(stated.speech_ms(channel), duration_ms) for channel in (0, 1)]

@@ -1,31 +1,102 @@
 """Signs that a recording's activity should not be taken at face value."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
-from turnnat_ray.arrays import Bools, Floats
-from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.arrays import Bools, Floats, Ints
+from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
+from turnnat_ray.vad.leakage import decibels
 
 NONSTOP_SHARE = 0.98
-# Below the smallest step of 16-bit audio.
+QUIET_SPEECH_DBFS = -50
+MIN_CLEARANCE_DB = 12
+# The smallest step of 16-bit audio; or 20 dB under the channel's usual noise.
 NO_SIGNAL_LEVEL = 2**-15
-MIN_DEAD_S = 20
+NO_SIGNAL_FLOOR_RATIO = 0.1
+# A gated line carries nothing whenever its speaker listens, so its silence proves less.
+GATED_SHARE = 0.1
+MIN_DEAD_S, MIN_GATED_DEAD_S = 10, 20
+MIN_UNHEARD_S, MIN_GATED_UNHEARD_TURNS = 2, 2
 
 
-def dead_from_s(activity: Bools, levels: Floats | None, channel: int) -> float | None:
-    """Return the time from which a channel carries nothing while the other goes on."""
-    if not activity[channel].any():
-        return 0.0
-    if levels is None:
-        return None
-    last = int(np.flatnonzero(levels[channel] > NO_SIGNAL_LEVEL).max(initial=-1)) + 1
-    return last / FRAME_HZ if activity[1 - channel, last:].sum() >= MIN_DEAD_S * FRAME_HZ else None
+class ChannelHealth(NamedTuple):
+    speech_share: float
+    speech_dbfs: float | None = None
+    """The median level of speech; like the next, None without audio or without such frames."""
+    noise_dbfs: float | None = None
+    dead_from_s: float | None = None
+    dropouts_s: tuple[tuple[float, float], ...] = ()
 
 
-def activity_warnings(activity: Bools) -> list[str]:
-    warnings = []
-    for channel, active in enumerate(activity):
-        if not active.any():
-            warnings.append(f"channel {channel} has no speech")
-        elif active.mean() >= NONSTOP_SHARE:
-            warnings.append(f"channel {channel} never stops speaking")
-    return warnings
+def _median_dbfs(levels: Floats) -> float | None:
+    return float(decibels(np.square([np.median(levels)]))[0]) if len(levels) else None
+
+
+def _outages(active: Bools, partner: Bools, levels: Floats) -> Ints:
+    """Return the spans, after its first speech, in which a channel is off while the other talks."""
+    first, last = np.flatnonzero(active)[[0, -1]]
+    pauses = levels[first:last][~active[first:last]]
+    floor = float(np.median(pauses)) if len(pauses) else 0.0
+    # A constant is no signal either: A-law has no zero.
+    is_off = (levels <= max(NO_SIGNAL_LEVEL, NO_SIGNAL_FLOOR_RATIO * floor)) | (
+        np.abs(np.diff(levels, prepend=0)) <= 1e-6 * levels
+    )
+    is_off[-1] = is_off[-2:].any()  # The last frame may be cut short.
+    spans = runs(is_off & ~active)
+    spans = spans[(spans[:, 0] > first) & (spans[:, 1] - spans[:, 0] >= MIN_DEAD_S * FRAME_HZ)]
+    spans = spans[[partner[a:b].sum() >= MIN_UNHEARD_S * FRAME_HZ for a, b in spans]]
+    off_in_pauses = is_off[first:last][~active[first:last]].sum()
+    n_in_outages = sum(stop - start for start, stop in spans if stop <= last)
+    if off_in_pauses - n_in_outages <= GATED_SHARE * (len(pauses) - n_in_outages):
+        return spans
+    return spans[
+        [
+            stop == len(active)
+            and stop - start >= MIN_GATED_DEAD_S * FRAME_HZ
+            and len(join_close(runs(partner[start:]), FRAME_HZ)) >= MIN_GATED_UNHEARD_TURNS
+            for start, stop in spans
+        ]
+    ]
+
+
+def channel_health(activity: Bools, levels: Floats | None, channel: int) -> ChannelHealth:
+    active = activity[channel]
+    own = None if levels is None else levels[channel, : len(active)]
+    if not active.any():
+        return ChannelHealth(0, None, None if own is None else _median_dbfs(own), dead_from_s=0)
+    if own is None:
+        return ChannelHealth(float(active.mean()))
+    outages = _outages(active, activity[1 - channel], own).tolist()
+    is_dead = bool(outages) and outages[-1][1] == len(active)
+    dead_from_s = outages.pop()[0] / FRAME_HZ if is_dead else None
+    # The partner's voice may leak, so noise is what remains when neither speaks.
+    lull = ~(activity[0] | activity[1])
+    if dead_from_s is not None:
+        lull[round(dead_from_s * FRAME_HZ) :] = False
+    return ChannelHealth(
+        float(active.mean()),
+        _median_dbfs(own[active]),
+        _median_dbfs(own[lull]),
+        dead_from_s,
+        tuple((start / FRAME_HZ, stop / FRAME_HZ) for start, stop in outages),
+    )
+
+
+def channel_warnings(health: ChannelHealth, channel: int) -> Iterator[str]:
+    name, speech, noise = f"channel {channel}", health.speech_dbfs, health.noise_dbfs
+    if not health.speech_share:
+        yield f"{name} has no speech"
+    elif health.dead_from_s is not None:
+        yield f"{name} is dead from {health.dead_from_s:.1f} s"
+    if health.speech_share >= NONSTOP_SHARE:
+        yield f"{name} never stops speaking"
+    if health.dropouts_s:
+        (start_s, end_s), *others = health.dropouts_s
+        more = f" and {len(others)} more time(s)" if others else ""
+        yield f"{name} drops out from {start_s:.1f} to {end_s:.1f} s{more}"
+    if speech is not None and speech < QUIET_SPEECH_DBFS:
+        yield f"{name} is very quiet ({speech:.0f} dBFS), so some speech may be missed"
+    if speech is not None and noise is not None and speech - noise < MIN_CLEARANCE_DB:
+        yield f"{name} is noisy, with speech only {speech - noise:.0f} dB above the noise"

@@ -1,15 +1,19 @@
 """A recording's profile: all that later stages need from its audio, measured in one pass."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.resample import resample_blocks, resampled_length
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.errors import InputError
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.vad.leakage import Leak, find_leak, is_one_signal, muting_gains, own_sound
 from turnnat_ray.vad.weights import SAMPLE_RATE, WINDOW_SAMPLES
 
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_HZ
@@ -27,6 +31,21 @@ class Profile:
     sample_rate: int
     n_samples: int
     warnings: tuple[str, ...] = ()
+    encoding: str = ""
+    n_channels: int = 2
+    """In the files, of which two were taken."""
+    leaks: tuple[Leak | None, Leak | None] = (None, None)
+    """Into each channel, from the other."""
+    is_one_signal: bool = False
+    leaks_are_suppressed: bool = False
+    """In the probabilities. The levels stay those of the audio."""
+
+    @property
+    def own_levels(self) -> Floats:
+        """The levels, with zero where a suppressed leak is all there is."""
+        if not self.leaks_are_suppressed:
+            return self.levels
+        return self.levels * own_sound(self.levels, self.leaks)
 
     @property
     def duration_s(self) -> float:
@@ -73,14 +92,53 @@ def measure(source: AudioSource) -> Profile:
         for block in _in_fixed_blocks(resample_blocks(counted(), audio.sample_rate, SAMPLE_RATE)):
             levels.append(_levels(block))
             if not np.isfinite(levels[-1]).all():
-                raise InputError(f"{source.paths[0]} holds samples that are NaN or infinite")
+                raise InputError(f"{source.name} holds samples that are NaN or infinite")
             probabilities.append(silero.push(block))
     if not n_samples:
-        raise InputError(f"{source.paths[0]} holds no audio")
-    return Profile(
+        raise InputError(f"{source.name} holds no audio")
+    profile = Profile(
         np.concatenate(probabilities, axis=1),
         np.concatenate(levels, axis=1),
         audio.sample_rate,
         n_samples,
         tuple(audio.warnings),
+        audio.encoding,
+        audio.n_channels,
     )
+    return profile if audio.is_mono else _with_crosstalk(profile)
+
+
+def _regrid(values: NDArray[Any], n_own: int, n_new: int, n_steps: int) -> NDArray[Any]:
+    """Return, for `n_steps` steps of `n_new` samples, the value at the middle of each."""
+    middles = np.arange(n_steps) * n_new + n_new // 2
+    return values[:, np.minimum(middles // n_own, values.shape[1] - 1)]
+
+
+def _with_crosstalk(profile: Profile) -> Profile:
+    levels = profile.levels
+    speaks = _regrid(profile.probabilities > 0.5, WINDOW_SAMPLES, FRAME_SAMPLES, levels.shape[1])
+    first, second = (find_leak(levels[c], levels[1 - c], speaks[1 - c]) for c in (0, 1))
+    if is_one_signal(levels, speaks, (first, second)):
+        return replace(profile, is_one_signal=True)
+    return replace(profile, leaks=(first, second))
+
+
+def measure_without_leaks(source: AudioSource, profile: Profile) -> Profile:
+    """Listen again with the leaks muted.
+
+    Masking the first result would not do: with a leak beside it, Silero takes a cough or a
+    keystroke for speech.
+    """
+    from turnnat_ray.vad.silero import SileroStream
+
+    silero, parts = SileroStream(), []
+    gains = muting_gains(profile.levels, profile.leaks)
+    with open_audio(source) as audio:
+        blocks = _in_fixed_blocks(resample_blocks(audio.blocks(), audio.sample_rate, SAMPLE_RATE))
+        for start, block in zip(count(0, BLOCK_SAMPLES // FRAME_SAMPLES), blocks):
+            own = gains[:, start : start + BLOCK_SAMPLES // FRAME_SAMPLES]
+            parts.append(silero.push(block * own.repeat(FRAME_SAMPLES, axis=1)[:, : len(block[0])]))
+    probabilities = np.concatenate(parts, axis=1)
+    kept = own_sound(profile.levels, profile.leaks)
+    probabilities *= _regrid(kept, FRAME_SAMPLES, WINDOW_SAMPLES, probabilities.shape[1])
+    return replace(profile, probabilities=probabilities, leaks_are_suppressed=True)

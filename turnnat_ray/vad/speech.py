@@ -1,15 +1,17 @@
 """A recording's speech activity, from its audio or from an annotation in its place."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from turnnat_ray.arrays import Bools
+from turnnat_ray.audio.source import much_is_missing
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.timing.activity import clean, fill
 from turnnat_ray.vad.cache import cached_profile
-from turnnat_ray.vad.health import activity_warnings, dead_from_s
+from turnnat_ray.vad.health import ChannelHealth, channel_health, channel_warnings
 from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.spans import speech_spans
@@ -26,11 +28,12 @@ class Speech:
     warnings: tuple[str, ...] = ()
     dead_from_s: tuple[float | None, float | None] = (None, None)
     """Per channel, the time from which it is dead (0 if it never speaks), or None."""
+    health: tuple[ChannelHealth, ...] = ()
 
 
 def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
     if settings.vad_source == "rms":
-        return profile.levels >= settings.rms_threshold
+        return profile.own_levels >= settings.rms_threshold
     n_samples = profile.n_samples_16k
     spans = [
         speech_spans(
@@ -45,6 +48,22 @@ def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
     return np.stack([fill(own // FRAME_SAMPLES, n_samples // FRAME_SAMPLES) for own in spans])
 
 
+def _audio_warnings(profile: Profile, expected_s: float | None) -> Iterator[str]:
+    yield from profile.warnings
+    if expected_s and much_is_missing(profile.duration_s, expected_s):
+        yield f"the audio lasts {profile.duration_s:.1f} s, and the manifest says {expected_s:g} s"
+    if profile.is_one_signal:
+        yield "both channels carry the same sound, so all speech counts as overlap"
+    for channel, leak in enumerate(profile.leaks):
+        if leak:
+            late = f", {leak.delay_ms} ms late" if leak.delay_ms else ""
+            remedy = "suppressed" if profile.leaks_are_suppressed else "see --suppress-leakage"
+            yield (
+                f"channel {1 - channel} leaks into channel {channel} "
+                f"at {round(leak.gain_db)} dB{late} ({remedy})"
+            )
+
+
 def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
     if isinstance(recording.source, TimingSource):
         annotation = read_annotation(recording.source)
@@ -53,6 +72,10 @@ def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | No
         profile = cached_profile(recording.source, cache_dir)
         raw, duration_s = raw_activity(profile, settings), profile.duration_s
     activity = clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)
-    warnings = (*(profile.warnings if profile else ()), *activity_warnings(activity))
-    first, second = (dead_from_s(activity, profile.levels if profile else None, c) for c in (0, 1))
-    return Speech(activity, raw, duration_s, profile, warnings, (first, second))
+    health = tuple(channel_health(activity, profile.levels if profile else None, c) for c in (0, 1))
+    warnings = (
+        *(_audio_warnings(profile, recording.expected_duration_s) if profile else ()),
+        *(warning for c in (0, 1) for warning in channel_warnings(health[c], c)),
+    )
+    dead_from_s = (health[0].dead_from_s, health[1].dead_from_s)
+    return Speech(activity, raw, duration_s, profile, warnings, dead_from_s, health)

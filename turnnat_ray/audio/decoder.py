@@ -1,0 +1,46 @@
+"""What every decoder offers, and the limits that all of them keep."""
+
+from abc import ABC, abstractmethod
+
+from turnnat_ray.arrays import Floats
+from turnnat_ray.errors import InputError
+
+MAX_DURATION_S = 24 * 3600
+MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 4000, 384_000
+MAX_CHANNELS = 32
+
+
+class Decoder(ABC):
+    """One track of one file."""
+
+    def __init__(
+        self, name: str, encoding: str, sample_rate: int, n_channels: int, stated_s: float | None
+    ) -> None:
+        """`stated_s` is the length by the file's header, which may be wrong."""
+        self.name, self.encoding, self.stated_s = name, encoding, stated_s
+        self.sample_rate, self.n_channels = sample_rate, n_channels
+        if not MIN_SAMPLE_RATE <= sample_rate <= MAX_SAMPLE_RATE:
+            raise InputError(
+                f"{name} has a sample rate of {sample_rate} Hz, outside {MIN_SAMPLE_RATE} to "
+                f"{MAX_SAMPLE_RATE} Hz; convert it to 16 kHz"
+            )
+        if n_channels > MAX_CHANNELS:
+            raise InputError(
+                f"{name} has {n_channels} channels, over the limit of {MAX_CHANNELS}; "
+                "extract the two speakers"
+            )
+
+    def require_within_limit(self, duration_s: float) -> None:
+        if duration_s > MAX_DURATION_S:
+            raise InputError(
+                f"{self.name} lasts {duration_s / 3600:,.1f} hours or more, over the limit of "
+                f"{MAX_DURATION_S // 3600}; split it"
+            )
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Floats:
+        """Return samples [start, stop) as [n, channels], fewer at the file's end."""
+
+    def warnings(self) -> list[str]:
+        """Return what had to be mended in the part that was read."""
+        return []

@@ -1,0 +1,85 @@
+"""Where audio and its sidecars lie: in files of their own, or in a tar archive."""
+
+import io
+import posixpath
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, BinaryIO, NamedTuple, cast
+
+from turnnat_ray import storage
+from turnnat_ray.errors import InputError
+from turnnat_ray.text_file import text_of
+
+
+class ByteRange(io.RawIOBase):
+    """Part of a stream, read as a file of its own."""
+
+    def __init__(self, stream: BinaryIO, start: int, n_bytes: int) -> None:
+        self._stream, self._start, self._n_bytes = stream, start, n_bytes
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._n_bytes)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if (n_wanted := min(len(buffer), self._n_bytes - self._position)) <= 0:
+            return 0
+        self._stream.seek(self._start + self._position)
+        content = self._stream.read(n_wanted)
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+
+@lru_cache(maxsize=8)
+def _members(path: str, _stamp: storage.Stamp | None) -> dict[str, tuple[int, int]]:
+    """Return each member's offset and size."""
+    try:
+        with storage.open_read(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
+            return {
+                posixpath.normpath(member.name): (member.offset_data, member.size)
+                for member in archive
+                if member.isfile() and not member.issparse()
+            }
+    except tarfile.TarError as error:
+        raise InputError(
+            f"{path} is not a whole, uncompressed tar archive ({error}); decompress or replace it"
+        ) from None
+
+
+class File(NamedTuple):
+    path: str
+    member: str = ""
+    """The name inside `path`, if that is a tar archive."""
+
+    def __str__(self) -> str:
+        return f"{self.path}, member {self.member}" if self.member else self.path
+
+    def _extent(self) -> tuple[int, int] | None:
+        return _members(self.path, storage.stamp(self.path)).get(posixpath.normpath(self.member))
+
+    def exists(self) -> bool:
+        return storage.exists(self.path) and (not self.member or self._extent() is not None)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with storage.open_read(self.path) as stream:
+            if not self.member:
+                yield stream
+            elif extent := self._extent():
+                yield cast(BinaryIO, ByteRange(stream, *extent))
+            else:
+                raise InputError(f"{self.path} has no member {self.member}")
+
+    def read_text(self) -> str:
+        with self.open() as stream:
+            return text_of(stream, str(self))

@@ -1,0 +1,42 @@
+"""Stretches that a sidecar's `redacted_segments` say must not be heard."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from turnnat_ray.audio.files import File
+from turnnat_ray.errors import InputError
+from turnnat_ray.text_file import parse_json
+
+KEY = "redacted_segments"
+
+
+class Redaction(NamedTuple):
+    channel: int
+    start_s: float
+    end_s: float
+
+
+def _stretches_s(sidecar: File) -> list[tuple[float, float]]:
+    # Most sidecars are transcripts without the key, and need not be parsed for this.
+    if not sidecar.exists() or KEY not in (text := sidecar.read_text()):
+        return []
+    document = parse_json(text, str(sidecar))
+    try:
+        entries = (document.get(KEY) if isinstance(document, dict) else None) or []
+        stretches = [(float(entry["start_sec"]), float(entry["end_sec"])) for entry in entries]
+        if all(-math.inf < start <= end < math.inf for start, end in stretches):
+            return stretches
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise InputError(f"{sidecar}: each of {KEY} needs a start_sec and a later end_sec")
+
+
+def read_redactions(sidecars: Sequence[File]) -> list[Redaction]:
+    """One sidecar speaks for both channels, and each of two for its own."""
+    return [
+        Redaction(channel, start_s, end_s)
+        for speaker, sidecar in enumerate(sidecars)
+        for start_s, end_s in _stretches_s(sidecar)
+        for channel in ((speaker,) if len(sidecars) == 2 else (0, 1))
+    ]

@@ -1,0 +1,154 @@
+"""WAV, FLAC, SPHERE and the other plain formats, decoded by libsndfile."""
+
+import io
+import os
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import soundfile
+
+from turnnat_ray.arrays import Floats
+from turnnat_ray.audio.decoder import Decoder
+from turnnat_ray.audio.files import ByteRange
+from turnnat_ray.errors import InputError
+
+UNKNOWN_FRAMES = 2**63 - 1
+SYSTEM_ERROR = 2
+# Recorders that cannot seek back write 0, or a size at the limit of a signed or unsigned field.
+PLACEHOLDER_SIZES = (range(1), range(0x7FFF0000, 0x80000001), range(0xFFFFFF00, 0x100000000))
+MAX_WAV_CHUNKS = 100
+
+
+class _WavData(NamedTuple):
+    start: int
+    is_unfinished: bool
+    """The samples run on past the size in the header, to the end of the file."""
+    stated_s: float | None
+
+
+def _wav_data(stream: BinaryIO, n_bytes: int) -> _WavData | None:
+    """Find a WAV file's samples. libsndfile would stop at the stated size without a word."""
+    stream.seek(0)
+    if stream.read(4) != b"RIFF":
+        return None
+    position, bytes_per_s = 12, 0
+    for _ in range(MAX_WAV_CHUNKS):
+        stream.seek(position)
+        kind, size, byte_rate = struct.unpack("<4sI8xI", stream.read(20).ljust(20, b"\0"))
+        position += 8
+        if kind == b"fmt ":
+            bytes_per_s = byte_rate
+        if kind == b"data":
+            break
+        position += size + size % 2
+    else:
+        return None
+    if any(size in sizes for sizes in PLACEHOLDER_SIZES):
+        return _WavData(position, not size or position + size < n_bytes, None)
+    is_unfinished = False
+    if (n_left := n_bytes - position - size) > 8:
+        stream.seek(position + size)
+        # The pad byte after an odd size is often left out.
+        after = stream.read(9)
+        after = after[1:] if size % 2 and not after[:1].isalpha() else after[:8]
+        is_chunk = re.match(rb"[\w ]{4}", after) and int.from_bytes(after[4:], "little") < n_left
+        is_unfinished = not is_chunk and not after.startswith((b"ID3", b"TAG"))
+    return _WavData(position, is_unfinished, size / bytes_per_s if bytes_per_s else None)
+
+
+class _Callbacks(ByteRange):
+    """An exception cannot cross libsndfile, to which a lost connection would look like the end."""
+
+    error: BaseException | None = None
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return super().readinto(buffer)
+        except BaseException as error:
+            self.error = error
+            return 0
+
+
+class _SoundFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Stop soundfile from seeking after each read, which fails at a streamed FLAC's end."""
+        return False
+
+
+class SndfileDecoder(Decoder):
+    def __init__(self, stream: BinaryIO, name: str) -> None:
+        self.name, self._stream = name, stream
+        self._n_bytes = stream.seek(0, io.SEEK_END)
+        self._callbacks: _Callbacks | None = None
+        wav = _wav_data(stream, self._n_bytes)
+        stream.seek(0)
+        sphere = re.match(rb"NIST_1A.*?sample_count -i (\d+)", stream.read(1024), re.DOTALL)
+        file = self._file = self._open()
+        encoding = f"{file.format} {file.subtype}".lower()
+        if wav and wav.is_unfinished:
+            file.close()
+            layout = {key: getattr(file, key) for key in ("samplerate", "channels", "subtype")}
+            if not soundfile.check_format("RAW", file.subtype) or "GSM" in file.subtype:
+                raise InputError(f"{name} has an unfinished header; convert it to PCM WAV")
+            file = self._file = self._open(wav.start, format="RAW", endian="LITTLE", **layout)
+        self._n_frames: int = file.frames
+        known_s = None if file.frames == UNKNOWN_FRAMES else file.frames / file.samplerate
+        stated_s = wav.stated_s if wav else int(sphere[1]) / file.samplerate if sphere else known_s
+        super().__init__(name, encoding, file.samplerate, file.channels, stated_s)
+        self.require_within_limit(known_s or 0)
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except soundfile.LibsndfileError as error:
+            raise InputError(f"{self.name} cannot be decoded: {error.error_string}") from None
+        finally:
+            if self._callbacks and self._callbacks.error:
+                raise self._callbacks.error
+
+    def _open(self, start: int = 0, **layout: Any) -> _SoundFile:
+        with self._translating_errors():
+            if isinstance(getattr(self._stream, "raw", None), io.FileIO):
+                # Seeking to the end first keeps the stream's buffer from trusting a descriptor
+                # that libsndfile has moved.
+                self._stream.seek(0, io.SEEK_END)
+                if not start:
+                    # A descriptor spares libsndfile a Python callback for every read.
+                    descriptor = os.dup(self._stream.fileno())
+                    os.lseek(descriptor, 0, os.SEEK_SET)
+                    return _SoundFile(descriptor)
+            self._callbacks = _Callbacks(self._stream, start, self._n_bytes - start)
+            return _SoundFile(self._callbacks, **layout)
+
+    def read(self, start: int, stop: int) -> Floats:
+        samples = np.empty((max(0, min(stop, self._n_frames) - start), self.n_channels), np.float32)
+        if not len(samples):
+            return samples
+        with self._translating_errors():
+            try:
+                if start != self._file.tell():
+                    self._file.seek(start)
+                samples = self._file.read(out=samples)
+            except soundfile.LibsndfileError as error:
+                if self._file.format != "FLAC" or error.code == SYSTEM_ERROR:
+                    raise
+                samples = samples[: self._end_at_damage(start) - start]
+        self.require_within_limit((start + len(samples)) / self.sample_rate)
+        return samples
+
+    def _end_at_damage(self, start: int) -> int:
+        """Make a truncated FLAC file end where it broke off. The handle is of no more use."""
+        if self._callbacks and self._callbacks.error:
+            raise self._callbacks.error
+        self._n_frames = max(start, self._file.tell())
+        self._file.close()
+        self._file = self._open()
+        return self._n_frames
+
+    def close(self) -> None:
+        self._file.close()

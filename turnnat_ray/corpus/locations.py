@@ -1,0 +1,88 @@
+"""Finding the files that a manifest names, or that a folder holds."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from turnnat_ray import storage
+from turnnat_ray.audio.decode import AUDIO_SUFFIXES
+from turnnat_ray.corpus.rows import Row
+
+TIMING_SUFFIXES = frozenset({".rttm", ".textgrid", ".json"})
+MAX_REMEMBERED_FOLDERS = 100_000
+
+
+def _with_slashes(location: str) -> str:
+    """Read a path from Windows as one from anywhere else."""
+    is_windows = "\\" in location and not os.path.exists(location)
+    return location.replace("\\", "/") if is_windows else location
+
+
+class Locator:
+    """Makes a manifest's paths absolute. It is asked millions of times, so it rarely looks."""
+
+    def __init__(self, path_map: Sequence[str]) -> None:
+        moves = [_with_slashes(move).partition("=") for move in path_map]
+        self._moves = [(old.rstrip("/") + "/", storage.absolute(new)) for old, _, new in moves]
+        self._moves.sort(key=lambda move: -len(move[0]))
+        self._working_folder = os.getcwd()
+        self._names_here = frozenset(os.listdir())
+        self._folders: dict[tuple[str, str], str] = {}
+
+    def _absolute(self, location: str, base: str) -> str:
+        folder, slash, name = location.rpartition("/")
+        if (known := self._folders.get((folder + slash, base))) is None:
+            if len(self._folders) == MAX_REMEMBERED_FOLDERS:
+                self._folders.clear()
+            known = storage.join(storage.absolute(folder + slash or ".", base), "")
+            self._folders[folder + slash, base] = known
+        return known + name
+
+    def find(self, row: Row, location: str, folder: str) -> str:
+        """Apply the path map, then start a relative path at `folder` or the working directory."""
+        if not location:
+            return ""
+        location = _with_slashes(location)
+        for old, new in self._moves:
+            if location.startswith(old):
+                return storage.join(new, location[len(old) :])
+        beside = self._absolute(location, folder)
+        top = location.partition("/")[0]
+        if folder == self._working_folder or not (top in self._names_here or top in (".", "..")):
+            return beside
+        here = self._absolute(location, self._working_folder)
+        if beside == here or not storage.exists(here):
+            return beside
+        if not storage.exists(beside):
+            return here
+        if storage.is_uri(beside) or not os.path.samefile(beside, here):
+            raise row.error(f"{location} could be {beside} or {here}; write an absolute path")
+        return beside
+
+
+def is_folder(location: str) -> bool:
+    if storage.is_uri(location):
+        return not storage.exists(location) and bool(storage.list_names(location))
+    return os.path.isdir(location)
+
+
+def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    names, folders = storage.list_names(folder), set(storage.list_folders(folder))
+    real = folder if storage.is_uri(folder) else os.path.realpath(folder)
+    # A run's output holds clips and activity, which must not join the corpus on the next run.
+    if real in above or (above and "run.json" in names):
+        return
+    for name in names:
+        if name.startswith("."):
+            continue
+        if name in folders:
+            inside = _walk(storage.join(folder, name), (*above, real))
+            yield from (f"{name}/{path}" for path in inside)
+        else:
+            yield name
+
+
+def list_recordings(folder: str) -> list[str]:
+    """Return the paths, from `folder`, of the audio under it or else of the annotations."""
+    paths = list(_walk(folder))
+    audio = [path for path in paths if storage.suffix(path) in AUDIO_SUFFIXES]
+    return audio or [path for path in paths if storage.suffix(path) in TIMING_SUFFIXES]

@@ -1,0 +1,183 @@
+"""What a manifest's columns mean: from a row to a recording or a pair."""
+
+from dataclasses import replace
+from typing import Any
+
+from turnnat_ray import storage
+from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.locations import Locator
+from turnnat_ray.corpus.recording import Pair, Recording, TimingSource, make_pair
+from turnnat_ray.corpus.rows import Row, Table
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.errors import InputError
+from turnnat_ray.text_file import parse_json, read_text
+
+SPEAKER_COLUMNS = ("participant1_relpath_abs", "participant2_relpath_abs")
+SIDECAR_COLUMNS = ("participant1_json_path", "participant2_json_path")
+SPEAKER_KEYS = ("participant1_abs", "participant2_abs")
+TAR_COLUMNS = ("tar_path", "member_flac", "member_json")
+ID_COLUMNS = ("id", "session_id", "source_natural_stem", "natural_stem")
+PAIR_ID_COLUMNS = ("session_id", "id", "pair_id")
+TYPE_COLUMNS = ("edit_type", "type", "augmentation_type")
+DURATION_COLUMNS = ("duration_sec", "duration_s")
+INPUT_COLUMNS = frozenset(
+    {*SPEAKER_COLUMNS, *SIDECAR_COLUMNS, *TAR_COLUMNS}
+    | {f"{side}{kind}_path" for side in ("", "natural_") for kind in ("audio", "timing", "json")}
+)
+KNOWN_COLUMNS = INPUT_COLUMNS.union(ID_COLUMNS, PAIR_ID_COLUMNS, TYPE_COLUMNS, DURATION_COLUMNS)
+MAX_SHARED_CELLS = 100_000
+
+
+def audio_source(
+    settings: InputSettings,
+    paths: tuple[str, ...],
+    sidecars: tuple[str, ...] = (),
+    member: str = "",
+) -> AudioSource:
+    return AudioSource(
+        paths, settings.channels, settings.allow_mono, settings.suppress_leakage, member, sidecars
+    )
+
+
+def _read_object(location: str) -> dict[str, Any]:
+    document = parse_json(read_text(location), location)
+    return document if isinstance(document, dict) else {}
+
+
+class RowReader:
+    """Turns one manifest's rows into recordings and pairs."""
+
+    def __init__(self, path: str, settings: InputSettings) -> None:
+        self._folder = storage.parent(path)
+        self._settings = settings
+        self._locator = Locator(settings.path_map)
+        self._table: Table | None = None
+        self._carried: list[tuple[str, str]] = []
+        self._shared_cells: dict[str, str] = {}
+        self.unread_clips: list[InputError] = []
+        """An error for each pair whose JSON was needed and could not be read."""
+
+    def _path(self, row: Row, column: str) -> str:
+        cell = row.cells.get(column)
+        return self._locator.find(row, cell, self._folder) if cell else ""
+
+    def _speakers_in(self, row: Row, sidecar: str) -> AudioSource | None:
+        """Return the speakers' own files, if a session's JSON names them."""
+        document = _read_object(sidecar)
+        named = [document.get(key) for key in SPEAKER_KEYS]
+        # A clip's JSON may name the speakers of the recording that it was cut from.
+        if "augmentation_type" in document or not all(isinstance(n, str) and n for n in named):
+            return None
+        paths = (self._locator.find(row, str(name), storage.parent(sidecar)) for name in named)
+        return audio_source(self._settings, tuple(paths))
+
+    def with_named_speakers(self, row: Row, recording: Recording) -> Recording | None:
+        """Return the recording as the speakers' files that its JSON names, if they are there."""
+        source = recording.source
+        if not isinstance(source, AudioSource) or source.member or len(source.stated_sidecars) != 1:
+            return None
+        try:
+            speakers = self._speakers_in(row, source.stated_sidecars[0])
+        except InputError:  # Whoever needs this sidecar reports it, at the cost of one item.
+            return None
+        if speakers is None or not any(map(storage.exists, speakers.paths)):
+            return None
+        return replace(recording, source=speakers)
+
+    def _source(self, row: Row) -> AudioSource | TimingSource:
+        cells, settings = row.cells, self._settings
+        if row.first(*SPEAKER_COLUMNS):
+            paths = tuple(self._path(row, column) for column in SPEAKER_COLUMNS)
+            if not all(paths):
+                raise row.error(f"fill both {' and '.join(SPEAKER_COLUMNS)}")
+            sidecars = tuple(self._path(row, column) for column in SIDECAR_COLUMNS)
+            return audio_source(settings, paths, sidecars if any(sidecars) else ())
+        is_tar = cells.get("source_type", "").lower() == "tar"
+        if is_tar or (cells.get("tar_path") and not cells.get("audio_path")):
+            archive, member = self._path(row, "tar_path"), row.first("member_flac")
+            if not archive or not member:
+                raise row.error("a tar row needs tar_path and member_flac")
+            sidecar = row.first("member_json")
+            return audio_source(settings, (archive,), (sidecar,) if sidecar else (), member)
+        sidecar = self._path(row, "json_path")
+        if audio := self._path(row, "audio_path"):
+            return audio_source(settings, (audio,), (sidecar,) if sidecar else ())
+        if timing := self._path(row, "timing_path"):
+            return TimingSource(timing)
+        if sidecar and (speakers := self._speakers_in(row, sidecar)):
+            return speakers
+        if blank := [name for name in ("audio_path", "timing_path") if name in cells]:
+            raise row.error(f"{blank[0]} is blank; fill it or remove the row")
+        raise row.error(
+            f"needs audio_path, timing_path, or {' and '.join(SPEAKER_COLUMNS)}; "
+            f"the columns are {', '.join(row.table.spellings.values())}"
+        )
+
+    def _duration_s(self, row: Row) -> float | None:
+        """The decoded length is what counts, so an unreadable duration is ignored."""
+        try:
+            duration_s = row.number_in(*DURATION_COLUMNS) if row.first(*DURATION_COLUMNS) else 0
+        except InputError:
+            return None
+        return duration_s if duration_s > 0 else None
+
+    def _columns(self, row: Row) -> dict[str, str]:
+        """Return the cells to carry into results; users' own columns keep their spelling."""
+        if row.table is not self._table:
+            self._table = row.table
+            self._carried = [
+                (key, key if key in KNOWN_COLUMNS else name)
+                for key, name in row.table.spellings.items()
+                if key and key not in INPUT_COLUMNS
+            ]
+        # Most cells repeat, and a million rows should not each hold a copy.
+        if len(self._shared_cells) > MAX_SHARED_CELLS:
+            self._shared_cells.clear()
+        share, cells = self._shared_cells.setdefault, row.cells
+        return {name: share(cells[key], cells[key]) for key, name in self._carried}
+
+    def recording(self, row: Row, id_columns: tuple[str, ...] = ID_COLUMNS) -> Recording:
+        source, recording_id = self._source(row), row.first(*id_columns)
+        if not recording_id:
+            if blank := [name for name in id_columns if name in row.cells]:
+                raise row.error(f"{blank[0]} is blank; fill it or remove the row")
+            file = (
+                source.path
+                if isinstance(source, TimingSource)
+                else source.member or source.paths[0]
+            )
+            recording_id = storage.stem(file)
+        duration_s = self._duration_s(row)
+        return Recording(recording_id, source, duration_s, self._columns(row), duration_s)
+
+    def _natural_source(self, row: Row) -> AudioSource | TimingSource | None:
+        if audio := self._path(row, "natural_audio_path"):
+            sidecar = self._path(row, "natural_json_path")
+            return audio_source(self._settings, (audio,), (sidecar,) if sidecar else ())
+        timing = self._path(row, "natural_timing_path")
+        return TimingSource(timing) if timing else None
+
+    def pair(self, row: Row) -> Pair:
+        edited, natural = self.recording(row, PAIR_ID_COLUMNS), self._natural_source(row)
+        edit_type, source_id = row.first(*TYPE_COLUMNS), row.first("source_natural_stem")
+        if not (natural and edit_type) and (sidecar := self._path(row, "json_path")):
+            # The manifests that the reference generates leave all three to the clip's JSON.
+            try:
+                clip = _read_object(sidecar)
+            except InputError as error:
+                self.unread_clips.append(error)
+                # Reading the JSON again in a worker makes this one pair fail, with the same reason.
+                clip, natural = {"augmentation_type": "unknown"}, natural or TimingSource(sidecar)
+            if not natural and (named := clip.get("natural_reference_wav")):
+                path = self._locator.find(row, str(named), storage.parent(sidecar))
+                natural = audio_source(self._settings, (path,))
+            edit_type = edit_type or str(clip.get("augmentation_type") or "")
+            source_id = source_id or str(clip.get("source_natural_stem") or "")
+        if natural is None:
+            raise row.error(
+                "a pair needs natural_audio_path or natural_timing_path, or natural_reference_wav "
+                "in the file at json_path; `turnnat score` takes recordings without pairs"
+            )
+        if not edit_type:
+            raise row.error("a pair needs edit_type, or augmentation_type in the file at json_path")
+        return make_pair(edited, natural, edit_type, row.first("pair_id"), source_id)

@@ -1,0 +1,146 @@
+"""One speaker's voice in the other's channel, found from the levels alone.
+
+A leak makes a channel's level follow its partner's, a fixed number of decibels lower and a fixed
+time later. Levels show that through a phone line or a codec, and they are already in the cache.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
+from turnnat_ray.timing.activity import FRAME_MS, fill, runs
+
+SILENCE_DB = -100
+# Delays are tried in half frames.
+DELAY_STEP_MS = FRAME_MS // 2
+MAX_DELAY_MS = 600
+# The evidence is the partner's rises and falls over part of a syllable, which a leak repeats.
+SLOPE_FRAMES = 4
+MIN_SLOPE_DB = 4
+MAX_SLOPES = 1500
+MATCH_DB = 2
+LOWEST_GAIN_DB = -80
+# A leak's matches share one gain and one delay; those of two voices are spread over all.
+MIN_MATCHES = 20
+MIN_MATCHED_SHARE = 0.05
+MIN_TIMES_CHANCE = 5
+
+# A channel's own sound stands this far above the leak and its noise, for at least this long.
+OWN_MARGIN_DB = 6
+MIN_OWN_FRAMES = 2
+# Speech fades in and out under the leak, and Silero holds on to it a little longer still.
+FADE_FRAMES = (1, 2)
+HOLD_FRAMES = (1, 6)
+# How fast the leak of a sound dies away in a room, at the slowest.
+DECAY_DB_PER_FRAME = 3
+DECAY_FRAMES = 10
+FLOOR_QUANTILE = 0.2
+
+# Two channels are one signal if their levels keep this close a ratio through loud speech.
+ONE_SIGNAL_SPREAD_DB = 3
+ONE_SIGNAL_MAX_OFFSET_DB = 12
+LOUD_RANGE_DB = 20
+MIXED_GAIN_DB = -6
+
+
+class Leak(NamedTuple):
+    gain_db: float
+    delay_ms: int
+
+
+def decibels(power: Doubles) -> Doubles:
+    return 10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10)))
+
+
+def _power(levels: Floats) -> Doubles:
+    return np.square(levels, dtype=np.float64)
+
+
+def _half_frames_db(levels: Floats) -> Doubles:
+    """Return the smoothed level at each frame and, between them, half a frame later."""
+    power = np.convolve(_power(levels), [1 / 4, 1 / 2, 1 / 4], "same")
+    finer = np.convolve(_power(levels), [1 / 16, 7 / 16, 7 / 16, 1 / 16])[2 : 2 + len(levels)]
+    return decibels(np.stack([power, finer], axis=1).ravel())
+
+
+def find_leak(own: Floats, partner: Floats, partner_speaks: Bools) -> Leak | None:
+    """Tell whether the levels `own` hold a quieter, perhaps later copy of `partner`."""
+    delays, span = np.arange(MAX_DELAY_MS // DELAY_STEP_MS + 1), 2 * SLOPE_FRAMES
+    times = 2 * np.flatnonzero(partner_speaks)
+    times = times[times + span + delays[-1] < 2 * len(own)]
+    if len(times) < MIN_MATCHES:
+        return None
+    own_db, partner_db = _half_frames_db(own), _half_frames_db(partner)
+    times = times[np.abs(partner_db[times + span] - partner_db[times]) >= MIN_SLOPE_DB]
+    times = times[:: len(times) // MAX_SLOPES + 1]
+    before, after = (own_db[at + delays[:, None]] - partner_db[at] for at in (times, times + span))
+    gains_db = (before + after) / 2
+    matches = (np.abs(after - before) <= MATCH_DB) & (gains_db < MATCH_DB)
+    matches &= gains_db >= LOWEST_GAIN_DB
+
+    # Count the matches by delay and by whole decibel of gain, then in windows of gain.
+    n_bins, width = MATCH_DB - LOWEST_GAIN_DB + 1, 2 * MATCH_DB
+    bins = (gains_db - LOWEST_GAIN_DB).astype(np.int64)
+    cells = (bins + n_bins * delays[:, None])[matches]
+    binned = np.bincount(cells, minlength=n_bins * len(delays)).reshape(-1, n_bins)
+    counts = sliding_window_view(binned, width, axis=1).sum(axis=2)
+    delay, low = np.unravel_index(counts.argmax(), counts.shape)
+    chance = 1 + float(np.median(counts.max(axis=1)))
+    if counts.max() < max(MIN_MATCHES, MIN_MATCHED_SHARE * len(times), MIN_TIMES_CHANCE * chance):
+        return None
+    agreeing = matches[delay] & (bins[delay] >= low) & (bins[delay] < low + width)
+    return Leak(float(np.median(gains_db[delay, agreeing])), int(delay) * DELAY_STEP_MS)
+
+
+def is_one_signal(levels: Floats, speaks: Bools, leaks: Sequence[Leak | None]) -> bool:
+    """Tell whether both voices are in both channels, even after lossy coding or a gain."""
+    if all(leak and leak.gain_db > MIXED_GAIN_DB for leak in leaks):
+        return True
+    speech_db = decibels(_power(levels[:, speaks[0] | speaks[1]]))
+    if speech_db.shape[1] < MIN_MATCHES:
+        return False
+    louder_db = speech_db.max(axis=0)
+    first, second = speech_db[:, louder_db >= np.quantile(louder_db, 0.95) - LOUD_RANGE_DB]
+    low, middle, high = np.quantile(first - second, [0.02, 0.5, 0.98])
+    return bool(high - low < ONE_SIGNAL_SPREAD_DB and abs(middle) < ONE_SIGNAL_MAX_OFFSET_DB)
+
+
+def _delayed(values: Doubles, n_frames: int) -> Doubles:
+    shifted = np.pad(values, (max(0, n_frames), max(0, -n_frames)))
+    return shifted[max(0, -n_frames) :][: len(values)]
+
+
+def _noise_level(levels: Floats) -> float:
+    return float(np.quantile(levels, FLOOR_QUANTILE))
+
+
+def _own_spans(own: Floats, partner: Floats, leak: Leak) -> Ints:
+    source, leaked = _power(partner) * 10 ** (leak.gain_db / 10), np.zeros(len(own))
+    for lag in range(-1, DECAY_FRAMES):
+        faded = 10 ** (-DECAY_DB_PER_FRAME * max(0, lag - 1) / 10)
+        np.maximum(leaked, faded * _delayed(source, leak.delay_ms // FRAME_MS + lag), out=leaked)
+    noise = max(_noise_level(own) ** 2, 10 ** (SILENCE_DB / 10))
+    spans = runs(_power(own) > 10 ** (OWN_MARGIN_DB / 10) * (leaked + noise))
+    return spans[spans[:, 1] - spans[:, 0] >= MIN_OWN_FRAMES]
+
+
+def own_sound(
+    levels: Floats, leaks: Sequence[Leak | None], margins: tuple[int, int] = HOLD_FRAMES
+) -> Bools:
+    """Return [2, frames]: where a channel holds more than its leak, widened by `margins`."""
+    kept, (n_before, n_after) = np.ones(levels.shape, bool), margins
+    for channel, leak in enumerate(leaks):
+        if leak:
+            spans = _own_spans(levels[channel], levels[1 - channel], leak)
+            kept[channel] = fill(spans + np.array([-n_before, n_after]), levels.shape[1])
+    return kept
+
+
+def muting_gains(levels: Floats, leaks: Sequence[Leak | None]) -> Floats:
+    """Return [2, frames] gains that turn what is only leak down to the channel's noise."""
+    noise = np.array([[_noise_level(own)] for own in levels], np.float32)
+    is_muted = ~own_sound(levels, leaks, FADE_FRAMES) & (levels > noise)
+    return np.divide(noise, levels, out=np.ones_like(levels), where=is_muted)
