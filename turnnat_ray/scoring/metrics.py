@@ -121,3 +121,15 @@ def summarise_pairs(pairs: Mapping[str, Doubles], sources: Ints) -> dict[str, An
         summary[f"edited_{name}"] = stats(edited)
         summary[delta_name] = stats(edited - natural)
     return summary | discrimination(natural, edited, sources[scored])
+
+
+def summarise_score(natural: Doubles, edited: Doubles, sources: Ints) -> dict[str, Any]:
+    """Give another score the same pair metrics, skipping the pairs where it is missing."""
+    scored = ~np.isnan(edited - natural)
+    natural, edited = natural[scored], edited[scored]
+    return {
+        "n": len(natural),
+        "natural": stats(natural),
+        "edited": stats(edited),
+        "delta": stats(edited - natural),
+    } | discrimination(natural, edited, sources[scored])

@@ -31,8 +31,10 @@ def perturb_and_score(options: PerturbAndScoreOptions) -> Outcome:
     )
     if generated.exit_code == NOTHING_USABLE:
         return generated
+    # The clips are already chosen and have two channels, but keep their source's faults.
+    spent_fields = input_fields - {"allow_mono", "suppress_leakage"}
     scoring = EvaluateOptions(
-        **options.model_dump(include=set(ScoringOptions.model_fields) - input_fields),
+        **options.model_dump(include=set(ScoringOptions.model_fields) - spent_fields),
         manifest=generated.summary["manifest"],
         output_dir=storage.join(options.output_dir, "scores"),
     )

@@ -1,5 +1,6 @@
 """The scoring stage. Every entry point scores by the same rule."""
 
+import json
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -15,20 +16,30 @@ from turnnat_ray.models.loading import describe_model
 from turnnat_ray.scoring.metrics import REPORT_ORDER
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.stages.items import vad_model
+from turnnat_ray.stages.limits import apply_limits
 from turnnat_ray.stages.options.score import (
     EvaluateOptions,
     OutputSettings,
     ScoreOptions,
     ScorePairOptions,
     ScoringOptions,
+    TimingSettings,
 )
 from turnnat_ray.stages.outcome import Outcome, conclude
+from turnnat_ray.stages.report import with_report
+from turnnat_ray.stages.score_display import score_display
 from turnnat_ray.stages.score_rows import RowMaker
-from turnnat_ray.stages.score_summary import pair_summary, recording_summary
-from turnnat_ray.stages.score_tables import Layout, write_score_tables
+from turnnat_ray.stages.score_summary import (
+    COMPARISON_TABLES,
+    PairReducer,
+    RecordingReducer,
+    Reducer,
+)
+from turnnat_ray.stages.score_tables import Layout, remove_table, write_score_tables
 from turnnat_ray.stages.score_worker import score_entries
 from turnnat_ray.tables import StoredTables, write_table
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.norms import BUILT_IN_NORMS, read_norms
 from turnnat_ray.vad.settings import VadSettings
 
 log = logging.getLogger(__name__)
@@ -58,6 +69,7 @@ def _score(
     entries: Sequence[Recording | Pair],
     output_dir: str,
     options: ScoringOptions,
+    reducer: Reducer,
     manifest: str | None = None,
 ) -> Outcome:
     """Score a manifest's entries on Ray, or a single file or pair in this process."""
@@ -65,37 +77,47 @@ def _score(
     if model.global_step is not None:
         output_dir = storage.join(output_dir, f"step_{model.global_step:08d}")
     settings, output = ScoreSettings.part_of(options), OutputSettings.part_of(options)
-    models = vad_model() | {"fvad": asdict(model)}
+    timing, norms = TimingSettings.part_of(options), read_norms(options.norms)
+    about_norms = norms.model_dump(exclude={"format", "distributions", "score_percentiles"})
+    about_norms["sha256"] = storage.sha256(options.norms or BUILT_IN_NORMS)
+    models = vad_model() | {"fvad": asdict(model), "norms": about_norms}
     with Run(command, output_dir, options, models, in_process=single) as run:
-        row_maker = RowMaker(settings, output, model.frame_hz)
+        row_maker = RowMaker(settings, output, timing, norms, model.frame_hz)
         results = score_entries(run, entries, model, row_maker, options)
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
-        names = write_score_tables(run.folder, entries, results, Layout(output, single))
-        tables = StoredTables(run.folder, *names, "metrics")
+        names = write_score_tables(
+            run.folder, entries, results, Layout(output, single), reducer.add
+        )
+        summary = reducer.summary(run.folder, norms)
+        for name in COMPARISON_TABLES:
+            remove_table(run.folder, name)
+        for name, table in summary.tables.items():
+            write_table(run.folder, name, table)
+        tables = StoredTables(run.folder, *names, *summary.tables)
 
-        has_pairs = isinstance(entries[0], Pair)
-        summary = (pair_summary if has_pairs else recording_summary)(run.folder, model)
-        metrics = _about_model(model, settings) | {"manifest": manifest} | summary.metrics
-        display = summary.display
+        metrics = _about_model(model, settings) | {"manifest": manifest, "norms": about_norms}
+        metrics |= summary.metrics | {"figures": summary.figures}
         if single:
+            has_pair = "pair_scores" in tables
             metrics["segment_scores"] = tables["segment_scores"].to_pylist()
-            metrics["pair_score"] = tables["pair_scores"].to_pylist()[0] if has_pairs else None
-            if has_pairs:
-                display = recording_summary(run.folder, model).display + display
-        write_table(run.folder, "metrics", summary.table)
+            metrics["pair_score"] = tables["pair_scores"].to_pylist()[0] if has_pair else None
         storage.write_json(run.path("metrics.json"), metrics)
+        storage.write_bytes(run.path("highlights.json"), json.dumps(summary.highlights).encode())
         storage.write_json(
             run.path("inference_config.json"),
             {
                 **_about_model(model, settings),
                 **settings.model_dump(),
+                **timing.model_dump(),
                 **VadSettings.part_of(options).model_dump(),
                 "models": models,
                 "packages": run.record["packages"],
             },
         )
-    return conclude(run, summary.n_scored, tables, metrics, display)
+    display = score_display(metrics, summary.highlights)
+    outcome = conclude(run, summary.n_scored, tables, metrics, display)
+    return with_report(apply_limits(outcome, summary.figures, options), options)
 
 
 def _default_folder(location: str) -> str:
@@ -103,7 +125,11 @@ def _default_folder(location: str) -> str:
 
 
 def score_recordings(options: ScoreOptions) -> Outcome:
-    """Score recordings without pairs. Tables: `segment_scores`, `units`, `metrics`."""
+    """Score recordings without pairs.
+
+    Tables: `segment_scores`, `speaker_scores`, `events`, `units`, `metrics`, and with `group_by`
+    also `groups` and `differences`.
+    """
     location = options.manifest or options.audio or options.timing or ""
     recording_id = options.segment_id or storage.stem(location)
     if options.manifest:
@@ -113,24 +139,26 @@ def score_recordings(options: ScoreOptions) -> Outcome:
     else:
         recordings = [Recording(recording_id, TimingSource(storage.absolute(location)))]
     folder = options.output_dir or _default_folder(location)
-    return _score("score", recordings, folder, options, options.manifest)
+    reducer = RecordingReducer(recordings, options.group_by, options.pair_by)
+    return _score("score", recordings, folder, options, reducer, options.manifest)
 
 
 def score_pair(options: ScorePairOptions) -> Outcome:
-    """Score one pair. Tables: `pair_scores`, `segment_scores`, `units`, `metrics`."""
+    """Score one pair. Tables: `pair_scores`, and those of `score_recordings`."""
     pair_id = options.pair_id or storage.stem(options.perturbed_audio)
     edited = audio_recording(pair_id, options.perturbed_audio, options)
     natural = audio_recording(pair_id, options.natural_audio, options)
     pair = make_pair(edited, natural.source, options.perturbation_type)
     folder = options.output_dir or _default_folder(options.perturbed_audio)
-    return _score("score-pair", [pair], folder, options)
+    return _score("score-pair", [pair], folder, options, PairReducer([pair], None))
 
 
 def evaluate_pairs(options: EvaluateOptions) -> Outcome:
-    """Score a manifest of pairs. Tables: `metrics`, `pair_scores`, `segment_scores`, `units`."""
+    """Score a manifest of pairs. Tables: `pair_scores`, and those of `score_recordings`."""
     pairs = read_pairs(options.manifest, options)
     if others := {pair.edit_type for pair in pairs} - set(REPORT_ORDER):
         log.warning(
             "Types outside TurnNat's five get rows of their own: %s", ", ".join(sorted(others))
         )
-    return _score("evaluate", pairs, options.output_dir, options, options.manifest)
+    reducer = PairReducer(pairs, options.group_by)
+    return _score("evaluate", pairs, options.output_dir, options, reducer, options.manifest)

@@ -1,20 +1,35 @@
-"""From one recording's frame NLL to its rows in the result tables."""
+"""From one recording's activity and frame NLL to its rows in the result tables."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from turnnat_ray.arrays import Floats
+from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.work import Row
+from turnnat_ray.errors import InputError
 from turnnat_ray.scoring.dialog import ScoredUnit, score_dialog
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.stages.options.score import OutputSettings
+from turnnat_ray.stages.options.score import OutputSettings, TimingSettings, two_names
+from turnnat_ray.stages.score_highlights import TIMELINE, timeline_row
+from turnnat_ray.stages.score_timing import (
+    EVENTS,
+    SPEAKER_ROWS,
+    SPEAKER_SCORES,
+    TIMING_COLUMNS,
+    timing_rows,
+)
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.labels import HORIZON_FRAMES
+from turnnat_ray.timing.norms import Norms
+from turnnat_ray.timing.stretch import judged_stretch
 from turnnat_ray.vad.speech import Speech
 
+SPEAKERS_COLUMN, SCORE_FROM_COLUMN = "speakers", "score_from_s"
 _TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
 SEGMENT = pa.schema(
     {
@@ -28,11 +43,14 @@ SEGMENT = pa.schema(
         "tail_k": _INT,
         "num_nll_frames": _INT,
         "score_1_5": _FLOAT,
+        **TIMING_COLUMNS,
         "unscored_reason": _TEXT,
         "warnings": _TEXT,
     }
 )
 DETAIL_TABLES = {
+    "events": EVENTS,
+    "speaker_scores": SPEAKER_SCORES,
     "units": pa.schema(
         {
             "segment_id": _TEXT,
@@ -57,12 +75,12 @@ DETAIL_TABLES = {
         }
     ),
 }
-ITEM = pa.schema(
-    [
-        (name, pa.list_(pa.struct(table)))
-        for name, table in {"segments": SEGMENT, **DETAIL_TABLES}.items()
-    ]
-)
+_ITEM_TABLES = DETAIL_TABLES | {
+    "segments": SEGMENT,
+    "speaker_scores": SPEAKER_ROWS,
+    "timelines": TIMELINE,
+}
+ITEM = pa.schema([(name, pa.list_(pa.struct(table))) for name, table in _ITEM_TABLES.items()])
 """An item is one recording or a pair, so each column lists the rows of one table."""
 
 
@@ -98,18 +116,52 @@ def _unit_row(scored: ScoredUnit, settings: ScoreSettings) -> Row:
 class RowMaker:
     settings: ScoreSettings
     output: OutputSettings
+    timing: TimingSettings
+    norms: Norms
     frame_hz: float
 
     def version(self) -> list[Any]:
         """Return the settings that shape the rows, for their fingerprints."""
-        return [self.settings.model_dump(), self.output.model_dump()]
+        timing = self.timing.model_dump(exclude={"norms"})
+        return [
+            self.settings.model_dump(),
+            self.output.model_dump(),
+            timing,
+            self.norms.model_dump(),
+        ]
 
     def row_inputs(self, recording: Recording) -> list[Any]:
         """Return what else this recording's rows depend on, for their fingerprint."""
-        return []
+        return [recording.columns.get(name) for name in (SPEAKERS_COLUMN, SCORE_FROM_COLUMN)]
+
+    def _names(self, recording: Recording) -> tuple[str, ...]:
+        if not (cell := recording.columns.get(SPEAKERS_COLUMN)):
+            return self.timing.speakers
+        try:
+            return two_names(tuple(name.strip() for name in cell.split(",")))
+        except ValueError as error:
+            raise InputError(f"{SPEAKERS_COLUMN}: {error}") from None
+
+    def _score_from_s(self, recording: Recording) -> float:
+        if not (cell := recording.columns.get(SCORE_FROM_COLUMN)):
+            return self.timing.score_from
+        try:
+            return TimingSettings.model_validate({"score_from": cell}).score_from
+        except ValueError:
+            raise InputError(f"{SCORE_FROM_COLUMN}: {cell!r} is not a time in seconds") from None
+
+    def _judged_frames(self, n_frames: int, speech: Speech, from_s: float) -> Bools:
+        """Mark the frames after the prompt whose future lies before any channel dies."""
+        died_s = min(filter(None, speech.dead_from_s), default=math.inf)
+        times_s = np.arange(n_frames) / self.frame_hz
+        return (times_s >= from_s) & (times_s < died_s - HORIZON_FRAMES / FRAME_HZ)
+
+    @property
+    def _first_scored_frame(self) -> int:
+        return math.ceil(self.settings.context_s * self.frame_hz)
 
     def _frame_rows(self, segment_id: str, nll: Floats) -> list[Row]:
-        first_scored = np.ceil(self.settings.context_s * self.frame_hz)
+        first_scored = self._first_scored_frame
         return [
             {
                 "segment_id": segment_id,
@@ -121,10 +173,10 @@ class RowMaker:
             for index, value in enumerate(nll.tolist())
         ]
 
-    def rows(
-        self, recording: Recording, speech: Speech, nll: Floats, speaker_nll: Floats
-    ) -> dict[str, list[Row]]:
-        """Return the recording's rows, by column of `ITEM`. `speaker_nll` is [2, frames]."""
+    def _dialog_rows(
+        self, segment_id: str, speech: Speech, nll: Floats, from_s: float
+    ) -> tuple[Row, list[Row]]:
+        """Return the segment's DialogNLL columns, and its units."""
         labelled, warnings = nll[~np.isnan(nll)], list(speech.warnings)
         segment: Row = {
             "duration_s": speech.duration_s,
@@ -137,8 +189,9 @@ class RowMaker:
         if not speech.activity.any():
             segment["unscored_reason"] = "no speech was found"
         elif score is None:
+            skipped_s = max(self.settings.context_s, from_s)
             segment["unscored_reason"] = (
-                f"too short: the first {self.settings.context_s:g} s and last 2 s are not scored"
+                f"too short: DialogNLL skips the first {skipped_s:g} s and the last 2 s"
             )
         else:
             segment |= {
@@ -156,12 +209,37 @@ class RowMaker:
             if score.units[0].unit.utterance is None:
                 warnings.append("no utterance edge could be scored, so the score is a fallback")
             units = [
-                {"segment_id": recording.id, "unit_id": number} | _unit_row(unit, self.settings)
+                {"segment_id": segment_id, "unit_id": number} | _unit_row(unit, self.settings)
                 for number, unit in enumerate(score.units)
             ]
+        return segment | {"warnings": "; ".join(warnings)}, units
+
+    def rows(
+        self, recording: Recording, speech: Speech, nll: Floats, speaker_nll: Floats
+    ) -> dict[str, list[Row]]:
+        """Return the recording's rows, by column of `ITEM`. `speaker_nll` is [2, frames]."""
+        from_s = self._score_from_s(recording)
+        nll = np.where(self._judged_frames(len(nll), speech, from_s), nll, np.float32("nan"))
+        segment, units = self._dialog_rows(recording.id, speech, nll, from_s)
+
+        stretch = judged_stretch(speech.activity, from_s, speech.dead_from_s)
+        timing = timing_rows(recording.id, stretch, self._names(recording), self.norms)
+        if "timing_surprise" not in timing.segment:
+            reason = timing.segment["breakdown"] or "too little talk"
+            segment.setdefault("unscored_reason", f"no timing_surprise: {reason}")
+        if units:
+            scored = ~np.isnan(nll) & (np.arange(len(nll)) >= self._first_scored_frame)
+            for speaker, own in zip(timing.speakers, speaker_nll, strict=True):
+                speaker["nll"] = float(own[scored].mean())
+
+        worst_s = timing.segment.get("worst_window_start_s", 0)
+        timeline = timeline_row(speech.activity, nll, self.frame_hz, from_s, worst_s)
         return {
-            "segments": [segment | {"warnings": "; ".join(warnings)}],
+            "segments": [segment | timing.segment],
             "units": units,
+            "events": timing.events,
+            "speaker_scores": timing.speakers,
+            "timelines": [timeline | {"worst_moments": timing.worst_moments}],
             "frame_scores": self._frame_rows(recording.id, nll)
             if self.output.save_frame_scores
             else [],

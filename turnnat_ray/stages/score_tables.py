@@ -1,6 +1,6 @@
 """The scoring reducer: shards become tables, one batch of items at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnnat_ray import storage
+from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.engine.results import Results
 from turnnat_ray.stages.items import CarriedColumns
@@ -25,6 +26,7 @@ _PER_CLIP = (
     "tail_nll",
     "dialog_nll",
     "num_units",
+    "timing_surprise",
 )
 # What `score-pair` calls them in the reference.
 _SINGLE_PAIR_NAMES = {
@@ -82,6 +84,7 @@ def _pair_table(pairs: Sequence[Pair], segments: pa.Table, layout: Layout) -> pa
         **{f"edited_{name}": edited[name] for name in _PER_CLIP},
         "delta_nll": delta,
         "edited_more_unnatural": pc.greater(delta, 0),
+        "delta_timing_surprise": pc.subtract(edited["timing_surprise"], natural["timing_surprise"]),
         "source_natural_stem": pa.array([pair.source_id for pair in pairs], pa.string()),
     }
     if layout.single:
@@ -89,8 +92,20 @@ def _pair_table(pairs: Sequence[Pair], segments: pa.Table, layout: Layout) -> pa
     return pa.table(columns)
 
 
+class Batch(NamedTuple):
+    positions: Ints
+    """Of its entries in the plan."""
+    items: pa.Table
+    segments: pa.Table
+    speakers: pa.Table
+
+
 def write_score_tables(
-    folder: str, entries: Sequence[Recording | Pair], results: Results, layout: Layout
+    folder: str,
+    entries: Sequence[Recording | Pair],
+    results: Results,
+    layout: Layout,
+    on_batch: Callable[[Batch], None],
 ) -> list[str]:
     """Write the run's tables as CSV and Parquet, and return their names."""
     has_pairs = isinstance(entries[0], Pair)
@@ -123,10 +138,15 @@ def write_score_tables(
                 append["pair_scores"](for_pairs.added_to(table, [pair.edited for pair in pairs]))
             for name in append.keys() & DETAIL_TABLES.keys():
                 append[name](_flatten(items[name]))
+            on_batch(Batch(positions, items, segments, _flatten(items["speaker_scores"])))
 
-    # An earlier run's table would pass for this one's.
     for name in every.keys() - append.keys():
-        if storage.exists(parquet := storage.join(folder, f"{name}.parquet")):
-            storage.remove(parquet)
-            storage.remove(storage.with_suffix(parquet, ".csv"))
+        remove_table(folder, name)
     return list(append)
+
+
+def remove_table(folder: str, name: str) -> None:
+    """Remove an earlier run's table, which would pass for this one's."""
+    if storage.exists(parquet := storage.join(folder, f"{name}.parquet")):
+        storage.remove(parquet)
+        storage.remove(storage.with_suffix(parquet, ".csv"))

@@ -1,18 +1,42 @@
 """Options of the scoring commands."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import AfterValidator, NonNegativeFloat, PositiveInt, model_validator
 
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.perturb.settings import EditType
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.settings import Location, Settings
+from turnnat_ray.settings import CommaList, Location, Settings
 from turnnat_ray.stages.options.command import Command
+from turnnat_ray.stages.options.limits import LimitSettings
 from turnnat_ray.stages.options.perturb import SplitName
+from turnnat_ray.stages.options.report import ReportSettings
 from turnnat_ray.vad.settings import VadSettings
+
+CHANNEL_NAMES = ("channel 0", "channel 1")
+
+
+def two_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) != 2 or not all(names) or names[0] == names[1]:
+        raise ValueError(
+            f"expected two different names such as caller,agent, not {','.join(names)!r}"
+        )
+    return names
+
+
+class TimingSettings(Settings):
+    """Timing events"""
+
+    speakers: Annotated[CommaList[str], AfterValidator(two_names)] = CHANNEL_NAMES
+    """The two channels' names, such as caller,agent. A manifest's `speakers` column outranks it."""
+    norms: Location | None = None
+    """A norms.json from `turnnat norms`; by default Switchboard, American English phone talk."""
+    score_from: NonNegativeFloat = 0
+    """The seconds of a prompt, kept as context but out of every figure. A manifest's `score_from_s`
+    column outranks it."""
 
 
 class OutputSettings(Settings):
@@ -34,7 +58,15 @@ class OutputSettings(Settings):
 
 
 class ScoringOptions(
-    ModelSettings, OutputSettings, ScoreSettings, VadSettings, InputSettings, RunSettings
+    TimingSettings,
+    LimitSettings,
+    ReportSettings,
+    ModelSettings,
+    OutputSettings,
+    ScoreSettings,
+    VadSettings,
+    InputSettings,
+    RunSettings,
 ):
     """What all scoring commands take."""
 
@@ -52,11 +84,19 @@ class ScoreOptions(ScoringOptions):
     """A single recording's id; by default its file's name."""
     output_dir: Location | None = None
     """The folder for results; by default results/<the input's name>."""
+    group_by: str | None = None
+    """Compare the systems or versions that this column of the manifest names."""
+    pair_by: str | None = None
+    """Pair the groups' recordings on this column, such as a shared prompt."""
 
     @model_validator(mode="after")
     def _has_one_input(self) -> Self:
         if sum(map(bool, (self.audio, self.timing, self.manifest))) != 1:
             raise ValueError("give exactly one of --audio, --timing and --manifest")
+        if self.pair_by and not self.group_by:
+            raise ValueError("--pair-by needs --group-by")
+        if self.group_by and not self.manifest:
+            raise ValueError("--group-by needs --manifest")
         return self
 
 
@@ -82,6 +122,8 @@ class EvaluateOptions(ScoringOptions):
     """The pairs."""
     output_dir: Location
     """The folder for results."""
+    group_by: str | None = None
+    """Also give the pair metrics for each value of this column of the manifest."""
 
 
 class PerturbAndScoreOptions(ScoringOptions):

@@ -1,0 +1,74 @@
+"""From events' surprise to a recording's `timing_surprise`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from turnnat_ray.arrays import Doubles, Ints
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.events import Category, Events
+
+WINDOW_S = 25
+# The constants below were chosen on Switchboard's dev partition.
+SHARPNESS = 0.5
+"""Between the mean of a window's events (0) and the worst of them (infinity)."""
+MINOR_WEIGHT = 0.05
+REPEATED_BACKCHANNEL = 5 * FRAME_HZ
+
+
+class _Pooling(NamedTuple):
+    weight: float
+    occurrence_nats: float
+    """The surprise that the event happens at all: a reply is expected, an overlap is not."""
+
+
+_POOLING = {
+    Category.REPLY: _Pooling(1, 0),
+    Category.SHORT_REPLY: _Pooling(MINOR_WEIGHT, 0),
+    Category.PAUSE: _Pooling(1, 1.2),
+    Category.HESITATION: _Pooling(MINOR_WEIGHT, 0),
+    Category.OVERLAP: _Pooling(0.5, 1.6),
+    Category.BACKCHANNEL: _Pooling(1, 0.6),
+}
+
+
+class Windows(NamedTuple):
+    """The windows that have events."""
+
+    start_s: Doubles
+    end_s: Doubles
+    surprise: Doubles
+    weight: Doubles
+    """Below 1 for a window that has only minor events."""
+
+    def score(self) -> float | None:
+        return float(np.average(self.surprise, weights=self.weight)) if len(self.weight) else None
+
+
+def count_windows(first: int, stop: int) -> int:
+    return max(1, round((stop - first) / (WINDOW_S * FRAME_HZ)))
+
+
+def pool(events: Events, surprise: Doubles, first: int, stop: int) -> Windows:
+    """Score equal windows of about 25 s over frames [first, stop).
+
+    A window's score is a soft maximum that is a mean, not a sum, so more events do not raise
+    it; nor do more windows raise their mean.
+    """
+    weight, occurrence_nats = np.array([_POOLING[one] for one in Category])[events.category].T
+    is_lone = events.are("backchannel") & (events.measure > REPEATED_BACKCHANNEL)
+    weight[is_lone], occurrence_nats[is_lone] = MINOR_WEIGHT, 0
+
+    n_windows = count_windows(first, stop)
+    edges = np.linspace(first, stop, n_windows + 1)
+    window: Ints = np.searchsorted(edges[1:-1], events.start, side="right")
+    emphasis = np.exp(SHARPNESS * (surprise + occurrence_nats))
+    totals = np.bincount(window, weight, n_windows)
+    kept = np.flatnonzero(totals)
+    means = np.bincount(window, weight * emphasis, n_windows)[kept] / totals[kept]
+    return Windows(
+        edges[kept] / FRAME_HZ,
+        edges[kept + 1] / FRAME_HZ,
+        np.log(means) / SHARPNESS,
+        np.minimum(totals[kept], 1),
+    )
