@@ -102,6 +102,6 @@ def read_around(
         if not np.isfinite(samples).all():
             raise InputError(f"samples near {group[0] / US_PER_S} s are NaN or infinite")
         samples = samples[[user_channel, 1 - user_channel]]
-        if bool(audio.warnings):
+        if audio.is_mono:
             samples[1] = 0
         yield group, Excerpt(samples, rate, start)

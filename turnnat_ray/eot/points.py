@@ -7,6 +7,7 @@ from turnnat_ray.corpus.rows import Row, read_rows
 from turnnat_ray.eot.hearing import US_PER_S
 from turnnat_ray.errors import InputError
 
+COLUMNS = ("id", "time_s", "label")
 EOT, HOLD, UNCLEAR = "eot", "hold", "unclear"
 # The SDK asks its model after this much silence.
 SCORE_POINT_US = 200_000
@@ -65,8 +66,8 @@ def read_points(path: str, ids: Collection[str], skip_others: bool) -> dict[str,
     """Return each recording's points in order of time, without those labelled unclear."""
     points: dict[str, list[Point]] = {}
     row_numbers: dict[tuple[str, int], int] = {}
-    for row in read_rows(path):
-        if missing := [name for name in ("id", "time_s", "label") if name not in row.cells]:
+    for row in read_rows(path, *COLUMNS):
+        if missing := [name for name in COLUMNS if name not in row.cells]:
             raise InputError(
                 f"{path} needs the columns id, time_s and label; it lacks {', '.join(missing)} "
                 f"and has {', '.join(row.cells)}"
@@ -74,9 +75,6 @@ def read_points(path: str, ids: Collection[str], skip_others: bool) -> dict[str,
         label, recording_id = row.first("label").lower(), row.first("id")
         if label not in (EOT, HOLD, UNCLEAR):
             raise row.error(f"label must be eot, hold or unclear, not {row.first('label')!r}")
-        if recording_id not in ids and recording_id.removeprefix("'") in ids:
-            # Our own CSV files guard an id that looks like a formula.
-            recording_id = recording_id.removeprefix("'")
         if recording_id not in ids and not skip_others:
             raise row.error(f"the manifest has no recording with the id {recording_id!r}")
         if label == UNCLEAR or recording_id not in ids:

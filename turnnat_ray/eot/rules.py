@@ -1,5 +1,6 @@
 """Rule-derived labels: what followed each of the user's silences."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -82,10 +83,13 @@ def derive_points(activity: Bools, rules: LabelRules, offset_us: int = 0) -> Ite
             yield Point(start + SCORE_POINT_US, label, start, end, label, reason)
 
 
-def _matched(point: Point, derived: Sequence[Point], has_partner: bool) -> Point:
-    inside = [d for d in derived if d.silence_us(point.time_us) is not None]
-    ahead = [d for d in derived if d.silence_us(point.time_us + EARLY_MARK_US) is not None]
-    if not (match := next(iter(inside + ahead), None)):
+def matched(point: Point, derived: Sequence[Point], has_partner: bool = True) -> Point:
+    """Give someone's point the silence and the rule's label of the derived point that it means."""
+    index = bisect_left(derived, point.time_us, key=lambda other: other.silence_end_us or 0)
+    if index == len(derived):
+        return point
+    match = derived[index]
+    if (match.silence_start_us or 0) > point.time_us + EARLY_MARK_US:
         return point
     if point.silence_start_us is None:
         point = point._replace(
@@ -101,11 +105,11 @@ def place_points(
     rules: LabelRules,
     vad: VadSettings,
 ) -> Iterator[Point]:
-    """Give people's points their silences and the rule's labels, from the audio around them."""
+    """Yield the points `matched`, having read only the audio around them."""
     by_time = {point.time_us: point for point in points}
     follow_s = FOLLOWED_US / US_PER_S + rules.prompt_resume_s + rules.min_takeover_s
     for times_us, excerpt in read_around(audio, user_channel, list(by_time), LEAD_IN_S, follow_s):
         samples = resample(excerpt.samples, excerpt.sample_rate, SAMPLE_RATE)
         offset_us = excerpt.start * US_PER_S // excerpt.sample_rate
         derived = list(derive_points(excerpt_activity(samples, vad), rules, offset_us))
-        yield from (_matched(by_time[t], derived, not bool(audio.warnings)) for t in times_us)
+        yield from (matched(by_time[t], derived, not audio.is_mono) for t in times_us)

@@ -1,5 +1,6 @@
 """The first step of an end-of-turn run: each recording's points, length and hashes."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from turnnat_ray import storage
+from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.results import Results
@@ -14,7 +16,7 @@ from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.work import Item, Row, Worker
 from turnnat_ray.eot.hearing import US_PER_S
 from turnnat_ray.eot.points import UNCLEAR, Point
-from turnnat_ray.eot.rules import derive_points, place_points
+from turnnat_ray.eot.rules import derive_points, matched, place_points
 from turnnat_ray.eot.settings import LabelRules
 from turnnat_ray.errors import InputError
 from turnnat_ray.stages.items import activity_cost_s, method_version
@@ -50,6 +52,14 @@ def user_audio(recording: Recording) -> AudioSource:
     return replace(recording.source, allow_mono=True)
 
 
+def _sha256(file: File) -> str:
+    digest = hashlib.sha256()
+    with file.open() as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
 @dataclass(frozen=True)
 class _SurveyWorker(Worker[Task]):
     user_channel: int
@@ -69,30 +79,30 @@ class _SurveyWorker(Worker[Task]):
 
     def process(self, task: Task) -> Row:
         recording, given = task
-        points: list[Point] = []
-        n_samples, warnings = None, []
-        with open_audio(user_audio(recording)) as audio:
-            if given is not None:
-                points += place_points(audio, self.user_channel, given, self.rules, self.vad)
-                warnings += [] if bool(audio.warnings) else audio.warnings
-            elif not bool(audio.warnings):
+        source, n_samples = user_audio(recording), None
+        with open_audio(source) as audio:
+            # Leaks between the channels can only be measured on the whole recording.
+            if not audio.is_mono and (given is None or source.suppress_leakage):
                 speech = load_speech(recording, self.vad, self.cache_dir)
                 user_first = speech.activity[[self.user_channel, 1 - self.user_channel]]
-                points += derive_points(user_first, self.rules)
-                n_samples = round(speech.duration_s * audio.sample_rate)
-                warnings += speech.warnings
-            elif self.timelines:
-                warnings.append(MONO)
-            else:
+                derived = list(derive_points(user_first, self.rules))
+                points = derived if given is None else [matched(p, derived) for p in given]
+                n_samples, warnings = round(speech.duration_s * audio.sample_rate), speech.warnings
+            elif given is None and not self.timelines:
                 raise InputError(MONO)
-            if self.timelines and n_samples is None:
-                n_samples = sum(block.shape[1] for block in audio.blocks())
-        if n_samples == 0:
-            raise InputError(f"{recording.paths[0]} holds no audio")
+            else:
+                # Drop the warning that mono audio was doubled: here it is the user alone.
+                audio.warnings = [w for w in audio.warnings if not w.startswith("mono")]
+                points = [
+                    *place_points(audio, self.user_channel, given or (), self.rules, self.vad)
+                ]
+                if self.timelines and not (n_samples := sum(b.shape[1] for b in audio.blocks())):
+                    raise InputError(f"{source.name} holds no audio")
+                warnings = (*audio.warnings, *([MONO] if given is None else []))
         return {
             "all_points": [point._asdict() for point in points],
             "duration_us": n_samples and n_samples * US_PER_S // audio.sample_rate,
-            "sha256": [storage.sha256(path) for path in recording.paths],
+            "sha256": [_sha256(file) for file in source.files],
             "warnings": warnings,
         }
 
