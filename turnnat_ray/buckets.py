@@ -128,15 +128,6 @@ def list_folder(uri: str) -> dict[str, Stamp | None]:
     }
 
 
-def list_files(uri: str) -> list[str]:
-    prefix = posixpath.join(uri.partition("://")[2], "")
-    try:
-        paths = _patiently(uri, partial(filesystem(uri).find, uri))
-    except FileNotFoundError:
-        return []
-    return [p.removeprefix(prefix) for p in paths if p.startswith(prefix) and not p.endswith("/")]
-
-
 class _Listings:
     def __init__(self, changing: tuple[str, ...]) -> None:
         self._changing = tuple(posixpath.join(folder, "") for folder in changing)

@@ -92,17 +92,6 @@ def list_folders(folder: str) -> list[str]:
     return [name for name in list_names(folder) if os.path.isdir(join(folder, name))]
 
 
-def list_files(folder: str) -> list[str]:
-    """Return the sorted paths, from `folder`, of all files under it; none if it is no folder."""
-    if is_uri(folder):
-        return sorted(buckets.list_files(folder))
-    return sorted(
-        os.path.relpath(join(inner, name), folder)
-        for inner, _, names in os.walk(folder)
-        for name in names
-    )
-
-
 def remove(location: str) -> None:
     with suppress(FileNotFoundError):
         (buckets.remove if is_uri(location) else os.remove)(location)

@@ -1,0 +1,84 @@
+# A Ray cluster on AWS: `ray up cluster.yaml`. docs/clusters.md has the whole procedure.
+# It passes Ray's schema, but has not been launched on a cloud. Fill in every REPLACE first.
+cluster_name: turnnat
+max_workers: 68
+upscaling_speed: 4
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-west-2
+  # Spot instances cannot be stopped and reused.
+  cache_stopped_nodes: false
+  # Ray's default security group admits SSH, and otherwise only the cluster's own nodes.
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    # The head plans and reduces. With no CPUs to offer, it is never given a shard.
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m7i.xlarge
+      # Ubuntu 24.04 with NVIDIA's driver, such as AWS's Deep Learning Base GPU AMI.
+      ImageId: &image ami-REPLACE
+      # The role needs your bucket. The head's also starts instances and passes them their role.
+      IamInstanceProfile: {Name: REPLACE-head}
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 150, VolumeType: gp3}
+  cpu_spot:
+    min_workers: 0
+    max_workers: 64
+    # One vCPU is one whole core on this type.
+    resources: {CPU: 16}
+    node_config:
+      InstanceType: c7a.4xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: REPLACE-worker}
+      InstanceMarketOptions: {MarketType: spot}
+      BlockDeviceMappings: *disk
+  gpu:
+    min_workers: 0
+    max_workers: 4
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      InstanceType: g6.2xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: REPLACE-worker}
+      BlockDeviceMappings: *disk
+
+# Nodes get the pinned dependencies; `turnnat submit` brings the code with each job.
+file_mounts:
+  ~/turnnat/constraints.txt: constraints.txt
+  ~/turnnat/pyproject.toml: pyproject.toml
+
+initialization_commands: []
+setup_commands:
+  - sudo apt-get update -q && sudo apt-get install -qy python3.12-venv
+  - test -d ~/venv || python3.12 -m venv ~/venv
+  - >-
+    ~/venv/bin/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer)["project"];
+    extras = p["optional-dependencies"];
+    print(*p["dependencies"], *extras["s3"], *extras["eot"], *extras["dualturn"], sep="\n")'
+    < ~/turnnat/pyproject.toml > ~/turnnat/requirements.txt
+  - ~/venv/bin/pip install -q --constraint ~/turnnat/constraints.txt boto3 -r ~/turnnat/requirements.txt
+  # Ray's launcher runs each command in a new interactive shell, which reads this file.
+  - >-
+    grep -q RAY_AUTH_MODE ~/.bashrc ||
+    echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL='
+    >> ~/.bashrc
+head_setup_commands: []
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; ray start --head --port=6379 --object-manager-port=8076
+    --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-host=127.0.0.1
+    --disable-usage-stats
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076

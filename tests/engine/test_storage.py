@@ -1,0 +1,189 @@
+"""Storage and folder locks, on a disk and on a real S3 server."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import soundfile
+
+from tests.engine.servers import SECRET_KEY
+from tests.support import DEMO_CALL
+from turnnat_ray import buckets, storage
+from turnnat_ray.audio.source import AudioSource, open_audio
+from turnnat_ray.cli.main import main
+from turnnat_ray.engine import lock
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.redaction import redact
+
+
+@pytest.fixture(params=["disk", "s3"])
+def folder(request, tmp_path):
+    return str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket")
+
+
+@pytest.fixture
+def long_call(bucket, tmp_path):
+    samples = np.random.default_rng(0).integers(-9999, 9999, (16_000 * 200, 2), np.int16)
+    soundfile.write(tmp_path / "long.wav", samples, 16_000)
+    buckets.upload(str(tmp_path / "long.wav"), f"{bucket}/long.wav")
+    return AudioSource((f"{bucket}/long.wav",)), samples.T / 32768
+
+
+def test_files_are_listed_stamped_and_removed(folder):
+    for name in ("a.txt", "inner/b é.txt"):
+        storage.write_bytes(f"{folder}/{name}", b"one")
+    assert storage.list_names(folder) == ["a.txt", "inner"]
+    assert storage.list_folders(folder) == ["inner"]
+    assert storage.list_names(f"{folder}/absent") == []
+    before = storage.stamp(f"{folder}/a.txt")
+    storage.write_bytes(f"{folder}/a.txt", b"")
+    assert storage.stamp(f"{folder}/a.txt") != before
+    assert storage.read_bytes(f"{folder}/a.txt") == b""
+    storage.remove(f"{folder}/a.txt")
+    with pytest.raises(InputError, match="no such file"):
+        storage.read_bytes(f"{folder}/a.txt")
+
+
+def test_a_failed_write_leaves_the_old_file(folder):
+    def write_and_fail():
+        with storage.write_atomically(f"{folder}/a.txt") as stream:
+            stream.write(b"half")
+            raise KeyError
+
+    storage.write_bytes(f"{folder}/a.txt", b"old")
+    with pytest.raises(KeyError):
+        write_and_fail()
+    assert storage.list_names(folder) == ["a.txt"]
+    assert storage.read_bytes(f"{folder}/a.txt") == b"old"
+
+
+def test_an_excerpt_fetches_only_its_range(s3, long_call):
+    source, samples = long_call
+    s3.requests.clear()
+    with open_audio(source) as audio:
+        assert np.array_equal(audio.read(1_600_000, 1_616_000), samples[:, 1_600_000:1_616_000])
+    ranges = [span[6:].split("-") for method, span in s3.requests if method == "GET"]
+    assert 0 < sum(int(last) - int(first) for first, last in ranges) < samples.size * 2 / 3
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_lasting_outage_never_passes_for_the_end_of_a_file(s3, long_call, monkeypatch):
+    def read_through_outage():
+        with open_audio(long_call[0]) as audio, s3.away():
+            list(audio.blocks())
+
+    monkeypatch.setenv("TURNNAT_STORAGE_PATIENCE_S", "0.3")
+    with pytest.raises(RunError, match="storage did not answer"):
+        read_through_outage()
+
+
+def test_planning_lists_a_folder_in_place_of_many_look_ups(s3, bucket, monkeypatch):
+    monkeypatch.setattr(buckets, "LOOK_UPS_BEFORE_LISTING", 3)
+    paths = [f"{bucket}/in/{number}" for number in range(12)]
+    for path in paths[:10]:
+        storage.write_bytes(path, path.encode())
+    expected = [storage.stamp(path) for path in paths]
+    with Run("test", f"{bucket}/out", RunSettings(), {}):
+        s3.requests.clear()
+        assert [storage.stamp(path) for path in paths] == expected
+        assert len(s3.requests) == 3
+
+
+def test_bad_uris_are_explained(s3, capsys):
+    for output, advice in [
+        ("s3://absent-bucket/out", "no such bucket"),
+        ("s3://key:pass/word@turnnat/out", "not in the URI"),
+        ("s4://turnnat/out", "s4"),
+    ]:
+        assert main(["score", str(DEMO_CALL), "--output-dir", output]) == 2
+        message = capsys.readouterr().err
+        assert advice in message
+        assert "pass/word" not in message
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("ftp://me:pa/ss@host/a.wav: gone", "ftp://***@host/a.wav: gone"),
+        ("https://host/a.wav?X-Amz-Signature=abc&b=c failed", "https://host/a.wav?*** failed"),
+        (f"key {SECRET_KEY} refused", "key *** refused"),
+        ("s3://calls/me@example.org/why?.wav", None),
+        ("http://127.0.0.1:9000/me@home.wav", None),
+    ],
+)
+def test_credentials_are_hidden_and_paths_are_not(s3, text, shown):
+    assert redact(text) == (shown or text)
+
+
+def test_the_record_holds_no_credentials(s3, tmp_path):
+    options = RunSettings(cache_dir="https://host/cache?signature=abcdef")
+    with pytest.raises(RunError), Run("test", str(tmp_path), options, {}):
+        raise RunError(f"refused {SECRET_KEY}")
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["error"] == "refused ***"
+    assert record["settings"]["cache_dir"] == "https://host/cache?***"
+
+
+def test_runs_on_one_folder_take_turns(folder, monkeypatch):
+    monkeypatch.setattr(lock, "RETRY_EVERY_S", 0.2)
+    together = threading.Barrier(3)
+
+    def count(_):
+        together.wait()
+        with Run("test", folder, RunSettings(), {}):
+            before = storage.read_json(f"{folder}/count.json")
+            time.sleep(0.1)
+            storage.write_json(f"{folder}/count.json", before + 1)
+
+    storage.write_json(f"{folder}/count.json", 0)
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(count, range(3)))
+    assert storage.read_json(f"{folder}/count.json") == 3
+    assert not lock.is_taken(folder)
+
+
+def test_a_killed_holder_frees_its_folder_at_once(folder):
+    script = (
+        "import sys; from turnnat_ray.engine.lock import locked\n"
+        "with locked(sys.argv[1]): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, folder], **pipes) as holder:
+        holder.stdout.readline()
+        assert lock.is_taken(folder)
+        holder.kill()
+    assert not lock.is_taken(folder)
+
+
+def test_a_run_that_lost_its_lease_writes_no_more(bucket, monkeypatch):
+    def another_run():
+        with Run("second", bucket, RunSettings(), {}):
+            pass
+
+    monkeypatch.setattr(lock, "LEASE_S", 0.5)
+    with (
+        pytest.raises(RunError, match="another has taken over"),
+        Run("first", bucket, RunSettings(), {}),
+        ThreadPoolExecutor(1) as thread,
+    ):
+        thread.submit(another_run).result()
+    assert storage.read_json(f"{bucket}/run.json")["command"] == "second"
+
+
+def test_half_written_files_of_a_killed_run_are_removed(tmp_path):
+    (tmp_path / "run.json").write_text('{"format_version": 1, "steps": {}, "state": "running"}')
+    abandoned, fresh, mine = (tmp_path / f".{name}.partial" for name in ("a" * 32, "b" * 32, "my"))
+    for file in (abandoned, fresh, mine):
+        file.touch()
+    for file in (abandoned, mine):
+        os.utime(file, (0, 0))
+    with Run("test", str(tmp_path), RunSettings(), {}):
+        assert [file.exists() for file in (abandoned, fresh, mine)] == [False, True, True]
