@@ -28,7 +28,7 @@ def may_wait(settings: DeviceSettings) -> bool:
 def choose_device(run: Run, settings: DeviceSettings) -> Literal["cpu", "cuda"]:
     if settings.device == "cpu":
         return "cpu"
-    if run._in_process:
+    if run.in_process:
         import torch
 
         has_gpu, problem = torch.cuda.is_available(), "PyTorch finds no GPU; pass --device cpu"

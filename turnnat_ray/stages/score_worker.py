@@ -113,7 +113,7 @@ def score_entries(
             raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
         device = run.record["device"] = choose_device(run, options)
         batch_size = options.batch_size or BATCH_SIZES[device]
-        delegates = device == "cuda" and not run._in_process
+        delegates = device == "cuda" and not run.in_process
         worker = AudioScoreWorker(
             model, vad, row_maker, run.cache_dir, device, batch_size, delegates
         )
