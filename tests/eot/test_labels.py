@@ -40,6 +40,12 @@ def test_a_silence_is_labelled_by_what_follows(scene):
     assert (point.silence_start_us, point.time_us) == (start_us, start_us + 200_000)
 
 
+def test_pauses_are_no_holds_once_the_partners_line_is_dead():
+    activity = drawn("#####..#####..#####", "." * 19, frames_per_mark=10)
+    points = derive_points(activity, LabelRules(), partner_dead_from_s=2)
+    assert [point.reason or point.label for point in points] == ["hold", "partner_line_was_dead"]
+
+
 def test_a_silence_too_short_to_ask_about_gives_no_point():
     def n_points(gap):
         activity = drawn("#" * 50 + "." * gap + "#" * 50, "." * (100 + gap))

@@ -69,7 +69,9 @@ def _label(
     return EOT, None
 
 
-def derive_points(activity: Bools, rules: LabelRules, offset_us: int = 0) -> Iterator[Point]:
+def derive_points(
+    activity: Bools, rules: LabelRules, offset_us: int = 0, partner_dead_from_s: float | None = None
+) -> Iterator[Point]:
     """Yield a point 0.2 s into each silence of the user's, who is row 0 of `activity`."""
     speech, partner = (runs(activity[0]) * FRAME_US).tolist(), _Partner(activity[1], rules)
     # The last frame may reach a sample or two beyond the audio.
@@ -79,6 +81,8 @@ def derive_points(activity: Bools, rules: LabelRules, offset_us: int = 0) -> Ite
         end = int(min(resume, last_us, start + FOLLOWED_US))
         if end - start >= SCORE_POINT_US:
             label, reason = _label(speech_start, start, resume, partner, rules)
+            if partner_dead_from_s is not None and start >= partner_dead_from_s * US_PER_S:
+                label, reason = UNCLEAR, "partner_line_was_dead"
             start, end = start + offset_us, end + offset_us
             yield Point(start + SCORE_POINT_US, label, start, end, label, reason)
 

@@ -22,7 +22,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.stages.items import activity_cost_s, method_version
 from turnnat_ray.stages.options.eot import EotOptions
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
+from turnnat_ray.vad.speech import Speech, load_speech
 
 MONO = "it is mono, and labels are derived from two channels; give --points"
 _POINT = pa.struct(
@@ -77,6 +77,11 @@ class _SurveyWorker(Worker[Task]):
         ]
     )
 
+    def _derived(self, speech: Speech) -> list[Point]:
+        user, partner = self.user_channel, 1 - self.user_channel
+        activity, dead_from_s = speech.activity[[user, partner]], speech.dead_from_s[partner]
+        return list(derive_points(activity, self.rules, partner_dead_from_s=dead_from_s))
+
     def process(self, task: Task) -> Row:
         recording, given = task
         source, n_samples = user_audio(recording), None
@@ -84,8 +89,7 @@ class _SurveyWorker(Worker[Task]):
             # Leaks between the channels can only be measured on the whole recording.
             if not audio.is_mono and (given is None or source.suppress_leakage):
                 speech = load_speech(recording, self.vad, self.cache_dir)
-                user_first = speech.activity[[self.user_channel, 1 - self.user_channel]]
-                derived = list(derive_points(user_first, self.rules))
+                derived = self._derived(speech)
                 points = derived if given is None else [matched(p, derived) for p in given]
                 n_samples, warnings = round(speech.duration_s * audio.sample_rate), speech.warnings
             elif given is None and not self.timelines:
@@ -93,9 +97,8 @@ class _SurveyWorker(Worker[Task]):
             else:
                 # Drop the warning that mono audio was doubled: here it is the user alone.
                 audio.warnings = [w for w in audio.warnings if not w.startswith("mono")]
-                points = [
-                    *place_points(audio, self.user_channel, given or (), self.rules, self.vad)
-                ]
+                placed = place_points(audio, self.user_channel, given or (), self.rules, self.vad)
+                points = list(placed)
                 if self.timelines and not (n_samples := sum(b.shape[1] for b in audio.blocks())):
                     raise InputError(f"{source.name} holds no audio")
                 warnings = (*audio.warnings, *([MONO] if given is None else []))
