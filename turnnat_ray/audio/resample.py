@@ -5,7 +5,7 @@ product: each row of `hop` input samples, with the head of the next, gives one r
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -73,3 +73,20 @@ def resample_blocks(blocks: Iterable[Floats], from_rate: int, to_rate: int) -> I
 def resample(samples: Floats, from_rate: int, to_rate: int) -> Floats:
     """Resample [channels, n] samples."""
     return np.concatenate(list(resample_blocks([samples], from_rate, to_rate)), axis=1)
+
+
+def read_resampled(
+    read: Callable[[int, int], Floats], from_rate: int, to_rate: int, start: int, stop: int
+) -> Floats:
+    """Return samples [start, stop) of a whole signal as resampled, reading only around them."""
+    if from_rate == to_rate:
+        return read(start, stop)
+    # Only on whole ticks do the samples of the two rates coincide.
+    ticks_per_s = math.gcd(from_rate, to_rate)
+    n_in, n_out = from_rate // ticks_per_s, to_rate // ticks_per_s
+    margin = math.ceil(2 * ZERO_CROSSINGS / min(n_in, n_out))
+    first, last = max(0, start // n_out - margin), -(-stop // n_out) + margin
+    samples = read(first * n_in, last * n_in)
+    if samples.size:
+        samples = resample(samples, from_rate, to_rate)
+    return samples[:, start - first * n_out : stop - first * n_out]

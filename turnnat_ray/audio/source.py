@@ -1,6 +1,5 @@
 """A conversation's audio as two aligned channels, whatever files hold it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from turnnat_ray.audio.decode import open_tracks
 from turnnat_ray.audio.decoder import Decoder
 from turnnat_ray.audio.files import File
 from turnnat_ray.audio.redaction import read_redactions
-from turnnat_ray.audio.resample import ZERO_CROSSINGS, resample
+from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.errors import InputError
 
 BLOCK_S = 16
@@ -62,16 +61,7 @@ def much_is_missing(decoded_s: float, stated_s: float) -> bool:
 
 
 def _read_at(decoder: Decoder, rate: int, start: int, stop: int) -> Floats:
-    """Return [channels, n]: the samples [start, stop) of the whole track as resampled to `rate`."""
-    if decoder.sample_rate == rate:
-        return decoder.read(start, stop).T
-    common = math.gcd(rate, decoder.sample_rate)
-    own_period, period = decoder.sample_rate // common, rate // common
-    margin = math.ceil(2 * ZERO_CROSSINGS / own_period)
-    first, last = max(0, start // period - margin), -(-stop // period) + margin
-    samples = decoder.read(first * own_period, last * own_period).T
-    resampled = resample(samples, decoder.sample_rate, rate) if samples.size else samples
-    return resampled[:, start - first * period : stop - first * period]
+    return read_resampled(lambda a, b: decoder.read(a, b).T, decoder.sample_rate, rate, start, stop)
 
 
 class ConversationAudio:

@@ -28,7 +28,7 @@ _OTHER_FORMATS = {
     b"\x1f\x8b": "compressed with gzip; decompress it",
 }
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_GROUPED = re.compile(r"[+-]?\d{1,3}(?:(,)\d{3})+\.\d+|[+-]?\d{1,3}(?:(\.)\d{3})+,\d+")
+_GROUPED = re.compile(r"[+-]?\d{1,3}(?:(,)\d{3})+\.\d+|[+-]?\d{1,3}(?:([.\s])\d{3})+,\d+")
 
 
 class Table(NamedTuple):
@@ -61,7 +61,8 @@ class Row(NamedTuple):
         """Return the first of these cells that is filled, as a finite number."""
         name = next((name for name in names if self.cells.get(name)), None)
         if name is None:
-            raise self.error(f"needs a number under {' or '.join(names)}")
+            present = [name for name in names if name in self.cells]
+            raise self.error(f"needs a number under {' or '.join(present or names)}")
         text = cell = self.cells[name]
         if "," in cell:
             if _THOUSANDS_OR_DECIMAL.fullmatch(cell) and not self.table.has_decimal_commas:
@@ -114,9 +115,10 @@ def _object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[Row]
 
 
 def _lines(text: TextIO, path: str) -> Iterator[str]:
-    while line := text.readline(MAX_LINE_CHARACTERS):
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
         if len(line) == MAX_LINE_CHARACTERS or "\0" in line:
-            raise InputError(f"{path} is not a table; expected CSV, JSON Lines or Parquet")
+            cause = "holds a NUL character" if "\0" in line else "is over 10 MB long"
+            raise InputError(f"{path}, row {number} {cause}; expected CSV or JSON Lines as text")
         yield line
 
 

@@ -8,7 +8,6 @@ from itertools import islice
 import pyarrow as pa
 
 from turnnat_ray import storage
-from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.manifest import audio_recording, has_pairs, read_pairs, read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.transcripts import read_transcript
@@ -43,14 +42,6 @@ MEASURES = pa.schema(
 HEALTH = pa.schema([("id", pa.string()), *MEASURES, ("path", pa.string())])
 
 
-def _sidecar_warnings(source: AudioSource) -> list[str]:
-    return [
-        f"the sidecar {sidecar} is missing"
-        for stated, sidecar in zip(source.stated_sidecars, source.sidecars, strict=False)
-        if stated and not sidecar.exists()
-    ]
-
-
 @dataclass(frozen=True)
 class _CheckWorker(Worker[Recording]):
     settings: VadSettings
@@ -62,10 +53,9 @@ class _CheckWorker(Worker[Recording]):
         speech = load_speech(recording, self.settings, self.cache_dir)
         profile, warnings = speech.profile, list(speech.warnings)
         row: Row = dict.fromkeys(MEASURES.names) | {"format": "annotation"}
-        if profile and isinstance(recording.source, AudioSource):
+        if profile:
             row |= {"format": profile.encoding, "sample_rate": profile.sample_rate}
             row["n_channels"] = profile.n_channels
-            warnings += _sidecar_warnings(recording.source)
             try:
                 row["has_transcript"] = read_transcript(recording, speech.activity) is not None
             except InputError as error:

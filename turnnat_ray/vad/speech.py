@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from turnnat_ray.arrays import Bools
-from turnnat_ray.audio.source import much_is_missing
+from turnnat_ray.audio.source import AudioSource, much_is_missing
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.timing.activity import clean, fill
@@ -48,8 +48,13 @@ def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
     return np.stack([fill(own // FRAME_SAMPLES, n_samples // FRAME_SAMPLES) for own in spans])
 
 
-def _audio_warnings(profile: Profile, expected_s: float | None) -> Iterator[str]:
+def _audio_warnings(
+    source: AudioSource, profile: Profile, expected_s: float | None
+) -> Iterator[str]:
     yield from profile.warnings
+    for stated, sidecar in zip(source.stated_sidecars, source.sidecars, strict=False):
+        if stated and not sidecar.exists():
+            yield f"the sidecar {sidecar} is missing"
     if expected_s and much_is_missing(profile.duration_s, expected_s):
         yield f"the audio lasts {profile.duration_s:.1f} s, and the manifest says {expected_s:g} s"
     if profile.is_one_signal:
@@ -65,17 +70,16 @@ def _audio_warnings(profile: Profile, expected_s: float | None) -> Iterator[str]
 
 
 def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
+    warnings: list[str] = []
     if isinstance(recording.source, TimingSource):
         annotation = read_annotation(recording.source)
         raw, duration_s, profile = annotation.activity(), annotation.duration_ms / 1000, None
     else:
         profile = cached_profile(recording.source, cache_dir)
         raw, duration_s = raw_activity(profile, settings), profile.duration_s
+        warnings += _audio_warnings(recording.source, profile, recording.expected_duration_s)
     activity = clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)
     health = tuple(channel_health(activity, profile.levels if profile else None, c) for c in (0, 1))
-    warnings = (
-        *(_audio_warnings(profile, recording.expected_duration_s) if profile else ()),
-        *(warning for c in (0, 1) for warning in channel_warnings(health[c], c)),
-    )
+    warnings += (warning for c in (0, 1) for warning in channel_warnings(health[c], c))
     dead_from_s = (health[0].dead_from_s, health[1].dead_from_s)
-    return Speech(activity, raw, duration_s, profile, warnings, dead_from_s, health)
+    return Speech(activity, raw, duration_s, profile, tuple(warnings), dead_from_s, health)
