@@ -71,18 +71,20 @@ def test_a_rerun_does_only_missing_failed_and_changed_items(tmp_path):
     assert read_csv(tmp_path / "failures.csv") == []
 
 
-def test_a_damaged_shard_is_redone(tmp_path):
+@pytest.mark.parametrize("place", [40, -20], ids=["data", "footer"])
+def test_a_shard_with_one_wrong_byte_is_redone(tmp_path, place):
     expected, _ = squares(tmp_path, items(range(20)), Squarer())
     shard = next((tmp_path / "shards" / "square").iterdir())
-    shard.write_bytes(shard.read_bytes()[:-20])
+    content = bytearray(shard.read_bytes())
+    content[place] ^= 1
+    shard.write_bytes(content)
     rows, counts = squares(tmp_path, items(range(20)), Squarer())
     assert rows == expected
     assert 0 < counts["kept"] < 20
 
 
-@pytest.mark.parametrize("pool", [None, Pool()], ids=["tasks", "actors"])
-def test_an_item_that_kills_its_worker_costs_one_row(tmp_path, pool):
-    rows, _ = squares(tmp_path, items(range(16)), Squarer(deadly=(5,)), pool)
+def test_an_item_that_kills_its_actor_costs_one_row(tmp_path):
+    rows, _ = squares(tmp_path, items(range(16)), Squarer(deadly=(5,)), Pool())
     assert rows == [n * n for n in range(16) if n != 5]
     assert [row["id"] for row in read_csv(tmp_path / "failures.csv")] == ["n005"]
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -62,11 +63,10 @@ def test_workers_and_row_order_change_nothing(pairs, tmp_path):
 
 
 def test_parts_are_disjoint_and_make_up_the_whole(pairs, tmp_path):
-    written = []
-    for index in range(3):
-        perturb(tmp_path, num_shards=3, shard_index=index)
-        written.append(len(list((tmp_path / "test" / "audio").iterdir())))
-    assert written == [5, 10, 15]
+    perturb(tmp_path, num_shards=3, shard_index=0)
+    assert len(list((tmp_path / "test" / "audio").iterdir())) == 5
+    with ThreadPoolExecutor(2) as at_once:
+        list(at_once.map(lambda k: perturb(tmp_path, num_shards=3, shard_index=k), (1, 2)))
     assert result_files(tmp_path) == result_files(pairs)
 
 

@@ -23,6 +23,7 @@ from turnnat_ray.stages.items import AUDIO_COST, TIMING_COST
 from turnnat_ray.stages.job_file import Stage, maker_of, manifest_of, output_of
 from turnnat_ray.stages.outcome import Display, Outcome
 from turnnat_ray.stages.perturb import MIN_WAVE, RENDER_COST_S
+from turnnat_ray.stages.score_worker import CPU_COSTS
 from turnnat_ray.training.recipe import read_recipe
 from turnnat_ray.vad.cache import entry_path
 
@@ -35,6 +36,8 @@ SECONDS_PER_DECISION_POINT = 4
 # Rendered clips are 16-bit stereo WAV; this is their size at 16 kHz.
 CLIP_BYTES_PER_S = 64_000
 
+NO_MODEL_TIME = "without the model's own time"
+OFFICIAL_BACKBONES = {"official-vap": "vap", "official-dualturn": "dualturn"}
 PERTURBING = ("perturb", "perturb-and-score")
 
 
@@ -114,14 +117,18 @@ def _recordings(name: str, options: Any) -> list[Recording]:
 
 
 def _scoring(options: Any, load: _Load) -> tuple[float, str]:
-    if options.score_backend in (None, "timing") and not options.checkpoint:
-        return load.duration_s * SCORING_COST, ""
-    return 0, "without the model's own time; measure it with --sample"
+    if options.checkpoint:
+        return 0, NO_MODEL_TIME
+    if backbone := OFFICIAL_BACKBONES.get(options.score_backend):
+        return load.duration_s * CPU_COSTS[backbone], "with the model on CPUs"
+    return load.duration_s * SCORING_COST, ""
 
 
 def _cost(name: str, options: Any, load: _Load) -> tuple[_Load, float, str]:
     """Return what a stage reads, its CPU seconds beyond the VAD, and what that leaves out."""
     if name in ("score", "evaluate"):
+        if options.checkpoint or options.score_backend in OFFICIAL_BACKBONES:
+            load = replace(load, n_bytes=2 * load.n_bytes + load.warm_bytes)
         return load, *_scoring(options, load)
     if name in PERTURBING:
         n_pairs = _n_pairs(options)
@@ -139,7 +146,7 @@ def _cost(name: str, options: Any, load: _Load) -> tuple[_Load, float, str]:
     return (
         load,
         0,
-        "" if name in ("cache vad", "check", "norms") else "without the model's own time",
+        "" if name in ("cache vad", "check", "norms") else NO_MODEL_TIME,
     )
 
 
