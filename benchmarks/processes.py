@@ -43,7 +43,7 @@ def measure(*arguments: object) -> Usage:
             with suppress(psutil.Error, OSError):
                 cpu_s[process.pid] = sum(process.cpu_times()[:2])
                 peak_mb[process.pid] = max(peak_mb.get(process.pid, 0), _peak_mb(process.pid))
-                if process.name().startswith("ray::run_shard"):
+                if process.name().startswith("ray::"):
                     workers.add(process.pid)
         time.sleep(POLL_S)
     if driver.returncode:

@@ -24,6 +24,8 @@ ASSETS = Path(__file__).parent / "assets"
 MAX_NAME_BYTES = 120
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
 """A file that is being written, or whose writer was killed."""
+# `json.dumps` would build an encoder for each of a million fingerprints.
+_canonical_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def is_uri(location: str) -> bool:
@@ -165,7 +167,7 @@ def sha256(location: str) -> str:
 
 def fingerprint(*parts: Any) -> str:
     """Hash JSON-like values into 32 hex digits, the same on every machine."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical_json(parts).encode()).hexdigest()[:32]
 
 
 def seed_from(*parts: Any) -> int:

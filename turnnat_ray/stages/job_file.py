@@ -31,7 +31,9 @@ class _JobFile(Settings):
 
 
 def manifest_of(options: Settings) -> str | None:
-    return getattr(options, "manifest", None) or getattr(options, "natural_csv", None)
+    """Return a stage's manifest, or the first of several."""
+    found = getattr(options, "manifest", None) or getattr(options, "natural_csv", None)
+    return found[0] if isinstance(found, tuple) else found
 
 
 def output_of(options: Settings) -> str | None:
