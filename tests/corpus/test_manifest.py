@@ -100,3 +100,85 @@ def test_seamless_sidecars_are_found_beside_each_speakers_audio(tmp_path):
         "there",
         "oh hello",
     )
+
+
+def test_a_spreadsheets_manifest_keeps_its_own_column_names(tmp_path):
+    text = "Calls;;\nID;Audio Path;Duration_Sec;agentVersion\n007;in\\a.wav;12,5;v2\n"
+    (tmp_path / "m.csv").write_text(text, "utf-16")
+    (recording,) = read(tmp_path / "m.csv")
+    assert recording.paths == (str(tmp_path / "in" / "a.wav"),)
+    assert recording.stated_duration_s == 12.5
+    assert recording.columns == {"id": "007", "duration_sec": "12,5", "agentVersion": "v2"}
+
+
+def test_a_folder_stands_in_for_a_manifest(tmp_path):
+    for name in ("a.WAV", "a.json", "._a.wav", "day 2/b.c.m4a", "out/run.json", "out/clip.wav"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "day 2" / "loop").symlink_to(tmp_path)
+    assert [recording.id for recording in read(tmp_path)] == ["a", "day 2/b.c"]
+    (tmp_path / "a.mp3").touch()
+    with pytest.raises(InputError, match=r"files a\.WAV and a\.mp3 have the same id"):
+        read(tmp_path)
+
+
+def test_a_folder_without_audio_gives_its_annotations(tmp_path):
+    with pytest.raises(InputError, match="no audio or annotation"):
+        read(tmp_path)
+    (tmp_path / "a.rttm").touch()
+    assert [(r.id, r.has_audio) for r in read(tmp_path)] == [("a", False)]
+
+
+def test_the_longest_mapped_folder_wins(tmp_path):
+    paths = ["/old/a.wav", "/old/deep/b.wav", "/older/c.wav", "C:\\calls\\d.wav"]
+    manifest = write_csv(tmp_path / "m.csv", [{"audio_path": path} for path in paths])
+    moved = read(manifest, path_map=["/old=/new", "/old/deep/=s3://b/k", "C:\\calls=/mnt"])
+    assert [r.paths[0] for r in moved] == ["/new/a.wav", "s3://b/k/b.wav", paths[2], "/mnt/d.wav"]
+    with pytest.raises(ValueError, match="OLD=NEW"):
+        InputSettings(path_map="/old")
+
+
+def test_a_generated_pair_manifest_is_completed_from_the_clips_json(tmp_path):
+    clip = {
+        "augmentation_type": "late_response",
+        "source_natural_stem": "talk__1",
+        "natural_reference_wav": "/old/natural.wav",
+    }
+    (tmp_path / "a.json").write_text(json.dumps(clip))
+    (tmp_path / "b.json").write_text(json.dumps(clip | {"natural_reference_wav": "n/b.wav"}))
+    rows = [
+        {
+            "id": n,
+            "source_type": "file",
+            "audio_path": f"/old/{n}.wav",
+            "json_path": f"/old/{n}.json",
+        }
+        for n in "abc"
+    ]
+    manifest = str(write_csv(tmp_path / "m.csv", rows))
+    with pytest.raises(InputError, match="--path-map"):
+        read_pairs(manifest, InputSettings())
+    first, second, lost = read_pairs(manifest, InputSettings(path_map=f"/old={tmp_path}"))
+    assert (first.edit_type, first.source_id) == ("late_response", "talk__1")
+    assert first.natural.paths == (str(tmp_path / "natural.wav"),)
+    assert second.natural.paths == (str(tmp_path / "n" / "b.wav"),)
+    with pytest.raises(InputError, match=r"c\.json: no such file"):
+        read_annotation(lost.natural.source)
+
+
+@pytest.mark.parametrize("audio_path", ["mix.wav", ""])
+def test_a_sessions_json_may_name_the_speakers_files(tmp_path, audio_path):
+    speakers = (str(tmp_path / "1.wav"), str(tmp_path / "2.wav"))
+    (tmp_path / "1.wav").touch()
+    session = dict(zip(("participant1_abs", "participant2_abs"), speakers, strict=True))
+    (tmp_path / "s.json").write_text(json.dumps(session))
+    manifest = write_csv(tmp_path / "m.csv", [{"audio_path": audio_path, "json_path": "s.json"}])
+    assert read(manifest)[0].paths == speakers
+
+
+def test_a_clip_is_never_swapped_for_the_speakers_that_it_was_cut_from(tmp_path):
+    (tmp_path / "1.wav").touch()
+    clip = {"participant1_abs": "1.wav", "participant2_abs": "1.wav", "augmentation_type": "x"}
+    (tmp_path / "s.json").write_text(json.dumps(clip))
+    manifest = write_csv(tmp_path / "m.csv", [{"audio_path": "clip.wav", "json_path": "s.json"}])
+    assert read(manifest)[0].paths == (str(tmp_path / "clip.wav"),)

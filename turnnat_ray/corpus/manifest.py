@@ -1,8 +1,10 @@
 """Manifests of recordings and of pairs, and the folders and corpora that stand in for them."""
 
+import gc
 import heapq
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -39,6 +41,19 @@ def audio_recording(recording_id: str, path: str, settings: InputSettings) -> Re
     return Recording(recording_id, audio_source(settings, (storage.absolute(path),)))
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Entries hold no cycles, and searching a million for them nearly doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collecting()
 def _select(
     path: str, placed: Iterable[tuple[int | str, Entry]], settings: InputSettings
 ) -> list[Entry]:

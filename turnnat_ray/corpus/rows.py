@@ -59,11 +59,10 @@ class Row(NamedTuple):
 
     def number_in(self, *names: str) -> float:
         """Return the first of these cells that is filled, as a finite number."""
-        name = next((name for name in names if self.cells.get(name)), None)
-        if name is None:
+        if not (cell := self.first(*names)):
             present = [name for name in names if name in self.cells]
             raise self.error(f"needs a number under {' or '.join(present or names)}")
-        text = cell = self.cells[name]
+        text, name = cell, next(filter(self.cells.get, names))
         if "," in cell:
             if _THOUSANDS_OR_DECIMAL.fullmatch(cell) and not self.table.has_decimal_commas:
                 raise self.error(

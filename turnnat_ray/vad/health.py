@@ -18,7 +18,9 @@ NO_SIGNAL_FLOOR_RATIO = 0.1
 # A gated line carries nothing whenever its speaker listens, so its silence proves less.
 GATED_SHARE = 0.1
 MIN_DEAD_S, MIN_GATED_DEAD_S = 10, 20
-MIN_UNHEARD_S, MIN_GATED_UNHEARD_TURNS = 2, 2
+MIN_UNHEARD_S = 2
+# On a gated line, the partner must also have waited this long for an answer and gone on.
+MIN_WAIT_S = 2
 
 
 class ChannelHealth(NamedTuple):
@@ -55,7 +57,7 @@ def _outages(active: Bools, partner: Bools, levels: Floats) -> Ints:
         [
             stop == len(active)
             and stop - start >= MIN_GATED_DEAD_S * FRAME_HZ
-            and len(join_close(runs(partner[start:]), FRAME_HZ)) >= MIN_GATED_UNHEARD_TURNS
+            and len(join_close(runs(partner[start:]), MIN_WAIT_S * FRAME_HZ)) > 1
             for start, stop in spans
         ]
     ]
