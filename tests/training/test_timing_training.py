@@ -10,7 +10,8 @@ from turnnat_ray.stages.options.train import TrainOptions
 from turnnat_ray.stages.train import train_model
 from turnnat_ray.timing.activity import runs
 from turnnat_ray.training.curation import curate
-from turnnat_ray.training.recipe import Curation, read_recipe
+from turnnat_ray.training.recipe import read_recipe
+from turnnat_ray.training.timing_recipe import Curation
 
 
 def test_curation_shortens_silences_and_thins_crowded_backchannels():

@@ -2,41 +2,52 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from turnnat_ray import storage
+from turnnat_ray import buckets, storage
 from turnnat_ray.engine.cluster import connect, cpu_count
+from turnnat_ray.engine.devices import choose_device, gpu_count, may_wait
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError, RunError, TurnNatError
+from turnnat_ray.models.settings import DeviceSettings
 from turnnat_ray.training.harness import Harness, State
+
+log = logging.getLogger(__name__)
 
 STATE_FILE = "state.pt"
 MAX_FAILURES = 3
 
 
+class Crew(NamedTuple):
+    n_workers: int
+    device: str
+
+
 class _RayHarness:
-    def __init__(self) -> None:
+    def __init__(self, device: str) -> None:
         import ray.train
+        import ray.train.torch
 
         context = ray.train.get_context()
         self.rank: int = context.get_world_rank()
         self.world_size: int = context.get_world_size()
+        self.device = ray.train.torch.get_device() if device == "cuda" else torch.device("cpu")
 
     def wrap(self, model: nn.Module) -> nn.Module:
         import ray.train.torch
 
-        wrapped: nn.Module = ray.train.torch.prepare_model(model)
+        wrapped: nn.Module = ray.train.torch.prepare_model(model, move_to_device=self.device)
         return wrapped
 
     def total(self, values: Tensor) -> Tensor:
-        total = values.clone()
+        total = values.to(self.device, copy=True)
         torch.distributed.all_reduce(total)
-        return total
+        return total.to(values.device)
 
     def resume(self) -> State | None:
         import ray.train
@@ -49,7 +60,7 @@ class _RayHarness:
             )
         return state
 
-    def report(self, metrics: dict[str, Any], state: State) -> None:
+    def report(self, state: State) -> None:
         import ray.train
 
         with tempfile.TemporaryDirectory() as folder:
@@ -57,26 +68,57 @@ class _RayHarness:
             if self.rank == 0:
                 torch.save(state, Path(folder, STATE_FILE))
                 checkpoint = ray.train.Checkpoint.from_directory(folder)
-            ray.train.report(metrics, checkpoint=checkpoint)
+            ray.train.report({"step": state["step"]}, checkpoint=checkpoint)
 
 
-def fit(run: Run, loop: Callable[[Harness], None], fingerprint: str, n_workers: int) -> None:
-    """Run `loop` on each worker. A run with the same fingerprint resumes the earlier one."""
+def hire(run: Run, settings: DeviceSettings, batch_size: int) -> Crew:
+    """Return `--workers` workers, else one per GPU or a single CPU. Raise if they cannot run."""
+    if (run.options.workers or 1) > batch_size:
+        raise InputError(
+            f"a batch of {batch_size} cannot be shared by {run.options.workers} workers; "
+            "the recipe's batch size is for all of them together"
+        )
     connect(run.options.address)
+    device = choose_device(run, settings)
+    unit, n_present = ("GPU", gpu_count()) if device == "cuda" else ("CPU", cpu_count())
+    n_workers = run.options.workers or (max(1, min(n_present, batch_size)) if unit == "GPU" else 1)
+    if n_workers > n_present:
+        problem = f"{n_workers} worker(s) need as many {unit}s, and the cluster has {n_present}"
+        if not may_wait(settings):
+            raise InputError(f"{problem}; lower --workers, or --wait-for-nodes if it autoscales")
+        log.info("%s; training waits for more", problem)
+    run.record |= {"device": device, "training_workers": n_workers}
+    return Crew(n_workers, device)
+
+
+def fit(
+    run: Run,
+    loop: Callable[[Harness], None],
+    fingerprint: str,
+    crew: Crew,
+    environment: Mapping[str, Any] | None = None,
+) -> None:
+    """Run `loop` on each worker. A run with the same fingerprint resumes the earlier one."""
     import ray.train
     import ray.train.torch
 
-    if n_workers > cpu_count():
-        raise InputError(
-            f"{n_workers} workers need as many CPUs, and the cluster has {cpu_count()}"
-        )
+    log.info("Training on %d %s worker(s)", crew.n_workers, crew.device)
     logging.getLogger("ray.train").setLevel(logging.ERROR)
+    resume = run.path("resume")
+    filesystem, path = buckets.for_arrow(resume) if storage.is_uri(resume) else (None, resume)
+    # Ray gives each worker its GPU through that variable.
+    variables = {k: str(v) for k, v in (environment or {}).items() if k != "CUDA_VISIBLE_DEVICES"}
     trainer = ray.train.torch.TorchTrainer(
-        lambda: loop(_RayHarness()),
-        scaling_config=ray.train.ScalingConfig(num_workers=n_workers),
-        run_config=ray.train.RunConfig(
+        lambda: loop(_RayHarness(crew.device)),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=crew.n_workers, use_gpu=crew.device == "cuda"
+        ),
+        # The type checker sees the RunConfig of Ray Train's first version.
+        run_config=ray.train.RunConfig(  # type: ignore[call-arg]
             name=fingerprint,
-            storage_path=storage.join(run.folder, "resume"),
+            storage_path=path,
+            storage_filesystem=filesystem,
+            worker_runtime_env={"env_vars": variables} if variables else None,
             failure_config=ray.train.FailureConfig(max_failures=MAX_FAILURES),
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
         ),

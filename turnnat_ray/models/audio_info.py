@@ -13,10 +13,11 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.models import published
 from turnnat_ray.models.base import Weights
 from turnnat_ray.models.checkpoint import Checkpoint, read_checkpoint
-from turnnat_ray.models.info import MimiInfo, ModelInfo, dualturn_scheme
-from turnnat_ray.models.layouts import TASKS, backbone_of, module_weights
+from turnnat_ray.models.info import BIN_TIMES_S, MimiInfo, ModelInfo, dualturn_scheme
+from turnnat_ray.models.layouts import backbone_of, module_weights
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.sources import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file, pinned
+from turnnat_ray.timing.signals import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,6 @@ VAP_INFO = ModelInfo("official-vap", "VAP", 50, "shared-binary", 60, 12, 16_000,
 DUALTURN_INFO = ModelInfo(
     "official-dualturn", "DualTurn", 12.5, "native-soft", 60, 12, 24_000, backbone="dualturn"
 )
-BIN_TIMES_S = [0.2, 0.4, 0.6, 0.8]
 LAYER_WEIGHTS = tuple(f"task_layer_weights.{task}" for task in TASKS)
 
 

@@ -9,7 +9,7 @@ CONVOLUTIONS = ((10, 5, 3), (8, 4, 2), (4, 2, 1), (4, 2, 1), (4, 2, 1))
 STEP_SAMPLES = 160
 NORM_EPS = 1e-5
 # On a CPU a block's activations stay in the cache; on a GPU blocks only bound the memory.
-CPU_BLOCK_STEPS = 100
+CPU_BLOCK_STEPS = 50
 GPU_BLOCK_STEPS = 1000
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 TargetScheme = Literal["shared-binary", "native-soft", "shared-bits"]
 MimiAttention = Literal["window", "full"]
 Precision = Literal["fp32", "bf16"]
+BIN_TIMES_S = (0.2, 0.4, 0.6, 0.8)
 
 
 def dualturn_scheme(head: str, target_scheme: str | None) -> TargetScheme:

@@ -9,8 +9,6 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.models.base import Weights
 from turnnat_ray.models.checkpoint import Checkpoint
 
-EVENT_TASKS = ("eot", "hold", "bot", "bc")
-TASKS = ("fvad", "vad", *EVENT_TASKS)
 TRAINED_MIMI = "model._mimi_encoder."
 LORA_A, LORA_B = ".lora_A.default.weight", ".lora_B.default.weight"
 SHOWN_KEYS = 3

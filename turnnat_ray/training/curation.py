@@ -9,7 +9,7 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools
 from turnnat_ray.timing.activity import FRAME_HZ, fill, runs
-from turnnat_ray.training.recipe import Curation
+from turnnat_ray.training.timing_recipe import Curation
 
 MAX_BACKCHANNEL_FRAMES = FRAME_HZ
 

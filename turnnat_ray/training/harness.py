@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor, nn
 
 State = dict[str, Any]
@@ -10,9 +11,10 @@ State = dict[str, Any]
 class Harness(Protocol):
     rank: int
     world_size: int
+    device: torch.device
 
     def wrap(self, model: nn.Module) -> nn.Module:
-        """Return the model on its device, with gradients averaged over all workers."""
+        """Return the model, which is on `device`, with gradients averaged over all workers."""
 
     def total(self, values: Tensor) -> Tensor:
         """Return the sum of a tensor over all workers."""
@@ -20,5 +22,5 @@ class Harness(Protocol):
     def resume(self) -> State | None:
         """Return the state that was last reported, if any."""
 
-    def report(self, metrics: dict[str, Any], state: State) -> None:
+    def report(self, state: State) -> None:
         """Save a state to resume from. Every worker calls this equally often."""

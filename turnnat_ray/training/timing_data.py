@@ -14,7 +14,7 @@ from turnnat_ray.models.timing_info import TIMING_INFO
 from turnnat_ray.timing.activity import FRAME_HZ, runs, window_means
 from turnnat_ray.timing.labels import HORIZON_FRAMES, frame_stride, state_labels
 from turnnat_ray.training.curation import curate
-from turnnat_ray.training.recipe import TimingRecipe
+from turnnat_ray.training.timing_recipe import TimingRecipe
 
 STRIDE = frame_stride(TIMING_INFO.frame_hz)
 SMOOTH_FRAMES = FRAME_HZ

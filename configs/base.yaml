@@ -1,0 +1,16 @@
+# What the VAP and DualTurn recipes share. docs/training.md lists every key.
+seed: 42
+paths:
+  output_dir: results/train
+precision:
+  mode: auto
+  matmul_precision: high
+model:
+  head_dropout: 0.1
+data:
+  train_manifest: data/train.csv
+  val_manifest: data/val.csv
+  chunk_seconds: 12
+  eval_chunk_seconds: ${data.chunk_seconds}
+  num_workers: 4
+  pin_memory: true

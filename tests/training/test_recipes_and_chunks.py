@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+
+from tests.support import DEMO_CALL, ROOT, drawn
+from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.errors import InputError
+from turnnat_ray.models.audio_info import DUALTURN_INFO
+from turnnat_ray.timing.activity import clean
+from turnnat_ray.timing.signals import TASKS, signal_labels
+from turnnat_ray.training.chunks import ChunkCorpus, Conversation
+from turnnat_ray.training.recipe import read_recipe
+
+RELEASED = str(ROOT / "configs" / "train_turnnat_released.yaml")
+BASE = """
+seed: 7
+paths: {root: /data, output_dir: "${paths.root}/out"}
+precision: {mode: bf16, matmul_precision: high}
+data:
+  train_manifest: ${paths.root}/train.csv
+  val_manifest: ${data.train_manifest}
+  chunk_seconds: 10
+  eval_chunk_seconds: ${data.chunk_seconds}
+  target_sample_rate: 24000
+"""
+EXPERIMENT = """
+base_config: configs/base.yaml
+environment: {TOKENIZERS_PARALLELISM: "false"}
+arguments: {backbone: vap, lr: 1e-6, chunk_seconds: 8, precision: null, wandb_project: x}
+"""
+
+
+def written(tmp_path, base=BASE, experiment=EXPERIMENT):
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "configs" / "base.yaml").write_text(base)
+    (tmp_path / "configs" / "experiment.yaml").write_text(experiment)
+    return str(tmp_path / "configs" / "experiment.yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("vap_full", ("shared-binary", 1e-6, 1e-7, 16, 1, 1)),
+        ("dualturn_native_all6", ("native-soft", 5e-6, 1e-6, 2, 1, 1)),
+        ("dualturn_fvad256_all6", ("shared-binary", 5e-6, 1e-6, 2, 0.125, 1)),
+        ("turnnat_released", ("shared-binary", 5e-6, 1e-6, 4, 0.125, 8)),
+    ],
+)
+def test_the_shipped_recipes_have_the_published_settings(name, expected):
+    recipe = read_recipe(str(ROOT / "configs" / f"train_{name}.yaml"), {})
+    keys = ("scheme", "lr", "backbone_lr", "train_batch_size", "weight_fvad", "event_weight_alpha")
+    assert tuple(getattr(recipe, key) for key in keys) == expected
+
+
+def test_arguments_outrank_the_base_whose_references_are_resolved(tmp_path):
+    recipe = read_recipe(written(tmp_path), {"epochs": 2})
+    assert (recipe.output_dir, recipe.val_manifest) == ("/data/out", "/data/train.csv")
+    assert (recipe.chunk_seconds, recipe.eval_chunk_seconds) == (8, 10)
+    assert (recipe.seed, recipe.lr, recipe.precision, recipe.epochs) == (7, 1e-6, "bf16", 2)
+    assert recipe.environment == {"TOKENIZERS_PARALLELISM": "false"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("target_sample_rate", "sample_rat", "data.sample_rat: unknown key"),
+        ("wandb_project: x", "epoch: null", "epoch: unknown key"),
+        ("environment", "env", "env: unknown key"),
+        ("${data.chunk_seconds}", "${data.chunk}", "is not defined"),
+        ("${data.chunk_seconds}", "${data.eval_chunk_seconds}", "refers to itself"),
+        ("configs/base.yaml", "other.yaml", "base_config is at none of"),
+        ("wandb_project: x", "fvad_target_scheme: native-soft", "needs DualTurn's native8 head"),
+    ],
+)
+def test_a_faulty_recipe_is_explained(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read_recipe(written(tmp_path, BASE.replace(old, new), EXPERIMENT.replace(old, new)), {})
+
+
+def test_signals_of_a_drawn_exchange():
+    activity = drawn(
+        "..########..####..................",
+        "......#...........######..........",
+        frames_per_mark=16,
+    )
+    signals = signal_labels(activity)
+    marked = {task: np.argwhere(signals[task]).tolist() for task in ("hold", "eot", "bot", "bc")}
+    assert marked == {
+        "hold": [[39, 0], [95, 1]],
+        "eot": [[63, 0]],
+        "bot": [[72, 1]],
+        "bc": [[frame, 1] for frame in range(24, 28)],
+    }
+
+
+def test_a_chunks_signals_are_those_of_the_whole_recording():
+    rng = np.random.default_rng(0)
+    lengths = rng.choice([8, 30, 48, 52, 190, 210], size=(2, 300))
+    activity = clean(np.stack([(np.arange(300) % 2).repeat(own)[:15_003] for own in lengths]) > 0)
+    call = Conversation("call", AudioSource((str(DEMO_CALL),)), activity, 300.06)
+    recipe = read_recipe(RELEASED, {"chunk_seconds": 4})
+    corpus = ChunkCorpus([call], recipe, DUALTURN_INFO, for_training=False)
+    chunks, whole = [corpus[number] for number in range(len(corpus))], signal_labels(activity)
+    assert sum(chunk["real"].sum() for chunk in chunks) == 3751
+    for task in TASKS:
+        assert whole[task].any()
+        assert np.array_equal(np.concatenate([c[task] for c in chunks])[:3750], whole[task])

@@ -1,0 +1,98 @@
+"""The files of the VAD, signal and Mimi caches, in the reference's formats."""
+
+import io
+import zipfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+import numpy as np
+from numpy.lib import format as npy
+
+from turnnat_ray import storage
+from turnnat_ray.arrays import Bools, Floats
+from turnnat_ray.errors import InputError
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.labels import NATIVE_BIN_EDGES, NATIVE_HZ
+from turnnat_ray.timing.signals import TASKS, Signals
+from turnnat_ray.vad.cache import write_npz
+
+
+def npz_name(recording_id: str) -> str:
+    return f"{storage.safe_name(recording_id)}.npz"
+
+
+def feature_names(recording_id: str) -> list[str]:
+    return [f"{storage.safe_name(recording_id)}/mimi_feat_ch{channel}.npy" for channel in (0, 1)]
+
+
+def _require(location: str, command: str) -> None:
+    if not storage.exists(location):
+        raise InputError(f"{location}: no such file; `turnnat cache {command}` writes it")
+
+
+def _read_npz(location: str, names: Iterable[str], command: str) -> Signals:
+    _require(location, command)
+    try:
+        with np.load(io.BytesIO(storage.read_bytes(location))) as entry:
+            return {name: entry[name] for name in names}
+    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+        raise InputError(f"{location} is not a file of the {command} cache: {error}") from None
+
+
+def read_activity(folder: str, recording_id: str) -> tuple[Bools, float]:
+    """Return the cleaned activity and the duration in seconds."""
+    location = storage.join(folder, npz_name(recording_id))
+    entry = _read_npz(location, ("vad_50hz", "duration_sec"), "vad")
+    return entry["vad_50hz"].astype(bool), float(entry["duration_sec"])
+
+
+def read_signals(folder: str, recording_id: str) -> Signals:
+    return _read_npz(storage.join(folder, npz_name(recording_id)), (*TASKS, "fvad_mask"), "signals")
+
+
+def write_signals(folder: str, recording_id: str, signals: Signals) -> None:
+    write_npz(
+        storage.join(folder, npz_name(recording_id)),
+        **signals,
+        frame_hz=NATIVE_HZ,
+        source_frame_hz=float(FRAME_HZ),
+        fvad_bin_edges=NATIVE_BIN_EDGES[1:],
+    )
+
+
+def read_features(folder: str, recording_id: str, start: int, stop: int) -> Floats:
+    """Return Mimi's frames [start, stop) as [2, frames, width], reading only those."""
+    channels = []
+    for name in feature_names(recording_id):
+        _require(location := storage.join(folder, name), "mimi")
+        with storage.open_read(location) as stream:
+            try:
+                npy.read_magic(stream)
+                (n_frames, width), by_column, dtype = npy.read_array_header_1_0(stream)
+                if by_column:
+                    stream.seek(0)
+                    rows = npy.read_array(stream)[start:stop]
+                else:
+                    n_rows, n_bytes = max(0, min(stop, n_frames) - start), width * dtype.itemsize
+                    stream.seek(start * n_bytes, io.SEEK_CUR)
+                    rows = np.frombuffer(stream.read(n_rows * n_bytes), dtype)
+                    rows = rows.reshape(n_rows, width)
+            except ValueError as error:
+                raise InputError(f"{location} is not a whole [frames, width]: {error}") from None
+        channels.append(np.pad(rows, ((0, stop - start - len(rows)), (0, 0))))
+    return np.stack(channels).astype(np.float32)
+
+
+def write_features(folder: str, recording_id: str, n_frames: int, parts: Iterable[Floats]) -> None:
+    """Write [2, frames, width] parts as they come, so that no recording is held whole."""
+    with ExitStack() as stack:
+        streams = [
+            stack.enter_context(storage.write_atomically(storage.join(folder, name)))
+            for name in feature_names(recording_id)
+        ]
+        for number, part in enumerate(parts):
+            for stream, rows in zip(streams, part, strict=True):
+                if not number:
+                    header = npy.header_data_from_array_1_0(np.ascontiguousarray(rows))
+                    npy.write_array_header_1_0(stream, header | {"shape": (n_frames, len(rows.T))})
+                stream.write(rows.tobytes())

@@ -1,0 +1,64 @@
+"""The one training loop. A course says what is learned, from what, and when to take stock."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from turnnat_ray import storage
+from turnnat_ray.errors import RunError
+from turnnat_ray.training.harness import Harness, State
+
+HISTORY_FILE = "artifacts/history.json"
+PROGRESS_FILE = "artifacts/progress.json"
+
+
+class Course(Protocol):
+    objective: nn.Module
+    """Maps a batch to this worker's share of the global batch's metrics, the loss first."""
+    optimizer: torch.optim.Optimizer
+    seed: int
+    grad_clip: float
+
+    def batches(self, first_step: int) -> Iterator[Any]:
+        """Yield the remaining batches, each a function of its step alone."""
+
+    def after_step(self, step: int, shares: Tensor) -> bool:
+        """Record, evaluate and publish as due, and say whether to save a state to resume from."""
+
+    def state(self) -> State:
+        """Return all that changes during training, but the optimiser."""
+
+    def restore(self, step: int, state: State) -> None: ...
+
+
+def write_progress(folder: str, step: int, n_steps: int, **figures: float) -> None:
+    """Leave a line for the driver to show."""
+    shown = "".join(f", {name.replace('_', ' ')} {value:.3f}" for name, value in figures.items())
+    storage.write_json(storage.join(folder, PROGRESS_FILE), f"step {step:,} of {n_steps:,}{shown}")
+
+
+def train(course: Course, harness: Harness) -> None:
+    step = 0
+    if saved := harness.resume():
+        step = saved["step"]
+        course.restore(step, saved["course"])
+        course.optimizer.load_state_dict(saved["optimizer"])
+        del saved
+    objective = harness.wrap(course.objective)
+    trained = [weight for weight in objective.parameters() if weight.requires_grad]
+    for batch in course.batches(step):
+        # So that dropout after a restart is what it would have been without one.
+        torch.manual_seed(storage.seed_from(course.seed, step, harness.rank))
+        shares = objective(batch)
+        course.optimizer.zero_grad()
+        # Workers' gradients are averaged, but their shares of the loss add up.
+        (shares[0] * harness.world_size).backward()
+        step += 1
+        if not nn.utils.clip_grad_norm_(trained, course.grad_clip or torch.inf).isfinite():
+            raise RunError(f"the gradient of step {step} is not finite; try a lower learning rate")
+        course.optimizer.step()
+        if course.after_step(step, shares.detach()):
+            optimizer = course.optimizer.state_dict()
+            harness.report({"step": step, "course": course.state(), "optimizer": optimizer})

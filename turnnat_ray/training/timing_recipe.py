@@ -1,0 +1,48 @@
+"""The settings for training the timing model."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from turnnat_ray.corpus.settings import Partition
+from turnnat_ray.settings import Location, Settings
+
+
+class Curation(Settings):
+    max_gap_s: PositiveFloat = 0.9
+    """Longer mutual silences between speakers are shortened."""
+    max_pause_s: PositiveFloat = 0.9
+    """Longer ones within one speaker's talk are too."""
+    min_shortened_s: PositiveFloat = 0.2
+    """A shortened silence is drawn from between this and its limit."""
+    min_backchannel_spacing_s: NonNegativeFloat = 0.0
+    """A backchannel this soon after the listener's last sound is dropped."""
+    backchannel_dropout: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of other backchannels that is dropped."""
+
+
+class TimingRecipe(Settings):
+    backbone: Literal["timing"]
+    train_manifest: Location
+    train_partition: Partition = "all"
+    val_manifest: Location
+    val_partition: Partition = "all"
+    output_dir: Location
+    seed: int = 42
+    hidden_size: PositiveInt = 128
+    max_steps: PositiveInt = 2500
+    eval_every_steps: PositiveInt = 500
+    """Each evaluation also saves a checkpoint to resume from."""
+    batch_size: PositiveInt = 32
+    """Chunks per step over all workers together."""
+    chunk_seconds: Annotated[float, Field(ge=4)] = 24.0
+    val_batches: PositiveInt = 16
+    lr: PositiveFloat = 3e-3
+    """The peak of a one-cycle schedule."""
+    weight_decay: NonNegativeFloat = 0.01
+    event_weight_alpha: PositiveFloat = 8.0
+    """The weight of frames in the 2 s before a change of activity."""
+    shift_weight: PositiveFloat = 1.0
+    """A further factor for frames in the 2 s before the floor passes smoothly."""
+    curation: Curation | None = None
+    device: Literal["cpu"] = "cpu"
