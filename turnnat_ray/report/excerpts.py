@@ -27,7 +27,7 @@ from turnnat_ray.timing.activity import join_close
 SAMPLE_RATE = 8000
 BUDGET_S = 720
 """As base64, 7.7 MB."""
-BEFORE_S, AFTER_S, MAX_MOMENT_S = 3, 2, 10
+BEFORE_S, AFTER_S, MAX_MOMENT_S = 3, 2, 20
 PEAK, MAX_GAIN = 0.9, 10
 FOLDER = "excerpts"
 _NAME = re.compile(r"[0-9a-f]{32}-\d+-\d+\.wav")

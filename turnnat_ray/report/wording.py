@@ -21,7 +21,8 @@ class Figure(NamedTuple):
         return "-" if value is None else self._number(value, signed) + self.unit
 
     def interval(self, estimate: Estimate, signed: bool = False) -> str:
-        if estimate["ci95_low"] is None:
+        # Resampling equal values gives one value, which is no sign of certainty.
+        if estimate["ci95_low"] == estimate["ci95_high"]:
             return ""
         low, high = (self._number(estimate[end], signed) for end in ("ci95_low", "ci95_high"))
         return f"[{low}, {high}]"
@@ -79,6 +80,7 @@ GROUP_FIGURES = (
     "timing_surprise", "dialog_nll", "gap_p50_s", "gap_p90_s", "unscored_share", "unanswered_share",
 )  # fmt: skip
 COMPARED_FIGURES = ("timing_surprise", "dialog_nll", "gap_p50_s", "gap_p90_s")
+SHOWN_PROBLEMS = 200
 NOTES = {
     "unscored_reason": "Not scored",
     "breakdown": "No whole conversation",

@@ -5,6 +5,7 @@ from typing import Any
 
 from turnnat_ray import storage
 from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.eot import livekit
 from turnnat_ray.stages.job import run_stages
 from turnnat_ray.stages.options.catalog import COMMANDS
 from turnnat_ray.stages.options.job import DemoOptions
@@ -13,10 +14,11 @@ from turnnat_ray.stages.outcome import Outcome
 DEMO_MANIFEST = str(storage.ASSETS / "demo" / "synthetic.csv")
 PAIRS_PER_TYPE = 6
 NOTICE = "The demo's conversations are synthetic (voiced by Piper), so its figures only illustrate."
+NO_LIVEKIT = "The end-of-turn stage was skipped. It needs: pip install 'turnnat-ray[eot]'"
 
 
 def run_demo(options: DemoOptions) -> Outcome:
-    """Cache, score, perturb and evaluate the synthetic conversations."""
+    """Cache, score, perturb and evaluate the synthetic conversations, and find turn ends in one."""
 
     def folder(*names: str) -> str:
         return storage.join(options.output_dir, *names)
@@ -38,8 +40,18 @@ def run_demo(options: DemoOptions) -> Outcome:
             "output_dir": folder("scores"),
         },
     }
+    notes = [NOTICE]
+    if livekit.is_installed():
+        steps["eot all"] = {
+            "manifest": DEMO_MANIFEST,
+            "output_dir": folder("eot"),
+            "limit": 1,
+            "language": "en",
+        }
+    else:
+        notes.append(NO_LIVEKIT)
     outcome = run_stages(
         (COMMANDS[name], COMMANDS[name].options.model_validate(shared | values))
         for name, values in steps.items()
     )
-    return replace(outcome, display=[*outcome.display, NOTICE])
+    return replace(outcome, display=[*outcome.display, *notes])

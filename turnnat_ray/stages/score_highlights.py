@@ -17,20 +17,20 @@ from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.engine.work import Row
 from turnnat_ray.errors import InputError
 from turnnat_ray.report.excerpts import describe_audio
+from turnnat_ray.report.wording import SHOWN_PROBLEMS
 from turnnat_ray.timing.activity import FRAME_HZ, runs
 from turnnat_ray.timing.annotation import Annotation
 
 SHOWN_RECORDINGS = 30
 SHOWN_PAIR_TYPES = 10
 SHOWN_FINDINGS = 40
-SHOWN_NOTES = 200
 MAX_TIMELINE_S = 2 * 3600
 MAX_CURVE_POINTS = 12_000
 CURVE_HZ = 12.5
 CURVE_STEP_NATS = 0.1
 NO_VALUE = 255
 QUOTE_MS = 2500
-QUOTE_CHARACTERS = 90
+QUOTE_WORDS = 12
 
 TIMELINE = pa.schema(
     {
@@ -90,9 +90,10 @@ def _quotes(event: Row, transcript: Annotation) -> list[tuple[int, str]]:
     own, start_ms = event["channel"], round(1000 * event["start_time"])
     earlier = own if event["kind"] == "pause" else 1 - own
     onset_ms = round(1000 * event["end_time"]) if event["kind"] in ("gap", "pause") else start_ms
-    before = transcript.text_in(earlier, start_ms - QUOTE_MS, start_ms)[-QUOTE_CHARACTERS:]
-    after = transcript.text_in(own, onset_ms, onset_ms + QUOTE_MS)[:QUOTE_CHARACTERS]
-    return [(channel, text) for channel, text in ((earlier, before), (own, after)) if text]
+    before = transcript.text_in(earlier, start_ms - QUOTE_MS, start_ms).split()
+    after = transcript.text_in(own, onset_ms, onset_ms + QUOTE_MS).split()
+    quoted = ((earlier, before[-QUOTE_WORDS:]), (own, after[:QUOTE_WORDS]))
+    return [(channel, " ".join(words)) for channel, words in quoted if words]
 
 
 def _clip(recording: Recording, index: int, item: Row) -> Row:
@@ -154,7 +155,7 @@ class Highlights:
                 is_noted &= pc.field("warnings") == ""
             noted = segments.filter(is_noted).select(["segment_id", column])
             self._n_notes[column] += len(noted)
-            room = SHOWN_NOTES - len(self._notes[column])
+            room = SHOWN_PROBLEMS - len(self._notes[column])
             self._notes[column] += noted.slice(0, room).rename_columns(["id", "text"]).to_pylist()
 
     def add(self, positions: Ints, items: pa.Table, segments: pa.Table) -> None:

@@ -49,5 +49,6 @@ class NormsOptions(VadSettings, InputSettings, RunSettings):
 
 
 COMMANDS = [
+    Command("report", ReportOptions, "report:write_report", positional="run_dir"),
     Command("norms", NormsOptions, "norms:build_norms"),
 ]
