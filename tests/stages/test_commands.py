@@ -20,6 +20,7 @@ from tests.support import (
     write_timing,
 )
 from turnnat_ray.cli.main import main
+from turnnat_ray.eot import livekit
 from turnnat_ray.perturb.settings import EDIT_TYPES
 from turnnat_ray.stages.job import read_job
 from turnnat_ray.stages.options.catalog import COMMANDS
@@ -188,4 +189,7 @@ def test_demo_makes_and_scores_all_five_types(tmp_path, capsys):
         *EDIT_TYPES,
         "overall",
     }
-    assert "synthetic" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "synthetic" in shown
+    runs = ["calls", "scores", *(["eot"] if livekit.is_installed() else [])]
+    assert shown.endswith("".join(f"Report: {tmp_path / name / 'report.html'}\n" for name in runs))
