@@ -13,24 +13,26 @@ MAX_SIDECAR_MB = 100
 
 
 @contextmanager
-def as_text(stream: BinaryIO, name: str) -> Iterator[TextIO]:
+def as_text(stream: BinaryIO, name: str, errors: str = "strict") -> Iterator[TextIO]:
     """Decode a stream, leaving its line ends as they are."""
     encoding = json.detect_encoding(stream.read(4))
     stream.seek(0)
     try:
-        yield io.TextIOWrapper(stream, encoding, newline="")
+        yield io.TextIOWrapper(stream, encoding, errors, newline="")
     except UnicodeError:
         raise InputError(f"{name} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
 
 
-def text_of(stream: BinaryIO, name: str, max_mb: int = MAX_SIDECAR_MB) -> str:
+def text_of(
+    stream: BinaryIO, name: str, max_mb: int = MAX_SIDECAR_MB, errors: str = "strict"
+) -> str:
     if (n_bytes := stream.seek(0, io.SEEK_END)) > max_mb * 1_000_000:
         raise InputError(
             f"{name} has {n_bytes / 1e6:,.1f} MB, over the limit of {max_mb} MB; "
             "is it the right file?"
         )
     stream.seek(0)
-    with as_text(stream, name) as text:
+    with as_text(stream, name, errors) as text:
         return text.read()
 
 

@@ -272,3 +272,8 @@ def test_a_speakers_sidecar_redacts_only_that_speaker(tmp_path):
     (tmp_path / "1.json").write_text('{"redacted_segments": [{"start": 0}]}')
     with pytest.raises(InputError, match="needs a start_sec"):
         decode(*paths)
+
+
+def test_a_broken_transcript_does_not_hold_up_the_audio(tmp_path):
+    (tmp_path / "a.json").write_bytes('{"text": "café'.encode("cp1252"))
+    np.testing.assert_array_equal(decode(write_plain(tmp_path / "a.wav", talk(1)))[0], talk(1))

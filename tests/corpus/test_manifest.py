@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -109,6 +110,7 @@ def test_a_spreadsheets_manifest_keeps_its_own_column_names(tmp_path):
     assert recording.paths == (str(tmp_path / "in" / "a.wav"),)
     assert recording.stated_duration_s == 12.5
     assert recording.columns == {"id": "007", "duration_sec": "12,5", "agentVersion": "v2"}
+    assert pickle.loads(pickle.dumps(recording)).columns["AgentVersion"] == "v2"
 
 
 def test_a_folder_stands_in_for_a_manifest(tmp_path):

@@ -152,6 +152,13 @@ def test_what_counts_as_quiet_follows_each_channels_floor(tmp_path, noise):
     assert scene.quiet[:, lull].mean() > 0.75
 
 
+@pytest.mark.parametrize("n_samples", [1, 500])
+def test_a_moment_of_audio_has_no_speech(tmp_path, n_samples):
+    source = source_of(write_plain(tmp_path / "a.wav", talk(1)[:, :n_samples]))
+    scene = load_scene(Recording("a", source), TurnSettings(), None)
+    assert scene.warnings == ("channel 0 has no speech", "channel 1 has no speech")
+
+
 def test_nonstop_speech_is_flagged():
     health = channel_health(drawn("#" * 100, "#." * 50), None, 0)
     assert list(channel_warnings(health, 0)) == ["channel 0 never stops speaking"]

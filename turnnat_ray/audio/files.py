@@ -80,6 +80,6 @@ class File(NamedTuple):
             else:
                 raise InputError(f"{self.path} has no member {self.member}")
 
-    def read_text(self) -> str:
+    def read_text(self, errors: str = "strict") -> str:
         with self.open() as stream:
-            return text_of(stream, str(self))
+            return text_of(stream, str(self), errors=errors)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from turnnat_ray import storage
 from turnnat_ray.audio.files import File
 from turnnat_ray.errors import InputError
 from turnnat_ray.text_file import parse_json
@@ -17,9 +19,10 @@ class Redaction(NamedTuple):
     end_s: float
 
 
-def _stretches_s(sidecar: File) -> list[tuple[float, float]]:
-    # Most sidecars are transcripts without the key, and need not be parsed for this.
-    if not sidecar.exists() or KEY not in (text := sidecar.read_text()):
+@lru_cache(maxsize=1024)
+def _stretches_s(sidecar: File, stamp: storage.Stamp | None) -> list[tuple[float, float]]:
+    # Most sidecars are transcripts without the key, whose faults must not hold up the audio.
+    if not (stamp and sidecar.exists()) or KEY not in (text := sidecar.read_text("replace")):
         return []
     document = parse_json(text, str(sidecar))
     try:
@@ -37,6 +40,6 @@ def read_redactions(sidecars: Sequence[File]) -> list[Redaction]:
     return [
         Redaction(channel, start_s, end_s)
         for speaker, sidecar in enumerate(sidecars)
-        for start_s, end_s in _stretches_s(sidecar)
+        for start_s, end_s in _stretches_s(sidecar, storage.stamp(sidecar.path))
         for channel in ((speaker,) if len(sidecars) == 2 else (0, 1))
     ]

@@ -106,7 +106,10 @@ class SndfileDecoder(Decoder):
         try:
             yield
         except soundfile.LibsndfileError as error:
-            raise InputError(f"{self.name} cannot be decoded: {error.error_string}") from None
+            cause = error.error_string.rstrip(".")
+            raise InputError(
+                f"{self.name} cannot be decoded ({cause}); convert it to PCM WAV"
+            ) from None
         finally:
             if self._callbacks and self._callbacks.error:
                 raise self._callbacks.error

@@ -2,6 +2,7 @@
 
 import gc
 import heapq
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -71,8 +72,9 @@ def _select(
                     f"{path}: {'rows' if isinstance(place, int) else 'files'} {places[key]} and "
                     f"{place} have the same id {key!r}; give each its own"
                 )
-            group = entry.source_id if isinstance(entry, Pair) else entry.id
-            if settings.partition == "all" or settings.partition == partition_of(group):
+            if settings.partition == "all" or settings.partition == partition_of(
+                entry.source_id if isinstance(entry, Pair) else entry.id
+            ):
                 yield entry
 
     def lot(entry: Entry) -> int:
@@ -92,6 +94,8 @@ def _folder_recordings(folder: str, settings: InputSettings) -> Iterator[tuple[s
     if not (names := list_recordings(folder)):
         raise InputError(f"{folder} holds no audio or annotation files")
     for name in names:
+        if re.search("[\udc80-\udcff]", name):
+            raise InputError(f"{folder}: the name {name!a} is not UTF-8; rename the file")
         path, recording_id = storage.join(folder, name), storage.with_suffix(name, "")
         if storage.suffix(name) in AUDIO_SUFFIXES:
             yield name, audio_recording(recording_id, path, settings)

@@ -60,10 +60,21 @@ class Pair:
 
     id: str
     edit_type: str
-    natural: Recording
+    natural_source: AudioSource | TimingSource
     edited: Recording
-    source_id: str
-    """The recording that both were cut from; intervals resample by it."""
+    stated_source_id: str = ""
+
+    @property
+    def natural(self) -> Recording:
+        """Named as the reference names it. Made when asked for, to keep a million pairs small."""
+        edited = self.edited
+        name = f"{self.id}__natural_ref_for__{edited.id}"
+        return Recording(name, self.natural_source, edited.stated_duration_s, edited.columns)
+
+    @property
+    def source_id(self) -> str:
+        """The recording that both were cut from; intervals resample by it."""
+        return self.stated_source_id or self.edited.id.partition("__")[0]
 
 
 def make_pair(
@@ -73,16 +84,7 @@ def make_pair(
     pair_id: str = "",
     source_id: str = "",
 ) -> Pair:
-    """Name a pair's parts as the reference does."""
-    pair_id = pair_id or edited.id
-    natural = Recording(
-        f"{pair_id}__natural_ref_for__{edited.id}",
-        natural_source,
-        edited.stated_duration_s,
-        edited.columns,
-    )
-    edit_type = sys.intern(edit_type)
-    return Pair(pair_id, edit_type, natural, edited, source_id or edited.id.partition("__")[0])
+    return Pair(pair_id or edited.id, sys.intern(edit_type), natural_source, edited, source_id)
 
 
 def source_version(source: AudioSource | TimingSource) -> list[Any]:

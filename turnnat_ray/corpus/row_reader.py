@@ -7,7 +7,7 @@ from turnnat_ray import storage
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.locations import Locator
 from turnnat_ray.corpus.recording import Pair, Recording, TimingSource, make_pair
-from turnnat_ray.corpus.rows import Row, Table
+from turnnat_ray.corpus.rows import Cells, Row, Table
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.text_file import parse_json, read_text
@@ -52,7 +52,8 @@ class RowReader:
         self._settings = settings
         self._locator = Locator(settings.path_map)
         self._table: Table | None = None
-        self._carried: list[tuple[str, str]] = []
+        self._carried_names: tuple[str, ...] = ()
+        self._carried_places: dict[str, int] = {}
         self._shared_cells: dict[str, str] = {}
         self.unread_clips: list[InputError] = []
         """An error for each pair whose JSON was needed and could not be read."""
@@ -121,20 +122,19 @@ class RowReader:
             return None
         return duration_s if duration_s > 0 else None
 
-    def _columns(self, row: Row) -> dict[str, str]:
+    def _columns(self, row: Row) -> Cells:
         """Return the cells to carry into results; users' own columns keep their spelling."""
         if row.table is not self._table:
-            self._table = row.table
-            self._carried = [
-                (key, key if key in KNOWN_COLUMNS else name)
-                for key, name in row.table.spellings.items()
-                if key and key not in INPUT_COLUMNS
-            ]
+            self._table, spellings = row.table, row.table.spellings
+            keys = [key for key in spellings if key and key not in INPUT_COLUMNS]
+            self._carried_names = tuple(k if k in KNOWN_COLUMNS else spellings[k] for k in keys)
+            self._carried_places = {key: place for place, key in enumerate(keys)}
         # Most cells repeat, and a million rows should not each hold a copy.
         if len(self._shared_cells) > MAX_SHARED_CELLS:
             self._shared_cells.clear()
-        share, cells = self._shared_cells.setdefault, row.cells
-        return {name: share(cells[key], cells[key]) for key, name in self._carried}
+        cells = [row.cells[key] for key in self._carried_places]
+        shared = tuple(map(self._shared_cells.setdefault, cells, cells))
+        return Cells(self._carried_names, self._carried_places, shared)
 
     def recording(self, row: Row, id_columns: tuple[str, ...] = ID_COLUMNS) -> Recording:
         source, recording_id = self._source(row), row.first(*id_columns)

@@ -85,6 +85,30 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
+class Cells(Mapping[str, str]):
+    """A row's cells, listed by their names as written and found by any spelling of those.
+
+    It takes a fraction of a dict's memory, as the rows of a file share `names` and `places`.
+    """
+
+    __slots__ = ("_names", "_places", "_values")
+
+    def __init__(
+        self, names: tuple[str, ...], places: Mapping[str, int], values: tuple[str, ...]
+    ) -> None:
+        """`places` gives each `column_key`'s position in `names` and `values`."""
+        self._names, self._places, self._values = names, places, values
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[self._places[column_key(name)]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 def _keys(names: Sequence[str], where: str) -> list[str]:
     keys = [column_key(name) for name in names]
     if repeated := [key for key, count in Counter(keys).items() if key and count > 1]:
@@ -135,6 +159,7 @@ def _find_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int, 
 
 
 def _delimited_rows(path: str, lines: Iterator[str], expected: Collection[str]) -> Iterator[Row]:
+    csv.field_size_limit(MAX_LINE_CHARACTERS)  # A cell may hold a whole transcript.
     head = list(islice(lines, MAX_TITLE_LINES))
     n_skipped, delimiter = _find_header(head, expected)
     body = chain(head[n_skipped:], lines)

@@ -16,7 +16,9 @@ from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.words import could_be_backchannel, words
 from turnnat_ray.vad.cache import cached_profile
 from turnnat_ray.vad.profile import Profile
+from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.spans import SAMPLES_PER_MS, speech_spans
+from turnnat_ray.vad.speech import heard_speech
 
 MAX_BACKCHANNEL_MS = 1120
 MIN_SUBSTANTIVE_MS = 960
@@ -68,6 +70,8 @@ class Scene:
     """The transcript, or for a recording without audio its whole content."""
     levels: Floats | None = None
     quiet_scale: float = 1.0
+    warnings: tuple[str, ...] = ()
+    """About the audio's health, which may be why it offers no edit."""
 
     @cached_property
     def turns(self) -> list[Turn]:
@@ -151,6 +155,7 @@ def _heard_speech_ms(profile: Profile, channel: int, settings: TurnSettings) -> 
 
 def load_scene(recording: Recording, settings: TurnSettings, cache_dir: str | None) -> Scene:
     annotation: Annotation | None
+    warnings: tuple[str, ...] = ()
     if isinstance(recording.source, TimingSource):
         annotation = read_annotation(recording.source)
         speech = [annotation.speech_ms(channel) for channel in (0, 1)]
@@ -160,6 +165,7 @@ def load_scene(recording: Recording, settings: TurnSettings, cache_dir: str | No
             annotation = Annotation(annotation.channels, annotation.spans_ms, blank, duration_ms)
     else:
         profile = cached_profile(recording.source, cache_dir)
+        warnings = heard_speech(recording, profile, VadSettings()).warnings
         duration_ms, levels = int(1000 * profile.duration_s), profile.levels
         speech = [_heard_speech_ms(profile, channel, settings) for channel in (0, 1)]
         heard = np.stack([fill(spans // FRAME_MS, levels.shape[1]) for spans in speech])
@@ -178,4 +184,4 @@ def load_scene(recording: Recording, settings: TurnSettings, cache_dir: str | No
             speech = [np.minimum(stated.speech_ms(channel), duration_ms) for channel in (0, 1)]
     first, second = (join_close(spans, settings.silero_merge_gap_ms) for spans in speech)
     quiet_scale = settings.threshold / TurnSettings.model_fields["threshold"].default
-    return Scene((first, second), duration_ms, annotation, levels, quiet_scale)
+    return Scene((first, second), duration_ms, annotation, levels, quiet_scale, warnings)

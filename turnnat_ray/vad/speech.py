@@ -1,6 +1,6 @@
 """A recording's speech activity, from its audio or from an annotation in its place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,13 +48,13 @@ def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
     return np.stack([fill(own // FRAME_SAMPLES, n_samples // FRAME_SAMPLES) for own in spans])
 
 
-def _audio_warnings(
-    source: AudioSource, profile: Profile, expected_s: float | None
-) -> Iterator[str]:
+def _audio_warnings(recording: Recording, profile: Profile) -> Iterator[str]:
     yield from profile.warnings
-    for stated, sidecar in zip(source.stated_sidecars, source.sidecars, strict=False):
-        if stated and not sidecar.exists():
-            yield f"the sidecar {sidecar} is missing"
+    source, expected_s = recording.source, recording.expected_duration_s
+    if isinstance(source, AudioSource):
+        for stated, sidecar in zip(source.stated_sidecars, source.sidecars, strict=False):
+            if stated and not sidecar.exists():
+                yield f"the sidecar {sidecar} is missing"
     if expected_s and much_is_missing(profile.duration_s, expected_s):
         yield f"the audio lasts {profile.duration_s:.1f} s, and the manifest says {expected_s:g} s"
     if profile.is_one_signal:
@@ -69,17 +69,27 @@ def _audio_warnings(
             )
 
 
-def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
-    warnings: list[str] = []
-    if isinstance(recording.source, TimingSource):
-        annotation = read_annotation(recording.source)
-        raw, duration_s, profile = annotation.activity(), annotation.duration_ms / 1000, None
-    else:
-        profile = cached_profile(recording.source, cache_dir)
-        raw, duration_s = raw_activity(profile, settings), profile.duration_s
-        warnings += _audio_warnings(recording.source, profile, recording.expected_duration_s)
+def _speech(
+    raw: Bools,
+    duration_s: float,
+    settings: VadSettings,
+    profile: Profile | None = None,
+    found: Iterable[str] = (),
+) -> Speech:
     activity = clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)
     health = tuple(channel_health(activity, profile.levels if profile else None, c) for c in (0, 1))
-    warnings += (warning for c in (0, 1) for warning in channel_warnings(health[c], c))
+    warnings = (*found, *channel_warnings(health[0], 0), *channel_warnings(health[1], 1))
     dead_from_s = (health[0].dead_from_s, health[1].dead_from_s)
-    return Speech(activity, raw, duration_s, profile, tuple(warnings), dead_from_s, health)
+    return Speech(activity, raw, duration_s, profile, warnings, dead_from_s, health)
+
+
+def heard_speech(recording: Recording, profile: Profile, settings: VadSettings) -> Speech:
+    raw, found = raw_activity(profile, settings), _audio_warnings(recording, profile)
+    return _speech(raw, profile.duration_s, settings, profile, found)
+
+
+def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
+    if isinstance(recording.source, TimingSource):
+        annotation = read_annotation(recording.source)
+        return _speech(annotation.activity(), annotation.duration_ms / 1000, settings)
+    return heard_speech(recording, cached_profile(recording.source, cache_dir), settings)
