@@ -69,9 +69,12 @@ def _survey(
         ]
         results = run.map("survey", items, worker)
         survey.waves.append((wave, results))
-        for position, row in results.rows(["counts", "reasons_json"]):
+        for position, row in results.rows(["warnings", "counts", "reasons_json"]):
+            warnings = row.pop("warnings")
             for kind, count, reasons in zip(worker.types, *row.values(), strict=True):
-                survey.findings.append(Finding(wave[position], kind, count, json.loads(reasons)))
+                survey.findings.append(
+                    Finding(wave[position], kind, count, json.loads(reasons), warnings)
+                )
                 n_able[kind] += count > 0
         size *= 2
     survey.findings.sort(key=lambda finding: place[finding.recording.id])

@@ -26,6 +26,7 @@ class Finding(NamedTuple):
     edit_type: EditType
     n_candidates: int
     reasons: dict[str, int]
+    warnings: str
 
 
 def _schema(names: str, **other_types: pa.DataType) -> pa.Schema:
@@ -50,7 +51,9 @@ GENERATED = _schema(
     truncated=pa.bool_(),
     **_COUNTS,
 )
-LOG = _schema(f"{_SOURCE} assigned_edit_type requested_edit_counts n_candidates n_pairs", **_COUNTS)
+LOG = _schema(
+    f"{_SOURCE} assigned_edit_type requested_edit_counts n_candidates n_pairs warnings", **_COUNTS
+)
 REJECTED = _schema(
     f"{_SOURCE} edit_type requested_edit_count participant1_abs participant2_abs "
     "reason compact_reason",
@@ -137,6 +140,7 @@ class _Reducer:
             | {
                 "n_candidates": finding.n_candidates,
                 "n_pairs": n_pairs[finding.recording.id, finding.edit_type],
+                "warnings": finding.warnings,
                 "reason": _listed(finding.reasons),
                 "compact_reason": _listed(finding.reasons, 1),
             }
@@ -175,7 +179,7 @@ def write_tables(
     reducer.write_log(findings, pairs)
 
     by_type: dict[str, dict[str, Any]] = {}
-    shortfalls = []
+    notes = []
     for kind in (kind for kind in EDIT_TYPES if kind in options.types):
         planned = [
             (pair, done)
@@ -195,7 +199,12 @@ def write_tables(
         }
         if missing := by_type[kind]["shortfall"]:
             why = _listed(reasons, SHOWN_REASONS) or "no recording could be read"
-            shortfalls.append(f"{kind} is {missing:,} short: {why}")
+            notes.append(f"{kind} is {missing:,} short: {why}")
+    if warned := {f.recording.id: f.warnings for f in findings if f.warnings}:
+        first = min(warned)
+        notes.append(
+            f"{len(warned):,} recording(s) have warnings, such as {first}: {warned[first]}"
+        )
     summary = {
         "pairs": len(rendered),
         "recordings": len(recordings),
@@ -210,4 +219,4 @@ def write_tables(
         [[kind, *(f"{counts[name]:,}" for name in shown)] for kind, counts in by_type.items()],
     )
     manifest = manifest_path(options)
-    return summary | {"manifest": manifest}, [table, *shortfalls, f"Manifest: {manifest}"]
+    return summary | {"manifest": manifest}, [table, *notes, f"Manifest: {manifest}"]

@@ -32,9 +32,10 @@ class SurveyWorker(Worker[Recording]):
     most: int
     cache_dir: str
 
-    # Each column has one entry per type.
+    # Each list has one entry per type.
     schema = pa.schema(
         [
+            ("warnings", pa.string()),
             ("counts", pa.list_(pa.int32())),
             ("reasons_json", pa.list_(pa.string())),
             ("candidates_json", pa.list_(pa.list_(pa.string()))),
@@ -50,6 +51,7 @@ class SurveyWorker(Worker[Recording]):
             for kind in self.types
         ]
         return {
+            "warnings": "; ".join(scene.warnings),
             "counts": [len(candidates) for candidates, _ in found],
             "reasons_json": [json.dumps(reasons) for _, reasons in found],
             "candidates_json": [
