@@ -38,8 +38,6 @@ def private_environment() -> dict[str, str]:
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         # Ray lowers its workers' priority, so any other busy program would starve them.
         "RAY_worker_niceness": "0",
-        # On a busy machine, starting takes longer than Ray's own limit of 30 s.
-        "RAY_raylet_start_wait_time_s": "180",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
     }
