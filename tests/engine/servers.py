@@ -8,11 +8,16 @@ import threading
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 from turnnat_ray.engine.cluster import private_environment
 
 SECRET_KEY = "not-a-real-secret-key"
 BUCKET = "turnnat"
+PATIENT_START = {
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "180",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "180",
+}
 
 
 def free_port():
@@ -81,7 +86,15 @@ _cluster = None
 
 def _start_head():
     global _cluster
+    from ray._private import services
     from ray.cluster_utils import Cluster
+
+    start_process = services.start_ray_process
+
+    def start_lean(command, process_type, *arguments, **options):
+        # Each of the dashboard's many modules is a process that takes seconds to start.
+        modules = ["--modules-to-load=JobHead,StateHead"] if process_type == "dashboard" else []
+        return start_process([*command, *modules], process_type, *arguments, **options)
 
     quick_to_notice = {
         "health_check_initial_delay_ms": 0,
@@ -96,7 +109,8 @@ def _start_head():
         "dashboard_agent_listen_port": free_port(),
         "_system_config": quick_to_notice,
     }
-    _cluster = Cluster(initialize_head=True, head_node_args=head)
+    with mock.patch.object(services, "start_ray_process", start_lean):
+        _cluster = Cluster(initialize_head=True, head_node_args=head)
     return _cluster.address, f"http://{_cluster.webui_url}"
 
 
@@ -121,6 +135,7 @@ class LocalCluster:
         # A head that finds this file in its HOME asks no cloud metadata address.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
         self.variables = private_environment() | variables | {"HOME": folder, "RAY_TMPDIR": folder}
+        self.variables |= PATIENT_START
         self.environment = os.environ | self.variables
         self._host = process_with(self.variables)
         self.nodes = set()
