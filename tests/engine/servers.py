@@ -14,6 +14,7 @@ from turnnat_ray.engine.cluster import private_environment
 
 SECRET_KEY = "not-a-real-secret-key"
 BUCKET = "turnnat"
+MODULES = "JobHead,NodeHead,StateHead"
 PATIENT_START = {
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "180",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "180",
@@ -93,7 +94,7 @@ def _start_head():
 
     def start_lean(command, process_type, *arguments, **options):
         # Each of the dashboard's many modules is a process that takes seconds to start.
-        modules = ["--modules-to-load=JobHead,StateHead"] if process_type == "dashboard" else []
+        modules = [f"--modules-to-load={MODULES}"] if process_type == "dashboard" else []
         return start_process([*command, *modules], process_type, *arguments, **options)
 
     quick_to_notice = {

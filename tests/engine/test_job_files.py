@@ -12,6 +12,7 @@ from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.stages.job import run_job, stages_of
+from turnnat_ray.stages.job_file import recipe_in
 from turnnat_ray.stages.options.job import JobOptions
 from turnnat_ray.stages.submit import write_bundle
 from turnnat_ray.vad.cache import cached_profile
@@ -78,8 +79,10 @@ def test_the_estimate_counts_hours_and_bytes_and_leaves_out_what_is_cached(tmp_p
     assert estimate()["cpu_hours"] < cold["cpu_hours"]
 
 
-def test_a_bundle_holds_the_code_the_job_and_its_recipe_and_no_audio(tmp_path):
-    stages = stages_of(JobOptions(job=JOBS / "train.yaml", set=["workers=2"], address="auto"))
+@pytest.mark.parametrize("recipe", ["train_timing", "train_dualturn_fvad256_all6"])
+def test_a_bundle_holds_the_code_the_job_and_its_whole_recipe_and_no_audio(tmp_path, recipe):
+    assignments = ["workers=2", f"recipe=../configs/{recipe}.yaml"]
+    stages = stages_of(JobOptions(job=JOBS / "train.yaml", set=assignments, address="auto"))
     write_bundle(tmp_path, stages, None)
     names = {"job.yaml", "recipe-1.yaml", "start.sh", "turnnat_ray"}
     assert {file.name for file in tmp_path.iterdir()} == names
@@ -88,6 +91,7 @@ def test_a_bundle_holds_the_code_the_job_and_its_recipe_and_no_audio(tmp_path):
     (shipped,) = options_of(tmp_path / "job.yaml")
     assert (shipped.recipe, shipped.workers) == (str(tmp_path / "recipe-1.yaml"), 2)
     assert shipped.address is None
+    assert recipe_in(shipped) == recipe_in(stages[0][1])
 
 
 def test_results_are_not_put_where_ray_would_delete_them(tmp_path):

@@ -20,11 +20,10 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings
 from turnnat_ray.stages.eot_pool import INFERENCE_COST_S
 from turnnat_ray.stages.items import AUDIO_COST, TIMING_COST
-from turnnat_ray.stages.job_file import Stage, maker_of, manifest_of, output_of
+from turnnat_ray.stages.job_file import Stage, maker_of, manifest_of, output_of, recipe_in
 from turnnat_ray.stages.outcome import Display, Outcome
 from turnnat_ray.stages.perturb import MIN_WAVE, RENDER_COST_S
 from turnnat_ray.stages.score_worker import CPU_COSTS
-from turnnat_ray.training.recipe import read_recipe
 from turnnat_ray.vad.cache import entry_path
 
 SAMPLED_RECORDINGS = 100
@@ -104,10 +103,9 @@ def _clips_of(options: Any, source: _Load) -> _Load:
 
 def _recordings(name: str, options: Any) -> list[Recording]:
     if name == "train":
-        given = {"train_manifest", "val_manifest", "output_dir"}
-        recipe = read_recipe(options.recipe, options.model_dump(include=given, exclude_none=True))
-        settings = InputSettings(partition=getattr(recipe, "train_partition", "all"))
-        return read_recordings(recipe.train_manifest, settings)
+        recipe = recipe_in(options)
+        partition = {"partition": getattr(recipe, "train_partition", "all")}
+        return read_recordings(recipe.train_manifest, options.model_copy(update=partition))
     manifest = manifest_of(options)
     if not manifest or not isinstance(options, InputSettings):
         return []

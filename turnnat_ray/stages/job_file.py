@@ -12,6 +12,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.settings import Settings, explain
 from turnnat_ray.stages.options.catalog import COMMANDS
 from turnnat_ray.stages.options.command import Command
+from turnnat_ray.training.recipe import read_recipe
 from turnnat_ray.yaml_file import read_yaml
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,12 @@ def manifest_of(options: Settings) -> str | None:
 
 def output_of(options: Settings) -> str | None:
     return getattr(options, "output_dir", None) or getattr(options, "out_root", None)
+
+
+def recipe_in(options: Any) -> Any:
+    """Return a training stage's recipe, merged with its base and with the stage's locations."""
+    locations = {"train_manifest", "val_manifest", "output_dir"}
+    return read_recipe(options.recipe, options.model_dump(include=locations, exclude_none=True))
 
 
 def maker_of(location: str, earlier: Sequence[Stage]) -> Settings | None:

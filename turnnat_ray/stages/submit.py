@@ -16,7 +16,7 @@ import yaml
 from turnnat_ray import storage
 from turnnat_ray.engine.jobs_api import JobsApi
 from turnnat_ray.stages.job import run_job, stages_of
-from turnnat_ray.stages.job_file import Stage, output_of
+from turnnat_ray.stages.job_file import Stage, output_of, recipe_in
 from turnnat_ray.stages.options.cluster import SubmitOptions
 from turnnat_ray.stages.options.job import JobOptions
 from turnnat_ray.stages.outcome import Outcome
@@ -42,9 +42,10 @@ def write_bundle(folder: Path, stages: Sequence[Stage], base_dir: str | None) ->
     for number, (command, options) in enumerate(stages, 1):
         # Within a job, the only cluster to join is the job's own.
         values = options.model_dump(mode="json", exclude_unset=True, exclude={"address"})
-        if recipe := values.get("recipe"):
+        if "recipe" in values:
+            merged = recipe_in(options).model_dump(mode="json", exclude_unset=True)
             values["recipe"] = f"recipe-{number}.yaml"
-            (folder / values["recipe"]).write_bytes(storage.read_bytes(recipe))
+            (folder / values["recipe"]).write_text(yaml.safe_dump({"arguments": merged}), "utf-8")
         entries.append({command.name: values})
     (folder / "job.yaml").write_text(yaml.safe_dump({"stages": entries}), "utf-8")
     script = START_SCRIPT.format(
