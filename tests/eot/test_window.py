@@ -38,7 +38,7 @@ def test_windows_equal_those_of_the_whole_prefix(tmp_path, rate):
     # Full scale, so that the filter overshoots.
     pcm = np.random.default_rng(rate).integers(-32768, 32768, (20 * rate, 2), np.int16)
     soundfile.write(tmp_path / "noise.wav", pcm, rate)
-    times_ms = [1, 200, 1199, 1200, 1201, 2301, 6299, 6300, 6337, 19_003, 20_000]
+    times_ms = [1, 200, 1199, 1200, 1201, 1250, 1251, 6299, 6300, 6337, 19_003, 20_000]
     for time_ms, window in zip(times_ms, windows(tmp_path / "noise.wav", times_ms, 1), strict=True):
         np.testing.assert_array_equal(window, literal_window(pcm[:, 1], rate, time_ms))
 

@@ -24,7 +24,7 @@ from turnnat_ray.settings import explain
 from turnnat_ray.vad.settings import VadSettings
 
 # How much later audio is read, for the check to zero.
-FUTURE_S = 0.5
+FUTURE_S = 0.2
 NAMING_A_MODEL = {"score_backend", "checkpoint", "vap_ckpt", "model_id", "experiment"}
 
 

@@ -14,8 +14,6 @@ from turnnat_ray.audio.source import ConversationAudio
 from turnnat_ray.errors import InputError
 
 US_PER_S = 1_000_000
-# A whole number of samples at any rate, of Silero's windows and of activity frames.
-EXCERPT_ALIGNMENT_S = 4
 MAX_EXCERPT_S = 60
 
 
@@ -86,12 +84,13 @@ def read_around(
     times_us: Sequence[int],
     before_s: float,
     after_s: float,
+    alignment_s: int = 0,
 ) -> Iterator[tuple[list[int], Excerpt]]:
     """Yield rising times in groups, each with an excerpt that covers their surroundings."""
     rate = audio.sample_rate
-    for group in _neighbours(times_us, before_s + after_s + EXCERPT_ALIGNMENT_S):
-        first_s = max(0.0, group[0] / US_PER_S - before_s)
-        start = int(first_s // EXCERPT_ALIGNMENT_S) * EXCERPT_ALIGNMENT_S * rate
+    for group in _neighbours(times_us, before_s + after_s + alignment_s):
+        start = max(0, prefix_length(group[0], rate) - math.ceil(before_s * rate))
+        start -= start % (alignment_s * rate or 1)
         samples = audio.read(start, prefix_length(group[-1], rate) + math.ceil(after_s * rate))
         for time_us in group:
             if prefix_length(time_us, rate) > start + samples.shape[1]:

@@ -27,6 +27,8 @@ FOLLOWED_US = LONGEST_HOLD_US + US_PER_S
 # People mark the end of a word, and the VAD's speech ends a little later.
 EARLY_MARK_US = 200_000
 LEAD_IN_S = 12
+# Whole samples at any rate, and the same Silero windows and frames as in the whole recording.
+ALIGNMENT_S = 4
 
 
 class _Partner:
@@ -112,7 +114,8 @@ def place_points(
     """Yield the points `matched`, having read only the audio around them."""
     by_time = {point.time_us: point for point in points}
     follow_s = FOLLOWED_US / US_PER_S + rules.prompt_resume_s + rules.min_takeover_s
-    for times_us, excerpt in read_around(audio, user_channel, list(by_time), LEAD_IN_S, follow_s):
+    excerpts = read_around(audio, user_channel, list(by_time), LEAD_IN_S, follow_s, ALIGNMENT_S)
+    for times_us, excerpt in excerpts:
         samples = resample(excerpt.samples, excerpt.sample_rate, SAMPLE_RATE)
         offset_us = excerpt.start * US_PER_S // excerpt.sample_rate
         derived = list(derive_points(excerpt_activity(samples, vad), rules, offset_us))

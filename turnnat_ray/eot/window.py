@@ -1,40 +1,49 @@
 """LiveKit's input: the last 1.2 s of the resampled prefix, built from the prefix's tail alone."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import resample_poly
+from scipy.signal import firwin, resample_poly
 
+from turnnat_ray.arrays import Floats
 from turnnat_ray.eot.hearing import Heard
 
 SAMPLE_RATE = 16_000
 WINDOW_SAMPLES = 19_200
-# The window, the filter's reach, and up to a second more to start on the filter's phase.
-CONTEXT_S = 2.3
+# The window and the filter's reach.
+CONTEXT_S = 1.25
 
 Pcm = NDArray[np.int16]
 
 
-def _tail_start(n_prefix: int, up: int, down: int) -> int:
-    """Return the last sample from which resampling gives the whole prefix's window, bit for bit.
+@lru_cache(maxsize=8)
+def _taps(up: int, down: int) -> Floats:
+    """Return `resample_poly`'s default filter, which it would design anew for every window."""
+    widest = max(up, down)
+    return firwin(20 * widest + 1, 1 / widest, window=("kaiser", 5.0)).astype(np.float32)
 
-    It precedes all that the filter reaches from the window, and is a multiple of `down`, so that
-    every output sample meets the same taps in the same order.
+
+def _resampled_tail(heard: Heard, up: int, down: int) -> Floats:
+    """Return samples that end as the whole resampled prefix does, bit for bit.
+
+    The tail holds all that the filter reaches from the window. It is padded back to a multiple of
+    `down`, so that every output sample meets the same taps in the same order.
     """
-    half_filter = 10 * max(up, down)
+    taps, n_prefix = _taps(up, down), heard.start + len(heard.user)
     first_output = max(0, -(-n_prefix * up // down) - WINDOW_SAMPLES)
-    first_input = -((half_filter - first_output * down) // up)
-    return max(0, first_input // down * down)
+    first_input = max(0, -((len(taps) // 2 - first_output * down) // up))
+    if first_input < heard.start:
+        raise ValueError(f"a window needs {heard.start - first_input} more samples of context")
+    tail = np.pad(heard.user[first_input - heard.start :], (first_input % down, 0))
+    return resample_poly(tail, up, down, window=taps)
 
 
 def causal_window(heard: Heard) -> Pcm:
     """Return up to `WINDOW_SAMPLES` samples. `heard` must reach back `CONTEXT_S`."""
     common = math.gcd(SAMPLE_RATE, heard.sample_rate)
     up, down = SAMPLE_RATE // common, heard.sample_rate // common
-    first = _tail_start(heard.start + len(heard.user), up, down) - heard.start
-    if first < 0:
-        raise ValueError(f"a window needs {-first} more samples of context")
-    window = resample_poly(heard.user[first:], up, down)[-WINDOW_SAMPLES:]
+    samples = heard.user if up == down else _resampled_tail(heard, up, down)
     # The filter overshoots on loud audio, which the cast would wrap around.
-    return (np.clip(window, -1, 1) * np.float32(32767)).astype(np.int16)
+    return (np.clip(samples[-WINDOW_SAMPLES:], -1, 1) * np.float32(32767)).astype(np.int16)

@@ -1,5 +1,6 @@
 """An end-of-turn run's tables and timelines, written a recording at a time."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from turnnat_ray.engine.work import Row
 from turnnat_ray.eot.hearing import US_PER_S
 from turnnat_ray.eot.points import EOT, HOLD, UNCLEAR
 from turnnat_ray.errors import InputError
+from turnnat_ray.report.excerpts import describe_audio
 from turnnat_ray.stages.eot_pool import Scores, grid_us
 from turnnat_ray.stages.eot_survey import Survey, user_audio
 from turnnat_ray.stages.items import CarriedColumns
@@ -31,10 +33,10 @@ _SPAN = [
     ("silence_dur", _NUMBER), ("p_eot", _NUMBER), ("label", _TEXT),
 ]  # fmt: skip
 _RECORDING = pa.schema([
-    ("id", _TEXT), ("audio_path", _TEXT), ("second_audio_path", _TEXT), ("audio_member", _TEXT),
-    ("user_channel", _COUNT), ("duration_s", _NUMBER), ("n_eot", _COUNT), ("n_hold", _COUNT),
-    ("n_unclear", _COUNT), ("timeline", _TEXT), ("sha256", _TEXT), ("second_sha256", _TEXT),
-    ("warnings", _TEXT),
+    ("id", _TEXT), ("audio_path", _TEXT), ("second_audio_path", _TEXT), ("user_channel", _COUNT),
+    ("duration_s", _NUMBER), ("n_eot", _COUNT), ("n_hold", _COUNT), ("n_unclear", _COUNT),
+    ("timeline", _TEXT), ("sha256", _TEXT), ("second_sha256", _TEXT), ("warnings", _TEXT),
+    ("audio_source", _TEXT),
 ])  # fmt: skip
 
 
@@ -135,7 +137,7 @@ def _recording_row(survey: Survey) -> Row:
     return {
         "id": survey.recording.id,
         **dict(zip(("audio_path", "second_audio_path"), survey.recording.paths, strict=False)),
-        "audio_member": user_audio(survey.recording).member or None,
+        "audio_source": json.dumps(describe_audio(user_audio(survey.recording))),
         **dict(zip(("sha256", "second_sha256"), survey.sha256, strict=False)),
         **{f"n_{label}": labels.count(label) for label in (EOT, HOLD, UNCLEAR)},
         "duration_s": _seconds(survey.duration_us),
