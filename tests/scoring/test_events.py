@@ -88,6 +88,12 @@ def test_a_prompt_stays_out_of_every_figure_but_the_reply_to_it_counts():
     assert rows.speakers[1]["num_unanswered"] == 0
 
 
+def test_a_reply_that_begins_before_the_prompts_stated_end_still_counts():
+    activity = talk("#" * 10 + "." * 20, "." * 11 + "#" * 19)
+    assert listed(judge(activity, from_s=3)) == [("gap", "agent", 2.0, 2.2)]
+    assert listed(judge(activity, from_s=5.8)) == []
+
+
 def test_a_dead_channel_is_not_taken_for_unanswered_turns():
     activity = talk("." * 12 + ("#" * 10 + "." * 20) * 8, "#" * 10 + "." * 242)
     assert judge(activity).speakers[1]["num_unanswered"] == 7

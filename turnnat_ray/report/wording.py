@@ -36,7 +36,7 @@ FIGURES = {
         "Timing surprise", "How unusual the timing is among humans, in nats. Lower is better."
     ),
     "human_percentile": Figure(
-        "Human percentile", "50 is typical of human talk; 99 is odder than nearly all of it.", 0
+        "Human percentile", "Lower is smoother. Typical human talk is at 50.", 0
     ),
     "dialog_nll": Figure(
         "DialogNLL", "How badly the model foresaw the turns, in nats. Lower is more natural."

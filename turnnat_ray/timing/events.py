@@ -63,6 +63,10 @@ class Events:
     def are(self, kind: str) -> Bools:
         return (np.array(KINDS) == kind)[self.category]
 
+    @property
+    def are_replies(self) -> Bools:
+        return self.are("gap") | self.are("overlap")
+
 
 class _Tally:
     """Counts a channel's active frames between any bounds."""

@@ -8,10 +8,9 @@ import numpy as np
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import MAX_MEASURE, Category
-from turnnat_ray.timing.stretch import Stretch
+from turnnat_ray.timing.stretch import UNANSWERED, Stretch
 
 INTERRUPTION = FRAME_HZ // 2
-UNANSWERED = 3 * FRAME_HZ
 
 COUNTS = (
     "num_turns",
@@ -61,11 +60,7 @@ def _unanswered(stretch: Stretch, channel: int) -> int:
     ignored = (events.category == Category.PAUSE) & (events.measure >= UNANSWERED)
     count = int((ignored & (events.channel != channel)).sum())
     # Calls end in silence too, so a last turn counts only if nobody ever replied.
-    own_end, partner_end = (
-        np.flatnonzero(stretch.activity[c]).max(initial=-1) for c in (channel, 1 - channel)
-    )
-    no_replies = not (events.are("gap") | events.are("overlap")).any()
-    return count + int(no_replies and own_end < partner_end < stretch.stop - UNANSWERED)
+    return count + int(not events.are_replies.any() and stretch.leaves_hanging(channel))
 
 
 def count_speaker(stretch: Stretch, channel: int) -> SpeakerCounts:

@@ -12,6 +12,7 @@ from turnnat_ray.timing.findings import clock
 
 MAX_MONOLOGUE_S = 30
 """A listener may well stay silent through a clip this short; in a longer one they are absent."""
+UNANSWERED = 3 * FRAME_HZ
 NONSTOP_SHARE = 0.95
 NONSTOP_MIN_S = 10
 TALKED_OVER_SHARE = 0.8
@@ -40,20 +41,45 @@ class Stretch:
         judged = self.judged[channel]
         if len(judged) >= NONSTOP_MIN_S * FRAME_HZ and judged.mean() >= NONSTOP_SHARE:
             return True
-        spans = runs(self.activity[1 - channel])
-        partner_turns = fill(spans[spans[:, 1] - spans[:, 0] > FULL_TURN], self.stop)
+        partner_turns = self._turn_frames(1 - channel)
         return bool(
             partner_turns.sum() >= TALKED_OVER_MIN_S * FRAME_HZ
             and self.activity[channel, partner_turns].mean() >= TALKED_OVER_SHARE
         )
+
+    def leaves_hanging(self, channel: int) -> bool:
+        """Tell whether the partner speaks last, and then waits in vain."""
+        own_end, partner_end = (
+            np.flatnonzero(self.activity[c]).max(initial=-1) for c in (channel, 1 - channel)
+        )
+        return bool(own_end < partner_end < self.stop - UNANSWERED)
+
+    def _turn_frames(self, channel: int) -> Bools:
+        spans = runs(self.activity[channel])
+        return fill(spans[spans[:, 1] - spans[:, 0] > FULL_TURN], self.stop)
 
     def breakdown(self, names: Sequence[str]) -> str | None:
         """Say why this is no whole conversation, whatever its events score."""
         for name, dead_s in zip(names, self.dead_from_s, strict=True):
             if dead_s is not None:
                 return f"{name} is dead from {clock(dead_s)}" if dead_s else f"{name} never speaks"
+        for channel, name in enumerate(names):
+            if self.leaves_hanging(channel) and not self._turn_frames(channel).any():
+                return f"{name} never takes a turn"
         nonstop = [channel for channel in (0, 1) if self._never_stops(channel)]
         return f"{' and '.join(names[c] for c in nonstop)}: nonstop speech" if nonstop else None
+
+
+def _from_frame(events: Events, activity: Bools, first: int) -> Bools:
+    """Choose the events from `first` on, and the reply to a prompt that ends about there."""
+    onsets = np.where(events.are("gap"), events.end, events.start)
+    chosen = onsets >= first
+    # A quick reply may begin before `first`, and must not be lost for being quick.
+    for last in np.flatnonzero(~chosen & events.are_replies)[-1:]:
+        chosen[last] = (
+            activity[events.channel[last], first : first + FULL_TURN].sum() > FULL_TURN / 2
+        )
+    return chosen
 
 
 def judged_stretch(activity: Bools, from_s: float, dead_from_s: Sequence[float | None]) -> Stretch:
@@ -64,7 +90,4 @@ def judged_stretch(activity: Bools, from_s: float, dead_from_s: Sequence[float |
         activity = activity[:, : round(min(ends_s) * FRAME_HZ)]
     first = min(round(from_s * FRAME_HZ), activity.shape[1])
     events = find_events(activity)
-    # A reply to the prompt counts, although its gap or overlap may begin within the prompt.
-    is_reply = events.are("gap") | events.are("overlap")
-    inside = np.where(is_reply, events.end, events.start) >= first
-    return Stretch(activity, first, events[inside], dead_from_s)
+    return Stretch(activity, first, events[_from_frame(events, activity, first)], dead_from_s)

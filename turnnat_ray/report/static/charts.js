@@ -11,7 +11,7 @@ const html = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const N_COLOURS = 6;
+const N_COLOURS = 6, MIN_CHART_WIDTH = 280;
 const colour = (index) => `var(--series-${index % N_COLOURS})`;
 const scale = (low, high, from, to) => (value) => from + ((value - low) / (high - low)) * (to - from);
 const tooltip = (text) => svg("title", {}, text);
@@ -119,6 +119,6 @@ function drawCharts(container, charts) {
   const figures = charts.map((chart) => html("figure", {}, html("h3", {}, chart.title)));
   container.replaceChildren(...figures);
   charts.forEach((chart, index) => {
-    figures[index].append(...drawers[chart.type](chart, Math.max(280, Math.min(figures[index].clientWidth, 760))));
+    figures[index].append(...drawers[chart.type](chart, Math.max(MIN_CHART_WIDTH, figures[index].clientWidth)));
   });
 }
