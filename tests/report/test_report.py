@@ -165,7 +165,7 @@ def test_a_pair_shows_both_clips_with_the_edit_marked(stalled, tmp_path, visit):
 @pytest.mark.skipif(not livekit.is_installed(), reason="needs the eot extra")
 def test_an_end_of_turn_run_shows_scores_tradeoff_and_cut_offs(tmp_path, visit):
     samples, rate = soundfile.read(DEMO_CALL)
-    soundfile.write(tmp_path / "call.wav", samples[: 22 * rate], rate)
+    soundfile.write(tmp_path / "call.wav", samples[: 16 * rate], rate)
     manifest = write_csv(tmp_path / "m.csv", [{"id": "call", "audio_path": "call.wav"}])
     flags = ["--manifest", manifest, "--language", "en", "--workers", 1]
     assert run("eot", "all", *flags, "--output-dir", tmp_path / "out") == 0
@@ -240,6 +240,18 @@ def test_textgrids_hold_the_findings(scored):
     assert sorted(found) == sorted(
         (float(e["start_time"]), float(e["end_time"]), e["finding"]) for e in events
     )
+
+
+def test_runs_with_nothing_to_score_still_get_a_report(tmp_path, visit):
+    soundfile.write(tmp_path / "silent.wav", np.zeros((80_000, 2)), 8000)
+    assert run("score", tmp_path / "silent.wav", "--output-dir", tmp_path / "silent") == 1
+    expect(visit(tmp_path / "silent").locator("#problems")).to_contain_text("no speech was found")
+
+    row = {"id": "lost", "audio_path": "a.wav", "natural_audio_path": "b.wav", "edit_type": "x"}
+    flags = ["--manifest", write_csv(tmp_path / "m.csv", [row]), "--group-by", "edit_type"]
+    for command in ("score", "evaluate"):
+        assert run(command, *flags, "--output-dir", tmp_path / command) == 1
+        expect(visit(tmp_path / command).locator("#problems")).to_contain_text("no such file")
 
 
 def test_a_folder_without_results_is_refused(tmp_path, capsys):

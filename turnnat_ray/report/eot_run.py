@@ -116,7 +116,7 @@ def _entry(folder: str, recording: Document, points: list[Document], summary: Do
         "no_moments": "No cut-offs and no missed ends.",
     }
     spans = [(moment["start"], moment["end"]) for moment in moments]
-    wanted = Wanted(json.loads(recording.get("audio_source", "null")), (start_s, end_s), spans)
+    wanted = Wanted(json.loads(recording["audio_source"]), (start_s, end_s), spans)
     counts = (len(holds), len(cut_offs), len(points) - len(holds), len(misses))
     worst = (f"{holds[0]['p_eot']:.2f}", holds[0]["p_eot"]) if holds else ("-", None)
     cells = [(recording["id"], recording["id"]), worst, *((str(n), n) for n in counts)]
