@@ -11,9 +11,13 @@ import soundfile
 
 from tests.audio.media import RATE, decode, source_of, speech_of, talk, write_coded, write_plain
 from tests.support import DEMO_CALL
+from turnnat_ray import storage
+from turnnat_ray.audio.ffmpeg import FfmpegDecoder
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.sndfile import SndfileDecoder
 from turnnat_ray.audio.source import open_audio
+from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.timing.activity import runs
 
@@ -83,6 +87,15 @@ def test_vorbis_ranges_are_exact():
 def test_16_bit_samples_come_back_exactly(tmp_path, name):
     layout = {"format": "NIST"} if name.endswith("sph") else {}
     np.testing.assert_array_equal(decode(write_plain(tmp_path / name, talk(), **layout))[0], talk())
+
+
+def test_gsm_is_read_by_ranges_though_it_cannot_seek(tmp_path):
+    paths = [write_plain(tmp_path / f"{c}.wav", talk(9)[c], subtype="GSM610") for c in (0, 1)]
+    whole, _ = decode(*paths)
+    assert np.corrcoef(whole[0], talk(9)[0])[0, 1] > 0.9
+    with open_audio(source_of(*paths)) as audio:
+        for start in (90_000, 30_000, 31_000):
+            np.testing.assert_array_equal(audio.read(start, start + 999), whole[:, start:][:, :999])
 
 
 def test_plain_formats_load_no_heavy_library(tmp_path):
@@ -172,16 +185,29 @@ def test_a_few_missing_samples_need_no_warning(tmp_path):
     assert decode(path)[1] == ""
 
 
-def test_a_failing_stream_is_not_taken_for_the_end(tmp_path):
+@pytest.mark.parametrize("name", ["call.flac", "call.webm"])
+def test_a_failing_stream_is_not_taken_for_the_end(tmp_path, name):
     class Failing(io.BytesIO):
         def read(self, size=-1):
-            if self.tell() > 100_000:
+            if 100_000 < self.tell() < 200_000:
                 raise ConnectionError("gone")
             return super().read(size)
 
-    stream = Failing(write_plain(tmp_path / "a.flac", talk()).read_bytes())
+    stream = Failing(written(tmp_path, name).read_bytes())
+    is_plain = name in PLAIN
+    decoder = (
+        SndfileDecoder(stream, name) if is_plain else FfmpegDecoder(stream, name, "matroska", 0)
+    )
     with pytest.raises(ConnectionError):
-        SndfileDecoder(stream, "a.flac").read(0, 20 * RATE)
+        decoder.read(0, 20 * decoder.sample_rate)
+
+
+def test_a_folder_and_its_files_may_be_uris(tmp_path):
+    folder, names = f"memory://{tmp_path.name}", ["call.flac", "call.webm", "video.mp4"]
+    for number, name in enumerate(names):
+        storage.write_bytes(f"{folder}/{number}/{name}", written(tmp_path, name).read_bytes())
+    for name, recording in zip(names, read_recordings(folder, InputSettings()), strict=True):
+        np.testing.assert_array_equal(decode(*recording.paths)[0], decode(tmp_path / name)[0])
 
 
 def test_speakers_files_may_differ_in_rate_and_length(tmp_path):

@@ -12,7 +12,7 @@ from turnnat_ray.errors import InputError
 
 AUDIO_SUFFIXES = frozenset(
     {
-        ".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".mka", ".mkv", ".mov",
+        ".aac", ".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mka", ".mkv", ".mov",
         ".mp3", ".mp4", ".oga", ".ogg", ".opus", ".sph", ".w64", ".wav", ".webm",
     }
 )  # fmt: skip
@@ -24,7 +24,6 @@ _SIGNATURES = {
     "ogg": rb"OggS",
     "matroska": rb"\x1a\x45\xdf\xa3",
     "mov": rb"....(ftyp|moov|mdat|wide|free)",
-    "amr": rb"#!AMR",
     "aac": rb"\xff[\xf0\xf1\xf8\xf9]",
     "mp3": rb"\x00*\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
 }

@@ -60,15 +60,26 @@ class File(NamedTuple):
     path: str
     member: str = ""
     """The name inside `path`, if that is a tar archive."""
+    is_guess: bool = False
+    """Nobody named it, so it may well be absent."""
 
     def __str__(self) -> str:
         return f"{self.path}, member {self.member}" if self.member else self.path
 
+    def stamp(self) -> storage.Stamp | None:
+        try:
+            return storage.stamp(self.path)
+        except InputError:
+            # A bucket that may not be listed says "forbidden" of an object that is not there.
+            if self.is_guess:
+                return None
+            raise
+
     def _extent(self) -> tuple[int, int] | None:
-        return _members(self.path, storage.stamp(self.path)).get(posixpath.normpath(self.member))
+        return _members(self.path, self.stamp()).get(posixpath.normpath(self.member))
 
     def exists(self) -> bool:
-        return storage.exists(self.path) and (not self.member or self._extent() is not None)
+        return self.stamp() is not None and (not self.member or self._extent() is not None)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:

@@ -40,6 +40,6 @@ def read_redactions(sidecars: Sequence[File]) -> list[Redaction]:
     return [
         Redaction(channel, start_s, end_s)
         for speaker, sidecar in enumerate(sidecars)
-        for start_s, end_s in _stretches_s(sidecar, storage.stamp(sidecar.path))
+        for start_s, end_s in _stretches_s(sidecar, sidecar.stamp())
         for channel in ((speaker,) if len(sidecars) == 2 else (0, 1))
     ]

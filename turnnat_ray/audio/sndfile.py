@@ -21,6 +21,7 @@ SYSTEM_ERROR = 2
 # Recorders that cannot seek back write 0, or a size at the limit of a signed or unsigned field.
 PLACEHOLDER_SIZES = (range(1), range(0x7FFF0000, 0x80000001), range(0xFFFFFF00, 0x100000000))
 MAX_WAV_CHUNKS = 100
+SKIPPED_AT_ONCE = 1 << 20
 
 
 class _WavData(NamedTuple):
@@ -96,6 +97,7 @@ class SndfileDecoder(Decoder):
                 raise InputError(f"{name} has an unfinished header; convert it to PCM WAV")
             file = self._file = self._open(wav.start, format="RAW", endian="LITTLE", **layout)
         self._n_frames: int = file.frames
+        self._position = 0
         known_s = None if file.frames == UNKNOWN_FRAMES else file.frames / file.samplerate
         stated_s = wav.stated_s if wav else int(sphere[1]) / file.samplerate if sphere else known_s
         super().__init__(name, encoding, file.samplerate, file.channels, stated_s)
@@ -128,15 +130,31 @@ class SndfileDecoder(Decoder):
             self._callbacks = _Callbacks(self._stream, start, self._n_bytes - start)
             return _SoundFile(self._callbacks, **layout)
 
+    def _reopen(self) -> None:
+        self._file.close()
+        self._file, self._position = self._open(), 0
+
+    def _go_to(self, start: int) -> None:
+        if start == self._position:
+            return
+        if soundfile.SoundFile.seekable(self._file):
+            self._file.seek(start)
+            return
+        # GSM, which phone switches write, can only be decoded from its beginning.
+        if start < self._position:
+            self._reopen()
+        for position in range(self._position, start, SKIPPED_AT_ONCE):
+            self._file.read(min(SKIPPED_AT_ONCE, start - position), "int16")
+
     def read(self, start: int, stop: int) -> Floats:
         samples = np.empty((max(0, min(stop, self._n_frames) - start), self.n_channels), np.float32)
         if not len(samples):
             return samples
         with self._translating_errors():
             try:
-                if start != self._file.tell():
-                    self._file.seek(start)
+                self._go_to(start)
                 samples = self._file.read(out=samples)
+                self._position = start + len(samples)
             except soundfile.LibsndfileError as error:
                 if self._file.format != "FLAC" or error.code == SYSTEM_ERROR:
                     raise
@@ -149,8 +167,7 @@ class SndfileDecoder(Decoder):
         if self._callbacks and self._callbacks.error:
             raise self._callbacks.error
         self._n_frames = max(start, self._file.tell())
-        self._file.close()
-        self._file = self._open()
+        self._reopen()
         return self._n_frames
 
     def close(self) -> None:

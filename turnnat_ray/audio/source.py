@@ -51,7 +51,7 @@ class AudioSource:
         if self.member:
             return [File(self.paths[0], stated[0] or storage.with_suffix(self.member, ".json"))]
         return [
-            File(sidecar or storage.with_suffix(path, ".json"))
+            File(sidecar or storage.with_suffix(path, ".json"), is_guess=not sidecar)
             for path, sidecar in zip(self.paths, stated, strict=True)
         ]
 

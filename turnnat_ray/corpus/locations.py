@@ -61,7 +61,9 @@ class Locator:
 
 def is_folder(location: str) -> bool:
     if storage.is_uri(location):
-        return not storage.exists(location) and bool(storage.list_names(location))
+        # In a bucket, a folder is either nothing or an empty object.
+        stamp = storage.stamp(location)
+        return not (stamp and stamp.size_bytes) and bool(storage.list_names(location))
     return os.path.isdir(location)
 
 

@@ -91,5 +91,4 @@ def source_version(source: AudioSource | TimingSource) -> list[Any]:
     if isinstance(source, TimingSource):
         return [repr(source), [storage.stamp(source.path)]]
     # A sidecar may redact the audio.
-    paths = dict.fromkeys([*source.paths, *(sidecar.path for sidecar in source.sidecars)])
-    return [repr(source), [storage.stamp(path) for path in paths]]
+    return [repr(source), [file.stamp() for file in (*source.files, *source.sidecars)]]
