@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import write_csv
+from tests.support import read_csv, write_csv
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.manifest import read_pairs, read_recordings
 from turnnat_ray.corpus.settings import InputSettings
@@ -184,3 +184,15 @@ def test_a_clip_is_never_swapped_for_the_speakers_that_it_was_cut_from(tmp_path)
     (tmp_path / "s.json").write_text(json.dumps(clip))
     manifest = write_csv(tmp_path / "m.csv", [{"audio_path": "clip.wav", "json_path": "s.json"}])
     assert read(manifest)[0].paths == (str(tmp_path / "clip.wav"),)
+
+
+def test_the_samples_json_gives_what_their_manifests_columns_do(tmp_path, shared):
+    (tmp_path / "samples").symlink_to(shared / "data" / "samples")
+    rows = read_csv(shared / "data" / "pairs.csv")
+    bare = [{key: row[key] for key in ("session_id", "audio_path", "json_path")} for row in rows]
+    stated, completed = (
+        read_pairs(str(write_csv(tmp_path / "m.csv", one)), InputSettings()) for one in (rows, bare)
+    )
+    assert [(p.edit_type, p.natural.paths) for p in completed] == [
+        (p.edit_type, p.natural.paths) for p in stated
+    ]

@@ -62,6 +62,15 @@ class RowReader:
         cell = row.cells.get(column)
         return self._locator.find(row, cell, self._folder) if cell else ""
 
+    def _named_in(self, row: Row, sidecar: str, location: str) -> str:
+        """A relative path in a JSON file starts at that file, or where the manifest's paths do."""
+        own, shared = (
+            self._locator.find(row, location, folder)
+            for folder in (storage.parent(sidecar), self._folder)
+        )
+        is_shared = own != shared and not storage.exists(own) and storage.exists(shared)
+        return shared if is_shared else own
+
     def _speakers_in(self, row: Row, sidecar: str) -> AudioSource | None:
         """Return the speakers' own files, if a session's JSON names them."""
         document = _read_object(sidecar)
@@ -69,7 +78,7 @@ class RowReader:
         # A clip's JSON may name the speakers of the recording that it was cut from.
         if "augmentation_type" in document or not all(isinstance(n, str) and n for n in named):
             return None
-        paths = (self._locator.find(row, str(name), storage.parent(sidecar)) for name in named)
+        paths = (self._named_in(row, sidecar, str(name)) for name in named)
         return audio_source(self._settings, tuple(paths))
 
     def with_named_speakers(self, row: Row, recording: Recording) -> Recording | None:
@@ -169,8 +178,7 @@ class RowReader:
                 # Reading the JSON again in a worker makes this one pair fail, with the same reason.
                 clip, natural = {"augmentation_type": "unknown"}, natural or TimingSource(sidecar)
             if not natural and (named := clip.get("natural_reference_wav")):
-                path = self._locator.find(row, str(named), storage.parent(sidecar))
-                natural = audio_source(self._settings, (path,))
+                natural = audio_source(self._settings, (self._named_in(row, sidecar, str(named)),))
             edit_type = edit_type or str(clip.get("augmentation_type") or "")
             source_id = source_id or str(clip.get("source_natural_stem") or "")
         if natural is None:
