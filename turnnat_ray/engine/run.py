@@ -113,7 +113,9 @@ class Run:
         required = [visibility.mark(self.folder), *visibility.input_files(worker, items)]
         # Workers can fill caches of their own, unless the user has named one.
         wanted: list[str] = []
-        (required if self.options.cache_dir else wanted).append(visibility.mark(self.cache_dir))
+        with suppress(OSError, InputError):  # A finished cache may be read-only.
+            marker = visibility.mark(self.cache_dir)
+            (required if self.options.cache_dir else wanted).append(marker)
         if not self._checked.issuperset(required) and visibility.check_nodes(required, wanted):
             log.warning(
                 "The nodes do not share %s, so later stages may decode the audio again; "

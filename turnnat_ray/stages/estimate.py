@@ -19,7 +19,7 @@ from turnnat_ray.engine.settings import default_cache_dir
 from turnnat_ray.errors import InputError
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings
 from turnnat_ray.stages.eot_pool import INFERENCE_COST_S
-from turnnat_ray.stages.items import AUDIO_COST, TIMING_COST
+from turnnat_ray.stages.items import TIMING_COST
 from turnnat_ray.stages.job_file import Stage, maker_of, manifest_of, output_of, recipe_in
 from turnnat_ray.stages.outcome import Display, Outcome
 from turnnat_ray.stages.perturb import MIN_WAVE, RENDER_COST_S
@@ -27,8 +27,10 @@ from turnnat_ray.stages.score_worker import CPU_COSTS
 from turnnat_ray.vad.cache import entry_path
 
 SAMPLED_RECORDINGS = 100
-# CPU seconds per second of conversation; docs/clusters.md says how they were measured.
-SCORING_COST = 0.0004
+# CPU seconds per second of conversation; docs/clusters.md says how these two were measured.
+VAD_COST = 0.0013
+SCORING_COST = 0.00014
+# The rest are rough.
 SURVEY_COST = 0.0005
 TIMELINE_STEP_S = 0.2
 SECONDS_PER_DECISION_POINT = 4
@@ -134,7 +136,7 @@ def _cost(name: str, options: Any, load: _Load) -> tuple[_Load, float, str]:
         cpu_s = load.duration_s * SURVEY_COST + n_pairs * RENDER_COST_S
         if name == "perturb-and-score":
             clips = _clips_of(options, load)
-            cpu_s += clips.cold_s * AUDIO_COST + _scoring(options, clips)[0]
+            cpu_s += clips.cold_s * VAD_COST + _scoring(options, clips)[0]
         return load, cpu_s, "more if suitable places are rare"
     if name.startswith("eot"):
         step_s = TIMELINE_STEP_S if name == "eot all" else SECONDS_PER_DECISION_POINT
@@ -169,7 +171,7 @@ def _row(stages: Sequence[Stage], loads: dict[int, _Load], cached: set[str]) -> 
         return row | {"note": "not estimated: it has no manifest"}
     loads[id(options)] = load
     load, cpu_s, note = _cost(command.name, options, load)
-    cpu_s += load.cold_s * AUDIO_COST + (load.duration_s - load.cold_s) * TIMING_COST
+    cpu_s = load.cold_s * VAD_COST + max(cpu_s, load.duration_s * TIMING_COST)
     missing = f"about {load.n_missing:,.0f} missing" if load.n_missing else ""
     return row | {
         "recordings": load.n_recordings,
