@@ -193,6 +193,7 @@ def test_the_samples_json_gives_what_their_manifests_columns_do(tmp_path, shared
     stated, completed = (
         read_pairs(str(write_csv(tmp_path / "m.csv", one)), InputSettings()) for one in (rows, bare)
     )
-    assert [(p.edit_type, p.natural.paths) for p in completed] == [
-        (p.edit_type, p.natural.paths) for p in stated
-    ]
+    assert [pair.natural.paths for pair in completed] == [pair.natural.paths for pair in stated]
+    # One sample comes from a sweep, whose name its JSON adds to the type.
+    types = [pair.edit_type.removesuffix("_insert_time_sweep") for pair in completed]
+    assert types == [pair.edit_type for pair in stated]
