@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import read_csv, timing_corpus, write_csv, write_timing
 from turnnat_ray.cli.main import main
+from turnnat_ray.stages import score_groups
 from turnnat_ray.stages.options.score import ScoreOptions
 from turnnat_ray.stages.score import score_recordings
 from turnnat_ray.timing.annotation import Annotation
@@ -84,6 +85,16 @@ def test_pairing_on_prompts_finds_a_difference_that_the_prompts_would_hide(compa
     apart, paired = (compare(pair_by=one).summary["figures"] for one in (None, "question"))
     assert apart[name] == paired[name] == pytest.approx(0.1)
     assert apart[f"{name}.ci95_low"] < 0 < paired[f"{name}.ci95_low"]
+
+
+def test_dealing_recordings_into_blocks_changes_no_figure(compare, monkeypatch):
+    def values():
+        figures = compare(pair_by="question").summary["figures"]
+        return {name: value for name, value in figures.items() if "ci95" not in name}
+
+    one_each = values()
+    monkeypatch.setattr(score_groups, "MAX_BLOCKS", 3)
+    assert values() == pytest.approx(one_each)
 
 
 def test_the_prompt_is_out_of_the_units_too(compare):

@@ -114,7 +114,7 @@ def _group_section(metrics: Document) -> Section:
         "groups",
         f"By {metrics['group_by']}",
         "Ranked by timing surprise. An unscored recording counts as worse than any scored one.",
-        [chart(name) for name in ("timing_surprise", "gap_p50_s", "gap_p90_s")],
+        [chart(name) for name in ("timing_surprise", "gap_p50_s", "gap_p90_s") if speakers],
         tables,
     )
 

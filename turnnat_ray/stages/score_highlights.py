@@ -151,8 +151,8 @@ class Highlights:
     def _note(self, segments: pa.Table) -> None:
         for column in ("unscored_reason", "breakdown", "warnings"):
             is_noted = pc.field(column) != ""
-            if column == "breakdown":  # A dead channel's warning already says it.
-                is_noted &= pc.field("warnings") == ""
+            if column == "breakdown":  # A silent channel has its own warning.
+                is_noted &= ~pc.ends_with(pc.field(column), "never speaks")
             noted = segments.filter(is_noted).select(["segment_id", column])
             self._n_notes[column] += len(noted)
             room = SHOWN_PROBLEMS - len(self._notes[column])
