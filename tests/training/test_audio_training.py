@@ -11,8 +11,8 @@ import pytest
 import torch
 from tensorboardX.proto.event_pb2 import Event
 
-from tests.support import DEMO, read_csv, wait_until, write_csv
-from tests.training.local import LocalHarness, write_recipe
+from tests.support import DEMO, DEMO_CALL, read_csv, wait_until, write_csv
+from tests.training.local import write_recipe
 from turnnat_ray.cli.main import main
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.models.checkpoint import read_checkpoint
@@ -23,28 +23,14 @@ from turnnat_ray.stages.train_caches import cache_mimi, cache_signals
 
 
 @pytest.fixture
-def train_here(monkeypatch):
-    def run(recipe, saved=None, **options):
-        harness = LocalHarness(saved)
-        with monkeypatch.context() as patch:
-            patch.setattr(stage, "fit", lambda run, loop, *others: loop(harness))
-            return stage.train_model(TrainOptions(recipe=recipe, **options)), harness.reported
-
-    return run
-
-
-@pytest.fixture
 def dualturn(small):
     return {"backbone": "dualturn", "dualturn_model_id": small.dualturn, "mimi_model": small.mimi}
 
 
 @pytest.fixture
 def pairs(tmp_path):
-    calls = {f"{side}audio_path": DEMO / f"synthetic_{name}.ogg" for side, name in SIDES}
+    calls = {"audio_path": DEMO / "synthetic_train.ogg", "natural_audio_path": DEMO_CALL}
     return str(write_csv(tmp_path / "pairs.csv", [{"id": "p", "edit_type": "early_entry"} | calls]))
-
-
-SIDES = (("", "train"), ("natural_", "garden"))
 
 
 def last(outcome):

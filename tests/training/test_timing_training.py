@@ -32,7 +32,7 @@ def test_an_unknown_recipe_key_is_named():
         read_recipe(str(ROOT / "configs" / "train_timing.yaml"), {"max_step": 1})
 
 
-def test_training_learns_the_same_on_one_worker_and_two_and_then_scores(tmp_path):
+def test_training_learns_the_same_on_one_worker_and_two_and_then_scores(train_here, tmp_path):
     arguments = {
         "backbone": "timing",
         "train_manifest": str(timing_corpus(tmp_path / "train", 4)),
@@ -44,13 +44,12 @@ def test_training_learns_the_same_on_one_worker_and_two_and_then_scores(tmp_path
         "val_batches": 2,
         "lr": 0.02,
     }
-    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump({"arguments": arguments}))
-    one, two = (
-        train_model(
-            TrainOptions(recipe=tmp_path / "recipe.yaml", output_dir=tmp_path / str(n), workers=n)
-        )
-        for n in (1, 2)
-    )
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text(yaml.safe_dump({"arguments": arguments}))
+    one, states = train_here(recipe, output_dir=tmp_path / "one")
+    resumed, _ = train_here(recipe, states[0], output_dir=tmp_path / "resumed")
+    assert resumed.tables["history"] == one.tables["history"]
+    two = train_model(TrainOptions(recipe=recipe, output_dir=tmp_path / "two", workers=2))
     first, last = two.tables["history"]["val.loss"].to_pylist()
     assert last < first < np.log(256)
     weights = [safetensors.numpy.load_file(outcome.summary["checkpoint"]) for outcome in (one, two)]

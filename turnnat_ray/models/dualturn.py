@@ -30,6 +30,8 @@ class DualTurn(FvadModel):
         no_tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"))
         values = json.loads(info.qwen_config or "{}") | no_tokens | {"vocab_size": 1}
         config = Qwen2Config(**values)
+        # A config could otherwise name a kernel to download.
+        config._attn_implementation = "sdpa"
         width = config.hidden_size
         projection = nn.Linear(2 * n_features, width), nn.GELU(), nn.Linear(width, width)
         self.mimi_projection = nn.ModuleDict({"proj": nn.Sequential(*projection)})

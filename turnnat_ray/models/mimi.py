@@ -29,7 +29,12 @@ class Mimi(nn.Module):
             folder = parent(local_file(in_repository(info.source, name), info.local_files_only))
         transformers_logging.disable_progress_bar()
         result: Any = MimiModel.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            # A config could otherwise name a kernel to download.
+            attn_implementation="sdpa",
+            output_loading_info=True,
         )
         whole, loaded = result
         if missing := loaded["missing_keys"]:
