@@ -1,0 +1,160 @@
+"""Jobs sent through the Ray Jobs API to a cluster of several nodes."""
+
+import json
+import re
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.engine.servers import SECRET_KEY
+from tests.support import DEMO, DEMO_CALL, ROOT, read_csv, timing_corpus, turnnat, wait_until
+from turnnat_ray import storage
+from turnnat_ray.cli.main import main
+from turnnat_ray.engine.lock import is_taken
+from turnnat_ray.stages.options.cluster import StatusOptions
+from turnnat_ray.stages.options.score import ScoreOptions
+from turnnat_ray.stages.score import score_recordings
+from turnnat_ray.stages.status import show_status
+from turnnat_ray.tables import read_parquet
+
+SMALL_RECIPE = {
+    "backbone": "timing", "hidden_size": 8, "max_steps": 2, "eval_every_steps": 1,
+    "batch_size": 2, "val_batches": 1,
+}  # fmt: skip
+EVERY_STAGE = """
+variables: {root: unset}
+defaults: {cache_dir: "${root}/vad", manifest: "${root}/in/synthetic.csv"}
+stages:
+  - cache vad: {manifest: "${root}/in/one_missing.csv", output_dir: "${root}/vad"}
+  - check: {output_dir: "${root}/check"}
+  - score: {output_dir: "${root}/calls"}
+  - perturb:
+      natural_csv: ${root}/in/synthetic.csv
+      out_root: ${root}/pairs
+      split: t
+      per_type: 1
+  - train:
+      recipe: recipe.yaml
+      train_manifest: ${root}/in/synthetic.csv
+      val_manifest: ${root}/in/synthetic.csv
+      output_dir: ${root}/train
+  - evaluate:
+      manifest: ${root}/pairs/manifests/t.csv
+      checkpoint: ${root}/train/checkpoints/timing.safetensors
+      output_dir: ${root}/scores
+  - eot evaluate: {limit: 1, output_dir: "${root}/eot"}
+"""
+SMALL_JOB = "stages: [cache vad: {manifest: data/corpus.csv, output_dir: results}]"
+
+
+def ask(cluster, path):
+    token = {"Authorization": f"Bearer {cluster.variables['RAY_AUTH_TOKEN']}"}
+    request = urllib.request.Request(cluster.jobs_url + path, headers=token)
+    with urllib.request.urlopen(request) as reply:
+        return json.load(reply)
+
+
+@pytest.fixture
+def project(tmp_path):
+    timing_corpus(tmp_path / "data", 24, duration_s=30)
+    (tmp_path / "job.yaml").write_text(SMALL_JOB)
+    return tmp_path
+
+
+def test_every_stage_runs_from_a_bucket_into_a_bucket(cluster, bucket, tmp_path, capsys):
+    for file in DEMO.iterdir():
+        storage.write_bytes(f"{bucket}/in/{file.name}", file.read_bytes())
+    storage.write_bytes(
+        f"{bucket}/in/one_missing.csv", b"audio_path\nsynthetic_train.ogg\ngone.ogg"
+    )
+    (tmp_path / "job.yaml").write_text(EVERY_STAGE)
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump({"arguments": SMALL_RECIPE}))
+    flags = "--address", cluster.jobs_url, "--set", f"root={bucket}"
+    done = turnnat("submit", tmp_path / "job.yaml", *flags, env=cluster.environment)
+    assert done.returncode == 3, done.stdout + done.stderr
+    assert "Joined the Ray cluster" in done.stdout
+
+    states = show_status(StatusOptions(run_dir=bucket)).summary
+    assert list(states.values()) == ["finished"] * 7
+    records = [storage.read_bytes(f"{folder}/run.json").decode() for folder in states]
+    assert sum(s["failed"] for r in records for s in json.loads(r)["steps"].values()) == 1
+    for secret in (SECRET_KEY, cluster.variables["RAY_AUTH_TOKEN"]):
+        assert secret not in "".join([done.stdout, done.stderr, *records])
+    assert main(["status", f"{bucket}/vad"]) == 0
+    assert f"gone: {bucket}/in/gone.ogg: no such file" in capsys.readouterr().out
+
+    local = score_recordings(ScoreOptions(audio=DEMO_CALL, output_dir=tmp_path / "local"))
+    (expected,) = local.tables["segment_scores"].to_pylist()
+    rows = read_parquet(f"{bucket}/calls/segment_scores.parquet").to_pylist()
+    scores = {row["segment_id"]: row["dialog_nll"] for row in rows}
+    assert scores[expected["segment_id"]] == pytest.approx(expected["dialog_nll"], rel=1e-5)
+    assert len(read_parquet(f"{bucket}/scores/step_00000002/pair_scores.parquet")) == 5
+    assert storage.exists(f"{bucket}/eot/report.html")
+
+
+def test_a_detached_job_keeps_relative_paths_and_the_sample(cluster, project):
+    flags = "--address", cluster.jobs_url, "--no-wait", "--sample", 5
+    # The flag outranks the variable, although Ray's client would have it otherwise.
+    environment = cluster.environment | {"RAY_ADDRESS": cluster.address}
+    done = turnnat("submit", "job.yaml", *flags, env=environment, cwd=project)
+    assert done.returncode == 0, done.stderr
+    assert not (project / "results" / "summary.json").exists()
+    job_id = re.search(r"turnnat-job-\w+", done.stdout)[0]
+    wait_until(lambda: ask(cluster, f"/api/jobs/{job_id}")["end_time"])
+    assert len(read_csv(project / "results" / "recordings.csv")) == 5
+    assert not is_taken(str(project / "results"))
+
+
+def test_plain_ray_job_submit_works_on_the_other_nodes(cluster, project):
+    (project / ".gitignore").write_text("/data")
+    submit = "job", "submit", "--address", cluster.jobs_url, "--submission-id", "plain"
+    run = sys.executable, "-m", "turnnat_ray", "run", "job.yaml", "--base-dir", project
+    done = subprocess.run(
+        [Path(sys.executable).with_name("ray"), *submit, "--working-dir", project, "--", *run],
+        env=cluster.environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(read_csv(project / "results" / "recordings.csv")) == 24
+
+    job_id = ask(cluster, "/api/jobs/plain")["job_id"]
+    query = f"/api/v0/tasks?filter_keys=job_id&filter_predicates=%3D&filter_values={job_id}"
+    tasks = ask(cluster, query)["data"]["result"]["result"]
+    nodes = {task["node_id"] for task in tasks if task["name"].endswith("run_shard")} - {None}
+    assert nodes
+    assert nodes <= cluster.nodes
+
+
+def test_submitting_needs_the_token(cluster, project):
+    environment = cluster.environment | {"RAY_AUTH_TOKEN": "0" * 64}
+    done = turnnat("submit", project / "job.yaml", "--address", cluster.jobs_url, env=environment)
+    assert done.returncode == 1
+    assert "wants the cluster's token" in done.stderr
+
+
+def test_the_cluster_file_is_valid_and_closed():
+    # In a process of its own, so that this one imports Ray only with the private settings.
+    script = (
+        "import json, sys, yaml; from ray.autoscaler._private import util\n"
+        "config = util.prepare_config(yaml.safe_load(open(sys.argv[1])))\n"
+        "util.validate_config(config); print(json.dumps(config))"
+    )
+    filled = subprocess.check_output(
+        [sys.executable, "-c", script, ROOT / "cluster.yaml"], text=True
+    )
+    config = json.loads(filled.splitlines()[-1])
+    types = config["available_node_types"]
+    assert types[config["head_node_type"]]["resources"] == {"CPU": 0}
+    assert types["cpu_spot"]["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
+    assert (types["gpu"]["min_workers"], types["gpu"]["resources"]["GPU"]) == (0, 1)
+    for flag in ("--dashboard-host=127.0.0.1", "--disable-usage-stats"):
+        assert flag in config["head_start_ray_commands"][-1]
+    for commands in (config["head_setup_commands"], config["worker_setup_commands"]):
+        assert any("RAY_AUTH_MODE=token" in command for command in commands)
+        assert all("--constraint" in command for command in commands if "pip install" in command)
+    assert "0.0.0.0" not in filled
