@@ -12,6 +12,8 @@ from turnnat_ray import storage
 
 Append = Callable[[pa.Table], None]
 
+ROW_GROUP_BYTES = 16 << 20
+
 INERT_STARTS = frozenset({"'=", "'+", "'-", "'@"})
 """How guarded text starts, so that a CSV result can be read back as it was."""
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
@@ -57,12 +59,23 @@ def table_writer(folder: str, name: str, schema: pa.Schema) -> Iterator[Append]:
         )
         parquet = stack.enter_context(pq.ParquetWriter(stream, schema, compression="zstd"))
 
+        pending: list[pa.Table] = []
+
+        def flush() -> None:
+            if pending:
+                parquet.write_table(pa.concat_tables(pending))
+                pending.clear()
+
         def append(table: pa.Table) -> None:
             table = table.select(schema.names).cast(schema)
             append_csv(table)
-            parquet.write_table(table)
+            pending.append(table)
+            # The writer keeps a record of every row group in memory, so they must not be tiny.
+            if sum(part.nbytes for part in pending) >= ROW_GROUP_BYTES:
+                flush()
 
         yield append
+        flush()
 
 
 def write_csv(location: str, table: pa.Table) -> None:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ from turnnat_ray.tables import read_parquet
 
 log = logging.getLogger(__name__)
 
-BATCH_ITEMS = 2000
-OPEN_SHARDS = 8
+BATCH_ITEMS = 1000
+# Long recordings have large rows; this is about 14 hours of audio.
+BATCH_COST_S = 100
+OPEN_SHARDS = 4
 PARALLEL_READS = 16
 _INDEX = pa.schema([("fingerprint", pa.string()), ("shard", pa.int64()), ("row", pa.int64())])
 _OUTPUTS = pa.schema([("fingerprint", pa.string()), ("path", pa.string())])
@@ -32,6 +35,7 @@ class Results:
     def __init__(self, folder: ShardFolder, items: Sequence[Item[Any]]) -> None:
         self._folder = folder
         self._planned = pa.array([item.fingerprint for item in items], pa.string())
+        self._costs_s = np.fromiter((item.cost_s for item in items), np.float64, len(items))
         self._names: dict[str, int] = {}
         self._index = [_INDEX.empty_table()]
         self._outputs = [_OUTPUTS.empty_table()]
@@ -90,8 +94,9 @@ class Results:
         def read(shard: int) -> pa.Table:
             return read_parquet(self._folder.path(names[shard]), columns)
 
-        for start in range(0, len(self), BATCH_ITEMS):
-            batch = slice(start, start + BATCH_ITEMS)
+        shares = np.maximum(self._costs_s[positions] / BATCH_COST_S, 1 / BATCH_ITEMS)
+        starts = np.flatnonzero(np.diff(np.floor(np.cumsum(shares)), prepend=-1))
+        for batch in starmap(slice, pairwise([*starts, len(self)])):
             grouped = pa.concat_tables(
                 read(shard).take(rows[batch][shards[batch] == shard])
                 for shard in np.unique(shards[batch]).tolist()
