@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 
-# The driver with Ray's servers, and one worker with Silero and the built-in model.
+# The driver with Ray's servers, and one worker with Silero, the built-in model or LiveKit's.
 BASE_MEMORY_BYTES = 700 << 20
-WORKER_MEMORY_BYTES = 500 << 20
+WORKER_MEMORY_BYTES = 650 << 20
 
 
 def _slurm(name: str) -> int:

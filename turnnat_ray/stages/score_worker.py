@@ -25,7 +25,7 @@ from turnnat_ray.vad.speech import Speech, load_speech
 if TYPE_CHECKING:
     from turnnat_ray.scoring.frames import FrameNll
 
-Clips = tuple[Recording, ...]
+Entry = Recording | Pair
 
 # Batches gain little on a CPU, and without them its scores are the same to the last bit.
 BATCH_SIZES = {"cpu": 1, "cuda": 16}
@@ -33,12 +33,12 @@ BATCH_SIZES = {"cpu": 1, "cuda": 16}
 CPU_COSTS = {"vap": 0.05, "dualturn": 0.3}
 
 
-def clips_of(entry: Recording | Pair) -> Clips:
+def clips_of(entry: Entry) -> tuple[Recording, ...]:
     return (entry.natural, entry.edited) if isinstance(entry, Pair) else (entry,)
 
 
 @dataclass(frozen=True)
-class ScoreWorker(Worker[Clips]):
+class ScoreWorker(Worker[Entry]):
     model: ModelInfo
     vad: VadSettings
     row_maker: RowMaker
@@ -49,19 +49,19 @@ class ScoreWorker(Worker[Clips]):
     def setup(self) -> None:
         load_model(self.model)
 
-    def _row(self, clips: Clips, heard: Iterable[tuple[Speech, "FrameNll"]]) -> Row:
+    def _row(self, entry: Entry, heard: Iterable[tuple[Speech, "FrameNll"]]) -> Row:
         row: Row = {name: [] for name in ITEM.names}
-        for clip, (speech, nll) in zip(clips, heard, strict=True):
+        for clip, (speech, nll) in zip(clips_of(entry), heard, strict=True):
             for name, rows in self.row_maker.rows(clip, speech, *nll).items():
                 row[name] += rows
         return row
 
-    def process(self, clips: Clips) -> Row:
+    def process(self, entry: Entry) -> Row:
         from turnnat_ray.scoring.frames import frame_nll
 
         model, settings = load_model(self.model), self.row_maker.settings
-        speeches = [load_speech(clip, self.vad, self.cache_dir) for clip in clips]
-        return self._row(clips, [(s, frame_nll(model, s.activity, settings)) for s in speeches])
+        speeches = [load_speech(clip, self.vad, self.cache_dir) for clip in clips_of(entry)]
+        return self._row(entry, [(s, frame_nll(model, s.activity, settings)) for s in speeches])
 
 
 @dataclass(frozen=True)
@@ -76,31 +76,31 @@ class AudioScoreWorker(ScoreWorker):
     def setup(self) -> None:
         load_model(self.model, self.device)
 
-    def process_all(self, payloads: Sequence[Clips]) -> Iterator[Row | str]:
+    def process_all(self, payloads: Sequence[Entry]) -> Iterator[Row | str]:
         from turnnat_ray.scoring.listening import listen
 
         results = iter(
             listen(
                 load_model(self.model, self.device),
-                [clip for clips in payloads for clip in clips],
+                [clip for entry in payloads for clip in clips_of(entry)],
                 partial(load_speech, settings=self.vad, cache_dir=self.cache_dir),
                 self.row_maker.settings,
                 self.batch_size,
                 map_on_cpus if self.delegates else map,
             )
         )
-        for clips in payloads:
-            heard: list[Any] = list(islice(results, len(clips)))
+        for entry in payloads:
+            heard: list[Any] = list(islice(results, len(clips_of(entry))))
             errors = [one for one in heard if isinstance(one, Exception)]
             try:
-                yield reason_for(errors[0]) if errors else self._row(clips, heard)
+                yield reason_for(errors[0]) if errors else self._row(entry, heard)
             except Exception as error:
                 yield reason_for(error)
 
 
 def score_entries(
     run: Run,
-    entries: Sequence[Recording | Pair],
+    entries: Sequence[Entry],
     model: ModelInfo,
     row_maker: RowMaker,
     options: ScoringOptions,
@@ -124,6 +124,6 @@ def score_entries(
     for entry in entries:
         clips = clips_of(entry)
         inputs = [(clip.id, clip.version(), row_maker.row_inputs(clip)) for clip in clips]
-        cost_s = sum(map(activity_cost_s, clips)) * (1 + model_cost / AUDIO_COST)
-        items.append(Item(item_id(entry), storage.fingerprint(version, inputs), cost_s, clips))
+        cost_s = sum(map(activity_cost_s, entry)) * (1 + model_cost / AUDIO_COST)
+        items.append(Item(item_id(entry), storage.fingerprint(version, inputs), cost_s, entry))
     return run.map("score", items, worker, pool)
