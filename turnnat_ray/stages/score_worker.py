@@ -124,6 +124,6 @@ def score_entries(
     for entry in entries:
         clips = clips_of(entry)
         inputs = [(clip.id, clip.version(), row_maker.row_inputs(clip)) for clip in clips]
-        cost_s = sum(map(activity_cost_s, entry)) * (1 + model_cost / AUDIO_COST)
+        cost_s = sum(map(activity_cost_s, clips)) * (1 + model_cost / AUDIO_COST)
         items.append(Item(item_id(entry), storage.fingerprint(version, inputs), cost_s, entry))
     return run.map("score", items, worker, pool)
