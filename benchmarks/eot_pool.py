@@ -8,7 +8,7 @@ from turnnat_ray import storage
 from turnnat_ray.stages.eot import score_timelines
 from turnnat_ray.stages.options.eot import EotAllOptions
 
-DURATION_S = 180
+DURATION_S = 360
 
 
 def run(manifest, n_actors):

@@ -27,26 +27,27 @@ def _on_ray(manifest: Path, output: Path, n_workers: int | None, limit: int | No
     return time.monotonic() - started
 
 
-def _in_plain_processes(manifest: Path, output: Path) -> float:
+def _in_plain_processes(manifest: Path, output: Path, n_processes: int) -> float:
     recordings = read_recordings(str(manifest), InputSettings())
     warm, cold = (VadWorker(VadSettings(), str(f), str(f)) for f in (output / "a", output / "b"))
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
+    with ProcessPoolExecutor(n_processes, multiprocessing.get_context("spawn")) as processes:
         list(processes.map(warm.process, recordings[:WARM_UP_RECORDINGS]))
         started = time.monotonic()
         list(processes.map(cold.process, recordings))
         return time.monotonic() - started
 
 
-def main(hours: str = "4.8") -> None:
+def main(hours: str = "9.6") -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         manifest = linked_corpus(folder / "corpus", float(hours))
-        plain_s = _in_plain_processes(manifest, folder / "plain")
+        alone_s, plain_s = (_in_plain_processes(manifest, folder / f"plain{n}", n) for n in (1, 2))
         _on_ray(manifest, folder / "warm", 2, WARM_UP_RECORDINGS)
         two_s, one_s = (_on_ray(manifest, folder / f"ray{n}", n) for n in (2, 1))
     print(f"cache vad on {hours} h: one Ray worker {one_s:.1f} s, two {two_s:.1f} s")
     print(f"two cores against one: {one_s / two_s:.2f} times as fast (target: 1.8 or more)")
+    print(f"the machine's own limit, two plain processes against one: {alone_s / plain_s:.2f}")
     print(
         f"Ray against two plain processes ({plain_s:.1f} s): "
         f"{two_s / plain_s:.2f} times as long (target: 1.1 or less)"

@@ -8,9 +8,11 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 from tests.engine.servers import SECRET_KEY
+from tests.models import weights
 from tests.support import DEMO, DEMO_CALL, ROOT, read_csv, timing_corpus, turnnat, wait_until
 from turnnat_ray import storage
 from turnnat_ray.cli.main import main
@@ -26,7 +28,7 @@ SMALL_RECIPE = {
     "batch_size": 2, "val_batches": 1,
 }  # fmt: skip
 EVERY_STAGE = """
-variables: {root: unset}
+variables: {root: unset, mimi: unset}
 defaults: {cache_dir: "${root}/vad", manifest: "${root}/in/synthetic.csv"}
 stages:
   - cache vad: {manifest: "${root}/in/one_missing.csv", output_dir: "${root}/vad"}
@@ -47,6 +49,10 @@ stages:
       checkpoint: ${root}/train/checkpoints/timing.safetensors
       output_dir: ${root}/scores
   - eot evaluate: {limit: 1, output_dir: "${root}/eot"}
+  - norms: {manifest: "${root}/in/corpus.csv", output_dir: "${root}/norms"}
+  - cache signals: {limit: 1, output_dir: "${root}/signals"}
+  - cache mimi: {limit: 1, mimi_model: "${mimi}", output_dir: "${root}/mimi"}
+  - export: {input: "${root}/in/last.pt", output: "${root}/model.pt"}
 """
 SMALL_JOB = "stages: [cache vad: {manifest: data/corpus.csv, output_dir: results}]"
 
@@ -66,20 +72,25 @@ def project(tmp_path):
 
 
 def test_every_stage_runs_from_a_bucket_into_a_bucket(cluster, bucket, tmp_path, capsys):
-    for file in DEMO.iterdir():
+    vap = torch.load(weights.write_small_vap(tmp_path / "vap.pt"))
+    trained = {"model_state": {f"backbone.{key}": tensor for key, tensor in vap.items()}}
+    timing_corpus(tmp_path / "in", 3, duration_s=600)
+    torch.save(trained | {"args": {"backbone": "vap"}, "global_step": 3}, tmp_path / "in/last.pt")
+    for file in (*DEMO.iterdir(), *(tmp_path / "in").iterdir()):
         storage.write_bytes(f"{bucket}/in/{file.name}", file.read_bytes())
     storage.write_bytes(
         f"{bucket}/in/one_missing.csv", b"audio_path\nsynthetic_train.ogg\ngone.ogg"
     )
+    mimi = weights.write_small_mimi(tmp_path / "mimi")
     (tmp_path / "job.yaml").write_text(EVERY_STAGE)
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump({"arguments": SMALL_RECIPE}))
-    flags = "--address", cluster.jobs_url, "--set", f"root={bucket}"
+    flags = "--address", cluster.jobs_url, "--set", f"root={bucket}", f"mimi={mimi}"
     done = turnnat("submit", tmp_path / "job.yaml", *flags, env=cluster.environment)
     assert done.returncode == 3, done.stdout + done.stderr
     assert "Joined the Ray cluster" in done.stdout
 
     states = show_status(StatusOptions(run_dir=bucket)).summary
-    assert list(states.values()) == ["finished"] * 7
+    assert list(states.values()) == ["finished"] * 10
     records = [storage.read_bytes(f"{folder}/run.json").decode() for folder in states]
     assert sum(s["failed"] for r in records for s in json.loads(r)["steps"].values()) == 1
     for secret in (SECRET_KEY, cluster.variables["RAY_AUTH_TOKEN"]):
@@ -93,7 +104,10 @@ def test_every_stage_runs_from_a_bucket_into_a_bucket(cluster, bucket, tmp_path,
     scores = {row["segment_id"]: row["dialog_nll"] for row in rows}
     assert scores[expected["segment_id"]] == pytest.approx(expected["dialog_nll"], rel=1e-5)
     assert len(read_parquet(f"{bucket}/scores/step_00000002/pair_scores.parquet")) == 5
-    assert storage.exists(f"{bucket}/eot/report.html")
+    first = "synthetic_bicycle"
+    for name in ("eot/report.html", "norms/norms.json", f"signals/{first}.npz", "model.pt"):
+        assert storage.exists(f"{bucket}/{name}")
+    assert storage.exists(f"{bucket}/mimi/{first}/mimi_feat_ch1.npy")
 
 
 def test_a_detached_job_keeps_relative_paths_and_the_sample(cluster, project):
