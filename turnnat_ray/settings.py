@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -9,11 +10,17 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 T = TypeVar("T")
 
 
+@lru_cache(maxsize=4096)
+def plain_key(name: str) -> str:
+    """Return the one spelling of a key or a column's name: `Per-Type` is `per_type`."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
 def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _split_commas(value: Any) -> Any:
+def split_commas(value: Any) -> Any:
     parts = [value] if isinstance(value, str) else value
     if isinstance(parts, list | tuple) and all(isinstance(part, str) for part in parts):
         return [word.strip() for part in parts for word in part.split(",")]
@@ -23,7 +30,7 @@ def _split_commas(value: Any) -> Any:
 Location = Annotated[str, BeforeValidator(_path_as_text)]
 """A local path or a URI such as `s3://bucket/key`."""
 
-CommaList = Annotated[tuple[T, ...], BeforeValidator(_split_commas)]
+CommaList = Annotated[tuple[T, ...], BeforeValidator(split_commas)]
 """A list that may also be written `a,b`."""
 
 TextList = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -43,13 +50,13 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _respell_keys(cls, values: Any) -> Any:
+    def respelled(cls, values: Any) -> Any:
         """Take `Per-Type` for `per_type`. A key that is given both ways stays unknown."""
         if not isinstance(values, dict) or values.keys() <= cls.model_fields.keys():
             return values
         respelled = {}
         for key, value in values.items():
-            plain = re.sub(r"[\s-]+", "_", str(key).strip().lower())
+            plain = plain_key(str(key))
             is_free = plain in cls.model_fields and plain not in values and plain not in respelled
             respelled[plain if is_free else key] = value
         return respelled

@@ -53,7 +53,7 @@ def parent(location: str) -> str:
 
 
 def stem(location: str) -> str:
-    return os.path.splitext(os.path.basename(location))[0]
+    return os.path.splitext(os.path.basename(location.rstrip("/")))[0]
 
 
 def suffix(location: str) -> str:

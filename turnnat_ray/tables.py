@@ -78,6 +78,11 @@ def table_writer(folder: str, name: str, schema: pa.Schema) -> Iterator[Append]:
         flush()
 
 
+def table_files(*names: str) -> list[str]:
+    """Return the names of the files that hold these tables."""
+    return [f"{name}.{suffix}" for name in names for suffix in ("csv", "parquet")]
+
+
 def write_csv(location: str, table: pa.Table) -> None:
     with csv_writer(location, table.schema) as append:
         append(table)

@@ -92,7 +92,7 @@ def test_an_item_that_kills_its_actor_costs_one_row(tmp_path):
 def test_a_systematic_fault_ends_the_run_early(tmp_path):
     with pytest.raises(RunError, match="all failed"):
         squares(tmp_path, items(range(900)), Squarer(bad=tuple(range(900))))
-    assert 50 <= len(read_csv(tmp_path / "failures.csv")) < 200
+    assert 50 <= len(read_csv(tmp_path / "failures.csv")) < 450
     assert json.loads((tmp_path / "run.json").read_text())["state"] == "stopped"
 
 

@@ -35,6 +35,8 @@ class AudioSource:
     """The audio's name inside the one path, if that is a tar archive."""
     stated_sidecars: tuple[str, ...] = ()
     """One per path, or members of the archive. A blank one is the audio's `.json` twin."""
+    session_json: str = ""
+    """The JSON that named the speakers' files, whose redactions hold for both."""
 
     @property
     def files(self) -> list[File]:
@@ -94,6 +96,8 @@ class ConversationAudio:
                 "and the lower was raised"
             )
         self._redactions = read_redactions(source.sidecars)
+        if source.session_json:
+            self._redactions += read_redactions([File(source.session_json)])
         if stretches := {(start_s, end_s) for _, start_s, end_s in self._redactions}:
             redacted_s = sum(end_s - start_s for start_s, end_s in stretches)
             self.warnings.append(f"{redacted_s:.1f} s are redacted, and count as silence")

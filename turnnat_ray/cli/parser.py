@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic.fields import FieldInfo
 
 from turnnat_ray.models.published import EXPERIMENTS
-from turnnat_ray.settings import Settings
+from turnnat_ray.settings import Settings, split_commas
 from turnnat_ray.stages.options.catalog import COMMANDS, GROUPS
 from turnnat_ray.stages.options.command import Command
 from turnnat_ray.version import __version__
@@ -18,7 +18,7 @@ def _parts(annotation: Any) -> list[Any]:
     return [annotation, *(part for inner in typing.get_args(annotation) for part in _parts(inner))]
 
 
-def _flag_arguments(field: FieldInfo) -> dict[str, Any]:
+def _flag_arguments(field: FieldInfo, has_positional: bool) -> dict[str, Any]:
     parts = _parts(field.annotation)
     origins = [typing.get_origin(part) for part in parts]
     choices = [str(c) for p in parts if typing.get_origin(p) is Literal for c in typing.get_args(p)]
@@ -35,7 +35,11 @@ def _flag_arguments(field: FieldInfo) -> dict[str, Any]:
     if bool in parts:
         return arguments | {"action": argparse.BooleanOptionalAction}
     arguments["metavar"] = "N" if int in parts or float in parts else "X"
-    return arguments | ({"action": "extend", "nargs": "+"} if tuple in origins else {})
+    if tuple not in origins:
+        return arguments
+    # A list that commas can hold must not swallow the file named after it.
+    has_commas = any(getattr(p, "func", None) is split_commas for p in (*parts, *field.metadata))
+    return arguments | {"action": "extend", "nargs": 1 if has_commas and has_positional else "+"}
 
 
 def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
@@ -52,7 +56,9 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
         )
         for name in names:
             flags = filter(None, ["--" + name.replace("_", "-"), command.aliases.get(name)])
-            group.add_argument(*flags, dest=name, **_flag_arguments(fields.pop(name)))
+            group.add_argument(
+                *flags, dest=name, **_flag_arguments(fields.pop(name), bool(command.positional))
+            )
     if "experiment" in command.options.model_fields:
         about = "List the published checkpoints and exit."
         parser.add_argument("--list-experiments", action="version", version=EXPERIMENTS, help=about)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from turnnat_ray import storage
@@ -84,7 +85,9 @@ def annotation_of(
         rows.append(row)
     try:
         if 0 <= (length_s := float(duration_s or 0)) <= MAX_DURATION_S:
-            return Annotation.of(rows, length_s)
+            names = {channel: _name(speaker) for speaker, channel in channels.items()}
+            speakers = tuple(names.get(channel, "") for channel in (0, 1))
+            return replace(Annotation.of(rows, length_s), speakers=speakers)
     except (TypeError, ValueError):
         pass
     raise InputError(f"{path}: the duration must be seconds within 24 hours, not {duration_s!r}")

@@ -91,4 +91,5 @@ def source_version(source: AudioSource | TimingSource) -> list[Any]:
     if isinstance(source, TimingSource):
         return [repr(source), [storage.stamp(source.path)]]
     # A sidecar may redact the audio.
-    return [repr(source), [file.stamp() for file in (*source.files, *source.sidecars)]]
+    stamps = [file.stamp() for file in (*source.files, *source.sidecars)]
+    return [repr(source), stamps, source.session_json and storage.stamp(source.session_json)]

@@ -79,7 +79,7 @@ class RowReader:
         if "augmentation_type" in document or not all(isinstance(n, str) and n for n in named):
             return None
         paths = (self._named_in(row, sidecar, str(name)) for name in named)
-        return audio_source(self._settings, tuple(paths))
+        return replace(audio_source(self._settings, tuple(paths)), session_json=sidecar)
 
     def with_named_speakers(self, row: Row, recording: Recording) -> Recording | None:
         """Return the recording as the speakers' files that its JSON names, if they are there."""

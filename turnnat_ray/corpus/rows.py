@@ -6,7 +6,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 
 from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.settings import plain_key
 from turnnat_ray.tables import INERT_STARTS
 from turnnat_ray.text_file import as_text, parse_json, text_of
 
@@ -80,11 +80,6 @@ class Row(NamedTuple):
         return value
 
 
-@lru_cache(maxsize=4096)
-def column_key(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
-
-
 class Cells(Mapping[str, str]):
     """A row's cells, listed by their names as written and found by any spelling of those.
 
@@ -96,11 +91,11 @@ class Cells(Mapping[str, str]):
     def __init__(
         self, names: tuple[str, ...], places: Mapping[str, int], values: tuple[str, ...]
     ) -> None:
-        """`places` gives each `column_key`'s position in `names` and `values`."""
+        """`places` gives each `plain_key`'s position in `names` and `values`."""
         self._names, self._places, self._values = names, places, values
 
     def __getitem__(self, name: str) -> str:
-        return self._values[self._places[column_key(name)]]
+        return self._values[self._places[plain_key(name)]]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -110,7 +105,7 @@ class Cells(Mapping[str, str]):
 
 
 def _keys(names: Sequence[str], where: str) -> list[str]:
-    keys = [column_key(name) for name in names]
+    keys = [plain_key(name) for name in names]
     if repeated := [key for key, count in Counter(keys).items() if key and count > 1]:
         raise InputError(f"{where}: two columns are named {repeated[0]}; rename or remove one")
     return keys
@@ -151,7 +146,7 @@ def _find_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int, 
     def merit(place: tuple[int, str]) -> tuple[int, int, int]:
         index, delimiter = place
         cells = next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True), [])
-        return len(set(map(column_key, cells)).intersection(expected)), -index, len(cells)
+        return len(set(map(plain_key, cells)).intersection(expected)), -index, len(cells)
 
     filled = [index for index, line in enumerate(lines) if line.strip(f"{DELIMITERS} \r\n")]
     places = [(index, delimiter) for index in filled for delimiter in DELIMITERS]

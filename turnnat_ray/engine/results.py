@@ -110,10 +110,14 @@ class Results:
         for positions, table in self.batches(columns):
             yield from zip(positions.tolist(), table.to_pylist(), strict=True)
 
-    def remove_stale_outputs(self) -> None:
-        """Remove files that an earlier plan wrote and this one lacks, unless changed since."""
+    def remove_stale_outputs(self, spared: tuple[str, ...] = ()) -> None:
+        """Remove files that an earlier plan wrote and this one lacks, unless changed since.
+
+        Files whose names start with one of `spared` stay.
+        """
         outputs = pa.concat_tables(self._outputs)
         current = outputs["path"].filter(pc.is_in(outputs["fingerprint"], self._planned))
         is_stale = pc.invert(pc.is_in(outputs["path"], current.combine_chunks()))
         for path in outputs["path"].filter(is_stale).unique().to_pylist():
-            storage.remove(storage.join(self._folder.run_folder, path))
+            if not path.rpartition("/")[2].startswith(spared):
+                storage.remove(storage.join(self._folder.run_folder, path))

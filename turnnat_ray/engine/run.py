@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 
 # This many failures with no success at all is no longer a matter of bad files.
 SYSTEMATIC_FAILURES = 50
+# But bad files sit together and fail fast, so the good ones are given a chance first.
+TRIAL_SHARE = 0.25
+TRIAL_S = 300
 FAILURES = pa.schema([("id", pa.string()), ("step", pa.string()), ("reason", pa.string())])
 STEP_COUNTS = ("planned", "kept", "done", "failed", "busy_s", "elapsed_s")
 RECORDED_FAILURES = 5
@@ -47,9 +50,13 @@ class Run:
         folder: str,
         options: RunSettings,
         models: Mapping[str, Any],
+        files: Sequence[str] = (),
         in_process: bool = False,
     ) -> None:
-        """`models` names each model's version; `in_process` works without Ray."""
+        """`models` names each model's version; `in_process` works without Ray.
+
+        `files` are the results that it may write or remove, as paths from its folder.
+        """
         self.folder = storage.absolute(folder)
         self.cache_dir = storage.absolute(options.cache_dir or default_cache_dir())
         self.options = options
@@ -64,6 +71,7 @@ class Run:
             "settings": options.model_dump(mode="json"),
             "packages": record.package_versions(),
             "models": dict(models),
+            "files": ["failures.csv", *files],
             "steps": {},
             "first_failures": [],
         }
@@ -81,15 +89,29 @@ class Run:
         record.write_record(self.folder, self.record)
         self._saved_at = time.monotonic()
 
+    def _claim_files(self, written_earlier: list[str]) -> None:
+        """Refuse to replace an input, or a file that no run in this folder wrote."""
+        inputs = {
+            storage.absolute(v) for v in self.record["settings"].values() if isinstance(v, str)
+        }
+        for name in self.record["files"]:
+            is_free = name in written_earlier and self.path(name) not in inputs
+            if not is_free and storage.exists(self.path(name)):
+                raise InputError(
+                    f"the results would replace {self.path(name)}; choose another output folder"
+                )
+        self.record["files"] = sorted({*written_earlier, *self.record["files"]})
+
     def __enter__(self) -> Self:
         if JOB_SCRATCH in self.folder:
             raise InputError(
                 f"{self.folder} is in the job's own copy of the code, which Ray deletes when the "
                 "job ends. Give an absolute path or a URI, or --base-dir"
             )
-        earlier = record.read_record(self.folder)
         with ExitStack() as stack:
             self._lock = stack.enter_context(locked(self.folder))
+            earlier = record.read_record(self.folder)
+            self._claim_files(earlier.get("files", []) if earlier else [])
             stack.enter_context(buckets.stamps_from_listings((self.folder, self.cache_dir)))
             if earlier and earlier.get("state") != "finished":
                 record.remove_abandoned_files(self.folder)
@@ -142,11 +164,12 @@ class Run:
             counts["elapsed_s"] = round(time.monotonic() - started, 3)
             shown = self.record["first_failures"]
             shown += [f"{i}: {why}" for i, why in report.failures[: RECORDED_FAILURES - len(shown)]]
-            is_systematic = len(failures) >= max(SYSTEMATIC_FAILURES, self.options.max_failed + 1)
-            if is_systematic and not counts["done"] + counts["kept"]:
+            are_many = len(failures) >= max(SYSTEMATIC_FAILURES, self.options.max_failed + 1)
+            is_fair_trial = len(failures) >= TRIAL_SHARE * n_items or counts["elapsed_s"] >= TRIAL_S
+            if are_many and is_fair_trial and not counts["done"] + counts["kept"]:
                 raise RunError(
-                    f"stopped, as the first {len(failures)} items all failed; "
-                    f"for example: {failures[-1].reason}"
+                    f"stopped, as the first {len(failures)} items all failed "
+                    f"(a higher --max-failed goes on); for example: {failures[-1].reason}"
                 )
             if time.monotonic() - self._saved_at >= SAVE_EVERY_S:
                 self.save()

@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from pkgutil import resolve_name
@@ -59,7 +59,9 @@ def _fvad_spec(model: ModelSettings, vad: VadSettings) -> DetectorSpec:
     info = describe_model(model)
     about = info.version() | {"vad": vad.model_dump(mode="json")}
     on_cpu, on_gpu = (partial(_load_fvad, info, vad, device) for device in ("cpu", "cuda"))
-    return DetectorSpec(info.backend, about, on_cpu, on_gpu if info.sample_rate else None)
+    # A checkpoint may stand beside the built-in or published model of its kind.
+    name = storage.safe_name(storage.stem(model.checkpoint)) if model.checkpoint else info.backend
+    return DetectorSpec(name, about, on_cpu, on_gpu if info.sample_rate else None)
 
 
 def _own_class(name: str, folder: str) -> Any:
@@ -100,7 +102,9 @@ def describe_detectors(
     if settings.livekit:
         specs.append(DetectorSpec("livekit", describe_livekit(), LiveKitDetector))
     if model.model_dump(include=NAMING_A_MODEL, exclude_defaults=True):
-        specs.append(_fvad_spec(model, vad))
+        spec = _fvad_spec(model, vad)
+        is_taken = model.checkpoint and spec.name in ("livekit", "silence", *settings.detector)
+        specs.append(replace(spec, name=f"{spec.name}-checkpoint") if is_taken else spec)
     for name in settings.detector:
         if any(spec.name == name for spec in specs):
             continue

@@ -18,7 +18,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.stages.items import activity_cost_s, method_version, vad_model
 from turnnat_ray.stages.options.check import CheckOptions
 from turnnat_ray.stages.outcome import Display, Outcome, conclude, figure
-from turnnat_ray.tables import StoredTables, table_writer
+from turnnat_ray.tables import StoredTables, table_files, table_writer
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import load_speech
 
@@ -131,7 +131,8 @@ def check_recordings(options: CheckOptions) -> Outcome:
     recordings, settings = _recordings(options), VadSettings.part_of(options)
     name = storage.stem(storage.absolute(options.manifest or options.audio or ""))
     folder = options.output_dir or storage.join("results", f"{storage.safe_name(name)}-check")
-    with Run("check", folder, options, vad_model(), in_process=not options.manifest) as run:
+    files = [*table_files("health"), "summary.json"]
+    with Run("check", folder, options, vad_model(), files, in_process=not options.manifest) as run:
         version = method_version(settings)
         items = [
             Item(r.id, storage.fingerprint(version, r.id, r.version()), activity_cost_s(r), r)

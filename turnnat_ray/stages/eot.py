@@ -19,7 +19,7 @@ from turnnat_ray.stages.eot_summary import METRICS, Totals, displays, metric_row
 from turnnat_ray.stages.eot_survey import survey
 from turnnat_ray.stages.eot_tables import (
     DERIVED_FILE,
-    protect_annotations,
+    protect_derived_points,
     result_writer,
     write_derived_points,
 )
@@ -28,7 +28,7 @@ from turnnat_ray.stages.limits import apply_limits
 from turnnat_ray.stages.options.eot import EotAllOptions, EotEvaluateOptions, EotOptions
 from turnnat_ray.stages.outcome import Outcome, conclude
 from turnnat_ray.stages.report import with_report
-from turnnat_ray.tables import StoredTables, write_table
+from turnnat_ray.tables import StoredTables, table_files, write_table
 from turnnat_ray.vad.settings import VadSettings
 
 PLAIN_THRESHOLD = 0.5
@@ -66,14 +66,17 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
         is_subset = bool(options.limit or options.sample or options.partition != "all")
         given = read_points(options.points, {r.id for r in recordings}, skip_others=is_subset)
         recordings = [r for r in recordings if timelines or r.id in given]
-    protect_annotations(storage.absolute(options.output_dir), options.points)
+    else:
+        protect_derived_points(storage.absolute(options.output_dir))
     specs = describe_detectors(
         options, ModelSettings.part_of(options), VadSettings.part_of(options)
     )
     names, thresholds = [spec.name for spec in specs], _thresholds(options)
 
     models = vad_model() | {spec.name: spec.about for spec in specs}
-    with Run(command, options.output_dir, options, models) as run:
+    files = table_files("recordings", "predictions", "tradeoff", "metrics")
+    files += ["points.parquet", "summary.json", "reading.md", "report.html"]
+    with Run(command, options.output_dir, options, models, files) as run:
         surveys = survey(run, recordings, given, options, timelines)
         if given is None:
             write_derived_points(run.folder, surveys)

@@ -91,14 +91,10 @@ def _batched(
         flush()
 
 
-def protect_annotations(folder: str, points: str | None) -> None:
-    """Refuse a run that would write over someone's labels."""
+def protect_derived_points(folder: str) -> None:
+    """Refuse a run that would write over labels that someone has corrected."""
     derived, recorded = storage.join(folder, DERIVED_FILE), storage.join(folder, DERIVED_HASH_FILE)
-    if points:
-        written = ("predictions.csv", "predictions.parquet", "points.parquet")
-        if storage.absolute(points) in [storage.join(folder, name) for name in written]:
-            raise InputError(f"the run would overwrite {points}; copy it to another name")
-    elif storage.exists(derived) and not (
+    if storage.exists(derived) and not (
         storage.exists(recorded)
         and storage.read_bytes(recorded).decode() == storage.sha256(derived)
     ):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from turnnat_ray import storage
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.settings import Settings
+from turnnat_ray.settings import Settings, plain_key
 from turnnat_ray.vad.weights import weights_sha256
 from turnnat_ray.version import __version__
 
@@ -39,9 +39,9 @@ class CarriedColumns:
     ) -> None:
         names = {name: None for recording in recordings for name in recording.columns}
         self._names = {
-            name: f"manifest_{name}" if name in own.names else name
+            name: f"manifest_{name}" if plain_key(name) in own.names else name
             for name in names
-            if name and name not in skip
+            if name and plain_key(name) not in skip
         }
         self.schema = pa.schema([*own, *((name, pa.string()) for name in self._names.values())])
 

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from turnnat_ray import storage
 from turnnat_ray.errors import InputError
-from turnnat_ray.settings import Settings, explain
+from turnnat_ray.settings import Settings, explain, plain_key
 from turnnat_ray.stages.options.catalog import COMMANDS
 from turnnat_ray.stages.options.command import Command
 from turnnat_ray.training.recipe import read_recipe
@@ -66,10 +66,11 @@ def _drafts(job: _JobFile) -> list[_Draft]:
                 f"indented below it, not {', '.join(entry)}"
             )
         taken = COMMANDS[name].options.model_fields
-        defaults = {key: value for key, value in job.defaults.items() if key in taken}
-        drafts.append((COMMANDS[name], defaults | (entry[name] or {})))
+        own = COMMANDS[name].options.respelled(entry[name] or {})
+        shared = COMMANDS[name].options.respelled(job.defaults)
+        drafts.append((COMMANDS[name], {k: v for k, v in shared.items() if k in taken} | own))
     for key in job.defaults:
-        if not any(key in values for _, values in drafts):
+        if not any(plain_key(key) in values for _, values in drafts):
             raise InputError(f"no stage takes defaults.{key}")
     return drafts
 

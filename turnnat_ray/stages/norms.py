@@ -139,7 +139,7 @@ def build_norms(options: NormsOptions) -> Outcome:
         Item(one.id, storage.fingerprint(version, one.id, one.version()), activity_cost_s(one), one)
         for one in recordings
     ]
-    with Run("norms", options.output_dir, options, vad_model()) as run:
+    with Run("norms", options.output_dir, options, vad_model(), ["norms.json"]) as run:
         results = run.map("norms", items, NormsWorker(vad, options.human_channel, run.cache_dir))
         if not len(results):
             return conclude(run, 0, {}, {}, [])

@@ -12,7 +12,7 @@ from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.shards import ShardFolder
 from turnnat_ray.engine.work import Item
-from turnnat_ray.errors import InputError
+from turnnat_ray.errors import RunError
 from turnnat_ray.perturb.quota import Choice, choose
 from turnnat_ray.perturb.settings import (
     EDIT_TYPES,
@@ -24,7 +24,7 @@ from turnnat_ray.perturb.settings import (
 from turnnat_ray.stages.items import activity_cost_s, method_version, vad_model
 from turnnat_ray.stages.options.perturb import PerturbOptions
 from turnnat_ray.stages.outcome import Outcome, conclude
-from turnnat_ray.stages.perturb_tables import Finding, manifest_path, write_tables
+from turnnat_ray.stages.perturb_tables import Finding, table_names, write_tables
 from turnnat_ray.stages.perturb_workers import PlannedPair, RenderWorker, SurveyWorker
 from turnnat_ray.tables import StoredTables
 
@@ -109,13 +109,9 @@ def generate_pairs(options: PerturbOptions) -> Outcome:
 
     The one table, named after the split, is that manifest.
     """
-    if storage.absolute(options.natural_csv) == manifest_path(options):
-        raise InputError(
-            f"the pairs' manifest would replace {options.natural_csv}; choose another --split"
-        )
     recordings = read_recordings(options.natural_csv, options)
     turns, levels = TurnSettings.part_of(options), LevelSettings.part_of(options)
-    with Run("perturb", options.out_root, options, vad_model()) as run:
+    with Run("perturb", options.out_root, options, vad_model(), table_names(options.split)) as run:
         surveyor = SurveyWorker(
             tuple(kind for kind in EDIT_TYPES if kind in options.types),
             turns,
@@ -125,6 +121,9 @@ def generate_pairs(options: PerturbOptions) -> Outcome:
             run.cache_dir,
         )
         survey = _survey(run, recordings, surveyor, options)
+        unread = run.failures
+        if not survey.findings:
+            raise RunError(f"no recording could be read; for example: {unread['reason'][0]}")
         pairs = _plan(survey, surveyor, options.per_type)
 
         version = method_version(turns, levels, options.seed)
@@ -146,7 +145,10 @@ def generate_pairs(options: PerturbOptions) -> Outcome:
         run.map(step, items[options.shard_index :: options.num_shards], renderer)
         # Other parts of the plan may have been rendered into this folder too.
         rendered = Results(ShardFolder(run.folder, step), items)
-        rendered.remove_stale_outputs()
+        # A source that is away may come back, and its clips cannot be made again without it.
+        rendered.remove_stale_outputs(
+            tuple(f"{storage.safe_name(i)}__" for i in unread["id"].to_pylist())
+        )
         summary, display = write_tables(run, options, recordings, survey.findings, pairs, rendered)
     tables = StoredTables(run.path("manifests"), options.split)
     # A part that the plan leaves empty is no fault.

@@ -14,7 +14,7 @@ from turnnat_ray.stages.items import CarriedColumns
 from turnnat_ray.stages.options.perturb import PerturbOptions
 from turnnat_ray.stages.outcome import Display
 from turnnat_ray.stages.perturb_workers import PlannedPair, RenderWorker
-from turnnat_ray.tables import csv_writer, table_writer, write_csv
+from turnnat_ray.tables import csv_writer, table_files, table_writer, write_csv
 
 SHOWN_REASONS = 3
 
@@ -65,6 +65,17 @@ def manifest_path(options: PerturbOptions) -> str:
     return storage.join(storage.absolute(options.out_root), "manifests", f"{options.split}.csv")
 
 
+def table_names(split: str) -> list[str]:
+    """Return the files that `write_tables` writes."""
+    ends = ("generation_log.csv", "failures.csv", "summary.json")
+    return [
+        *table_files(f"manifests/{split}"),
+        f"manifests/{split}_all_sessions.csv",
+        f"generated_{split}_rows.csv",
+        *(f"{split}_{end}" for end in ends),
+    ]
+
+
 def _listed(reasons: dict[str, int], most: int | None = None) -> str:
     ranked = sorted(reasons.items(), key=lambda entry: (-entry[1], entry[0]))[:most]
     return "; ".join(f"{reason} ({count:,})" for reason, count in ranked)
@@ -108,9 +119,9 @@ class _Reducer:
 
     def write_pairs(self, pairs: list[PlannedPair], rendered: Results) -> None:
         run, split = self._run, self._split
-        # The source's own names and length would be read as the pair's.
+        # The source's own names and times would be read as the pair's.
         manifest = CarriedColumns(
-            self._recordings, MANIFEST, [*MANIFEST.names, "pair_id", "duration_s"]
+            self._recordings, MANIFEST, [*MANIFEST.names, "pair_id", "duration_s", "score_from_s"]
         )
         generated = CarriedColumns(self._recordings, GENERATED)
         with (
@@ -198,7 +209,7 @@ def write_tables(
             "rejected_places": dict(sorted(reasons.items())),
         }
         if missing := by_type[kind]["shortfall"]:
-            why = _listed(reasons, SHOWN_REASONS) or "no recording could be read"
+            why = _listed(reasons, SHOWN_REASONS)
             notes.append(f"{kind} is {missing:,} short: {why}")
     if warned := {f.recording.id: f.warnings for f in findings if f.warnings}:
         first = min(warned)

@@ -28,7 +28,7 @@ from turnnat_ray.stages.options.score import (
 from turnnat_ray.stages.outcome import Outcome, conclude
 from turnnat_ray.stages.report import with_report
 from turnnat_ray.stages.score_display import score_display
-from turnnat_ray.stages.score_rows import RowMaker
+from turnnat_ray.stages.score_rows import DETAIL_TABLES, RowMaker
 from turnnat_ray.stages.score_summary import (
     COMPARISON_TABLES,
     PairReducer,
@@ -37,12 +37,17 @@ from turnnat_ray.stages.score_summary import (
 )
 from turnnat_ray.stages.score_tables import Layout, remove_table, write_score_tables
 from turnnat_ray.stages.score_worker import score_entries
-from turnnat_ray.tables import StoredTables, write_table
+from turnnat_ray.tables import StoredTables, table_files, write_table
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.norms import BUILT_IN_NORMS, read_norms
 from turnnat_ray.vad.settings import VadSettings
 
 log = logging.getLogger(__name__)
+
+FILES = [
+    *table_files("segment_scores", "pair_scores", "metrics", *DETAIL_TABLES, *COMPARISON_TABLES),
+    *("metrics.json", "highlights.json", "inference_config.json", "report.html"),
+]
 
 
 def _about_model(model: ModelInfo, settings: ScoreSettings) -> dict[str, Any]:
@@ -81,7 +86,7 @@ def _score(
     about_norms = norms.model_dump(exclude={"format", "distributions", "score_percentiles"})
     about_norms["sha256"] = storage.sha256(options.norms or BUILT_IN_NORMS)
     models = vad_model() | {"fvad": asdict(model), "norms": about_norms}
-    with Run(command, output_dir, options, models, in_process=single) as run:
+    with Run(command, output_dir, options, models, FILES, in_process=single) as run:
         row_maker = RowMaker(settings, output, timing, norms, model.frame_hz)
         results = score_entries(run, entries, model, row_maker, options)
         if single and not len(results):
@@ -121,7 +126,7 @@ def _score(
 
 
 def _default_folder(location: str) -> str:
-    return storage.join("results", storage.safe_name(storage.stem(location)))
+    return storage.join("results", storage.safe_name(storage.stem(storage.absolute(location))))
 
 
 def score_recordings(options: ScoreOptions) -> Outcome:

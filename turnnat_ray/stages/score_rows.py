@@ -134,7 +134,14 @@ class RowMaker:
         """Return what else this recording's rows depend on, for their fingerprint."""
         return [recording.columns.get(name) for name in (SPEAKERS_COLUMN, SCORE_FROM_COLUMN)]
 
-    def _names(self, recording: Recording) -> tuple[str, ...]:
+    def _names(self, recording: Recording, speech: Speech) -> tuple[str, ...]:
+        """Return the given names, by channel. Where an annotation uses one, its word counts."""
+        names = self._given_names(recording)
+        crossed = zip(names, reversed(speech.speakers), strict=False)
+        is_crossed = any(given.casefold() == own.casefold() for given, own in crossed)
+        return names[::-1] if is_crossed else names
+
+    def _given_names(self, recording: Recording) -> tuple[str, ...]:
         if not (cell := recording.columns.get(SPEAKERS_COLUMN)):
             return self.timing.speakers
         try:
@@ -146,7 +153,7 @@ class RowMaker:
         if not (cell := recording.columns.get(SCORE_FROM_COLUMN)):
             return self.timing.score_from
         try:
-            return TimingSettings.model_validate({"score_from": cell}).score_from
+            return TimingSettings.model_validate({"score_from": cell.replace(",", ".")}).score_from
         except ValueError:
             raise InputError(f"{SCORE_FROM_COLUMN}: {cell!r} is not a time in seconds") from None
 
@@ -223,7 +230,7 @@ class RowMaker:
         segment, units = self._dialog_rows(recording.id, speech, nll, from_s)
 
         stretch = judged_stretch(speech.activity, from_s, speech.dead_from_s)
-        timing = timing_rows(recording.id, stretch, self._names(recording), self.norms)
+        timing = timing_rows(recording.id, stretch, self._names(recording, speech), self.norms)
         if "timing_surprise" not in timing.segment:
             reason = timing.segment["breakdown"] or "too little talk"
             segment.setdefault("unscored_reason", f"no timing_surprise: {reason}")

@@ -28,6 +28,7 @@ from turnnat_ray.stages.items import AUDIO_COST, vad_model
 from turnnat_ray.stages.options.train import CacheMimiOptions, CacheSignalsOptions
 from turnnat_ray.stages.outcome import Outcome, conclude
 from turnnat_ray.stages.train_data import ActivitySource
+from turnnat_ray.stages.vad import CACHE_FILES
 from turnnat_ray.tables import StoredTables, table_writer
 from turnnat_ray.timing.signals import EVENT_TASKS, signal_labels
 from turnnat_ray.training import caches
@@ -119,7 +120,7 @@ def cache_signals(options: CacheSignalsOptions) -> Outcome:
     vad_cache_dir = options.vad_cache_dir and storage.absolute(options.vad_cache_dir)
     if vad_cache_dir == storage.absolute(options.output_dir):
         raise InputError("--output-dir must differ from --vad-cache-dir: their files share names")
-    with Run("cache signals", options.output_dir, options, vad_model()) as run:
+    with Run("cache signals", options.output_dir, options, vad_model(), CACHE_FILES) as run:
         source = ActivitySource(VadSettings.part_of(options), run.cache_dir, vad_cache_dir)
         worker = _SignalWorker(source, run.folder)
         results = run.map("signals", source.items(recordings), worker)
@@ -129,7 +130,7 @@ def cache_signals(options: CacheSignalsOptions) -> Outcome:
 def cache_mimi(options: CacheMimiOptions) -> Outcome:
     """Write each recording's Mimi features. Table: `recordings`."""
     recordings, mimi = _read_all(options), describe_mimi(options)
-    with Run("cache mimi", options.output_dir, options, {"mimi": asdict(mimi)}) as run:
+    with Run("cache mimi", options.output_dir, options, {"mimi": asdict(mimi)}, CACHE_FILES) as run:
         device = run.record["device"] = choose_device(run, options)
         source = ActivitySource(VadSettings(), run.cache_dir)
         items = source.items(recordings, mimi.version())

@@ -1,6 +1,6 @@
 """Gathering a training corpus's speech activity into shards, which Ray Train's workers read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,12 +36,19 @@ class ActivitySource:
         speech = load_speech(recording, self.vad, self.cache_dir)
         return speech.activity, speech.duration_s
 
-    def items(self, recordings: Sequence[Recording], *version: object) -> list[Item[Recording]]:
+    def items(
+        self,
+        recordings: Sequence[Recording],
+        *version: object,
+        also_read: Callable[[str], list[str]] = lambda _: [],
+    ) -> list[Item[Recording]]:
+        """`also_read` gives, for an id, the other files that its result depends on."""
         method, items = method_version(self.vad, *version), []
         for one in recordings:
             folder = self.vad_cache_dir
             cached = folder and storage.stamp(storage.join(folder, caches.npz_name(one.id)))
-            fingerprint = storage.fingerprint(method, one.id, one.version(), cached)
+            others = [storage.stamp(location) for location in also_read(one.id)]
+            fingerprint = storage.fingerprint(method, one.id, one.version(), cached, others)
             items.append(Item(one.id, fingerprint, activity_cost_s(one), one))
         return items
 
@@ -58,6 +65,11 @@ class ActivityWorker(Worker[Recording]):
     schema = pa.schema(
         [("n_frames", pa.int64()), ("duration_s", pa.float64()), ("bits", pa.binary())]
     )
+
+    def cache_files(self, recording_id: str) -> list[str]:
+        files = [(self.signal_dir, caches.npz_name(recording_id))]
+        files += [(self.feature_dir, name) for name in caches.feature_names(recording_id)]
+        return [storage.join(folder, name) for folder, name in files if folder]
 
     def process(self, recording: Recording) -> Row:
         if self.needs_audio and not recording.has_audio:
@@ -96,7 +108,11 @@ def gather(
     run: Run, split: str, recordings: Sequence[Recording], worker: ActivityWorker
 ) -> Gathered:
     items = worker.source.items(
-        recordings, worker.needs_audio, worker.signal_dir, worker.feature_dir
+        recordings,
+        worker.needs_audio,
+        worker.signal_dir,
+        worker.feature_dir,
+        also_read=worker.cache_files,
     )
     results = run.map(f"{split}-activity", items, worker)
     if not len(results):

@@ -14,12 +14,14 @@ from turnnat_ray.engine.work import Item, Row, Worker
 from turnnat_ray.stages.items import activity_cost_s, method_version, vad_model
 from turnnat_ray.stages.options.vad import CacheVadOptions
 from turnnat_ray.stages.outcome import Outcome, conclude
-from turnnat_ray.tables import StoredTables, table_writer
+from turnnat_ray.tables import StoredTables, table_files, table_writer
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.vad.cache import write_npz
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import load_speech
 from turnnat_ray.vad.weights import SAMPLE_RATE
+
+CACHE_FILES = [*table_files("recordings"), "summary.json"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def cache_vad(options: CacheVadOptions) -> Outcome:
     recordings = read_recordings(options.manifest, options)
     options = options.model_copy(update={"cache_dir": options.cache_dir or options.output_dir})
     settings = VadSettings.part_of(options)
-    with Run("cache vad", options.output_dir, options, vad_model()) as run:
+    with Run("cache vad", options.output_dir, options, vad_model(), CACHE_FILES) as run:
         # Another cache folder must be filled too, unless it merely moved with the output.
         version = method_version(settings, run.cache_dir.removeprefix(run.folder))
         items = [

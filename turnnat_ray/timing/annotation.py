@@ -20,6 +20,8 @@ class Annotation:
     spans_ms: Ints
     texts: list[str]
     duration_ms: int
+    speakers: tuple[str, ...] = ()
+    """What its file calls channels 0 and 1."""
 
     @classmethod
     def of(

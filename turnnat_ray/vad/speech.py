@@ -1,7 +1,7 @@
 """A recording's speech activity, from its audio or from an annotation in its place."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Speech:
     dead_from_s: tuple[float | None, float | None] = (None, None)
     """Per channel, the time from which it is dead (0 if it never speaks), or None."""
     health: tuple[ChannelHealth, ...] = ()
+    speakers: tuple[str, ...] = ()
+    """What an annotation calls the channels."""
 
 
 def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
@@ -91,5 +93,6 @@ def heard_speech(recording: Recording, profile: Profile, settings: VadSettings) 
 def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
     if isinstance(recording.source, TimingSource):
         annotation = read_annotation(recording.source)
-        return _speech(annotation.activity(), annotation.duration_ms / 1000, settings)
+        speech = _speech(annotation.activity(), annotation.duration_ms / 1000, settings)
+        return replace(speech, speakers=annotation.speakers)
     return heard_speech(recording, cached_profile(recording.source, cache_dir), settings)
