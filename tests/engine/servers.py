@@ -60,7 +60,8 @@ class S3Server:
         application = DomainDispatcherApplication(create_backend_app)
 
         def recording(environ, start_response):
-            self.requests.append((environ["REQUEST_METHOD"], environ.get("HTTP_RANGE")))
+            request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}"
+            self.requests.append((request, environ.get("HTTP_RANGE")))
             return application(environ, start_response)
 
         logging.getLogger("werkzeug").setLevel(logging.ERROR)

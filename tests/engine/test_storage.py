@@ -70,7 +70,9 @@ def test_an_excerpt_fetches_only_its_range(s3, long_call):
     s3.requests.clear()
     with open_audio(source) as audio:
         assert np.array_equal(audio.read(1_600_000, 1_616_000), samples[:, 1_600_000:1_616_000])
-    ranges = [span[6:].split("-") for method, span in s3.requests if method == "GET"]
+    # Looking for a sidecar lists the folder, which is a GET too.
+    fetch = f"GET /{source.paths[0].removeprefix('s3://')}"
+    ranges = [span[6:].split("-") for request, span in s3.requests if request == fetch]
     assert 0 < sum(int(last) - int(first) for first, last in ranges) < samples.size * 2 / 3
 
 
