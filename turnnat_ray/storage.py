@@ -13,6 +13,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -157,17 +158,28 @@ def read_json(location: str) -> Any:
         raise InputError(f"{location}: not valid JSON ({error})") from None
 
 
+def stream_sha256(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def sha256(location: str) -> str:
-    digest = hashlib.sha256()
     with open_read(location) as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return stream_sha256(stream)
 
 
 def fingerprint(*parts: Any) -> str:
     """Hash JSON-like values into 32 hex digits, the same on every machine."""
     return hashlib.sha256(_canonical_json(parts).encode()).hexdigest()[:32]
+
+
+def stated_fields(record: Any) -> dict[str, Any]:
+    """Return a dataclass's fields that are not at their default, for a fingerprint.
+
+    A release that adds a field thus keeps the fingerprints that users have stored.
+    """
+    return {
+        f.name: value for f in fields(record) if (value := getattr(record, f.name)) != f.default
+    }
 
 
 def seed_from(*parts: Any) -> int:

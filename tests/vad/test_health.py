@@ -171,10 +171,13 @@ def test_the_decoded_length_outranks_the_manifests(tmp_path, stated_s, n_warning
     assert (speech.duration_s, len(speech.warnings)) == (20, n_warnings)
 
 
-def test_a_new_redaction_outdates_the_cache_and_the_results(tmp_path):
-    recording = Recording("a", source_of(write_plain(tmp_path / "a.wav", talk())))
+@pytest.mark.parametrize("redacting", ["a.json", "session.json"])
+def test_a_new_redaction_outdates_the_cache_and_the_results(tmp_path, redacting):
+    (session := tmp_path / "session.json").write_text("{}")
+    audio = write_plain(tmp_path / "a.wav", talk())
+    recording = Recording("a", source_of(audio, session_json=str(session)))
     before = recording.version()
     assert load_speech(recording, VadSettings(), str(tmp_path)).activity.any()
-    (tmp_path / "a.json").write_text('{"redacted_segments": [{"start_sec": 0, "end_sec": 20}]}')
+    (tmp_path / redacting).write_text('{"redacted_segments": [{"start_sec": 0, "end_sec": 20}]}')
     assert not load_speech(recording, VadSettings(), str(tmp_path)).activity.any()
     assert recording.version() != before

@@ -11,7 +11,7 @@ from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.decode import open_tracks
 from turnnat_ray.audio.decoder import Decoder
 from turnnat_ray.audio.files import File
-from turnnat_ray.audio.redaction import read_redactions
+from turnnat_ray.audio.redaction import Redaction, read_redactions
 from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.errors import InputError
 
@@ -57,6 +57,10 @@ class AudioSource:
             for path, sidecar in zip(self.paths, stated, strict=True)
         ]
 
+    def redactions(self) -> list[Redaction]:
+        session = [File(self.session_json)] if self.session_json else []
+        return read_redactions(self.sidecars) + read_redactions(session)
+
 
 def much_is_missing(decoded_s: float, stated_s: float) -> bool:
     return stated_s - decoded_s > max(LENGTH_TOLERANCE_S, LENGTH_TOLERANCE_SHARE * stated_s)
@@ -95,9 +99,7 @@ class ConversationAudio:
                 f"the speakers' sample rates are {rates[0]} and {rates[1]} Hz, "
                 "and the lower was raised"
             )
-        self._redactions = read_redactions(source.sidecars)
-        if source.session_json:
-            self._redactions += read_redactions([File(source.session_json)])
+        self._redactions = source.redactions()
         if stretches := {(start_s, end_s) for _, start_s, end_s in self._redactions}:
             redacted_s = sum(end_s - start_s for start_s, end_s in stretches)
             self.warnings.append(f"{redacted_s:.1f} s are redacted, and count as silence")

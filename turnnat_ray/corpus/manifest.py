@@ -12,17 +12,12 @@ from typing import TypeVar
 from turnnat_ray import storage
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
 from turnnat_ray.corpus.locations import is_folder, list_recordings
-from turnnat_ray.corpus.recording import Pair, Recording, TimingSource, make_pair
+from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
 from turnnat_ray.corpus.row_reader import KNOWN_COLUMNS, RowReader, audio_source
 from turnnat_ray.corpus.rows import Row, Table, read_rows
 from turnnat_ray.corpus.settings import InputSettings, Partition
 from turnnat_ray.corpus.span_corpus import is_span_corpus, list_conversations
 from turnnat_ray.errors import InputError
-
-__all__ = [
-    "audio_recording", "has_pairs", "item_id", "make_pair", "partition_of", "read_pairs",
-    "read_recordings",
-]  # fmt: skip
 
 Entry = TypeVar("Entry", Recording, Pair)
 

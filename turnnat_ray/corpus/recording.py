@@ -88,8 +88,9 @@ def make_pair(
 
 
 def source_version(source: AudioSource | TimingSource) -> list[Any]:
+    stated = storage.stated_fields(source)
     if isinstance(source, TimingSource):
-        return [repr(source), [storage.stamp(source.path)]]
+        return [stated, [storage.stamp(source.path)]]
     # A sidecar may redact the audio.
     stamps = [file.stamp() for file in (*source.files, *source.sidecars)]
-    return [repr(source), stamps, source.session_json and storage.stamp(source.session_json)]
+    return [stated, stamps, source.session_json and storage.stamp(source.session_json)]

@@ -12,7 +12,7 @@ from turnnat_ray.eot.hearing import Heard
 from turnnat_ray.models.base import Batch
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.loading import load_model
-from turnnat_ray.timing.labels import N_STATES
+from turnnat_ray.timing.labels import bits_of_every_state
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.weights import SAMPLE_RATE
 
@@ -20,7 +20,7 @@ CONTEXT_S = 20
 # Whole Silero windows and model frames, so that the last of each ends at the decision time.
 STEP_MS = 160
 NEAR_BINS = 2
-_STATE_BITS = ((torch.arange(N_STATES)[:, None] >> torch.arange(8)) & 1).float()
+_STATE_BITS = torch.from_numpy(bits_of_every_state())
 
 
 class FvadDetector:

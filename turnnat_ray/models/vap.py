@@ -14,7 +14,7 @@ from turnnat_ray.models.base import Batch, FvadModel, Weights
 from turnnat_ray.models.cpc import CpcEncoder
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.linear import Linear
-from turnnat_ray.timing.labels import N_STATES
+from turnnat_ray.timing.labels import N_STATES, bits_of_every_state
 
 SLOPES = (1 / 4, 1 / 16, 1 / 64, 1 / 256)
 DROPOUT = 0.1
@@ -126,9 +126,8 @@ class Vap(FvadModel):
         self.va_classifier = nn.Linear(width, 1)
         self.vap_head = mlp_head(width, head_hidden, N_STATES)
         # Unused, but part of every VAP file.
-        bits = (torch.arange(N_STATES)[:, None] >> torch.arange(8)) & 1
         table = nn.Module()
-        table.register_buffer("weight", bits.float())
+        table.register_buffer("weight", torch.from_numpy(bits_of_every_state()))
         self.objective = nn.ModuleDict({"codebook": nn.ModuleDict({"emb": table})})
 
     @classmethod

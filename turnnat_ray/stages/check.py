@@ -13,9 +13,9 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.engine.results import BATCH_ITEMS, Results
 from turnnat_ray.engine.run import Run
-from turnnat_ray.engine.work import Item, Row, Worker
+from turnnat_ray.engine.work import Row, Worker
 from turnnat_ray.errors import InputError
-from turnnat_ray.stages.items import activity_cost_s, method_version, vad_model
+from turnnat_ray.stages.items import method_version, recording_items, vad_model
 from turnnat_ray.stages.options.check import CheckOptions
 from turnnat_ray.stages.outcome import Display, Outcome, conclude, figure
 from turnnat_ray.tables import StoredTables, table_files, table_writer
@@ -134,10 +134,7 @@ def check_recordings(options: CheckOptions) -> Outcome:
     files = [*table_files("health"), "summary.json"]
     with Run("check", folder, options, vad_model(), files, in_process=not options.manifest) as run:
         version = method_version(settings)
-        items = [
-            Item(r.id, storage.fingerprint(version, r.id, r.version()), activity_cost_s(r), r)
-            for r in recordings
-        ]
+        items = recording_items(recordings, version)
         results = run.map("check", items, _CheckWorker(settings, run.cache_dir))
         rows = _health_rows(recordings, results, run.failures)
         counts: Counter[str] = Counter()

@@ -1,6 +1,5 @@
 """The first step of an end-of-turn run: each recording's points, length and hashes."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -53,11 +52,8 @@ def user_audio(recording: Recording) -> AudioSource:
 
 
 def _sha256(file: File) -> str:
-    digest = hashlib.sha256()
     with file.open() as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return storage.stream_sha256(stream)
 
 
 @dataclass(frozen=True)

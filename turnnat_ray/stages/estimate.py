@@ -16,9 +16,10 @@ from turnnat_ray.corpus.manifest import read_pairs, read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import default_cache_dir
+from turnnat_ray.eot.hearing import US_PER_S
 from turnnat_ray.errors import InputError
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings
-from turnnat_ray.stages.eot_pool import INFERENCE_COST_S
+from turnnat_ray.stages.eot_pool import GRID_US, INFERENCE_COST_S
 from turnnat_ray.stages.items import TIMING_COST
 from turnnat_ray.stages.job_file import Stage, maker_of, manifest_of, output_of, recipe_in
 from turnnat_ray.stages.outcome import Display, Outcome
@@ -32,7 +33,6 @@ VAD_COST = 0.0013
 SCORING_COST = 0.00014
 # The rest are rough.
 SURVEY_COST = 0.0005
-TIMELINE_STEP_S = 0.2
 SECONDS_PER_DECISION_POINT = 4
 # Rendered clips are 16-bit stereo WAV; this is their size at 16 kHz.
 CLIP_BYTES_PER_S = 64_000
@@ -139,15 +139,14 @@ def _cost(name: str, options: Any, load: _Load) -> tuple[_Load, float, str]:
             cpu_s += clips.cold_s * VAD_COST + _scoring(options, clips)[0]
         return load, cpu_s, "more if suitable places are rare"
     if name.startswith("eot"):
-        step_s = TIMELINE_STEP_S if name == "eot all" else SECONDS_PER_DECISION_POINT
+        # A decision point is scored twice, for the repeat check.
+        requests_per_s = 2 / SECONDS_PER_DECISION_POINT
+        if name == "eot all":
+            requests_per_s += US_PER_S / GRID_US
         load = replace(load, n_bytes=2 * load.n_bytes + load.warm_bytes)
-        note = "" if name == "eot all" else f"at one decision point per {step_s} s"
-        return load, 2 * load.duration_s / step_s * INFERENCE_COST_S, note
-    return (
-        load,
-        0,
-        "" if name in ("cache vad", "check", "norms") else NO_MODEL_TIME,
-    )
+        note = f"at one decision point per {SECONDS_PER_DECISION_POINT} s"
+        return load, load.duration_s * requests_per_s * INFERENCE_COST_S, note
+    return load, 0, "" if name in ("cache vad", "check", "norms") else NO_MODEL_TIME
 
 
 def _size(n_bytes: float) -> str:

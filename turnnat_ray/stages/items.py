@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from turnnat_ray import storage
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.engine.work import Item
 from turnnat_ray.settings import Settings, plain_key
 from turnnat_ray.vad.weights import weights_sha256
 from turnnat_ray.version import __version__
@@ -29,6 +30,14 @@ def method_version(*parts: Any) -> str:
 
 def activity_cost_s(recording: Recording) -> float:
     return recording.estimated_duration_s() * (AUDIO_COST if recording.has_audio else TIMING_COST)
+
+
+def recording_items(recordings: Iterable[Recording], method: str) -> list[Item[Recording]]:
+    """Plan one item per recording, to be redone when its files or the `method` change."""
+    return [
+        Item(r.id, storage.fingerprint(method, r.id, r.version()), activity_cost_s(r), r)
+        for r in recordings
+    ]
 
 
 class CarriedColumns:

@@ -78,7 +78,7 @@ def _drafts(job: _JobFile) -> list[_Draft]:
 def _override(drafts: list[_Draft], key: str, value: Any) -> bool:
     """Set `option` or `STAGE.option` wherever it is taken, and tell whether it is anywhere."""
     stage, _, option = key.rpartition(".")
-    option = option.replace("-", "_")
+    option = plain_key(option)
     takers = [
         values
         for number, (command, values) in enumerate(drafts, 1)

@@ -12,10 +12,10 @@ from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
-from turnnat_ray.engine.work import Item, Row, Worker
+from turnnat_ray.engine.work import Row, Worker
 from turnnat_ray.errors import InputError
 from turnnat_ray.report.wording import norms_label
-from turnnat_ray.stages.items import activity_cost_s, method_version, vad_model
+from turnnat_ray.stages.items import method_version, recording_items, vad_model
 from turnnat_ray.stages.options.report import NormsOptions
 from turnnat_ray.stages.outcome import Display, Outcome, conclude, figure
 from turnnat_ray.timing import figures
@@ -135,10 +135,7 @@ def build_norms(options: NormsOptions) -> Outcome:
     recordings = read_recordings(options.manifest, options)
     name, vad = options.name or storage.stem(options.manifest), VadSettings.part_of(options)
     version = method_version(vad, options.human_channel)
-    items = [
-        Item(one.id, storage.fingerprint(version, one.id, one.version()), activity_cost_s(one), one)
-        for one in recordings
-    ]
+    items = recording_items(recordings, version)
     with Run("norms", options.output_dir, options, vad_model(), ["norms.json"]) as run:
         results = run.map("norms", items, NormsWorker(vad, options.human_channel, run.cache_dir))
         if not len(results):

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from turnnat_ray import storage
-from turnnat_ray.corpus.manifest import audio_recording, make_pair, read_pairs, read_recordings
-from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
+from turnnat_ray.corpus.manifest import audio_recording, read_pairs, read_recordings
+from turnnat_ray.corpus.recording import Pair, Recording, TimingSource, make_pair
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.info import ModelInfo

@@ -10,8 +10,8 @@ from turnnat_ray import storage
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.run import Run
-from turnnat_ray.engine.work import Item, Row, Worker
-from turnnat_ray.stages.items import activity_cost_s, method_version, vad_model
+from turnnat_ray.engine.work import Row, Worker
+from turnnat_ray.stages.items import method_version, recording_items, vad_model
 from turnnat_ray.stages.options.vad import CacheVadOptions
 from turnnat_ray.stages.outcome import Outcome, conclude
 from turnnat_ray.tables import StoredTables, table_files, table_writer
@@ -68,10 +68,7 @@ def cache_vad(options: CacheVadOptions) -> Outcome:
     with Run("cache vad", options.output_dir, options, vad_model(), CACHE_FILES) as run:
         # Another cache folder must be filled too, unless it merely moved with the output.
         version = method_version(settings, run.cache_dir.removeprefix(run.folder))
-        items = [
-            Item(r.id, storage.fingerprint(version, r.id, r.version()), activity_cost_s(r), r)
-            for r in recordings
-        ]
+        items = recording_items(recordings, version)
         results = run.map("vad", items, VadWorker(settings, run.cache_dir, run.folder))
         schema, duration_s = pa.schema([("id", pa.string()), *VadWorker.schema]), 0.0
         with table_writer(run.folder, "recordings", schema) as append:

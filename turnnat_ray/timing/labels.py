@@ -34,6 +34,10 @@ def state_bits(states: Ints) -> Floats:
     return ((states[:, None] >> np.arange(8)) & 1).astype(np.float32)
 
 
+def bits_of_every_state() -> Floats:
+    return state_bits(np.arange(N_STATES))
+
+
 def native_targets(activity: Bools, n_frames: int, min_share: float = 0.5) -> tuple[Floats, Bools]:
     """Return DualTurn's soft targets [n_frames, 8] at 12.5 Hz, and which frames have one."""
     pooled = downsample(activity, frame_stride(NATIVE_HZ), min_share)

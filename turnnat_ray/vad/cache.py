@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from turnnat_ray import storage
-from turnnat_ray.audio.redaction import read_redactions
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.errors import InputError
 from turnnat_ray.vad.leakage import Leak
 from turnnat_ray.vad.profile import Profile, measure, measure_without_leaks
 from turnnat_ray.vad.weights import weights_sha256
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 
 def write_npz(location: str, **arrays: Any) -> None:
@@ -29,9 +28,9 @@ def write_npz(location: str, **arrays: Any) -> None:
 def entry_path(source: AudioSource, cache_dir: str) -> str:
     """Of the sidecars only the redactions count, so an edited transcript costs no decoding."""
     key = storage.fingerprint(
-        repr(replace(source, stated_sidecars=())),
+        storage.stated_fields(replace(source, stated_sidecars=(), session_json="")),
         [storage.stamp(path) for path in source.paths],
-        read_redactions(source.sidecars),
+        source.redactions(),
         weights_sha256(),
         FORMAT_VERSION,
     )

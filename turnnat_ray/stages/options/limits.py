@@ -2,11 +2,11 @@
 
 import operator
 import re
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from pydantic import field_validator
 
-from turnnat_ray.settings import Settings
+from turnnat_ray.settings import Settings, TextList
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _LIMIT = re.compile(r"\s*(\S.*?)\s*([<>]=?)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*")
@@ -33,13 +33,8 @@ class Limit(NamedTuple):
 class LimitSettings(Settings):
     """Limits"""
 
-    fail_if: tuple[str, ...] = ()
+    fail_if: TextList = ()
     """Exit with code 4 if any of these holds or its figure is missing, e.g. 'FIGURE>1.2'."""
-
-    @field_validator("fail_if", mode="before")
-    @classmethod
-    def _one_or_many(cls, limits: Any) -> Any:
-        return (limits,) if isinstance(limits, str) else limits
 
     @field_validator("fail_if")
     @classmethod
