@@ -27,7 +27,7 @@ def _flag_arguments(field: FieldInfo, has_positional: bool) -> dict[str, Any]:
         notes.append("Required.")
     elif isinstance(field.default, bool):
         notes.append("On by default." if field.default else "")
-    elif isinstance(field.default, str | int | float):
+    elif isinstance(field.default, str | int | float) and field.default != "":
         notes.append(f"Default: {field.default}.")
     arguments: dict[str, Any] = {
         "help": " ".join([field.description or "", *notes]).replace("%", "%%")
