@@ -38,6 +38,9 @@ def private_environment() -> dict[str, str]:
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         # Ray lowers its workers' priority, so any other busy program would starve them.
         "RAY_worker_niceness": "0",
+        # Training stands still at each checkpoint until Ray next polls, by default for up to 2 s.
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
     }

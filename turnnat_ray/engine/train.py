@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from turnnat_ray import buckets, storage
-from turnnat_ray.engine.cluster import connect, cpu_count
+from turnnat_ray.engine.cluster import connect, cpu_count, is_private
 from turnnat_ray.engine.devices import choose_device, gpu_count, may_wait
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError, RunError, TurnNatError
@@ -91,6 +91,22 @@ def hire(run: Run, settings: DeviceSettings, batch_size: int) -> Crew:
     return Crew(n_workers, device)
 
 
+def _trainer_class() -> Any:
+    from ray.train.torch import TorchTrainer
+    from ray.train.v2._internal.callbacks.placement_group_callback import (
+        PlacementGroupCleanerCallback,
+    )
+
+    class PrivateTrainer(TorchTrainer):
+        """Without the cleaner, which needs a dashboard and waits 12 s for one at the end."""
+
+        def _create_default_callbacks(self) -> list[Any]:
+            callbacks = super()._create_default_callbacks()  # type: ignore[misc]
+            return [one for one in callbacks if not isinstance(one, PlacementGroupCleanerCallback)]
+
+    return PrivateTrainer if is_private() else TorchTrainer
+
+
 def fit(
     run: Run,
     loop: Callable[[Harness], None],
@@ -100,7 +116,6 @@ def fit(
 ) -> None:
     """Run `loop` on each worker. A run with the same fingerprint resumes the earlier one."""
     import ray.train
-    import ray.train.torch
 
     log.info("Training on %d %s worker(s)", crew.n_workers, crew.device)
     logging.getLogger("ray.train").setLevel(logging.ERROR)
@@ -108,7 +123,7 @@ def fit(
     filesystem, path = buckets.for_arrow(resume) if storage.is_uri(resume) else (None, resume)
     # Ray gives each worker its GPU through that variable.
     variables = {k: str(v) for k, v in (environment or {}).items() if k != "CUDA_VISIBLE_DEVICES"}
-    trainer = ray.train.torch.TorchTrainer(
+    trainer = _trainer_class()(
         lambda: loop(_RayHarness(crew.device)),
         scaling_config=ray.train.ScalingConfig(
             num_workers=crew.n_workers, use_gpu=crew.device == "cuda"
