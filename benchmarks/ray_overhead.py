@@ -11,6 +11,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
+from benchmarks.harness import show
 from benchmarks.linked_corpus import linked_corpus
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
@@ -37,6 +40,10 @@ def _in_plain_processes(manifest: Path, output: Path, n_processes: int) -> float
         return time.monotonic() - started
 
 
+def _activities(folder: Path) -> np.ndarray:
+    return np.stack([np.load(path)["vad_50hz"] for path in sorted(folder.glob("*.npz"))])
+
+
 def main(hours: str = "9.6") -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name:
@@ -45,13 +52,11 @@ def main(hours: str = "9.6") -> None:
         alone_s, plain_s = (_in_plain_processes(manifest, folder / f"plain{n}", n) for n in (1, 2))
         _on_ray(manifest, folder / "warm", 2, WARM_UP_RECORDINGS)
         two_s, one_s = (_on_ray(manifest, folder / f"ray{n}", n) for n in (2, 1))
-    print(f"cache vad on {hours} h: one Ray worker {one_s:.1f} s, two {two_s:.1f} s")
-    print(f"two cores against one: {one_s / two_s:.2f} times as fast (target: 1.8 or more)")
-    print(f"the machine's own limit, two plain processes against one: {alone_s / plain_s:.2f}")
-    print(
-        f"Ray against two plain processes ({plain_s:.1f} s): "
-        f"{two_s / plain_s:.2f} times as long (target: 1.1 or less)"
-    )
+        assert np.array_equal(_activities(folder / "ray2"), _activities(folder / "plain2" / "b"))
+    detail = f"{two_s:.1f} s against {plain_s:.1f} s for {hours} h"
+    show("Ray's time over two plain processes'", two_s / plain_s, at_most=1.1, detail=detail)
+    detail = f"plain processes reach {alone_s / plain_s:.2f}×"
+    show("Two Ray workers' speed over one", one_s / two_s, at_least=1.8, detail=detail)
 
 
 if __name__ == "__main__":
