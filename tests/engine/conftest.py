@@ -15,8 +15,11 @@ def s3():
         for name, value in server.variables.items():
             patch.setenv(name, value)
         server.start()
-        buckets.filesystem("s3://").mkdir(BUCKET)
+        # Moto keeps its buckets for as long as the process lives.
+        buckets.filesystem("s3://").makedirs(BUCKET, exist_ok=True)
         yield server
+        # fsspec would hand this server's client to the next one, which has another port.
+        buckets.filesystem("s3://").clear_instance_cache()
         server.stop()
 
 
