@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALLED_DEV := .venv/.installed-dev
 
-.PHONY: install install-dev demo lint test wheel-check bench constraints
+.PHONY: install install-dev demo lint quick test wheel-check bench constraints
 
 install: $(INSTALLED)
 install-dev: $(INSTALLED_DEV)
@@ -28,6 +28,12 @@ lint: $(INSTALLED_DEV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# Leaves out what takes long to start; `test` has it all.
+quick: $(INSTALLED_DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m pytest -q -m 'not (ray or cluster or browser or large_model)'
 
 test: lint
 	$(BIN)/python -m pytest

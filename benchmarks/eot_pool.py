@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import show, write_corpus
-from turnnat_ray import storage
-from turnnat_ray.stages.eot import score_timelines
-from turnnat_ray.stages.options.eot import EotAllOptions
+from turnnat_ray.io import storage
+from turnnat_ray.stages.eot.options import EotAllOptions
+from turnnat_ray.stages.eot.plan import score_timelines
 
 DURATION_S = 360
 

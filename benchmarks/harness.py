@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 import soundfile
 
-from turnnat_ray import storage
 from turnnat_ray.audio.resample import resample
+from turnnat_ray.io import storage
 
 DEMO_CALLS = sorted((storage.ASSETS / "demo").glob("*.ogg"))
 

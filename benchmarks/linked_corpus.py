@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 from scipy.signal import resample_poly
 
-from turnnat_ray import storage
+from turnnat_ray.io import storage
 
 SAMPLE_RATE = 8000
 RECORDING_S = 360

@@ -12,7 +12,7 @@ import soundfile
 
 from benchmarks.harness import conversation, show
 from benchmarks.processes import measure
-from turnnat_ray.tables import read_parquet
+from turnnat_ray.io.tables import read_parquet
 
 RATE = 48_000
 # A whole number of the models' frames and of Silero's windows, so that every repeat is alike.

@@ -17,8 +17,9 @@ from benchmarks.harness import show
 from benchmarks.linked_corpus import linked_corpus
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.stages.options.vad import CacheVadOptions
-from turnnat_ray.stages.vad import VadWorker, cache_vad
+from turnnat_ray.stages.cache.options import CacheVadOptions
+from turnnat_ray.stages.cache.plan import cache_vad
+from turnnat_ray.stages.cache.worker import VadWorker
 from turnnat_ray.vad.settings import VadSettings
 
 WARM_UP_RECORDINGS = 4

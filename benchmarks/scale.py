@@ -28,8 +28,8 @@ from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.shards import ShardFolder, pack, write_shard
 from turnnat_ray.engine.work import Item
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.stages.options.score import EvaluateOptions, ScoreOptions
-from turnnat_ray.stages.score import evaluate_pairs, score_recordings
+from turnnat_ray.stages.score.options import EvaluateOptions, ScoreOptions
+from turnnat_ray.stages.score.plan import evaluate_pairs, score_recordings
 
 MILLION = "1000000"
 N_FILES = 1000
@@ -108,8 +108,8 @@ def reduce(folder: Path, n_pairs: str = MILLION) -> None:
         nonlocal show
         for shard in pack(items, 2):
             table = rows.take(np.arange(len(shard)) % len(rows))
-            for index, name in enumerate(("id", "fingerprint")):
-                table = table.set_column(index, name, pa.array([getattr(i, name) for i in shard]))
+            table = table.set_column(0, "id", pa.array([item.id for item in shard]))
+            table = table.set_column(1, "fingerprint", pa.array(map(shards.key, shard)))
             write_shard(shards, table)
         show("planned and wrote the shards")
         show = _clock()

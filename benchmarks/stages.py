@@ -12,7 +12,7 @@ import silero_vad
 from benchmarks.harness import conversation, family_cpu_s, show, timed, write_corpus
 from benchmarks.silero import stock_loop
 from turnnat_ray.engine.cluster import connect
-from turnnat_ray.stages.options.catalog import COMMANDS
+from turnnat_ray.stages.catalog import COMMANDS
 
 DURATION_S = 240
 NUMBERS = count()

@@ -17,7 +17,7 @@ from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.models.audio_info import VAP_INFO
 from turnnat_ray.models.cpc import CONVOLUTIONS
 from turnnat_ray.models.vap import Vap
-from turnnat_ray.scoring.listening import listen
+from turnnat_ray.scoring.audio_inference import audio_frame_nll
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.activity import clean, fill
 from turnnat_ray.timing.labels import NO_LABEL, state_labels
@@ -106,7 +106,7 @@ def plain_nll(vap, silero, path):
 
 
 def tuned_nll(model, recordings):
-    heard = listen(
+    heard = audio_frame_nll(
         model, recordings, lambda one: load_speech(one, VadSettings(), None), ScoreSettings()
     )
     return [nll.joint[~np.isnan(nll.joint)] for _, nll in heard]

@@ -5,6 +5,7 @@ import pytest
 from tests.support import DEMO, SHARED
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.engine import cluster as ray_cluster
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -27,3 +28,31 @@ def shared():
 @pytest.fixture(scope="session")
 def demo_recordings():
     return read_recordings(str(DEMO / "synthetic.csv"), InputSettings())
+
+
+MARKERS_OF_FIXTURES = {
+    "cluster": "cluster",
+    "s3": "cluster",
+    "browser": "browser",
+    "dualturn": "large_model",
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture in MARKERS_OF_FIXTURES.keys() & item.fixturenames:
+            item.add_marker(MARKERS_OF_FIXTURES[fixture])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Keep Ray out of the quick tests, and out of the fixtures that they set up."""
+
+    def refuse(address):
+        pytest.fail("this test reached Ray: mark it `ray`, or give the stage 0 workers")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not any(map(item.get_closest_marker, ("ray", "cluster"))):
+            patch.setattr(ray_cluster, "connect", refuse)
+        return (yield)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from turnnat_ray.cli.main import main
+from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.timing.annotation import Annotation
 
 ROOT = Path(__file__).parents[1]
@@ -83,6 +85,14 @@ def result_files(folder):
         and path.name != "run.json"
         and not path.name.startswith(".")
     }
+
+
+def run(*arguments):
+    """Run the command in this process and return its exit code; without Ray, unless it says."""
+    words = [str(argument) for argument in arguments]
+    command = COMMANDS.get(" ".join(words[:2])) or COMMANDS[words[0]]
+    takes_default = "workers" in command.options.model_fields and "--workers" not in words
+    return main([*words, *(["--workers", "0"] if takes_default else [])])
 
 
 def turnnat(*arguments, **options):

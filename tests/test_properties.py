@@ -11,16 +11,16 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.support import scripted_talk
-from turnnat_ray import storage
 from turnnat_ray.audio.resample import read_resampled, resample, resample_blocks
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.io import storage
 from turnnat_ray.models.loading import describe_model
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.perturb.candidates import find_candidates
 from turnnat_ray.perturb.edit import render_timing
+from turnnat_ray.perturb.layout import TurnLayout
 from turnnat_ray.perturb.render import render_audio
-from turnnat_ray.perturb.scene import Scene
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings, LevelSettings
 from turnnat_ray.scoring.frames import windows
 from turnnat_ray.scoring.settings import ScoreSettings
@@ -73,12 +73,12 @@ def test_an_edits_audio_and_timing_agree(seed, edit_type, pair_crop):
     samples = (speaks + np.random.default_rng(seed).normal(0, 1e-3, speaks.shape)).astype("f4")
     frames = samples[:, : talk.duration_ms // FRAME_MS * FRAME_MS].reshape(2, -1, FRAME_MS)
     levels = np.sqrt(np.square(frames).mean(axis=2))
-    scene = Scene((talk.speech_ms(0), talk.speech_ms(1)), talk.duration_ms, talk, levels)
+    layout = TurnLayout((talk.speech_ms(0), talk.speech_ms(1)), talk.duration_ms, talk, levels)
     audio = SimpleNamespace(sample_rate=1000, read=lambda start, stop: samples[:, start:stop])
-    candidates, _ = find_candidates(scene, edit_type, EditSettings(pair_crop=pair_crop), seed, 2)
+    candidates, _ = find_candidates(layout, edit_type, EditSettings(pair_crop=pair_crop), seed, 2)
     assume(candidates)
     for candidate in candidates:
-        *clips, _ = render_audio(candidate, scene, audio, LevelSettings(normalize_audio=False), 0)
+        *clips, _ = render_audio(candidate, layout, audio, LevelSettings(normalize_audio=False), 0)
         for clip, timing in zip(clips, render_timing(candidate, talk), strict=True):
             said = [fill(timing.spans_ms[timing.channels == c], timing.duration_ms) for c in (0, 1)]
             assert np.array_equal(clip > 0.5, said)

@@ -1,12 +1,15 @@
 import re
 
+import pytest
+
 import turnnat_ray
 from tests.support import ROOT
-from turnnat_ray.stages.options.catalog import COMMANDS
+from turnnat_ray.stages.catalog import COMMANDS
 
 MANUAL = (ROOT / "docs" / "python.md").read_text()
 
 
+@pytest.mark.ray
 def test_the_manuals_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -18,7 +21,7 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
 
 def test_every_command_is_exported_and_listed():
     for name, command in COMMANDS.items():
-        function, options = command.function.partition(":")[2], command.options.__name__
+        function, options = command.function, command.options.__name__
         assert getattr(turnnat_ray, function).__doc__
         assert getattr(turnnat_ray, options) is command.options
         assert f"| `{name}` | `{function}` | `{options}` |" in MANUAL

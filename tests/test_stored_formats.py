@@ -1,5 +1,6 @@
 """What version 0.1.0 stored must open in every later one. Never regenerate `stored/`."""
 
+import json
 import os
 import shutil
 
@@ -10,7 +11,19 @@ import soundfile
 from tests.support import ROOT, read_csv, scripted_talk, write_timing
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.cli.main import main
+from turnnat_ray.corpus.recording import Recording, TimingSource
+from turnnat_ray.engine.record import RunRecord
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.eot.summary import EotSummary
+from turnnat_ray.report.highlights import Highlights
+from turnnat_ray.scoring.metrics_file import PairMetrics, RecordingMetrics
+from turnnat_ray.stages.planning import method_version
+from turnnat_ray.stages.train.steps import gather
+from turnnat_ray.stages.train.worker import ActivityWorker
+from turnnat_ray.training.caches import ActivitySource
 from turnnat_ray.vad import cache
+from turnnat_ray.vad.settings import VadSettings
 
 STORED = ROOT / "tests" / "stored"
 
@@ -42,3 +55,45 @@ def test_a_run_folder_gives_its_status_and_its_report(tmp_path, capsys):
     assert "finished" in capsys.readouterr().out
     assert main(["report", str(folder)]) == 0
     assert "replied after 0.7 s" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("groups_run", "v2 - v1"), ("pairs_run", "By version"), ("eot_run", "The AUC of timing is")],
+)
+def test_each_kind_of_run_gives_its_report(tmp_path, name, shown):
+    folder = shutil.copytree(STORED / name, tmp_path / name)
+    assert main(["report", str(folder), "--no-audio"]) == 0
+    assert shown in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "document"),
+    [
+        ("run/run.json", RunRecord),
+        ("run/metrics.json", RecordingMetrics),
+        ("groups_run/metrics.json", RecordingMetrics),
+        ("groups_run/highlights.json", Highlights),
+        ("pairs_run/metrics.json", PairMetrics),
+        ("pairs_run/highlights.json", Highlights),
+        ("eot_run/summary.json", EotSummary),
+    ],
+)
+def test_a_stored_file_is_read_whole(file, document):
+    assert document.read(str(STORED / file)).to_json() == json.loads((STORED / file).read_text())
+
+
+def test_a_damaged_summary_is_named(tmp_path, capsys):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    (folder / "metrics.json").write_text('{"headline": 3}')
+    assert main(["report", str(folder)]) == 2
+    assert "metrics.json is damaged" in capsys.readouterr().err
+
+
+def test_training_resumes_under_the_fingerprint_that_it_had(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.utime(write_timing(tmp_path / "talk.json", scripted_talk(0, 30)), (0, 0))
+    with Run("train", "out", RunSettings(workers=0), {}) as training:
+        worker = ActivityWorker(ActivitySource(VadSettings(), training.cache_dir))
+        data = gather(training, "train", [Recording("talk", TimingSource("talk.json"))], worker)
+    assert method_version({"seed": 1}, [data.version]) == "0ee327e40e2609e18724a8f0d010a050"

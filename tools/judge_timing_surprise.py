@@ -11,34 +11,37 @@ from turnnat_ray.arrays import Bools
 from turnnat_ray.corpus.manifest import read_pairs, read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.scoring.metrics import summarise_score
-from turnnat_ray.stages.options.score import CHANNEL_NAMES
-from turnnat_ray.stages.score_timing import TimingRows, timing_rows
+from turnnat_ray.scoring.analysis import Rules
+from turnnat_ray.scoring.conversation import Conversation
+from turnnat_ray.scoring.judge import Judgement, judge
+from turnnat_ray.scoring.pair_metrics import discrimination
+from turnnat_ray.scoring.rows import event_rows
 from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.timing.norms import read_norms
-from turnnat_ray.timing.stretch import judged_stretch
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
+from turnnat_ray.vad.speech import Speech, load_speech
 
 TIMED_TYPES = ("early_entry", "late_response", "hold_instead_of_shift", "excessive_backchannel")
-NORMS = read_norms(None)
+RULES = Rules()
 
 
 def activity_of(recording: Recording) -> Bools:
     return load_speech(recording, VadSettings(), None).activity
 
 
-def judge(activity: Bools) -> TimingRows:
-    return timing_rows("", judged_stretch(activity, 0, (None, None)), CHANNEL_NAMES, NORMS)
+def judged(activity: Bools) -> Judgement:
+    return judge(Conversation(Speech.of(activity)), RULES)
 
 
-def score_of(rows: TimingRows) -> float:
-    return rows.segment.get("timing_surprise", np.nan)
+def score_of(judgement: Judgement) -> float:
+    score = judgement.scores["timing_surprise"]
+    return np.nan if score is None else score
 
 
-def top_finding_is_the_edit(rows: TimingRows, edited: Recording) -> bool:
+def top_finding_is_the_edit(judgement: Judgement, edited: Recording) -> bool:
     start_s, end_s = (float(edited.columns[name]) for name in ("edit_start_s", "edit_end_s"))
-    top = max(rows.events, key=lambda event: event["severity"], default=None)
+    top = max(
+        event_rows("", judgement.analysis.timing), key=lambda event: event["severity"], default=None
+    )
     if top is None or not top["finding"]:
         return False
     return start_s <= (top["start_time"] + top["end_time"]) / 2 <= end_s
@@ -46,13 +49,13 @@ def top_finding_is_the_edit(rows: TimingRows, edited: Recording) -> bool:
 
 def judge_pairs(manifest: str) -> None:
     pairs = read_pairs(manifest, InputSettings())
-    clips = [[judge(activity_of(clip)) for clip in (pair.natural, pair.edited)] for pair in pairs]
-    scores = np.array([[score_of(rows) for rows in both] for both in clips])
+    clips = [[judged(activity_of(clip)) for clip in (pair.natural, pair.edited)] for pair in pairs]
+    scores = np.array([[score_of(one) for one in both] for both in clips])
     kinds = np.array([pair.edit_type for pair in pairs])
     sources = np.unique([pair.source_id for pair in pairs], return_inverse=True)[1]
     chosen = {kind: kinds == kind for kind in np.unique(kinds)}
     for name, own in (chosen | {"the four timed types": np.isin(kinds, TIMED_TYPES)}).items():
-        summary = summarise_score(*scores[own].T, sources[own])
+        summary = discrimination(*scores[own].T, sources[own]).to_json()
         figures = [
             f"{key} {summary[key]:.3f} [{summary[f'{key}_ci95_low']:.2f}, "
             f"{summary[f'{key}_ci95_high']:.2f}]"
@@ -67,7 +70,7 @@ def judge_pairs(manifest: str) -> None:
 def judge_unedited(corpus: str, partition: str) -> None:
     settings = InputSettings.model_validate({"partition": partition})
     talks = [activity_of(recording) for recording in read_recordings(corpus, settings)]
-    segments = [judge(talk).segment for talk in talks]
+    segments = [judged(talk).scores for talk in talks]
     minutes = sum(one["judged_s"] for one in segments) / 60
     per_minute = sum(one["num_findings"] for one in segments) / minutes
     print(f"{len(talks)} talks, {per_minute:.2f} findings a minute")
@@ -77,7 +80,7 @@ def judge_unedited(corpus: str, partition: str) -> None:
     for length_s in (25, 300):
         n_frames = length_s * FRAME_HZ
         scores = [
-            score_of(judge(talk[:, start : start + n_frames]))
+            score_of(judged(talk[:, start : start + n_frames]))
             for talk in talks
             for start in range(0, talk.shape[1] - n_frames + 1, n_frames)
         ]

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import torch
 
-from turnnat_ray import storage
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.io import storage
 from turnnat_ray.models.timing import STRIDE, TimingModel
 from turnnat_ray.timing.labels import N_STATES, NO_LABEL, state_labels
 from turnnat_ray.vad.settings import VadSettings

@@ -10,55 +10,51 @@ from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.version import __version__
 
 if TYPE_CHECKING:
-    from turnnat_ray.stages.check import check_recordings
-    from turnnat_ray.stages.demo import run_demo
-    from turnnat_ray.stages.eot import evaluate_points, score_timelines
-    from turnnat_ray.stages.eot_smoke import smoke_test
-    from turnnat_ray.stages.job import run_job
-    from turnnat_ray.stages.norms import build_norms
-    from turnnat_ray.stages.options.check import CheckOptions
-    from turnnat_ray.stages.options.cluster import StatusOptions, SubmitOptions
-    from turnnat_ray.stages.options.eot import EotAllOptions, EotEvaluateOptions, EotSmokeOptions
-    from turnnat_ray.stages.options.job import DemoOptions, JobOptions
-    from turnnat_ray.stages.options.perturb import PerturbOptions
-    from turnnat_ray.stages.options.report import NormsOptions, ReportOptions
-    from turnnat_ray.stages.options.score import (
-        EvaluateOptions,
-        PerturbAndScoreOptions,
-        ScoreOptions,
-        ScorePairOptions,
-    )
-    from turnnat_ray.stages.options.train import (
+    from turnnat_ray.stages.cache.options import (
         CacheMimiOptions,
         CacheSignalsOptions,
-        ExportOptions,
-        FetchOptions,
-        TrainOptions,
+        CacheVadOptions,
     )
-    from turnnat_ray.stages.options.vad import CacheVadOptions
+    from turnnat_ray.stages.cache.plan import cache_mimi, cache_signals, cache_vad
+    from turnnat_ray.stages.check.options import CheckOptions
+    from turnnat_ray.stages.check.plan import check_recordings
+    from turnnat_ray.stages.demo.options import DemoOptions
+    from turnnat_ray.stages.demo.plan import run_demo
+    from turnnat_ray.stages.eot.options import EotAllOptions, EotEvaluateOptions, EotSmokeOptions
+    from turnnat_ray.stages.eot.plan import evaluate_points, score_timelines, smoke_test
+    from turnnat_ray.stages.jobs.options import JobOptions
+    from turnnat_ray.stages.jobs.plan import run_job
+    from turnnat_ray.stages.norms.options import NormsOptions
+    from turnnat_ray.stages.norms.plan import build_norms
     from turnnat_ray.stages.outcome import Outcome
-    from turnnat_ray.stages.perturb import generate_pairs
-    from turnnat_ray.stages.perturb_and_score import perturb_and_score
-    from turnnat_ray.stages.report import write_report
-    from turnnat_ray.stages.score import evaluate_pairs, score_pair, score_recordings
-    from turnnat_ray.stages.status import show_status
-    from turnnat_ray.stages.submit import submit_job
-    from turnnat_ray.stages.train import train_model
-    from turnnat_ray.stages.train_caches import cache_mimi, cache_signals
-    from turnnat_ray.stages.train_weights import export_checkpoint, fetch_weights
-    from turnnat_ray.stages.vad import cache_vad
+    from turnnat_ray.stages.perturb.options import PerturbOptions
+    from turnnat_ray.stages.perturb.plan import generate_pairs
+    from turnnat_ray.stages.perturb_and_score.options import PerturbAndScoreOptions
+    from turnnat_ray.stages.perturb_and_score.plan import perturb_and_score
+    from turnnat_ray.stages.report.options import ReportOptions
+    from turnnat_ray.stages.report.plan import write_report
+    from turnnat_ray.stages.score.options import EvaluateOptions, ScoreOptions, ScorePairOptions
+    from turnnat_ray.stages.score.plan import evaluate_pairs, score_pair, score_recordings
+    from turnnat_ray.stages.status.options import StatusOptions
+    from turnnat_ray.stages.status.plan import show_status
+    from turnnat_ray.stages.submit.options import SubmitOptions
+    from turnnat_ray.stages.submit.plan import submit_job
+    from turnnat_ray.stages.train.options import TrainOptions
+    from turnnat_ray.stages.train.plan import train_model
+    from turnnat_ray.stages.weights.options import ExportOptions, FetchOptions
+    from turnnat_ray.stages.weights.plan import export_checkpoint, fetch_weights
 else:
 
     def __getattr__(name: str) -> Any:
         """Import a stage on first use, since together they take seconds."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        places = {"Outcome": "turnnat_ray.stages.outcome"}
-        for command in resolve_name("turnnat_ray.stages.options.catalog:COMMANDS").values():
-            module, _, function = command.function.partition(":")
-            places[function] = f"turnnat_ray.stages.{module}"
-            places[command.options.__name__] = command.options.__module__
-        return resolve_name(f"{places[name]}:{name}")
+        for command in resolve_name("turnnat_ray.stages.catalog:COMMANDS").values():
+            if name == command.function:
+                return command.resolve(name)
+            if name == command.options.__name__:
+                return command.options
+        return resolve_name(f"turnnat_ray.stages.outcome:{name}")
 
 
 __all__ = [

@@ -2,8 +2,9 @@
 
 import os
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -37,6 +38,16 @@ TextList = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstanc
 """A list of texts that may hold commas; a single one needs no brackets."""
 
 
+@dataclass(frozen=True)
+class Sense:
+    """Marks an option whose name means something else in another command.
+
+    A job then sets the two apart, never with one key.
+    """
+
+    description: str
+
+
 class Settings(BaseModel):
     """Frozen, validated values. A field's docstring is its help text."""
 
@@ -49,6 +60,10 @@ class Settings(BaseModel):
     )
 
     @model_validator(mode="before")
+    @classmethod
+    def _takes_any_spelling(cls, values: Any) -> Any:
+        return cls.respelled(values)
+
     @classmethod
     def respelled(cls, values: Any) -> Any:
         """Take `Per-Type` for `per_type`. A key that is given both ways stays unknown."""
@@ -88,3 +103,20 @@ def explain(error: ValidationError, as_flags: bool = False) -> str:
             message += f", not {str(problem['input'])[:80]!r}"
         problems.append(f"{key}: {message}" if key else message)
     return "; ".join(problems)
+
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class DeviceSettings(Settings):
+    """Device"""
+
+    device: Device = "auto"
+    """Where models that hear audio run; auto takes GPUs if the cluster has any."""
+    wait_for_nodes: bool = False
+    """Wait for an autoscaler to add the GPUs or CPUs that are needed, instead of stopping."""
+
+
+def as_list(value: Any) -> Any:
+    """Put a single value in a list, for an option that takes one or several."""
+    return value if isinstance(value, list | tuple) else [value]

@@ -1,3 +1,3 @@
-"""The package's version, which is part of every result's fingerprint."""
+"""The package's version."""
 
 __version__ = "0.1.0"

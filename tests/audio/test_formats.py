@@ -11,7 +11,6 @@ import soundfile
 
 from tests.audio.media import RATE, decode, source_of, speech_of, talk, write_coded, write_plain
 from tests.support import DEMO_CALL
-from turnnat_ray import storage
 from turnnat_ray.audio.ffmpeg import FfmpegDecoder
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.sndfile import SndfileDecoder
@@ -19,6 +18,7 @@ from turnnat_ray.audio.source import open_audio
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 from turnnat_ray.timing.activity import runs
 
 PLAIN = {

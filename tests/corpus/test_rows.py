@@ -6,7 +6,7 @@ import pytest
 from tests.support import read_csv
 from turnnat_ray.corpus.rows import read_rows
 from turnnat_ray.errors import InputError
-from turnnat_ray.tables import read_parquet, write_table
+from turnnat_ray.io.tables import read_parquet, write_table
 
 CLEAN = "id,time_s,note\n007,1.5,café\n通话1,1203.25,two words\n"
 EXPECTED = [("007", 1.5, "café"), ("通话1", 1203.25, "two words")]

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from tests.engine.servers import BUCKET, LocalCluster, S3Server
-from turnnat_ray import buckets
+from turnnat_ray.io import buckets
 
 
 @pytest.fixture(scope="package")

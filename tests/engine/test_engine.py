@@ -1,4 +1,4 @@
-"""The rules of a run, on real Ray."""
+"""The rules of a run, in this process and on real Ray."""
 
 import ipaddress
 import json
@@ -15,7 +15,7 @@ from turnnat_ray.engine.cluster import connect
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
-from turnnat_ray.engine.shards import pack
+from turnnat_ray.engine.shards import ShardFolder, pack, run_shard
 from turnnat_ray.engine.work import Item, Worker
 from turnnat_ray.errors import InputError, RunError
 
@@ -39,8 +39,11 @@ def items(numbers, version="v1"):
     return [Item(f"n{number:03d}", f"{version}-{number}", 1, number) for number in numbers]
 
 
-def squares(folder, planned, worker, pool=None):
-    with Run("test", str(folder), RunSettings(), {}) as run:
+ON_RAY_TOO = pytest.mark.parametrize("workers", [0, pytest.param(None, marks=pytest.mark.ray)])
+
+
+def squares(folder, planned, worker, pool=None, workers=0):
+    with Run("test", str(folder), RunSettings(workers=workers), {}) as run:
         rows = [
             row["square"] for _, row in run.map("square", planned, worker, pool).rows(["square"])
         ]
@@ -56,8 +59,9 @@ def test_shards_are_balanced_by_cost_and_keep_neighbours_together():
     ] == planned
 
 
-def test_a_rerun_does_only_missing_failed_and_changed_items(tmp_path):
-    rows, _ = squares(tmp_path, items(range(20)), Squarer(bad=(7,)))
+@ON_RAY_TOO
+def test_a_rerun_does_only_missing_failed_and_changed_items(tmp_path, workers):
+    rows, _ = squares(tmp_path, items(range(20)), Squarer(bad=(7,)), workers=workers)
     assert rows == [n * n for n in range(20) if n != 7]
     assert read_csv(tmp_path / "failures.csv") == [
         {"id": "n007", "step": "square", "reason": "7 is bad"}
@@ -65,7 +69,7 @@ def test_a_rerun_does_only_missing_failed_and_changed_items(tmp_path):
 
     planned = items(range(1, 22))
     planned[2] = items([3], "v2")[0]
-    rows, counts = squares(tmp_path, planned, Squarer(bad=(1, 2, 4)))
+    rows, counts = squares(tmp_path, planned, Squarer(bad=(1, 2, 4)), workers=workers)
     assert rows == [n * n for n in range(1, 22)]
     assert (counts["kept"], counts["failed"]) == (17, 0)
     assert read_csv(tmp_path / "failures.csv") == []
@@ -83,15 +87,17 @@ def test_a_shard_with_one_wrong_byte_is_redone(tmp_path, place):
     assert 0 < counts["kept"] < 20
 
 
+@pytest.mark.ray
 def test_an_item_that_kills_its_actor_costs_one_row(tmp_path):
-    rows, _ = squares(tmp_path, items(range(16)), Squarer(deadly=(5,)), Pool())
+    rows, _ = squares(tmp_path, items(range(16)), Squarer(deadly=(5,)), Pool(), workers=None)
     assert rows == [n * n for n in range(16) if n != 5]
     assert [row["id"] for row in read_csv(tmp_path / "failures.csv")] == ["n005"]
 
 
-def test_a_systematic_fault_ends_the_run_early(tmp_path):
+@ON_RAY_TOO
+def test_a_systematic_fault_ends_the_run_early(tmp_path, workers):
     with pytest.raises(RunError, match="all failed"):
-        squares(tmp_path, items(range(900)), Squarer(bad=tuple(range(900))))
+        squares(tmp_path, items(range(900)), Squarer(bad=tuple(range(900))), workers=workers)
     assert 50 <= len(read_csv(tmp_path / "failures.csv")) < 450
     assert json.loads((tmp_path / "run.json").read_text())["state"] == "stopped"
 
@@ -115,6 +121,7 @@ def test_someone_elses_run_json_is_left_alone(tmp_path):
     assert (tmp_path / "run.json").read_text() == '{"mine": 1}'
 
 
+@pytest.mark.ray
 def test_private_ray_listens_on_loopback_and_has_no_api_server():
     connect(None)
     import ray
@@ -126,3 +133,46 @@ def test_private_ray_listens_on_loopback_and_has_no_api_server():
     assert listening
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
     assert len(os.environ["RAY_AUTH_TOKEN"]) == 64
+
+
+class Interrupter(Squarer):
+    def process(self, number):
+        if number in self.deadly:
+            raise KeyboardInterrupt
+        return super().process(number)
+
+
+def test_an_interrupted_run_in_this_process_keeps_its_finished_shards(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        squares(tmp_path, items(range(20)), Interrupter(deadly=(12,)))
+    rows, counts = squares(tmp_path, items(range(20)), Interrupter())
+    assert (rows, counts["kept"]) == ([n * n for n in range(20)], 10)
+
+
+class Cuber(Squarer):
+    schema = pa.schema([("square", pa.int64()), ("cube", pa.int64())])
+
+
+def test_a_new_column_redoes_the_shards(tmp_path):
+    squares(tmp_path, items(range(4)), Squarer())
+    assert squares(tmp_path, items(range(4)), Squarer())[1]["kept"] == 4
+    assert squares(tmp_path, items(range(4)), Cuber())[1]["kept"] == 0
+
+
+@pytest.mark.parametrize("row", [{"cube": 8}, {"parts": [{"square": 4, "cube": 8}]}])
+def test_a_value_that_the_schema_lacks_is_not_dropped(tmp_path, row):
+    class Lavish(Worker):
+        schema = pa.schema({"parts": pa.list_(pa.struct({"square": pa.int64()}))})
+
+        def process(self, number):
+            return row
+
+    with pytest.raises(RunError, match="a value for cube, which its schema lacks"):
+        squares(tmp_path, items([2]), Lavish())
+
+
+def test_a_node_with_other_code_stores_nothing(tmp_path):
+    folder = ShardFolder(str(tmp_path), "square", Cuber().code_fingerprint())
+    with pytest.raises(RunError, match="is not the code that started this run"):
+        run_shard(Squarer(), items([2]), folder)
+    assert not list(tmp_path.iterdir())

@@ -25,17 +25,17 @@ from tests.support import (
     wait_until,
     write_csv,
 )
-from turnnat_ray import storage
 from turnnat_ray.engine import scheduler
 from turnnat_ray.engine.cluster import connect
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.engine.work import Item, Worker
-from turnnat_ray.stages.options.cluster import StatusOptions
-from turnnat_ray.stages.options.vad import CacheVadOptions
-from turnnat_ray.stages.status import show_status
-from turnnat_ray.stages.vad import cache_vad
+from turnnat_ray.io import storage
+from turnnat_ray.stages.cache.options import CacheVadOptions
+from turnnat_ray.stages.cache.plan import cache_vad
+from turnnat_ray.stages.status.options import StatusOptions
+from turnnat_ray.stages.status.plan import show_status
 
 N_ITEMS = 16
 SQUARES = [number * number for number in range(N_ITEMS)]
@@ -60,7 +60,9 @@ class HeldSquarer(Worker):
         if number in self.deadly:
             os.kill(os.getpid(), signal.SIGKILL)
         if number in self.held:
-            wait_until((self.notes / "go").exists)
+            wait_until((go := self.notes / "go").exists)
+            # A worker outlives its node by a moment, in which it must not finish.
+            wait_until(lambda: storage.read_json(str(go)) != place["node"])
         return {"square": number * number}
 
     def place_of(self, number):
@@ -70,8 +72,8 @@ class HeldSquarer(Worker):
     def nodes_used(self):
         return {json.loads(note.read_text())["node"] for note in self.notes.glob("*.json")}
 
-    def let_go(self):
-        (self.notes / "go").touch()
+    def let_go(self, except_on=None):
+        storage.write_json(str(self.notes / "go"), except_on)
 
 
 def squares(folder, worker, pool=None, n_items=N_ITEMS, max_crashes=scheduler.MAX_CRASHES):
@@ -124,7 +126,7 @@ def test_a_lost_node_counts_against_no_item(cluster, driver, tmp_path, pool):
     # Every item is alone in its shard, and a single crash would make it a failure.
     run = driver.submit(squares, tmp_path / "out", worker, pool, n_items=4, max_crashes=1)
     cluster.remove_node(victim := worker.place_of(1)["node"])
-    worker.let_go()
+    worker.let_go(except_on=victim)
     cluster.add_node()
     assert run.result() == (SQUARES[:4], [])
     assert worker.place_of(1)["node"] != victim

@@ -1,20 +1,29 @@
 """Overrides, samples, estimates and bundles of jobs, without a cluster."""
 
 import shutil
+from collections import defaultdict
 
 import pytest
 import soundfile
+import yaml
 
+from tests.models import weights
 from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, write_csv
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.cli.main import main
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError
-from turnnat_ray.stages.job import run_job, stages_of
-from turnnat_ray.stages.job_file import recipe_in
-from turnnat_ray.stages.options.job import JobOptions
-from turnnat_ray.stages.submit import write_bundle
+from turnnat_ray.models.info import CPU_COSTS
+from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS
+from turnnat_ray.settings import Sense
+from turnnat_ray.stages import costs
+from turnnat_ray.stages.catalog import COMMANDS
+from turnnat_ray.stages.jobs.job_file import sampled
+from turnnat_ray.stages.jobs.options import JobOptions
+from turnnat_ray.stages.jobs.plan import run_job, stages_of
+from turnnat_ray.stages.submit.plan import write_bundle
+from turnnat_ray.training.recipe import read_recipe
 from turnnat_ray.vad.cache import cached_profile
 
 JOBS = ROOT / "jobs"
@@ -22,7 +31,8 @@ BENCHMARK = JOBS / "generate_benchmark.yaml"
 
 
 def options_of(job, **options):
-    return [stage for _, stage in stages_of(JobOptions(job=job, **options))]
+    stages = sampled(stages_of(JobOptions(job=job, **options)), options.get("sample"))
+    return [stage.options for stage in stages]
 
 
 def test_set_reaches_variables_options_and_single_stages():
@@ -55,10 +65,14 @@ def test_a_sample_is_drawn_from_inputs_and_not_again_from_the_pairs():
 @pytest.mark.parametrize("name", ["generate_benchmark", "score_corpus", "train", "end_of_turn"])
 def test_each_ready_job_is_estimated_and_writes_nothing(name, tmp_path):
     assignments = [f"manifest={DEMO_MANIFEST}"]
+    if name == "train":  # None of so few calls falls in the tenth that the recipe validates on.
+        assignments.append("set=val_partition=all")
     job = JobOptions(job=JOBS / f"{name}.yaml", set=assignments, dry_run=True, base_dir=tmp_path)
     outcome = run_job(job)
     assert outcome.summary["bytes"] > 0
-    assert all(row["cpu_hours"] > 0 for row in outcome.tables["estimate"].to_pylist())
+    # Every stage costs more than the floor of reading its timing.
+    for row in outcome.tables["estimate"].to_pylist():
+        assert row["cpu_hours"] > 1.2 * row["hours"] * costs.READING_TIMING > 0
     assert not list(tmp_path.iterdir())
 
 
@@ -81,7 +95,7 @@ def test_the_estimate_counts_hours_and_bytes_and_leaves_out_what_is_cached(tmp_p
 
 @pytest.mark.parametrize("recipe", ["train_timing", "train_dualturn_fvad256_all6"])
 def test_a_bundle_holds_the_code_the_job_and_its_whole_recipe_and_no_audio(tmp_path, recipe):
-    assignments = ["workers=2", f"recipe=../configs/{recipe}.yaml"]
+    assignments = ["workers=2", f"recipe=../configs/{recipe}.yaml", "train.set=seed=7"]
     stages = stages_of(JobOptions(job=JOBS / "train.yaml", set=assignments, address="auto"))
     write_bundle(tmp_path, stages, None)
     names = {"job.yaml", "recipe-1.yaml", "start.sh", "turnnat_ray"}
@@ -91,7 +105,10 @@ def test_a_bundle_holds_the_code_the_job_and_its_whole_recipe_and_no_audio(tmp_p
     (shipped,) = options_of(tmp_path / "job.yaml")
     assert (shipped.recipe, shipped.workers) == (str(tmp_path / "recipe-1.yaml"), 2)
     assert shipped.address is None
-    assert recipe_in(shipped) == recipe_in(stages[0][1])
+    overrides = {"train_manifest": "data/natural.csv", "val_manifest": "data/natural.csv"}
+    overrides |= {"output_dir": "results/train", "seed": 7}
+    expected = read_recipe(str(ROOT / "configs" / f"{recipe}.yaml"), overrides)
+    assert read_recipe(shipped.recipe, {}) == expected
 
 
 def test_results_are_not_put_where_ray_would_delete_them(tmp_path):
@@ -103,3 +120,91 @@ def test_results_are_not_put_where_ray_would_delete_them(tmp_path):
 def test_status_says_when_there_is_no_run(tmp_path, capsys):
     assert main(["status", str(tmp_path)]) == 2
     assert "no run has begun" in capsys.readouterr().err
+
+
+def write_job(folder, *stages, **defaults):
+    (folder / "job.yaml").write_text(yaml.safe_dump({"defaults": defaults, "stages": list(stages)}))
+    return folder / "job.yaml"
+
+
+def priced(folder, command, **options):
+    """Return a stage's CPU-seconds for each second of the demo's calls, and its note."""
+    places = {"manifest": str(DEMO_MANIFEST), "output_dir": "o", "cache_dir": str(folder / "cold")}
+    job = JobOptions(job=write_job(folder, {command: places | options}), dry_run=True)
+    (row,) = run_job(job).tables["estimate"].to_pylist()
+    return row["cpu_hours"] / row["hours"] - costs.VAD, row["note"]
+
+
+@pytest.mark.parametrize(
+    ("options", "backbone"),
+    [
+        ({}, "timing"),
+        ({"checkpoint": BUILT_IN_WEIGHTS}, "timing"),
+        ({"score_backend": "official-vap"}, "vap"),
+        ({"vap_ckpt": "VAP_state_dict.pt"}, "vap"),
+        ({"model_id": "someone/dualturn"}, "dualturn"),
+        ({"experiment": "turnnat-dualturn-fvad256"}, "dualturn"),
+    ],
+)
+def test_a_model_costs_the_same_however_it_is_named(tmp_path, options, backbone):
+    assert priced(tmp_path, "score", **options)[0] == pytest.approx(CPU_COSTS[backbone])
+
+
+def test_a_checkpoint_is_priced_by_its_content_or_said_not_to_be(tmp_path):
+    checkpoint = str(tmp_path / "model.pt")
+    assert priced(tmp_path, "score", checkpoint=checkpoint)[1] == "without the model's own time"
+    weights.write_small_vap(checkpoint)
+    assert priced(tmp_path, "score", checkpoint=checkpoint)[0] == pytest.approx(CPU_COSTS["vap"])
+
+
+def test_each_detector_and_each_request_is_priced(tmp_path):
+    def rate(**options):
+        return priced(tmp_path, "eot evaluate", **options)[0]
+
+    livekit, vap = rate(), rate(livekit=False, detector="official-vap")
+    assert vap > 10 * livekit
+    assert rate(detector="official-vap") == pytest.approx(livekit + vap)
+    assert rate(fire_on="first-above") > 4 * livekit
+    assert (
+        "without the time of own:Class" in priced(tmp_path, "eot evaluate", detector="own:Class")[1]
+    )
+
+
+def test_a_dry_run_reads_the_manifests_that_a_train_stage_sets(tmp_path):
+    assignments = [f"{split}_manifest={DEMO_MANIFEST}" for split in ("train", "val")]
+    assignments += ["train_partition=all", "val_partition=all"]
+    stage = {"recipe": str(ROOT / "configs" / "train_timing.yaml"), "set": assignments}
+    job = JobOptions(job=write_job(tmp_path, {"train": stage}), dry_run=True, base_dir=tmp_path)
+    assert run_job(job).tables["estimate"]["recordings"].to_pylist() == [8]
+
+
+def test_one_key_never_sets_two_things_that_only_share_a_name(tmp_path):
+    perturb = {"perturb": {"natural_csv": "m.csv", "out_root": "p"}}
+    eot = {"eot evaluate": {"manifest": "m.csv", "output_dir": "e"}}
+    both = "threshold is a sound level in perturb but a detector's score in eot evaluate; "
+    with pytest.raises(InputError, match=both + "write STAGE.threshold"):
+        options_of(write_job(tmp_path, perturb, eot), set=["threshold=0.4"])
+    with pytest.raises(InputError, match=both + "move it from the defaults"):
+        options_of(write_job(tmp_path, perturb, eot, threshold=0.4))
+    stages = options_of(write_job(tmp_path, perturb, eot), set=["eot evaluate.threshold=0.4"])
+    assert [stage.threshold for stage in stages] == [0.015, (0.4,)]
+    assert options_of(write_job(tmp_path, eot, eot), set=["threshold=0.4"])[1].threshold == (0.4,)
+
+
+def test_options_that_share_a_name_mean_the_same_or_are_marked():
+    known_to_agree = {
+        "audio", "group_by", "manifest", "natural_csv", "output_dir", "per_type", "points",
+        "perturbation_type", "seed", "silero_min_silence_ms", "silero_min_speech_ms",
+        "skip_existing", "split", "turn_source",
+    }  # fmt: skip
+    descriptions = defaultdict(set)
+    for command in filter(lambda command: command.needs, COMMANDS.values()):
+        for name, option in command.options.model_fields.items():
+            if not any(isinstance(mark, Sense) for mark in option.metadata):
+                descriptions[name].add(option.description)
+    assert {name for name, own in descriptions.items() if len(own) > 1} <= known_to_agree
+
+
+def test_a_job_with_training_refuses_to_run_without_ray(capsys):
+    assert main(["run", str(JOBS / "train.yaml"), "--workers", "0"]) == 2
+    assert "training runs on Ray Train" in capsys.readouterr().err

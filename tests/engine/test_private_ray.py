@@ -59,6 +59,7 @@ def is_running(process):
     return False
 
 
+@pytest.mark.ray
 def test_ctrl_c_leaves_no_ray_process(tmp_path):
     manifest = timing_corpus(tmp_path, 2)
     # A worker that opens this pipe waits for ever, so the run is still at work when stopped.
@@ -83,6 +84,7 @@ def test_ctrl_c_leaves_no_ray_process(tmp_path):
     wait_until(lambda: not any(map(is_running, started)), timeout_s=30)
 
 
+@pytest.mark.ray
 def test_a_wrong_address_fails_at_once(tmp_path):
     flags = "--manifest", timing_corpus(tmp_path, 1), "--output-dir", tmp_path / "out"
     done = turnnat("cache", "vad", *flags, "--address", f"127.0.0.1:{free_port()}")

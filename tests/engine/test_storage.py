@@ -14,17 +14,17 @@ import soundfile
 
 from tests.engine.servers import SECRET_KEY
 from tests.support import DEMO_CALL
-from turnnat_ray import buckets, storage
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.cli.main import main
 from turnnat_ray.engine import lock
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError, RunError
-from turnnat_ray.redaction import redact
+from turnnat_ray.io import buckets, storage
+from turnnat_ray.io.redaction import redact
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.cluster)])
 def folder(request, tmp_path):
     return str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket")
 

@@ -14,14 +14,14 @@ import yaml
 from tests.engine.servers import SECRET_KEY
 from tests.models import weights
 from tests.support import DEMO, DEMO_CALL, ROOT, read_csv, timing_corpus, turnnat, wait_until
-from turnnat_ray import storage
 from turnnat_ray.cli.main import main
 from turnnat_ray.engine.lock import is_taken
-from turnnat_ray.stages.options.cluster import StatusOptions
-from turnnat_ray.stages.options.score import ScoreOptions
-from turnnat_ray.stages.score import score_recordings
-from turnnat_ray.stages.status import show_status
-from turnnat_ray.tables import read_parquet
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import read_parquet
+from turnnat_ray.stages.score.options import ScoreOptions
+from turnnat_ray.stages.score.plan import score_recordings
+from turnnat_ray.stages.status.options import StatusOptions
+from turnnat_ray.stages.status.plan import show_status
 
 SMALL_RECIPE = {
     "backbone": "timing", "hidden_size": 8, "max_steps": 2, "eval_every_steps": 1,
@@ -151,6 +151,7 @@ def test_submitting_needs_the_token(cluster, project):
     assert "wants the cluster's token" in done.stderr
 
 
+@pytest.mark.ray
 def test_the_cluster_file_is_valid_and_closed():
     # In a process of its own, so that this one imports Ray only with the private settings.
     script = (

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from turnnat_ray.eot.livekit import LiveKitDetector
+from turnnat_ray.eot.detectors.livekit import LiveKitDetector
 
 
 class Quietness:

@@ -9,16 +9,15 @@ import pytest
 import soundfile
 
 from tests.eot.detectors import killed_once
-from tests.support import DEMO_CALL, read_csv, result_files, write_csv
-from turnnat_ray.cli.main import main
+from tests.support import DEMO_CALL, read_csv, result_files, run, write_csv
 
 QUIETNESS = "tests.eot.detectors:Quietness"
 CHEAP = ("--no-livekit", "--detector", QUIETNESS)
 
 
 def eot(command, manifest, output_dir, *flags):
-    arguments = ["eot", command, "--manifest", manifest, "--output-dir", output_dir, *flags]
-    return main([*map(str, arguments), "--no-report"])
+    folders = "--manifest", manifest, "--output-dir", output_dir
+    return run("eot", command, *folders, *flags, "--no-report")
 
 
 def read_json(path):
@@ -37,6 +36,7 @@ def manifest(tmp_path_factory):
     return write_csv(folder / "calls.csv", [clip(folder / "call.wav", 20) | {"agent": "v2"}])
 
 
+@pytest.mark.large_model
 def test_all_compares_livekit_and_the_timing_model_on_derived_points(manifest, tmp_path):
     assert eot("all", manifest, tmp_path, "--detector", "timing") == 0
     summary, rows = read_json(tmp_path / "summary.json"), read_csv(tmp_path / "predictions.csv")
@@ -79,6 +79,7 @@ def test_all_compares_livekit_and_the_timing_model_on_derived_points(manifest, t
         )
 
 
+@pytest.mark.ray
 def test_killing_an_actor_changes_no_output(tmp_path, monkeypatch):
     calls = write_csv(tmp_path / "calls.csv", [clip(tmp_path / "call.wav", 11)])
     marker = tmp_path / "kill"
@@ -86,9 +87,9 @@ def test_killing_an_actor_changes_no_output(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     flags = "--no-livekit", "--detector", "mortal:Detector"
-    assert eot("all", calls, tmp_path / "calm", *flags, "--workers", 1) == 0
+    assert eot("all", calls, tmp_path / "calm", *flags) == 0
     marker.touch()
-    assert eot("all", calls, tmp_path / "killed", *flags) == 0
+    assert eot("all", calls, tmp_path / "killed", *flags, "--workers", 2) == 0
     assert not marker.exists()
     assert result_files(tmp_path / "killed") == result_files(tmp_path / "calm")
     assert "recordings/call/score-timeline.json" in result_files(tmp_path / "killed")
@@ -97,6 +98,7 @@ def test_killing_an_actor_changes_no_output(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "message"), [("NativeError", "native model failed"), ("Fallback", "fallback score")]
 )
+@pytest.mark.large_model
 def test_a_native_error_or_a_fallback_fails_the_run(manifest, tmp_path, capsys, fault, message):
     flags = "--no-livekit", "--detector", f"tests.eot.detectors:{fault}"
     assert eot("evaluate", manifest, tmp_path, *flags) == 1

@@ -5,7 +5,7 @@ import pytest
 
 from turnnat_ray.eot import ranking
 from turnnat_ray.eot.metrics import Scoreboard
-from turnnat_ray.eot.sweep import Span, Sweep, budgets
+from turnnat_ray.eot.sweep import ScoredSilence, Sweep, best_policies
 
 
 def board(recordings, thresholds=(0.5,)):
@@ -13,7 +13,7 @@ def board(recordings, thresholds=(0.5,)):
     scoreboard = Scoreboard(list(recordings[0][1]), thresholds, len(recordings))
     for is_eot, scores in recordings:
         scoreboard.add(np.array(is_eot, bool), {name: np.array(s) for name, s in scores.items()})
-    return scoreboard.summary()
+    return scoreboard.results().to_json()
 
 
 def width(estimate):
@@ -112,9 +112,11 @@ def test_the_sweep_equals_its_definition(first_above):
     for number in range(30):
         times_us = 100_000 * np.arange(rng.choice([3, 4, 7, 11, 16, 51, 52]))
         # Scores on the grid of thresholds, to tell "above" from "at least".
-        spans.append(Span(number % 3 == 0, times_us, rng.integers(0, 101, len(times_us)) / 100))
+        spans.append(
+            ScoredSilence(number % 3 == 0, times_us, rng.integers(0, 101, len(times_us)) / 100)
+        )
         sweep.add(spans[-1])
-    policies = sweep.policies()
+    policies = [policy.to_json() for policy in sweep.policies()]
     assert len(policies) == 101 * 9 * 6
     for policy in policies[::23]:
         found = [policy[name] for name in ("cutoff_rate", "mean_latency", "detect_rate")]
@@ -134,18 +136,19 @@ def test_budgets_beside_the_silence_baseline():
         (True, 2_000_000, 0.8),
         (True, 2_000_000, 0.6),
     ]:
-        sweep.add(Span(is_eot, np.array([200_000, length_us]), np.array([score, 0])))
-    model, silence = budgets(sweep.policies()), budgets(sweep.baseline_policies())
+        sweep.add(ScoredSilence(is_eot, np.array([200_000, length_us]), np.array([score, 0])))
+    model = sweep.with_diagnostics(best_policies(sweep.policies())).to_json()
+    silence = best_policies(sweep.baseline_policies()).to_json()
     # Above 0.7, one end is found at 0.2 s and the other times out at 1 s.
     assert model["latency_at_5pct"]["mean_latency"] == 0.6
     assert model["mean_frontier_latency_0_10"] == pytest.approx(0.6)
     assert [model[f"cutoff_at_{ms}ms"]["cutoff_rate"] for ms in (300, 600)] == [0.5, 0]
     assert [silence[f"cutoff_at_{ms}ms"]["cutoff_rate"] for ms in (300, 600)] == [1, 0.5]
     assert silence["latency_at_5pct"]["mean_latency"] == 0.9
-    assert sweep.diagnostics() == {
+    assert {key: model[key] for key in ("n_hold_spans", "n_eot_spans", "auc", "ap")} == {
         "n_hold_spans": 2,
         "n_eot_spans": 2,
         "auc": 0.75,
         "ap": pytest.approx(5 / 6),
     }
-    assert set(budgets(Sweep(False).policies()).values()) == {None}
+    assert set(best_policies(Sweep(False).policies()).to_json().values()) == {None}

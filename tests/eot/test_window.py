@@ -7,9 +7,9 @@ import soundfile
 from scipy.signal import resample_poly
 
 from turnnat_ray.audio.source import AudioSource, open_audio
-from turnnat_ray.eot.detectors import FUTURE_S, ask
-from turnnat_ray.eot.hearing import Heard, read_around
-from turnnat_ray.eot.livekit import LiveKitDetector
+from turnnat_ray.eot.context import Heard, read_around
+from turnnat_ray.eot.detectors.base import FUTURE_S, score_at
+from turnnat_ray.eot.detectors.livekit import LiveKitDetector
 from turnnat_ray.eot.window import CONTEXT_S, causal_window
 from turnnat_ray.errors import InputError
 
@@ -60,6 +60,7 @@ def test_only_the_audio_around_the_times_is_read(tmp_path):
         windows(tmp_path / "holes.wav", [600_001])
 
 
+@pytest.mark.large_model
 def test_windows_and_scores_equal_the_golden_ones(shared):
     detector = LiveKitDetector()
     for clip in json.loads((shared / "golden" / "eot_scores.json").read_text())["clips"]:
@@ -67,5 +68,7 @@ def test_windows_and_scores_equal_the_golden_ones(shared):
         times_ms = [point["time_ms"] for point in points]
         hashes = [hashlib.sha256(w.tobytes()).hexdigest() for w in windows(path, times_ms)]
         assert hashes == [point["window_sha256"] for point in points]
-        scores = [ask(detector, e, t, False, checked=False) for t, e in excerpts(path, times_ms)]
+        scores = [
+            score_at(detector, e, t, False, checked=False) for t, e in excerpts(path, times_ms)
+        ]
         assert scores == pytest.approx([point["score"] for point in points], abs=1e-4)

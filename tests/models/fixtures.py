@@ -1,8 +1,8 @@
 """Fixtures that the tests of models and of training share."""
 
 import json
+from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,13 +12,15 @@ from tests.models import weights
 
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
-    """Real architectures, small enough to train in a test."""
+    """Real architectures, small enough to train in a test. Each is written when first used."""
     folder = tmp_path_factory.mktemp("small")
-    return SimpleNamespace(
-        vap=str(weights.write_small_vap(folder / "VAP_state_dict.pt")),
-        mimi=str(weights.write_small_mimi(folder / "mimi")),
-        dualturn=str(weights.write_small_dualturn(folder / "dualturn")),
-    )
+
+    class Small:
+        vap = cached_property(lambda _: str(weights.write_small_vap(folder / "VAP_state_dict.pt")))
+        mimi = cached_property(lambda _: str(weights.write_small_mimi(folder / "mimi")))
+        dualturn = cached_property(lambda _: str(weights.write_small_dualturn(folder / "dualturn")))
+
+    return Small()
 
 
 @pytest.fixture(scope="session")

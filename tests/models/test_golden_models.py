@@ -15,8 +15,8 @@ from turnnat_ray.models.base import Batch
 from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.mimi import load_mimi
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
-from turnnat_ray.stages.options.score import ScoreOptions
-from turnnat_ray.stages.score import score_recordings
+from turnnat_ray.stages.score.options import ScoreOptions
+from turnnat_ray.stages.score.plan import score_recordings
 from turnnat_ray.timing.signals import TASKS
 
 NO_ACTIVITY = torch.zeros(1, 2, 0, dtype=torch.bool)
@@ -71,6 +71,7 @@ def test_vap_frame_counts(shared, small):
         assert len(found["fvad"]) == n_frames
 
 
+@pytest.mark.large_model
 def test_vap_scores_a_clip(shared, golden_files, tmp_path):
     clip = shared / "data" / "samples" / "early_entry" / "natural.flac"
     segment, nll = scored(clip, tmp_path, vap_ckpt=golden_files["vap"], min_utterance_s=0.5)
@@ -83,6 +84,7 @@ def test_vap_scores_a_clip(shared, golden_files, tmp_path):
 @pytest.mark.parametrize(
     "layout", ["hub", "full_categorical256", "full_native8", "adapter_categorical256"]
 )
+@pytest.mark.large_model
 def test_dualturn_logits(shared, golden_files, small, layout):
     expected = np.load(shared / "golden" / "dualturn_tiny.npz")
     features = [golden_noise(f"mimi.ch{channel}", (40, 512)) for channel in (0, 1)]
@@ -90,6 +92,7 @@ def test_dualturn_logits(shared, golden_files, small, layout):
         assert_close(logits, expected[f"{layout}/{task}"])
 
 
+@pytest.mark.large_model
 def test_an_old_dualturn_file_without_args_and_with_the_old_head_name(
     shared, golden_files, small, tmp_path
 ):
@@ -107,6 +110,7 @@ def test_an_old_dualturn_file_without_args_and_with_the_old_head_name(
 
 
 @pytest.mark.parametrize("attention", ["window", "full"])
+@pytest.mark.large_model
 def test_real_mimi(shared, golden_files, tmp_path, attention):
     """Downloads kyutai/mimi (385 MB) the first time."""
     expected = np.load(shared / "golden" / "mimi.npz")

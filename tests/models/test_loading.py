@@ -13,15 +13,15 @@ import torch
 import yaml
 
 from tests.support import DEMO_CALL, ROOT
-from turnnat_ray import storage
 from turnnat_ray.cli.main import main
 from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.io import storage
 from turnnat_ray.models import published
 from turnnat_ray.models.layouts import trained_layout
 from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.stages.options.train import FetchOptions
-from turnnat_ray.stages.train_weights import fetch_weights
+from turnnat_ray.stages.weights.options import FetchOptions
+from turnnat_ray.stages.weights.plan import fetch_weights
 
 
 def describe(**settings):
@@ -122,6 +122,7 @@ def test_a_checkpoint_that_would_run_code_is_refused(trained_vap):
     assert not os.path.exists("made")
 
 
+@pytest.mark.large_model
 def test_the_file_decides_the_backend(small, trained_vap):
     torch.save(trained_vap, "trained.pt", _use_new_zipfile_serialization=False)
     files = {
@@ -164,6 +165,7 @@ def test_a_file_that_is_cut_short_or_replaced_is_noticed(small, trained_vap):
         describe(checkpoint="vap.pt")
 
 
+@pytest.mark.large_model
 def test_dualturns_repository_may_hold_extras_but_no_gaps_or_lora(small):
     def load(name, dropped="?", added="unrelated.weight"):
         path = shutil.copytree(small.dualturn, name) + "/model.safetensors"
@@ -203,3 +205,10 @@ def test_experiments_are_listed_without_other_flags(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["evaluate", "--list-experiments"])
     assert "turnnat-dualturn-fvad256" in capsys.readouterr().out
+
+
+def test_fetch_gets_the_weights_of_a_jobs_detectors(server, small):
+    stage = {"manifest": "calls.csv", "output_dir": "out", "detector": "timing,official-vap"}
+    Path("job.yaml").write_text(yaml.safe_dump({"stages": [{"eot evaluate": stage}]}))
+    (path,) = fetch_weights(FetchOptions(job="job.yaml")).summary["files"]
+    assert storage.sha256(path) == storage.sha256(small.vap)

@@ -6,21 +6,21 @@ import pytest
 from tests.support import scripted_talk
 from turnnat_ray.perturb.candidates import find_candidates
 from turnnat_ray.perturb.edit import render_timing
+from turnnat_ray.perturb.layout import TurnLayout
 from turnnat_ray.perturb.quota import choose
-from turnnat_ray.perturb.scene import Scene
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings
 from turnnat_ray.timing.annotation import Annotation
 
 
-def scene_of(annotation):
-    return Scene(
+def layout_of(annotation):
+    return TurnLayout(
         (annotation.speech_ms(0), annotation.speech_ms(1)), annotation.duration_ms, annotation
     )
 
 
 def pairs(edit_type, **settings):
     talk = scripted_talk(3, duration_s=1200)
-    candidates, _ = find_candidates(scene_of(talk), edit_type, EditSettings(**settings), 1, 10)
+    candidates, _ = find_candidates(layout_of(talk), edit_type, EditSettings(**settings), 1, 10)
     assert len(candidates) >= 5
     return [(candidate, *render_timing(candidate, talk)) for candidate in candidates]
 
@@ -55,7 +55,7 @@ def test_a_removed_reply_leaves_a_compacted_pause():
         assert 500 <= end - start <= 1500
         assert start in edited.speech_ms(speaker)[:, 1]
         assert end in edited.speech_ms(speaker)[:, 0]
-        assert scene_of(edited).is_silent(1 - speaker, start - 900, end + 900)
+        assert layout_of(edited).is_silent(1 - speaker, start - 900, end + 900)
         assert 1200 <= candidate.edit.details["removed_duration_ms"] <= 8000
         assert (edited.channels != speaker).sum() < (natural.channels != speaker).sum()
 
@@ -81,8 +81,8 @@ def test_backchannels_are_distinct_and_800_ms_apart(count):
 def test_with_text_the_same_word_is_not_distinct():
     talk = scripted_talk(3, duration_s=1200)
     texts = ["yeah" if end - start < 500 else "this is a full turn" for start, end in talk.spans_ms]
-    scene = scene_of(Annotation(talk.channels, talk.spans_ms, texts, talk.duration_ms))
-    candidates, reasons = find_candidates(scene, "excessive_backchannel", EditSettings(), 1, 10)
+    layout = layout_of(Annotation(talk.channels, talk.spans_ms, texts, talk.duration_ms))
+    candidates, reasons = find_candidates(layout, "excessive_backchannel", EditSettings(), 1, 10)
     assert not candidates
     assert reasons == {"a listener has under 2 distinct backchannels": 2}
 

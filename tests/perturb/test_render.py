@@ -9,8 +9,8 @@ from tests.support import scripted_talk
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.perturb.candidates import find_candidates
 from turnnat_ray.perturb.edit import render_timing
+from turnnat_ray.perturb.layout import TurnLayout
 from turnnat_ray.perturb.render import render_audio
-from turnnat_ray.perturb.scene import Scene
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings, LevelSettings
 
 RATE = 22_050
@@ -50,18 +50,18 @@ def room(tmp_path_factory):
     path = tmp_path_factory.mktemp("room") / "room.wav"
     soundfile.write(path, samples.T, RATE, "FLOAT")
     levels = np.sqrt((frames_of(samples) ** 2).mean(axis=2))
-    scene = Scene((talk.speech_ms(0), talk.speech_ms(1)), talk.duration_ms, talk, levels)
-    return scene, AudioSource((str(path),)), samples
+    layout = TurnLayout((talk.speech_ms(0), talk.speech_ms(1)), talk.duration_ms, talk, levels)
+    return layout, AudioSource((str(path),)), samples
 
 
 @pytest.fixture(scope="module", params=EDIT_TYPES)
 def rendered(request, room):
-    scene, source, _ = room
-    candidates, _ = find_candidates(scene, request.param, EditSettings(), 0, 6)
+    layout, source, _ = room
+    candidates, _ = find_candidates(layout, request.param, EditSettings(), 0, 6)
     candidates = [candidate for candidate in candidates if candidate.start_ms > 1000]
     assert len(candidates) >= 3
     with open_audio(source) as audio:
-        return [(c, *render_audio(c, scene, audio, LevelSettings(), 0)) for c in candidates]
+        return [(c, *render_audio(c, layout, audio, LevelSettings(), 0)) for c in candidates]
 
 
 def test_one_gain_and_an_untouched_natural_clip(room, rendered):
@@ -99,10 +99,10 @@ def test_each_voice_is_heard_where_the_timing_says_and_nowhere_else(room, render
 
 
 def test_the_peak_limit_outranks_the_target_level(room):
-    scene, source, _ = room
-    candidate = find_candidates(scene, "late_response", EditSettings(), 0, 1)[0][0]
+    layout, source, _ = room
+    candidate = find_candidates(layout, "late_response", EditSettings(), 0, 1)[0][0]
     with open_audio(source) as audio:
         natural, edited, _ = render_audio(
-            candidate, scene, audio, LevelSettings(target_rms_dbfs=-2), 0
+            candidate, layout, audio, LevelSettings(target_rms_dbfs=-2), 0
         )
     assert max(abs(natural).max(), abs(edited).max()) == pytest.approx(10 ** (-1 / 20))

@@ -13,10 +13,9 @@ import soundfile
 from playwright.sync_api import expect, sync_playwright
 from praatio import textgrid
 
-from tests.support import DEMO_CALL, read_csv, scripted_talk, write_csv, write_timing
-from turnnat_ray.cli.main import main
-from turnnat_ray.eot import livekit
-from turnnat_ray.report import excerpts
+from tests.support import DEMO_CALL, read_csv, run, scripted_talk, write_csv, write_timing
+from turnnat_ray.eot.detectors import livekit
+from turnnat_ray.report.html import excerpts
 from turnnat_ray.timing.annotation import Annotation
 
 QUIET_BROWSER = [
@@ -25,10 +24,6 @@ QUIET_BROWSER = [
 ]  # fmt: skip
 MARKUP = '</script><img src=x onerror="document.title=1"><!--'
 STALL_S = 4
-
-
-def run(*arguments):
-    return main([str(argument) for argument in arguments])
 
 
 def embedded(report):
@@ -60,7 +55,7 @@ def scored(stalled, tmp_path_factory):
     rows = [
         {"id": "smooth", "audio_path": DEMO_CALL, "timing_path": "", "bot": "old"},
         {"id": "stalled", "audio_path": stalled[0], "bot": "new"},
-        {"id": MARKUP, "timing_path": write_timing(folder / "t.json", spoken), "bot": MARKUP},
+        {"id": MARKUP, "timing_path": write_timing(folder / "t.json", spoken), "bot": f"v{MARKUP}"},
         {"id": f"broken{MARKUP}", "audio_path": "broken.wav", "bot": "new"},
     ]
     flags = ["--group-by", "bot", "--speakers", f"caller,{MARKUP}", "--output-dir", folder / "out"]
@@ -167,7 +162,7 @@ def test_an_end_of_turn_run_shows_scores_tradeoff_and_cut_offs(tmp_path, visit):
     samples, rate = soundfile.read(DEMO_CALL)
     soundfile.write(tmp_path / "call.wav", samples[: 16 * rate], rate)
     manifest = write_csv(tmp_path / "m.csv", [{"id": "call", "audio_path": "call.wav"}])
-    flags = ["--manifest", manifest, "--language", "en", "--workers", 1]
+    flags = ["--manifest", manifest, "--language", "en"]
     assert run("eot", "all", *flags, "--output-dir", tmp_path / "out") == 0
     page = visit(tmp_path / "out")
     points = read_csv(tmp_path / "out" / "predictions.csv")
@@ -208,7 +203,7 @@ def test_one_file_with_no_flags_and_then_without_its_audio(stalled, tmp_path, ca
 
 def test_audio_stays_within_its_budget_and_goes_to_every_recordings_worst_moment():
     moments = [(start_s, start_s + 100) for start_s in range(3000, 0, -100)]
-    planned = excerpts.plan([excerpts.Wanted({"any": "audio"}, (0, 7200), moments)] * 20)
+    planned = excerpts.plan([excerpts.ExcerptRequest({"any": "audio"}, (0, 7200), moments)] * 20)
     assert sum(end - start for own in planned for start, end in own) <= excerpts.BUDGET_S
     assert all(own[-1][0] < 3000 < own[-1][1] for own in planned)
 

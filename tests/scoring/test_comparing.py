@@ -5,18 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from tests.support import read_csv, timing_corpus, write_csv, write_timing
-from turnnat_ray.cli.main import main
-from turnnat_ray.stages import score_groups
-from turnnat_ray.stages.options.score import ScoreOptions
-from turnnat_ray.stages.score import score_recordings
+from tests.support import read_csv, run, timing_corpus, write_csv, write_timing
+from turnnat_ray.scoring import groups as score_groups
+from turnnat_ray.stages.score.options import ScoreOptions
+from turnnat_ray.stages.score.plan import score_recordings
 from turnnat_ray.timing.annotation import Annotation
 
 N_PROMPTS, PROMPT_END_S = 8, 8.0
-
-
-def run(*arguments):
-    return main([str(argument) for argument in arguments])
 
 
 def exchange(system, prompt):
@@ -57,7 +52,7 @@ def compare(tmp_path_factory):
     def compare(**options):
         options = {"group_by": "system", "score_from": PROMPT_END_S + 0.1} | options
         return score_recordings(
-            ScoreOptions(manifest=manifest, output_dir=folder / "out", **options)
+            ScoreOptions(workers=0, manifest=manifest, output_dir=folder / "out", **options)
         )
 
     return compare
@@ -132,7 +127,9 @@ def test_a_bad_cell_costs_its_row_and_counts_as_unscored(tmp_path):
         for n, (speakers, from_s) in enumerate(cells)
     ]
     manifest = write_csv(tmp_path / "m.csv", rows)
-    outcome = score_recordings(ScoreOptions(manifest=manifest, output_dir=tmp_path / "out"))
+    outcome = score_recordings(
+        ScoreOptions(workers=0, manifest=manifest, output_dir=tmp_path / "out")
+    )
     assert [one.split(":")[0] for one in outcome.failures["reason"].to_pylist()] == [
         "speakers",
         "score_from_s",
@@ -196,7 +193,68 @@ def test_too_little_talk_gives_no_norms(tmp_path, capsys):
 def test_harper_valleys_slow_replies_show(shared, tmp_path):
     manifest = shared / "data" / "natural.csv"
     summary = score_recordings(
-        ScoreOptions(manifest=manifest, output_dir=tmp_path, group_by="corpus")
+        ScoreOptions(workers=0, manifest=manifest, output_dir=tmp_path, group_by="corpus")
     ).summary
     assert summary["groups"][-1]["name"] == "harper_valley"
     assert summary["figures"]["spokenwoz-harper_valley.gap_p50_s.ci95_high"] < 0
+
+
+def named(folder, groups, **columns):
+    """Write a manifest with a recording, or a pair, in each group. Its files need not exist."""
+    cells = {"timing_path": "a.json", "natural_timing_path": "b.json", "edit_type": "early_entry"}
+    rows = [{"id": n, "system": name, **cells} for n, name in enumerate(groups)]
+    for column, values in columns.items():
+        rows = [row | {column: value} for row, value in zip(rows, values, strict=True)]
+    return write_csv(folder / "m.csv", rows)
+
+
+@pytest.mark.parametrize(
+    ("command", "groups", "columns", "clash"),
+    [
+        ("score", ["agent", "agent_v2"], {}, "the speaker 'agent' and of the group 'agent'"),
+        ("score", ["v 1", "v_1"], {}, "the group 'v 1' and of the group 'v_1'"),
+        ("score", ["bot", "v2"], {"speakers": ["", "user,bot"]}, "the speaker 'bot' and"),
+        ("score", ["v1", "v2"], {"speakers": ["a b,c", "a_b,c"]}, "'a b' and of the speaker 'a_b'"),
+        ("score", ["v1", "v1.agent"], {}, "'agent' in the group 'v1' and of the group 'v1.agent'"),
+        ("score", ["a", "b", "b-a"], {}, "the group 'b-a' and of the difference 'b' - 'a'"),
+        ("evaluate", ["early_entry", "v2"], {}, "the type 'early_entry' and of the group"),
+        ("evaluate", ["v1", "v2"], {"edit_type": ["a b", "a_b"]}, "'a b' and of the type 'a_b'"),
+    ],
+)
+def test_figures_that_would_share_a_name_stop_the_run_before_it_starts(
+    tmp_path, capsys, command, groups, columns, clash
+):
+    flags = "--group-by", "system", "--speakers", "caller,agent", "--output-dir", tmp_path / "out"
+    assert run(command, "--manifest", named(tmp_path, groups, **columns), *flags) == 2
+    assert clash in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def late_and_unscored(tmp_path):
+    """A manifest of one type's pairs: two that are told apart, and one too short to score."""
+    for name, delay_s in (("natural", 0), ("late", 1.5), ("later", 3)):
+        turns = [(0, 1, 6, ""), (1, 6.3 + delay_s, 12, ""), (0, 12.3, 18, "")]
+        write_timing(tmp_path / f"{name}.json", Annotation.of(turns, 21))
+    write_timing(tmp_path / "short.json", Annotation.of([(0, 0, 1, ""), (1, 1, 2, "")]))
+    shared = {"natural_timing_path": "natural.json", "edit_type": "late_response"}
+    rows = [{"id": n, "timing_path": f"{n}.json"} | shared for n in ("short", "late", "later")]
+    return write_csv(tmp_path / "pairs.csv", rows)
+
+
+def test_an_unscored_pair_is_shown_only_for_want_of_others(late_and_unscored, tmp_path):
+    def roles(*flags):
+        run("evaluate", "--manifest", late_and_unscored, "--output-dir", tmp_path / "out", *flags)
+        pairs = json.loads((tmp_path / "out" / "highlights.json").read_text())["pairs"]
+        return {pair["id"]: pair["role"] for pair in pairs}
+
+    assert roles() == {"later": "clearest", "late": "least clear"}
+    assert roles("--limit", 1) == {"short": "not scored"}
+
+
+def test_one_pair_has_no_interval_for_a_limit_to_pass(late_and_unscored, tmp_path, capsys):
+    flags = "--manifest", late_and_unscored, "--output-dir", tmp_path / "out", "--limit", 2
+    assert run("evaluate", *flags, "--fail-if", "delta_nll_ci95_low<=0", "delta_nll_mean<=0") == 4
+    shown = capsys.readouterr().out
+    assert "FAILED: --fail-if delta_nll_ci95_low<=0: it could not be measured" in shown
+    assert "Passed: --fail-if delta_nll_mean<=0" in shown

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from turnnat_ray.scoring.dialog import score_dialog
-from turnnat_ray.scoring.metrics import summarise_pairs
+from turnnat_ray.scoring.pair_metrics import summarise_pairs
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.activity import fill
 from turnnat_ray.timing.labels import NO_LABEL, native_targets, state_labels
@@ -90,7 +90,9 @@ def test_sample_clips(shared, scorer):
             for first, side in enumerate(("original", "edited"))
             for measure in ("mean_nll", "tail_nll", "dialog_nll")
         }
-        assert_close(summarise_pairs(pairs, np.arange(5)), golden["metrics_json"]["overall"])
+        assert_close(
+            summarise_pairs(pairs, np.arange(5), []).to_json(), golden["metrics_json"]["overall"]
+        )
 
 
 @pytest.mark.parametrize("scorer", ["checkpoint_dualturn256", "dualturn", "vap"])
@@ -123,4 +125,4 @@ def test_ties_and_unscored_pairs(shared):
     pairs = {
         key: np.array([pair[key] for pair in golden["pairs"]], float) for key in golden["pairs"][0]
     }
-    assert_close(summarise_pairs(pairs, np.arange(7)), golden["summary"])
+    assert_close(summarise_pairs(pairs, np.arange(7), []).to_json(), golden["summary"])

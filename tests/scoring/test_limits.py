@@ -1,9 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from turnnat_ray.stages.limits import apply_limits
-from turnnat_ray.stages.options.limits import LimitSettings
-from turnnat_ray.stages.outcome import Outcome
+from turnnat_ray.limits import Limit, LimitSettings
+from turnnat_ray.stages.outcome import Outcome, apply_limits
 
 FIGURES = {"agent.gap_p90_s": 1.5, "empty": None, "undefined": float("nan")}
 
@@ -33,8 +32,12 @@ def test_a_limit_outranks_failed_items_but_not_an_empty_run():
     assert [checked(limits, code).exit_code for code in (3, 1)] == [4, 1]
 
 
-def test_a_misspelt_figure_is_shown_its_neighbour():
-    assert "agent.gap_p90_s" in checked("agent.gap90>9").display[0]
+def test_a_misspelt_figure_is_shown_its_nearest_neighbours():
+    figures = dict.fromkeys(f"{name}.talk_share" for name in "abcdef") | FIGURES
+    failed, reason = Limit.parse("agent.gap90>9").verdict(figures)
+    assert failed
+    assert "the nearest are agent.gap_p90_s, " in reason
+    assert "agent.gap_p90_s" not in Limit.parse("z.talk_share>9").verdict(figures)[1]
 
 
 def test_an_unquoted_limit_is_refused():

@@ -8,7 +8,7 @@ from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.scoring.dialog import score_dialog
 from turnnat_ray.scoring.frames import frame_nll
-from turnnat_ray.scoring.metrics import discrimination
+from turnnat_ray.scoring.pair_metrics import discrimination
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.units import utterances
 
@@ -37,9 +37,9 @@ def test_c_index_equals_counting_all_pairs():
     natural, edited = np.random.default_rng(0).integers(20, size=(2, 200)).astype(float)
     differences = edited[:, None] - natural
     result = discrimination(natural, edited, np.arange(200))
-    assert result["c_index_concordant"] == (differences > 0).sum()
-    assert result["c_index_wrong"] == (differences < 0).sum()
-    assert result["c_index_ci95_low"] < result["c_index"] < result["c_index_ci95_high"]
+    assert result.c_index_concordant == (differences > 0).sum()
+    assert result.c_index_wrong == (differences < 0).sum()
+    assert result.c_index_ci95_low < result.c_index < result.c_index_ci95_high
 
 
 def test_copies_of_a_recording_do_not_narrow_the_interval():
@@ -47,7 +47,7 @@ def test_copies_of_a_recording_do_not_narrow_the_interval():
 
     def width(n_copies, sources):
         result = discrimination(natural.repeat(n_copies), edited.repeat(n_copies), sources)
-        return result["pairwise_accuracy_ci95_high"] - result["pairwise_accuracy_ci95_low"]
+        return result.pairwise_accuracy_ci95_high - result.pairwise_accuracy_ci95_low
 
     assert width(10, np.arange(20).repeat(10)) == pytest.approx(width(1, np.arange(20)))
     assert width(10, np.arange(200)) < width(1, np.arange(20)) / 2
@@ -55,8 +55,8 @@ def test_copies_of_a_recording_do_not_narrow_the_interval():
 
 def test_a_few_agreeing_pairs_do_not_claim_certainty():
     result = discrimination(np.zeros(4), np.ones(4), np.arange(4))
-    assert result["pairwise_accuracy"] == 1
-    assert result["pairwise_accuracy_ci95_low"] == pytest.approx(0.51, abs=0.01)
+    assert result.pairwise_accuracy == 1
+    assert result.pairwise_accuracy_ci95_low == pytest.approx(0.51, abs=0.01)
 
 
 def test_windows_neither_drift_nor_lose_frames():

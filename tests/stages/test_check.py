@@ -6,16 +6,11 @@ import numpy as np
 import pytest
 
 from tests.audio.media import RATE, talk, write_coded, write_plain
-from tests.support import read_csv, write_csv
-from turnnat_ray.cli.main import main
-from turnnat_ray.tables import read_parquet
+from tests.support import read_csv, run, write_csv
+from turnnat_ray.io.tables import read_parquet
 
 # Ids that are no file names, or that a spreadsheet would change.
 FINE, TARRED, LEAKY, DEAD = "007", "通话1", "=1+1", "../../a/b"
-
-
-def run(*arguments):
-    return main([str(argument) for argument in arguments])
 
 
 def by_id(path, key="id"):

@@ -14,20 +14,16 @@ from tests.support import (
     DEMO_MANIFEST,
     ROOT,
     read_csv,
+    run,
     scripted_talk,
     timing_corpus,
     write_csv,
     write_timing,
 )
-from turnnat_ray.cli.main import main
-from turnnat_ray.eot import livekit
+from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.stages.job import read_job
-from turnnat_ray.stages.options.catalog import COMMANDS
-
-
-def run(*arguments):
-    return main([str(argument) for argument in arguments])
+from turnnat_ray.stages.catalog import COMMANDS
+from turnnat_ray.stages.jobs.job_file import read_job
 
 
 def modules_after(arguments):
@@ -156,9 +152,9 @@ def test_a_job_chains_stages(tmp_path):
             }
         },
     ]
-    assert run("run", write_job(tmp_path, stages, split="s", per_type=1), "--workers", 1) == 0
+    assert run("run", write_job(tmp_path, stages, split="s", per_type=1, workers=1)) == 0
     assert len(read_csv(tmp_path / "e" / "pair_scores.csv")) == 5
-    assert json.loads((tmp_path / "e" / "run.json").read_text())["settings"]["workers"] == 1
+    assert json.loads((tmp_path / "e" / "run.json").read_text())["settings"]["workers"] == 0
 
 
 def test_a_job_is_validated_before_any_stage_runs(tmp_path, capsys):
@@ -183,6 +179,7 @@ def test_perturb_and_score(tmp_path):
     ]
 
 
+@pytest.mark.large_model
 def test_demo_makes_and_scores_all_five_types(tmp_path, capsys):
     assert run("demo", "--output-dir", tmp_path) == 0
     assert {row["type"] for row in read_csv(tmp_path / "scores" / "metrics.csv")} == {
@@ -190,6 +187,6 @@ def test_demo_makes_and_scores_all_five_types(tmp_path, capsys):
         "overall",
     }
     shown = capsys.readouterr().out
-    assert "synthetic" in shown
+    assert "conversations are synthetic" in shown
     runs = ["calls", "scores", *(["eot"] if livekit.is_installed() else [])]
     assert shown.endswith("".join(f"Report: {tmp_path / name / 'report.html'}\n" for name in runs))

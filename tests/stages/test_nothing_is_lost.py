@@ -7,16 +7,23 @@ import numpy as np
 import pytest
 import soundfile
 
-from tests.support import DEMO_CALL, read_csv, result_files, scripted_talk, timing_corpus, write_csv
+from tests.support import (
+    DEMO_CALL,
+    read_csv,
+    result_files,
+    run,
+    scripted_talk,
+    timing_corpus,
+    write_csv,
+)
 from turnnat_ray.audio.source import open_audio
-from turnnat_ray.cli.main import main
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.eot.detectors import describe_detectors
+from turnnat_ray.eot.detectors.catalog import chosen_detectors
 from turnnat_ray.eot.settings import DetectorSettings
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS
-from turnnat_ray.stages.job_file import read_job
+from turnnat_ray.stages.jobs.job_file import read_job
 from turnnat_ray.vad.settings import VadSettings
 
 
@@ -25,8 +32,8 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run(line):
-    return main(line.split())
+def run_line(line):
+    return run(*line.split())
 
 
 def named_spans(path):
@@ -41,7 +48,7 @@ def named_spans(path):
 @pytest.mark.parametrize("names", ["caller,agent", "agent,caller", "customer,Agent"])
 def test_an_annotations_names_outrank_the_order_of_speakers(tmp_path, names):
     named_spans(tmp_path / "call.csv")
-    assert run(f"score --timing call.csv --speakers {names}") == 0
+    assert run_line(f"score --timing call.csv --speakers {names}") == 0
     rows = read_csv(tmp_path / "results/call/speaker_scores.csv")
     (agent,) = (row for row in rows if row["speaker"].lower() == "agent")
     assert float(agent["gap_p50_s"]) > 2
@@ -49,39 +56,39 @@ def test_an_annotations_names_outrank_the_order_of_speakers(tmp_path, names):
 
 def test_results_replace_neither_inputs_nor_other_files(tmp_path, capsys):
     before = named_spans(tmp_path / "events.csv").read_bytes()
-    assert run("score --timing events.csv --output-dir .") == 2
+    assert run_line("score --timing events.csv --output-dir .") == 2
     assert "would replace" in capsys.readouterr().err
     (tmp_path / "events.csv").rename("call.csv")
     (tmp_path / "groups.parquet").write_text("mine")
-    assert run("score --timing call.csv --output-dir .") == 2
+    assert run_line("score --timing call.csv --output-dir .") == 2
     (tmp_path / "groups.parquet").unlink()
-    assert run("score --timing call.csv --output-dir .") == 0
+    assert run_line("score --timing call.csv --output-dir .") == 0
     (tmp_path / "events.csv").write_bytes(before)
-    assert run("score --timing events.csv --output-dir .") == 2
+    assert run_line("score --timing events.csv --output-dir .") == 2
     assert (tmp_path / "events.csv").read_bytes() == before
 
 
 def test_clips_outlive_a_rerun_without_their_sources(tmp_path):
     timing_corpus(tmp_path, 2)
     perturb = "perturb --natural-csv corpus.csv --out-root pairs --per-type 2 --split s"
-    assert run(perturb) == 0
+    assert run_line(perturb) == 0
     clips, manifests = (result_files(tmp_path / "pairs" / name) for name in ("s", "manifests"))
     for number in (0, 1):
         (tmp_path / f"talk{number}.json").rename(f"away{number}")
-    assert run(perturb) == 1
+    assert run_line(perturb) == 1
     assert result_files(tmp_path / "pairs/manifests") == manifests
     (tmp_path / "away0").rename("talk0.json")
-    assert run(perturb) == 3
+    assert run_line(perturb) == 3
     assert clips.items() <= result_files(tmp_path / "pairs/s").items()
 
 
 def test_a_sources_columns_do_not_spoil_its_pairs(tmp_path):
     rows = read_csv(timing_corpus(tmp_path, 1))
     write_csv("m.csv", [rows[0] | {"Language": "th", "Split": "x", "score_from_s": "30,5"}])
-    assert run("score --manifest m.csv") == 0
+    assert run_line("score --manifest m.csv") == 0
     judged_s = float(read_csv("results/m/segment_scores.csv")[0]["judged_s"])
     assert judged_s == pytest.approx(scripted_talk(0).duration_ms / 1000 - 30.5, abs=0.1)
-    assert run("perturb-and-score --natural-csv m.csv --output-dir out") == 0
+    assert run_line("perturb-and-score --natural-csv m.csv --output-dir out") == 0
     assert read_csv("out/scores/pair_scores.csv")[0]["language"] == "th"
 
 
@@ -91,7 +98,7 @@ def test_a_block_of_bad_files_does_not_end_a_good_run(tmp_path):
         {"id": f"{n:03d}", "timing_path": "talk0.json" if n >= 60 else "gone"} for n in range(480)
     ]
     write_csv("m.csv", [row | {"duration_sec": 8} for row in rows])
-    assert run("cache vad --manifest m.csv --output-dir out") == 3
+    assert run_line("cache vad --manifest m.csv --output-dir out") == 3
     assert len(read_csv("out/recordings.csv")) == 420
 
 
@@ -109,13 +116,13 @@ def test_a_sessions_redactions_reach_the_speakers_files(tmp_path):
 def test_a_folders_results_are_named_after_it_and_a_list_leaves_the_file_alone(tmp_path):
     (tmp_path / "v1").mkdir()
     shutil.copy(DEMO_CALL, "v1/call.ogg")
-    assert run("score --manifest v1/") == run("score --speakers a,b v1/call.ogg") == 0
+    assert run_line("score --manifest v1/") == run_line("score --speakers a,b v1/call.ogg") == 0
     assert sorted(path.name for path in (tmp_path / "results").iterdir()) == ["call", "v1"]
 
 
 def test_a_checkpoint_is_judged_beside_the_built_in_model():
     settings = DetectorSettings(livekit=False, detector=("timing",))
-    specs = describe_detectors(settings, ModelSettings(checkpoint=BUILT_IN_WEIGHTS), VadSettings())
+    specs = chosen_detectors(settings, ModelSettings(checkpoint=BUILT_IN_WEIGHTS), VadSettings())
     assert [spec.name for spec in specs] == ["timing-checkpoint", "timing"]
 
 

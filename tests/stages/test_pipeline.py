@@ -1,4 +1,4 @@
-"""Perturbing and scoring end to end, on real Ray with the real models."""
+"""Perturbing and scoring end to end, with the real models."""
 
 import json
 import shutil
@@ -18,47 +18,50 @@ from tests.support import (
     TURNNAT,
     read_csv,
     result_files,
+    run,
     timing_corpus,
     wait_until,
     write_csv,
 )
-from turnnat_ray.cli.main import main
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.stages.options.perturb import PerturbOptions
-from turnnat_ray.stages.options.score import EvaluateOptions
-from turnnat_ray.stages.options.vad import CacheVadOptions
-from turnnat_ray.stages.perturb import generate_pairs
-from turnnat_ray.stages.score import evaluate_pairs
-from turnnat_ray.stages.vad import cache_vad
+from turnnat_ray.stages.cache.options import CacheVadOptions
+from turnnat_ray.stages.cache.plan import cache_vad
+from turnnat_ray.stages.perturb.options import PerturbOptions
+from turnnat_ray.stages.perturb.plan import generate_pairs
+from turnnat_ray.stages.score.options import EvaluateOptions
+from turnnat_ray.stages.score.plan import evaluate_pairs
 
 
 def perturb(folder, manifest=DEMO_MANIFEST, **options):
-    options = {"split": "test", "per_type": 3} | options
+    options = {"split": "test", "per_type": 3, "workers": 0} | options
     return generate_pairs(PerturbOptions(natural_csv=manifest, out_root=folder, **options))
 
 
 def evaluate(pairs, folder, **options):
     manifest = pairs / "manifests" / "test.csv"
-    return evaluate_pairs(EvaluateOptions(manifest=manifest, output_dir=folder, **options))
+    return evaluate_pairs(
+        EvaluateOptions(manifest=manifest, output_dir=folder, **{"workers": 0} | options)
+    )
 
 
 @pytest.fixture(scope="module")
 def pairs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
-    assert perturb(folder, workers=2).exit_code == 0
+    assert perturb(folder).exit_code == 0
     return folder
 
 
+@pytest.mark.ray
 def test_workers_and_row_order_change_nothing(pairs, tmp_path):
     rows = [row | {"audio_path": DEMO / row["audio_path"]} for row in read_csv(DEMO_MANIFEST)]
-    perturb(tmp_path / "again", write_csv(tmp_path / "reversed.csv", rows[::-1]), workers=1)
+    perturb(tmp_path / "again", write_csv(tmp_path / "reversed.csv", rows[::-1]), workers=2)
     assert result_files(tmp_path / "again") == result_files(pairs)
     kinds = Counter(row["edit_type"] for row in read_csv(pairs / "manifests" / "test.csv"))
     assert kinds == dict.fromkeys(EDIT_TYPES, 3)
 
-    for workers in (1, 2):
+    for workers in (0, 1, 2):
         evaluate(pairs, tmp_path / f"scores{workers}", workers=workers)
-    assert result_files(tmp_path / "scores1") == result_files(tmp_path / "scores2")
+        assert result_files(tmp_path / f"scores{workers}") == result_files(tmp_path / "scores0")
     assert len(read_csv(tmp_path / "scores1" / "pair_scores.csv")) == 15
 
 
@@ -70,6 +73,7 @@ def test_parts_are_disjoint_and_make_up_the_whole(pairs, tmp_path):
     assert result_files(tmp_path) == result_files(pairs)
 
 
+@pytest.mark.ray
 def test_a_run_killed_while_rendering_resumes_to_the_same_result(pairs, tmp_path):
     flags = ["--natural-csv", DEMO_MANIFEST, "--out-root", tmp_path, "--split", "test"]
     with subprocess.Popen(
@@ -84,7 +88,7 @@ def test_a_run_killed_while_rendering_resumes_to_the_same_result(pairs, tmp_path
 
 
 def test_a_new_plan_removes_only_its_own_stale_files(pairs, tmp_path):
-    perturb(tmp_path)
+    shutil.copytree(pairs, tmp_path, dirs_exist_ok=True)
     perturb(tmp_path, seed=1, per_type=4)
     (mine := tmp_path / "test" / "audio" / "mine.wav").write_text("keep me")
     perturb(tmp_path)
@@ -100,7 +104,7 @@ def test_a_corrupt_file_costs_one_failure_row(tmp_path):
     assert outcome.exit_code == 3
     assert outcome.failures["id"].to_pylist() == ["bad"]
     score = ["score", "--manifest", str(manifest), "--output-dir", str(tmp_path / "scores")]
-    assert (main(score), main([*score, "--max-failed", "1"])) == (3, 0)
+    assert (run(*score), run(*score, "--max-failed", 1)) == (3, 0)
     assert [row["segment_id"] for row in read_csv(tmp_path / "scores" / "segment_scores.csv")] == [
         "good"
     ]
@@ -144,7 +148,9 @@ def test_thresholds_change_without_the_audio_being_read_again(tmp_path):
     def activity(**options):
         assert (
             cache_vad(
-                CacheVadOptions(manifest=manifest, output_dir=tmp_path / "vad", **options)
+                CacheVadOptions(
+                    workers=0, manifest=manifest, output_dir=tmp_path / "vad", **options
+                )
             ).exit_code
             == 0
         )
@@ -168,7 +174,7 @@ def test_real_calls_give_pairs_of_every_type(shared, tmp_path):
 def test_tables_have_the_reference_columns(shared, tmp_path):
     golden = json.loads((shared / "golden" / "scores_checkpoint_dualturn256.json").read_text())
     outcome = evaluate_pairs(
-        EvaluateOptions(manifest=shared / "data" / "pairs.csv", output_dir=tmp_path)
+        EvaluateOptions(workers=0, manifest=shared / "data" / "pairs.csv", output_dir=tmp_path)
     )
     for name in ("units", "segment_scores", "pair_scores", "metrics"):
         assert set(golden.get(name, golden["metrics_csv"])[0]) <= set(

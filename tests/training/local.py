@@ -8,7 +8,7 @@ import yaml
 from tests.support import DEMO, write_csv
 
 
-class LocalHarness:
+class LocalContext:
     rank, world_size, device = 0, 1, torch.device("cpu")
 
     def __init__(self, saved=None):

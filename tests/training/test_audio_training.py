@@ -8,18 +8,22 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pytest
+import soundfile
 import torch
 from tensorboardX.proto.event_pb2 import Event
 
-from tests.support import DEMO, DEMO_CALL, read_csv, wait_until, write_csv
+from tests.support import DEMO, DEMO_CALL, read_csv, run, wait_until, write_csv
 from tests.training.local import write_recipe
 from turnnat_ray.cli.main import main
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.models.checkpoint import read_checkpoint
 from turnnat_ray.models.layouts import module_weights
-from turnnat_ray.stages import train as stage
-from turnnat_ray.stages.options.train import CacheMimiOptions, CacheSignalsOptions, TrainOptions
-from turnnat_ray.stages.train_caches import cache_mimi, cache_signals
+from turnnat_ray.scoring.judge import judge
+from turnnat_ray.stages.cache.options import CacheMimiOptions, CacheSignalsOptions
+from turnnat_ray.stages.cache.plan import cache_mimi, cache_signals
+from turnnat_ray.stages.train import plan as stage
+from turnnat_ray.stages.train.options import TrainOptions
+from turnnat_ray.training import audio_task, naturalness
 
 
 @pytest.fixture
@@ -31,6 +35,30 @@ def dualturn(small):
 def pairs(tmp_path):
     calls = {"audio_path": DEMO / "synthetic_train.ogg", "natural_audio_path": DEMO_CALL}
     return str(write_csv(tmp_path / "pairs.csv", [{"id": "p", "edit_type": "early_entry"} | calls]))
+
+
+@pytest.fixture(scope="module")
+def short_pair(tmp_path_factory):
+    """A clip whose second channel dies, and a manifest that pairs it with a whole one."""
+    folder, (samples, rate) = tmp_path_factory.mktemp("pair"), soundfile.read(DEMO_CALL)
+    soundfile.write(folder / "whole.wav", samples[: 10 * rate], rate)
+    samples[12 * rate :, 1] = 0
+    soundfile.write(folder / "dies.wav", samples[: 28 * rate], rate)
+    row = {"audio_path": "whole.wav", "natural_audio_path": "dies.wav", "edit_type": "early_entry"}
+    return folder / "dies.wav", str(write_csv(folder / "pairs.csv", [row]))
+
+
+@pytest.fixture
+def judged_in_training(monkeypatch):
+    """The DialogNLL of each clip that training's naturalness check has judged."""
+    scores = []
+
+    def noting(*arguments):
+        scores.append((judged := judge(*arguments)).scores["dialog_nll"])
+        return judged
+
+    monkeypatch.setattr(naturalness, "judge", noting)
+    return scores
 
 
 def last(outcome):
@@ -60,6 +88,7 @@ def training_workers():
     return workers
 
 
+@pytest.mark.ray
 def test_two_workers_one_of_them_killed_learn_what_one_learns(small, train_here, pairs, tmp_path):
     recipe = write_recipe(
         tmp_path,
@@ -98,8 +127,9 @@ def test_two_workers_one_of_them_killed_learn_what_one_learns(small, train_here,
     content = torch.load(exported, weights_only=True)
     assert (content["experiment"], "optimizer_state" in content) == ("auto", False)
     flags = ["--checkpoint", exported, "--output-dir", str(tmp_path / "scores")]
-    assert main(["evaluate", "--manifest", pairs, *flags]) == 0
-    assert float(read_csv(tmp_path / "scores/step_00000024/pair_scores.csv")[0]["delta_nll"])
+    assert run("evaluate", "--manifest", pairs, *flags) == 0
+    delta_nll = float(read_csv(tmp_path / "scores/step_00000024/pair_scores.csv")[0]["delta_nll"])
+    assert 0 < abs(delta_nll) < np.inf
 
 
 def test_a_run_resumed_in_mid_epoch_ends_as_if_unbroken(dualturn, train_here, tmp_path):
@@ -143,10 +173,20 @@ def test_resume_ckpt_continues_lora_and_the_optimiser_in_place(dualturn, train_h
     ],
 )
 def test_each_mode_changes_only_its_own_weights_and_can_be_scored(
-    small, dualturn, train_here, tmp_path, backbone, arguments, changed
+    small,
+    dualturn,
+    train_here,
+    short_pair,
+    judged_in_training,
+    tmp_path,
+    backbone,
+    arguments,
+    changed,
 ):
     model = dualturn if backbone == "dualturn" else {"backbone": "vap", "vap_ckpt": small.vap}
-    outcome, _ = train_here(write_recipe(tmp_path, **model, **arguments))
+    judging = {"naturalness_manifest": short_pair[1], "naturalness_eval_every_steps": 2}
+    judging["naturalness_min_utterance_s"] = 0.2
+    outcome, _ = train_here(write_recipe(tmp_path, **model, **judging, **arguments))
     start = small.vap if backbone == "vap" else f"{small.dualturn}/model.safetensors"
     before, after = module_weights(read_checkpoint(start)), module_weights(last(outcome))
     assert changed == {
@@ -154,9 +194,13 @@ def test_each_mode_changes_only_its_own_weights_and_can_be_scored(
         for key, tensor in after.items()
         if not torch.equal(tensor, before.get(key.replace(".base_layer", ""), torch.empty(0)))
     }
-    flags = ["--checkpoint", outcome.summary["checkpoint"], "--output-dir", str(tmp_path / "s")]
-    assert main(["score", str(DEMO / "synthetic_train.ogg"), *flags]) == 0
-    assert float(read_csv(tmp_path / "s/step_00000002/segment_scores.csv")[0]["dialog_nll"]) > 0
+    checkpoint = outcome.summary["checkpoint"]
+    flags = ["--checkpoint", checkpoint, "--output-dir", tmp_path / "s"]
+    assert run("score", short_pair[0], *flags) == 0
+    # Training scored that clip with the model in its memory, so the file must hold the same one.
+    (row,) = read_csv(tmp_path / "s/step_00000002/segment_scores.csv")
+    tolerance = 0.03 if "precision" in arguments else 1e-5
+    assert float(row["dialog_nll"]) == pytest.approx(judged_in_training[0], rel=tolerance)
 
 
 def test_caches_give_what_training_from_audio_gives(small, dualturn, train_here, tmp_path):
@@ -165,15 +209,17 @@ def test_caches_give_what_training_from_audio_gives(small, dualturn, train_here,
     recipe = write_recipe(tmp_path, **dualturn, **arguments)
     manifests = [tmp_path / "train.csv", tmp_path / "val.csv"]
     for manifest in manifests:
-        assert main(["cache", "vad", f"--manifest={manifest}", f"--output-dir={tmp_path}/v"]) == 0
+        assert run("cache", "vad", f"--manifest={manifest}", f"--output-dir={tmp_path}/v") == 0
     signals = cache_signals(
         CacheSignalsOptions(
-            manifest=manifests, output_dir=tmp_path / "s", vad_cache_dir=tmp_path / "v"
+            workers=0, manifest=manifests, output_dir=tmp_path / "s", vad_cache_dir=tmp_path / "v"
         )
     )
     assert signals.summary["cached"] == 3
     assert signals.summary["eot"] > 10
-    mimi = CacheMimiOptions(manifest=manifests, output_dir=tmp_path / "m", mimi_model=small.mimi)
+    mimi = CacheMimiOptions(
+        workers=0, manifest=manifests, output_dir=tmp_path / "m", mimi_model=small.mimi
+    )
     n_frames = cache_mimi(mimi).tables["recordings"]["frames"][2].as_py()
     assert np.load(tmp_path / "m/garden/mimi_feat_ch1.npy").shape == (n_frames, 16)
 
@@ -198,7 +244,7 @@ def test_evaluations_between_epochs_and_their_curves(small, train_here, pairs, t
         naturalness_eval_every_steps=2,
         naturalness_checkpoint_metric="c_index",
     )
-    (log := logging.getLogger("turnnat_ray.stages.train")).addHandler(caplog.handler)
+    (log := logging.getLogger("turnnat_ray.training.splits")).addHandler(caplog.handler)
     outcome, _ = train_here(recipe)
     log.removeHandler(caplog.handler)
     assert "2 row(s) of test1_manifest, such as bicycle, are also training data" in caplog.text
@@ -237,6 +283,49 @@ def test_a_diverging_run_stops_and_saves_nothing(small, train_here, tmp_path):
         ({"set": ["train_mode=adapter", "dualturn_lora_targets=qproj"]}, "no layer named qproj"),
     ],
 )
+@pytest.mark.ray
 def test_what_cannot_run_is_an_error_at_once(dualturn, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         stage.train_model(TrainOptions(recipe=write_recipe(tmp_path, **dualturn), **options))
+
+
+def test_the_naturalness_check_leaves_out_what_follows_a_dead_channel(
+    small, train_here, short_pair, judged_in_training, tmp_path
+):
+    judging = {"naturalness_manifest": short_pair[1], "naturalness_eval_at_start": True}
+    judging["naturalness_min_utterance_s"] = 0.2
+    train_here(write_recipe(tmp_path, backbone="vap", vap_ckpt=small.vap, **judging))
+    assert run("score", short_pair[0], "--vap-ckpt", small.vap, "--output-dir", tmp_path / "s") == 0
+    (row,) = read_csv(tmp_path / "s/segment_scores.csv")
+    assert "is dead from 0:1" in row["breakdown"]
+    assert judged_in_training[0] == pytest.approx(float(row["dialog_nll"]), rel=1e-5)
+
+
+@pytest.mark.parametrize("continued", ["last", "best_naturalness_c_index"])
+@pytest.mark.parametrize("as_released", [False, True])
+def test_continuing_in_place_keeps_the_best_checkpoints_and_the_history(
+    small, train_here, pairs, tmp_path, monkeypatch, continued, as_released
+):
+    c_indices = iter([0.9, 0.1])
+    monkeypatch.setattr(audio_task, "judge_pairs", lambda *_: {"c_index": next(c_indices)})
+    judging = {"naturalness_eval_every_steps": 2, "naturalness_checkpoint_metric": "c_index"}
+    recipe = write_recipe(
+        tmp_path, backbone="vap", vap_ckpt=small.vap, naturalness_manifest=pairs, **judging
+    )
+    train_here(recipe)
+    folder = tmp_path / "out" / "checkpoints"
+    if as_released:  # Version 0.1.0 wrote fewer keys.
+        unknown = {"last": {"naturalness_metric"}}.get(continued, {"history", "best_val"})
+        content = torch.load(folder / f"{continued}.pt")
+        kept = content.keys() - unknown - {"step_history"}
+        torch.save({key: content[key] for key in kept}, folder / f"{continued}.pt")
+    best = {path: path.read_bytes() for path in folder.glob("best*.pt")}
+    # This rate makes the validation loss worse, too.
+    train_here(recipe, set=["epochs=2", "lr=1000", f"resume_ckpt={folder / continued}.pt"])
+    assert len(best) == 2
+    assert all(path.read_bytes() == content for path, content in best.items())
+    noted = json.loads((tmp_path / "out/artifacts/step_history.json").read_text())
+    assert [(one["global_step"], one["naturalness"]["c_index"]) for one in noted] == [
+        (2, 0.9),
+        (4, 0.1),
+    ]

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from tests.support import golden_noise
-from tests.training.local import LocalHarness
+from tests.training.local import LocalContext
 from turnnat_ray.models.loading import describe_model
 from turnnat_ray.timing.signals import signal_labels
 from turnnat_ray.training import caches
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.batches import load_batches
-from turnnat_ray.training.chunks import ChunkCorpus, Conversation
+from turnnat_ray.training.chunks import ChunkCorpus, TrainingRecording
 from turnnat_ray.training.losses import Objective
 from turnnat_ray.training.tuning import prepare_model
 
@@ -51,6 +51,7 @@ def test_every_argument_of_the_published_trainer_is_known(tiny):
 
 @pytest.mark.parametrize("alpha", [1, 8])
 @pytest.mark.parametrize("layout", ["full_categorical256", "full_native8"])
+@pytest.mark.large_model
 def test_losses(labels, tiny, golden_files, small, tmp_path, layout, alpha):
     features = np.float32([golden_noise(f"loss.ch{channel}", (312, 512)) for channel in (0, 1)])
     caches.write_features(str(tmp_path), CLIP, 312, [features])
@@ -67,12 +68,12 @@ def test_losses(labels, tiny, golden_files, small, tmp_path, layout, alpha):
     # The published trainer's last group also holds the token embedding, which nothing uses.
     assert [len(group["params"]) for group in groups] == [2, 36, 48 - 1]
 
-    clip = Conversation(CLIP, None, labels[f"{CLIP}/vad_clean"].T.astype(bool), 24.95)
+    clip = TrainingRecording(CLIP, None, labels[f"{CLIP}/vad_clean"].T.astype(bool), 24.95)
     corpus = ChunkCorpus([clip], recipe, model.info, for_training=True)
     objective = Objective(model.eval(), recipe)
     assert len(corpus) == 4
     for start_s in (0, 6, 18):
-        (rows,) = load_batches(corpus, [np.array([start_s // 6])], recipe, LocalHarness())
+        (rows,) = load_batches(corpus, [np.array([start_s // 6])], recipe, LocalContext())
         found = objective.metrics(objective(rows), 1)
         expected = tiny["losses"][f"{layout}/start_{start_s}s/alpha_{alpha}"]
         assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)

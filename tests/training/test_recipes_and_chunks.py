@@ -5,9 +5,11 @@ from tests.support import DEMO_CALL, ROOT, drawn
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.audio_info import DUALTURN_INFO
+from turnnat_ray.stages.train.options import TrainOptions
+from turnnat_ray.stages.train.plan import recipe_of
 from turnnat_ray.timing.activity import clean
 from turnnat_ray.timing.signals import TASKS, signal_labels
-from turnnat_ray.training.chunks import ChunkCorpus, Conversation
+from turnnat_ray.training.chunks import ChunkCorpus, TrainingRecording
 from turnnat_ray.training.recipe import read_recipe
 
 RELEASED = str(ROOT / "configs" / "train_turnnat_released.yaml")
@@ -96,7 +98,7 @@ def test_a_chunks_signals_are_those_of_the_whole_recording():
     rng = np.random.default_rng(0)
     lengths = rng.choice([8, 30, 48, 52, 190, 210], size=(2, 300))
     activity = clean(np.stack([(np.arange(300) % 2).repeat(own)[:15_003] for own in lengths]) > 0)
-    call = Conversation("call", AudioSource((str(DEMO_CALL),)), activity, 300.06)
+    call = TrainingRecording("call", AudioSource((str(DEMO_CALL),)), activity, 300.06)
     recipe = read_recipe(RELEASED, {"chunk_seconds": 4})
     corpus = ChunkCorpus([call], recipe, DUALTURN_INFO, for_training=False)
     chunks, whole = [corpus[number] for number in range(len(corpus))], signal_labels(activity)
@@ -104,3 +106,10 @@ def test_a_chunks_signals_are_those_of_the_whole_recording():
     for task in TASKS:
         assert whole[task].any()
         assert np.array_equal(np.concatenate([c[task] for c in chunks])[:3750], whole[task])
+
+
+def test_set_reads_a_value_as_the_file_would():
+    recipe = recipe_of(TrainOptions(recipe=RELEASED, set=["seed=010", "output_dir=2024-05-01"]))
+    assert (recipe.seed, recipe.output_dir) == (10, "2024-05-01")
+    with pytest.raises(InputError, match=r"--set seed=\[1.*not valid YAML"):
+        recipe_of(TrainOptions(recipe=RELEASED, set="seed=[1"))

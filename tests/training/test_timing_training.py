@@ -6,8 +6,8 @@ import yaml
 from tests.support import ROOT, drawn, read_csv, timing_corpus
 from turnnat_ray.cli.main import main
 from turnnat_ray.errors import InputError
-from turnnat_ray.stages.options.train import TrainOptions
-from turnnat_ray.stages.train import train_model
+from turnnat_ray.stages.train.options import TrainOptions
+from turnnat_ray.stages.train.plan import train_model
 from turnnat_ray.timing.activity import runs
 from turnnat_ray.training.curation import curate
 from turnnat_ray.training.recipe import read_recipe
@@ -32,6 +32,7 @@ def test_an_unknown_recipe_key_is_named():
         read_recipe(str(ROOT / "configs" / "train_timing.yaml"), {"max_step": 1})
 
 
+@pytest.mark.ray
 def test_training_learns_the_same_on_one_worker_and_two_and_then_scores(train_here, tmp_path):
     arguments = {
         "backbone": "timing",

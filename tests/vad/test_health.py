@@ -9,7 +9,7 @@ from tests.audio.media import RATE, source_of, speech_of, talk, write_coded, wri
 from tests.support import drawn
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.errors import InputError
-from turnnat_ray.perturb.scene import load_scene
+from turnnat_ray.perturb.layout import load_layout
 from turnnat_ray.perturb.settings import TurnSettings
 from turnnat_ray.vad.health import channel_health, channel_warnings
 from turnnat_ray.vad.settings import VadSettings
@@ -54,7 +54,7 @@ def test_suppression_reaches_perturbs_turns_through_the_cache(tmp_path, source):
     def spoken_ms(name, samples, **fields):
         recording = Recording(name, source_of(write_plain(tmp_path / name, samples), **fields))
         settings, cache = TurnSettings(turn_source=source, threshold=0.005), str(tmp_path / "cache")
-        first, again = (load_scene(recording, settings, cache).speech_ms[0] for _ in range(2))
+        first, again = (load_layout(recording, settings, cache).speech_ms[0] for _ in range(2))
         assert np.array_equal(first, again)
         return np.diff(first).sum()
 
@@ -147,16 +147,16 @@ def test_what_counts_as_quiet_follows_each_channels_floor(tmp_path, noise):
     speaks = heard(tmp_path, talk()).activity.repeat(RATE // 50, axis=1)
     samples = talk() * speaks + np.random.default_rng(0).normal(0, noise, speaks.shape)
     path = write_plain(tmp_path / "a.wav", samples)
-    scene = load_scene(Recording("a", source_of(path)), TurnSettings(), None)
+    layout = load_layout(Recording("a", source_of(path)), TurnSettings(), None)
     lull = ~speaks.any(axis=0)[:: RATE // 50]
-    assert scene.quiet[:, lull].mean() > 0.75
+    assert layout.quiet[:, lull].mean() > 0.75
 
 
 @pytest.mark.parametrize("n_samples", [1, 500])
 def test_a_moment_of_audio_has_no_speech(tmp_path, n_samples):
     source = source_of(write_plain(tmp_path / "a.wav", talk(1)[:, :n_samples]))
-    scene = load_scene(Recording("a", source), TurnSettings(), None)
-    assert scene.warnings == ("channel 0 has no speech", "channel 1 has no speech")
+    layout = load_layout(Recording("a", source), TurnSettings(), None)
+    assert layout.warnings == ("channel 0 has no speech", "channel 1 has no speech")
 
 
 def test_nonstop_speech_is_flagged():

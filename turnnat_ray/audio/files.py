@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
-from turnnat_ray.text_file import text_of
+from turnnat_ray.io import storage
+from turnnat_ray.io.text import text_of
 
 
 class ByteRange(io.RawIOBase):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from turnnat_ray import storage
 from turnnat_ray.audio.files import File
 from turnnat_ray.errors import InputError
-from turnnat_ray.text_file import parse_json
+from turnnat_ray.io import storage
+from turnnat_ray.io.text import parse_json
 
 KEY = "redacted_segments"
 

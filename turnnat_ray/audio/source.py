@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from turnnat_ray import storage
 from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.decode import open_tracks
 from turnnat_ray.audio.decoder import Decoder
@@ -14,12 +13,14 @@ from turnnat_ray.audio.files import File
 from turnnat_ray.audio.redaction import Redaction, read_redactions
 from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 
 BLOCK_S = 16
 # Lengths that differ by less are put down to codecs and rounding.
 LENGTH_TOLERANCE_S = 1.0
 LENGTH_TOLERANCE_SHARE = 0.02
 SPEAKER_LENGTH_TOLERANCE_S = 0.1
+MONO_WAS_DOUBLED = "mono audio was doubled, so all speech counts as overlap"
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +113,7 @@ class ConversationAudio:
                     f"{name} is mono, and turn-taking needs one speaker per channel "
                     "(--allow-mono doubles the channel)"
                 )
-            self.warnings.append("mono audio was doubled, so all speech counts as overlap")
+            self.warnings.append(MONO_WAS_DOUBLED)
             return [0, 0]
         if source.channels and max(source.channels) >= n_channels:
             raise InputError(

@@ -5,8 +5,8 @@ import io
 import numpy as np
 import scipy.io.wavfile
 
-from turnnat_ray import storage
 from turnnat_ray.arrays import Floats
+from turnnat_ray.io import storage
 
 
 def write_wav(location: str, samples: Floats, sample_rate: int) -> None:

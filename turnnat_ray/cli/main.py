@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from turnnat_ray.cli.parser import build_parser
 from turnnat_ray.errors import InputError, TurnNatError
-from turnnat_ray.redaction import redact
+from turnnat_ray.io.redaction import redact
 from turnnat_ray.settings import explain
 
 INTERRUPTED = 130
@@ -48,8 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(redact(message), file=sys.stderr)
         return error.exit_code if isinstance(error, TurnNatError) else TurnNatError.exit_code
 
-    from turnnat_ray.cli.printing import show
+    from turnnat_ray.report.terminal.drawing import show
 
-    show(outcome)
+    show(outcome.display, outcome.reports)
     exit_code: int = outcome.exit_code
     return exit_code

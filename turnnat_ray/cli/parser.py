@@ -8,8 +8,8 @@ from pydantic.fields import FieldInfo
 
 from turnnat_ray.models.published import EXPERIMENTS
 from turnnat_ray.settings import Settings, split_commas
-from turnnat_ray.stages.options.catalog import COMMANDS, GROUPS
-from turnnat_ray.stages.options.command import Command
+from turnnat_ray.stages.catalog import COMMANDS, GROUPS
+from turnnat_ray.stages.command import Command
 from turnnat_ray.version import __version__
 
 
@@ -73,7 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"turnnat-ray {__version__}")
     menus = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
     for command in COMMANDS.values():
-        group, _, word = command.name.rpartition(" ")
+        group, word = command.group, command.name.split()[-1]
         if group not in menus:
             menu = menus[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
             menus[group] = menu.add_subparsers(metavar="COMMAND", required=True)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from turnnat_ray import storage
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
 from turnnat_ray.audio.decoder import MAX_DURATION_S
 from turnnat_ray.corpus.recording import TimingSource
-from turnnat_ray.corpus.rows import Row, read_rows
+from turnnat_ray.corpus.rows import InputRow, read_rows
 from turnnat_ray.corpus.span_corpus import read_spans
 from turnnat_ray.errors import InputError
-from turnnat_ray.text_file import parse_json, read_text
+from turnnat_ray.io import storage
+from turnnat_ray.io.text import parse_json, read_text
 from turnnat_ray.timing.annotation import Annotation
 
 SPEAKER_COLUMNS = ("channel", "speaker")
@@ -154,7 +154,7 @@ def _read_textgrid(path: str) -> Annotation:
     return annotation_of(path, spans, grid["xmax"], "interval")
 
 
-def _row_span(row: Row) -> Span:
+def _row_span(row: InputRow) -> Span:
     if row.first("start_ms"):
         start_s, end_s = row.number_in("start_ms") / 1000, row.number_in("end_ms") / 1000
     else:

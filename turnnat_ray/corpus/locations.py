@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from turnnat_ray import storage
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
-from turnnat_ray.corpus.rows import Row
+from turnnat_ray.corpus.rows import InputRow
+from turnnat_ray.io import storage
 
 TIMING_SUFFIXES = frozenset({".rttm", ".textgrid", ".json"})
 MAX_REMEMBERED_FOLDERS = 100_000
@@ -37,7 +37,7 @@ class Locator:
             self._folders[folder + slash, base] = known
         return known + name
 
-    def find(self, row: Row, location: str, folder: str) -> str:
+    def find(self, row: InputRow, location: str, folder: str) -> str:
         """Apply the path map, then start a relative path at `folder` or the working directory."""
         if not location:
             return ""

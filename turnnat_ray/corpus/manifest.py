@@ -9,17 +9,17 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
-from turnnat_ray import storage
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
 from turnnat_ray.corpus.locations import is_folder, list_recordings
 from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
 from turnnat_ray.corpus.row_reader import KNOWN_COLUMNS, RowReader, audio_source
-from turnnat_ray.corpus.rows import Row, Table, read_rows
+from turnnat_ray.corpus.rows import InputFile, InputRow, read_rows
 from turnnat_ray.corpus.settings import InputSettings, Partition
 from turnnat_ray.corpus.span_corpus import is_span_corpus, list_conversations
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 
-Entry = TypeVar("Entry", Recording, Pair)
+Selected = TypeVar("Selected", Recording, Pair)
 
 
 def partition_of(recording_id: str) -> Partition:
@@ -51,14 +51,14 @@ def _without_collecting() -> Iterator[None]:
 
 @_without_collecting()
 def _select(
-    path: str, placed: Iterable[tuple[int | str, Entry]], settings: InputSettings
-) -> list[Entry]:
+    path: str, placed: Iterable[tuple[int | str, Selected]], settings: InputSettings
+) -> list[Selected]:
     """Refuse duplicates, apply the partition, the limit and the sample, and sort by id.
 
     An entry's place is its row's number, or its file's name in a folder.
     """
 
-    def unique() -> Iterator[Entry]:
+    def unique() -> Iterator[Selected]:
         places: dict[str, int | str] = {}
         for place, entry in placed:
             key = item_id(entry)
@@ -72,10 +72,10 @@ def _select(
             ):
                 yield entry
 
-    def lot(entry: Entry) -> int:
+    def lot(entry: Selected) -> int:
         return storage.seed_from(settings.sample_seed, item_id(entry))
 
-    taken: Iterable[Entry] = islice(unique(), settings.limit)
+    taken: Iterable[Selected] = islice(unique(), settings.limit)
     if settings.sample:
         taken = heapq.nsmallest(settings.sample, taken, key=lot)
     entries = sorted(taken, key=item_id)
@@ -98,7 +98,7 @@ def _folder_recordings(folder: str, settings: InputSettings) -> Iterator[tuple[s
             yield name, Recording(recording_id, TimingSource(path))
 
 
-def _rows(path: str) -> Iterator[Row]:
+def _rows(path: str) -> Iterator[InputRow]:
     if storage.suffix(path) in AUDIO_SUFFIXES:
         raise InputError(f"{path} is audio, not a manifest; name its folder or list it in a CSV")
     return read_rows(path, *KNOWN_COLUMNS)
@@ -114,7 +114,7 @@ def read_recordings(manifest: str, settings: InputSettings) -> list[Recording]:
     reader = RowReader(path, settings)
     recordings = _select(path, ((r.number, reader.recording(r)) for r in _rows(path)), settings)
     # Sidecars are opened here only if the first shows that they name the speakers' files.
-    anywhere = Row(0, {}, Table(path, {}))
+    anywhere = InputRow(0, {}, InputFile(path, {}))
     if reader.with_named_speakers(anywhere, recordings[0]):
         return [reader.with_named_speakers(anywhere, r) or r for r in recordings]
     return recordings

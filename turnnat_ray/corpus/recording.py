@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnnat_ray import storage
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.io import storage
+from turnnat_ray.io.documents import Document
 
 # Only for balancing shards when the manifest gives no durations.
 TYPICAL_AUDIO_BYTES_PER_S = 32_000
@@ -94,3 +95,24 @@ def source_version(source: AudioSource | TimingSource) -> list[Any]:
     # A sidecar may redact the audio.
     stamps = [file.stamp() for file in (*source.files, *source.sidecars)]
     return [stated, stamps, source.session_json and storage.stamp(source.session_json)]
+
+
+Entry = Recording | Pair
+"""What a row of a manifest describes."""
+
+
+def clips_of(entry: Entry) -> tuple[Recording, ...]:
+    """Return a recording alone, or a pair's natural clip and then its edited one."""
+    return (entry.natural, entry.edited) if isinstance(entry, Pair) else (entry,)
+
+
+class AudioReference(Document):
+    """Where scored audio is and which version of it was scored, so that a report can play it."""
+
+    source: AudioSource
+    version: str
+
+    @classmethod
+    def of(cls, source: AudioSource) -> "AudioReference":
+        """Refer to the audio as it is now."""
+        return cls(source=source, version=storage.fingerprint(source_version(source)))

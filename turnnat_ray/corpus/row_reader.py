@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from turnnat_ray import storage
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.locations import Locator
 from turnnat_ray.corpus.recording import Pair, Recording, TimingSource, make_pair
-from turnnat_ray.corpus.rows import Cells, Row, Table
+from turnnat_ray.corpus.rows import Cells, InputFile, InputRow
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
-from turnnat_ray.text_file import parse_json, read_text
+from turnnat_ray.io import storage
+from turnnat_ray.io.text import parse_json, read_text
 
 SPEAKER_COLUMNS = ("participant1_relpath_abs", "participant2_relpath_abs")
 SIDECAR_COLUMNS = ("participant1_json_path", "participant2_json_path")
@@ -51,18 +51,18 @@ class RowReader:
         self._folder = storage.parent(path)
         self._settings = settings
         self._locator = Locator(settings.path_map)
-        self._table: Table | None = None
+        self._table: InputFile | None = None
         self._carried_names: tuple[str, ...] = ()
         self._carried_places: dict[str, int] = {}
         self._shared_cells: dict[str, str] = {}
         self.unread_clips: list[InputError] = []
         """An error for each pair whose JSON was needed and could not be read."""
 
-    def _path(self, row: Row, column: str) -> str:
+    def _path(self, row: InputRow, column: str) -> str:
         cell = row.cells.get(column)
         return self._locator.find(row, cell, self._folder) if cell else ""
 
-    def _named_in(self, row: Row, sidecar: str, location: str) -> str:
+    def _named_in(self, row: InputRow, sidecar: str, location: str) -> str:
         """A relative path in a JSON file starts at that file, or where the manifest's paths do."""
         own, shared = (
             self._locator.find(row, location, folder)
@@ -71,7 +71,7 @@ class RowReader:
         is_shared = own != shared and not storage.exists(own) and storage.exists(shared)
         return shared if is_shared else own
 
-    def _speakers_in(self, row: Row, sidecar: str) -> AudioSource | None:
+    def _speakers_in(self, row: InputRow, sidecar: str) -> AudioSource | None:
         """Return the speakers' own files, if a session's JSON names them."""
         document = _read_object(sidecar)
         named = [document.get(key) for key in SPEAKER_KEYS]
@@ -81,7 +81,7 @@ class RowReader:
         paths = (self._named_in(row, sidecar, str(name)) for name in named)
         return replace(audio_source(self._settings, tuple(paths)), session_json=sidecar)
 
-    def with_named_speakers(self, row: Row, recording: Recording) -> Recording | None:
+    def with_named_speakers(self, row: InputRow, recording: Recording) -> Recording | None:
         """Return the recording as the speakers' files that its JSON names, if they are there."""
         source = recording.source
         if not isinstance(source, AudioSource) or source.member or len(source.stated_sidecars) != 1:
@@ -94,7 +94,7 @@ class RowReader:
             return None
         return replace(recording, source=speakers)
 
-    def _source(self, row: Row) -> AudioSource | TimingSource:
+    def _source(self, row: InputRow) -> AudioSource | TimingSource:
         cells, settings = row.cells, self._settings
         if row.first(*SPEAKER_COLUMNS):
             paths = tuple(self._path(row, column) for column in SPEAKER_COLUMNS)
@@ -123,7 +123,7 @@ class RowReader:
             f"the columns are {', '.join(row.table.spellings.values())}"
         )
 
-    def _duration_s(self, row: Row) -> float | None:
+    def _duration_s(self, row: InputRow) -> float | None:
         """The decoded length is what counts, so an unreadable duration is ignored."""
         try:
             duration_s = row.number_in(*DURATION_COLUMNS) if row.first(*DURATION_COLUMNS) else 0
@@ -131,7 +131,7 @@ class RowReader:
             return None
         return duration_s if duration_s > 0 else None
 
-    def _columns(self, row: Row) -> Cells:
+    def _columns(self, row: InputRow) -> Cells:
         """Return the cells to carry into results; users' own columns keep their spelling."""
         if row.table is not self._table:
             self._table, spellings = row.table, row.table.spellings
@@ -145,7 +145,7 @@ class RowReader:
         shared = tuple(map(self._shared_cells.setdefault, cells, cells))
         return Cells(self._carried_names, self._carried_places, shared)
 
-    def recording(self, row: Row, id_columns: tuple[str, ...] = ID_COLUMNS) -> Recording:
+    def recording(self, row: InputRow, id_columns: tuple[str, ...] = ID_COLUMNS) -> Recording:
         source, recording_id = self._source(row), row.first(*id_columns)
         if not recording_id:
             if blank := [name for name in id_columns if name in row.cells]:
@@ -159,14 +159,14 @@ class RowReader:
         duration_s = self._duration_s(row)
         return Recording(recording_id, source, duration_s, self._columns(row), duration_s)
 
-    def _natural_source(self, row: Row) -> AudioSource | TimingSource | None:
+    def _natural_source(self, row: InputRow) -> AudioSource | TimingSource | None:
         if audio := self._path(row, "natural_audio_path"):
             sidecar = self._path(row, "natural_json_path")
             return audio_source(self._settings, (audio,), (sidecar,) if sidecar else ())
         timing = self._path(row, "natural_timing_path")
         return TimingSource(timing) if timing else None
 
-    def pair(self, row: Row) -> Pair:
+    def pair(self, row: InputRow) -> Pair:
         edited, natural = self.recording(row, PAIR_ID_COLUMNS), self._natural_source(row)
         edit_type, source_id = row.first(*TYPE_COLUMNS), row.first("source_natural_stem")
         if not (natural and edit_type) and (sidecar := self._path(row, "json_path")):

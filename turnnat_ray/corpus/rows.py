@@ -12,11 +12,11 @@ from typing import Any, BinaryIO, NamedTuple, TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import ESCAPED_STARTS
+from turnnat_ray.io.text import as_text, parse_json, text_of
 from turnnat_ray.settings import plain_key
-from turnnat_ray.tables import INERT_STARTS
-from turnnat_ray.text_file import as_text, parse_json, text_of
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 30
@@ -31,7 +31,7 @@ _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:(,)\d{3})+\.\d+|[+-]?\d{1,3}(?:([.\s])\d{3})+,\d+")
 
 
-class Table(NamedTuple):
+class InputFile(NamedTuple):
     """What the rows of a file share."""
 
     path: str
@@ -40,12 +40,12 @@ class Table(NamedTuple):
     has_decimal_commas: bool = False
 
 
-class Row(NamedTuple):
+class InputRow(NamedTuple):
     number: int
     """The line of a text file, or the position from 1 in a JSON list or Parquet file."""
     cells: dict[str, str]
     """By column name, in lower case and with underscores for spaces."""
-    table: Table
+    table: InputFile
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.table.path}, row {self.number}: {message}")
@@ -119,17 +119,18 @@ def _as_text(value: Any) -> str:
     return str(value).strip()
 
 
-def _object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[Row]:
-    names, keys, table = None, [], Table(path, {})
+def _object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[InputRow]:
+    names, keys, table = None, [], InputFile(path, {})
     for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f"{path}, row {number}: expected an object of columns and values")
-        if names != (names := tuple(record)):
+        if tuple(record) != names:
+            names = tuple(record)
             keys = _keys(names, f"{path}, row {number}")
-            table = Table(path, dict(zip(keys, map(str.strip, names), strict=True)))
+            table = InputFile(path, dict(zip(keys, map(str.strip, names), strict=True)))
         cells = dict(zip(keys, map(_as_text, record.values()), strict=True))
         if any(cells.values()):
-            yield Row(number, cells, table)
+            yield InputRow(number, cells, table)
 
 
 def _lines(text: TextIO, path: str) -> Iterator[str]:
@@ -153,7 +154,9 @@ def _find_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int, 
     return max(places, key=merit, default=(0, ","))
 
 
-def _delimited_rows(path: str, lines: Iterator[str], expected: Collection[str]) -> Iterator[Row]:
+def _delimited_rows(
+    path: str, lines: Iterator[str], expected: Collection[str]
+) -> Iterator[InputRow]:
     csv.field_size_limit(MAX_LINE_CHARACTERS)  # A cell may hold a whole transcript.
     head = list(islice(lines, MAX_TITLE_LINES))
     n_skipped, delimiter = _find_header(head, expected)
@@ -164,14 +167,14 @@ def _delimited_rows(path: str, lines: Iterator[str], expected: Collection[str]) 
     try:
         names = [name.strip() for name in next(reader, [])]
         keys = _keys(names, f"{path}, row {n_skipped + 1}")
-        table = Table(path, dict(zip(keys, names, strict=True)), delimiter == ";")
+        table = InputFile(path, dict(zip(keys, names, strict=True)), delimiter == ";")
         n_named = max((place for place, key in enumerate(keys, 1) if key), default=0)
         keys, names = keys[:n_named], names[:n_named]
         number += reader.line_num
         for record in reader:
             first_line, number = number + 1, n_skipped + reader.line_num
             cells = [
-                cell[1:] if cell[:2] in INERT_STARTS else cell for cell in map(str.strip, record)
+                cell[1:] if cell[:2] in ESCAPED_STARTS else cell for cell in map(str.strip, record)
             ]
             if len(cells) != n_named:
                 if any(cells[n_named:]):
@@ -182,12 +185,12 @@ def _delimited_rows(path: str, lines: Iterator[str], expected: Collection[str]) 
                 cells = (cells + [""] * n_named)[:n_named]
             # Files that were joined repeat their header.
             if any(cells) and cells != names:
-                yield Row(first_line, dict(zip(keys, cells, strict=True)), table)
+                yield InputRow(first_line, dict(zip(keys, cells, strict=True)), table)
     except csv.Error as error:
         raise InputError(f"{path}, row {number + 1}: {error}; check its quotes") from None
 
 
-def _rows(path: str, stream: BinaryIO, expected: Collection[str]) -> Iterator[Row]:
+def _rows(path: str, stream: BinaryIO, expected: Collection[str]) -> Iterator[InputRow]:
     magic, suffix = stream.read(4), storage.suffix(path)
     stream.seek(0)
     for start, advice in _OTHER_FORMATS.items():
@@ -209,12 +212,12 @@ def _rows(path: str, stream: BinaryIO, expected: Collection[str]) -> Iterator[Ro
                 yield from _delimited_rows(path, _lines(text, path), expected)
 
 
-def _json_lines(path: str, lines: Iterable[str]) -> Iterator[Row]:
+def _json_lines(path: str, lines: Iterable[str]) -> Iterator[InputRow]:
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     return _object_rows(path, ((n, parse_json(line, f"{path}, row {n}")) for n, line in filled))
 
 
-def read_rows(path: str, *expected: str) -> Iterator[Row]:
+def read_rows(path: str, *expected: str) -> Iterator[InputRow]:
     """Yield the rows that are not empty. `expected` columns tell the header from a title."""
     try:
         with storage.open_read(path) as stream:

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from turnnat_ray import storage
 from turnnat_ray.corpus.recording import Recording, TimingSource
+from turnnat_ray.io import storage
 
 SPAN_COLUMNS = ("conversation", "channel", "start", "end")
 

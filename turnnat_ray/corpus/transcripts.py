@@ -9,7 +9,7 @@ from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.errors import InputError
-from turnnat_ray.text_file import parse_json
+from turnnat_ray.io.text import parse_json
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.annotation import Annotation
 

@@ -48,36 +48,26 @@ def private_environment() -> dict[str, str]:
 
 def _start_private() -> None:
     os.environ.update(private_environment())
-    from unittest import mock
-
     import ray
-    from ray._private import node, ray_constants, utils
 
-    from turnnat_ray.engine import allotment
+    from turnnat_ray.engine import allotment, ray_compat
 
-    # The calling program may have imported Ray before the variables were set.
-    ray_constants.ENABLE_RAY_CLUSTER = False
     root = tempfile.gettempdir()
     folder = tempfile.mkdtemp(
         prefix="turnnat-", dir=root if len(os.fsencode(root)) <= MAX_TEMP_ROOT_BYTES else "/tmp"
     )
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     atexit.register(ray.shutdown)
-    n_cpus, memory_bytes = allotment.cpus_and_memory(int(utils.get_num_cpus(True)))
-    # The API server probes cloud metadata addresses even with the dashboard and usage reports
-    # off, and Ray has no switch for it.
-    with mock.patch.object(node.Node, "start_api_server"):
-        ray.init(
-            address="local",
-            num_cpus=n_cpus,
-            object_store_memory=OBJECT_STORE_BYTES,
-            _memory=max(memory_bytes - OBJECT_STORE_BYTES, OBJECT_STORE_BYTES),
-            labels={PRIVATE_LABEL: "true"},
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            _temp_dir=folder,
-        )
+    n_cpus, memory_bytes = allotment.cpus_and_memory(ray_compat.machine_cpu_count())
+    ray_compat.init_on_loopback(
+        max(memory_bytes - OBJECT_STORE_BYTES, OBJECT_STORE_BYTES),
+        folder,
+        num_cpus=n_cpus,
+        object_store_memory=OBJECT_STORE_BYTES,
+        labels={PRIVATE_LABEL: "true"},
+        logging_level=logging.ERROR,
+        log_to_driver=False,
+    )
     log.info("Started a private Ray on this machine (%d CPUs, loopback only)", cpu_count())
 
 

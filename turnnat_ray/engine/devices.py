@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
-from turnnat_ray.engine.cluster import connect, cpu_count, is_private
+from turnnat_ray.engine import cluster
+from turnnat_ray.engine.cluster import cpu_count, is_private
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
-from turnnat_ray.models.settings import DeviceSettings
+from turnnat_ray.settings import DeviceSettings
 
 # A GPU's actor reserves no CPU, so that the tasks it waits for can never be crowded out by it.
 POOLS = {"cpu": Pool(), "cuda": Pool(num_cpus=0, num_gpus=1)}
@@ -26,19 +27,22 @@ def may_wait(settings: DeviceSettings) -> bool:
 
 
 def choose_device(run: Run, settings: DeviceSettings) -> Literal["cpu", "cuda"]:
+    """Return where the run's model goes, and note that in its record."""
     if settings.device == "cpu":
-        return "cpu"
-    if run.in_process:
+        has_gpu = False
+    elif run.in_process:
         import torch
 
         has_gpu, problem = torch.cuda.is_available(), "PyTorch finds no GPU; pass --device cpu"
     else:
-        connect(run.options.address)
+        cluster.connect(run.options.address)
         has_gpu = gpu_count() > 0 or (settings.device == "cuda" and may_wait(settings))
         problem = "the cluster has no GPU; pass --device cpu, or --wait-for-nodes if it autoscales"
     if settings.device == "cuda" and not has_gpu:
         raise InputError(f"the device is cuda, but {problem}")
-    return "cuda" if has_gpu else "cpu"
+    device: Literal["cpu", "cuda"] = "cuda" if has_gpu else "cpu"
+    run.record.device = device
+    return device
 
 
 def _call(function: Callable[[Any], Any], argument: Any) -> Any:
@@ -58,3 +62,8 @@ def map_on_cpus(function: Callable[[Any], Any], arguments: Iterable[Any]) -> Ite
             yield ray.get(running.popleft())
     while running:
         yield ray.get(running.popleft())
+
+
+def decoding_map(run: Run, device: str) -> Callable[..., Iterator[Any]]:
+    """Return the `map` with which a model's worker decodes: CPU tasks for a GPU, else itself."""
+    return map_on_cpus if device == "cuda" and not run.in_process else map

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from unittest import mock
 
 from turnnat_ray.errors import InputError, RunError
 
@@ -26,7 +25,22 @@ def _url(address: str | None) -> str:
     return url or DEFAULT_URL
 
 
+@contextmanager
+def _variable_set(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
+
+
 class JobsApi:
+    """A client whose errors say what to do."""
+
     def __init__(self, address: str | None) -> None:
         self.url = _url(address)
         from ray.job_submission import JobSubmissionClient
@@ -34,7 +48,7 @@ class JobsApi:
         logging.getLogger("ray").setLevel(logging.ERROR)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         # The client prefers the environment's address to its argument.
-        with self._explaining(), mock.patch.dict(os.environ, {URL_VARIABLE: self.url}):
+        with self._explaining(), _variable_set(URL_VARIABLE, self.url):
             self._client = JobSubmissionClient(self.url)
 
     @contextmanager

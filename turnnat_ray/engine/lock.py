@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from random import uniform
 from typing import Protocol
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError, RunError, TurnNatError
+from turnnat_ray.io import storage
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
-from typing import Any
+from typing import Any, Literal
 
-from turnnat_ray import storage
+from pydantic import Field, ValidationError
+
 from turnnat_ray.errors import InputError
-from turnnat_ray.redaction import redact_all
+from turnnat_ray.io import storage
+from turnnat_ray.io.documents import Document
+from turnnat_ray.io.redaction import redact_all
 from turnnat_ray.version import __version__
-
-Record = dict[str, Any]
 
 RECORD_FILE = "run.json"
 FORMAT_VERSION = 1
@@ -38,20 +39,70 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def read_record(folder: str) -> Record | None:
+class StepCounts(Document):
+    """How far a step has come, in items."""
+
+    planned: int
+    kept: int
+    """From an earlier run."""
+    done: int
+    failed: int
+    busy_s: float
+    """Summed over its workers."""
+    elapsed_s: float
+
+
+class RunRecord(Document):
+    """The content of `run.json`."""
+
+    format_version: int
+    command: str = ""
+    state: Literal["running", "finished", "stopped"] = "running"
+    started: str = ""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The command's options."""
+    packages: dict[str, str] = Field(default_factory=dict)
+    models: dict[str, Any] = Field(default_factory=dict)
+    """How each model describes itself."""
+    files: list[str] = Field(default_factory=list)
+    """The results that runs in this folder may write or remove."""
+    steps: dict[str, StepCounts]
+    first_failures: list[str] = Field(default_factory=list)
+    device: str | None = None
+    training_workers: int | None = None
+    recipe: dict[str, Any] | None = None
+    note: str | None = None
+    """Training's last word on its progress."""
+    actor_time: dict[str, dict[str, float | None]] | None = None
+    """Where each detector's time went, in seconds."""
+    error: str | None = None
+    ended: str | None = None
+    updated: str = ""
+
+    @property
+    def n_failed(self) -> int:
+        """The failed items of all steps."""
+        return sum(counts.failed for counts in self.steps.values())
+
+
+def read_record(folder: str) -> RunRecord | None:
     """Return the record of the last run in a folder, if there was one."""
     if not storage.exists(location := storage.join(folder, RECORD_FILE)):
         return None
-    record = storage.read_json(location)
-    if not isinstance(record, dict) or not {"format_version", "steps"} <= record.keys():
-        raise InputError(f"{location} was not written by turnnat; choose another folder")
-    if record["format_version"] > FORMAT_VERSION:
+    content = storage.read_json(location)
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{location} was written by a newer turnnat-ray; upgrade to use it")
-    return record
+    try:
+        return RunRecord.model_validate(content)
+    except ValidationError:
+        raise InputError(f"{location} was not written by turnnat; choose another folder") from None
 
 
-def write_record(folder: str, record: Record) -> None:
-    storage.write_json(storage.join(folder, RECORD_FILE), redact_all(record | {"updated": now()}))
+def write_record(folder: str, record: RunRecord) -> None:
+    """Write `run.json`, without any credentials."""
+    record.updated = now()
+    storage.write_json(storage.join(folder, RECORD_FILE), redact_all(record.to_json()))
 
 
 def _own_files(folder: str) -> Iterator[str]:

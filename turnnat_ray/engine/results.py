@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from turnnat_ray import storage
 from turnnat_ray.arrays import Ints
 from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, digest_of
-from turnnat_ray.engine.work import Item, Row
-from turnnat_ray.tables import read_parquet
+from turnnat_ray.engine.work import Item
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import Row, read_parquet
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Results:
 
     def __init__(self, folder: ShardFolder, items: Sequence[Item[Any]]) -> None:
         self._folder = folder
-        self._planned = pa.array([item.fingerprint for item in items], pa.string())
+        self._planned = pa.array(map(folder.key, items), pa.string(), size=len(items))
         self._costs_s = np.fromiter((item.cost_s for item in items), np.float64, len(items))
         self._names: dict[str, int] = {}
         self._index = [_INDEX.empty_table()]

@@ -10,19 +10,21 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from turnnat_ray import buckets, storage
-from turnnat_ray.engine import record, visibility
-from turnnat_ray.engine.cluster import connect, is_private
+from turnnat_ray.engine import cluster, record, visibility
+from turnnat_ray.engine.cluster import is_private
 from turnnat_ray.engine.executors import ActorExecutor, Executor, Pool, TaskExecutor
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.progress import progress
+from turnnat_ray.engine.ray_compat import JOB_SCRATCH
+from turnnat_ray.engine.record import RunRecord, StepCounts
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_on_ray
 from turnnat_ray.engine.settings import RunSettings, default_cache_dir
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, pack, run_shard
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
 from turnnat_ray.errors import InputError, RunError, TurnNatError
-from turnnat_ray.tables import write_csv
+from turnnat_ray.io import buckets, storage
+from turnnat_ray.io.tables import write_csv
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +34,8 @@ SYSTEMATIC_FAILURES = 50
 TRIAL_SHARE = 0.25
 TRIAL_S = 300
 FAILURES = pa.schema([("id", pa.string()), ("step", pa.string()), ("reason", pa.string())])
-STEP_COUNTS = ("planned", "kept", "done", "failed", "busy_s", "elapsed_s")
 RECORDED_FAILURES = 5
 SAVE_EVERY_S = 2
-JOB_SCRATCH = "/runtime_resources/working_dir_files/"
 
 
 class Run:
@@ -53,28 +53,29 @@ class Run:
         files: Sequence[str] = (),
         in_process: bool = False,
     ) -> None:
-        """`models` names each model's version; `in_process` works without Ray.
+        """`models` names each model's version; `in_process` works without Ray, as 0 workers do.
 
         `files` are the results that it may write or remove, as paths from its folder.
         """
         self.folder = storage.absolute(folder)
         self.cache_dir = storage.absolute(options.cache_dir or default_cache_dir())
         self.options = options
-        self.in_process = in_process
+        self.in_process = in_process or options.workers == 0
+        if options.workers == 0 and options.address:
+            log.warning("With 0 workers the run stays in this process, not on %s", options.address)
         self._failures: list[dict[str, str]] = []
         self._checked: set[str] = set()
-        self.record: dict[str, Any] = {
-            "format_version": record.FORMAT_VERSION,
-            "command": command,
-            "state": "running",
-            "started": record.now(),
-            "settings": options.model_dump(mode="json"),
-            "packages": record.package_versions(),
-            "models": dict(models),
-            "files": ["failures.csv", *files],
-            "steps": {},
-            "first_failures": [],
-        }
+        self.record = RunRecord(
+            format_version=record.FORMAT_VERSION,
+            command=command,
+            state="running",
+            settings=options.model_dump(mode="json"),
+            packages=record.package_versions(),
+            models=dict(models),
+            files=["failures.csv", *files],
+            steps={},
+            first_failures=[],
+        )
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)
@@ -82,6 +83,10 @@ class Run:
     @property
     def failures(self) -> pa.Table:
         return pa.Table.from_pylist(self._failures, FAILURES)
+
+    def reasons(self, step: str) -> dict[str, str]:
+        """Return why items of a step have failed, by their ids."""
+        return {one["id"]: one["reason"] for one in self._failures if one["step"] == step}
 
     def save(self) -> None:
         """Write `run.json` as it stands, for `turnnat status`."""
@@ -91,16 +96,14 @@ class Run:
 
     def _claim_files(self, written_earlier: list[str]) -> None:
         """Refuse to replace an input, or a file that no run in this folder wrote."""
-        inputs = {
-            storage.absolute(v) for v in self.record["settings"].values() if isinstance(v, str)
-        }
-        for name in self.record["files"]:
+        inputs = {storage.absolute(v) for v in self.record.settings.values() if isinstance(v, str)}
+        for name in self.record.files:
             is_free = name in written_earlier and self.path(name) not in inputs
             if not is_free and storage.exists(self.path(name)):
                 raise InputError(
                     f"the results would replace {self.path(name)}; choose another output folder"
                 )
-        self.record["files"] = sorted({*written_earlier, *self.record["files"]})
+        self.record.files = sorted({*written_earlier, *self.record.files})
 
     def __enter__(self) -> Self:
         if JOB_SCRATCH in self.folder:
@@ -111,19 +114,20 @@ class Run:
         with ExitStack() as stack:
             self._lock = stack.enter_context(locked(self.folder))
             earlier = record.read_record(self.folder)
-            self._claim_files(earlier.get("files", []) if earlier else [])
+            self._claim_files(earlier.files if earlier else [])
             stack.enter_context(buckets.stamps_from_listings((self.folder, self.cache_dir)))
-            if earlier and earlier.get("state") != "finished":
+            if earlier and earlier.state != "finished":
                 record.remove_abandoned_files(self.folder)
-            self.record["started"] = record.now()
+            self.record.started = record.now()
             self.save()
             self._held = stack.pop_all()
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.record |= {"state": "stopped" if error else "finished", "ended": record.now()}
+        self.record.state = "stopped" if error else "finished"
+        self.record.ended = record.now()
         if error:
-            self.record["error"] = str(error) if isinstance(error, Exception) else "interrupted"
+            self.record.error = str(error) if isinstance(error, Exception) else "interrupted"
         # What stopped the run, a full disk for one, may stop these too and must not be masked.
         with self._held, suppress(*((TurnNatError, OSError) if error else ())):
             self._lock.confirm()
@@ -152,21 +156,21 @@ class Run:
         self, step: str, n_items: int, failures: list[Failure]
     ) -> Iterator[Callable[[ShardReport], None]]:
         """Yield a function that counts a shard into the progress bar and the record."""
-        counts = self.record["steps"][step]
-        started = time.monotonic() - counts["elapsed_s"]
+        counts = self.record.steps[step]
+        started = time.monotonic() - counts.elapsed_s
 
         def on_report(report: ShardReport) -> None:
             failures.extend(report.failures)
             advance(report.n_done + len(report.failures))
-            counts["done"] += report.n_done
-            counts["failed"] += len(report.failures)
-            counts["busy_s"] = round(counts["busy_s"] + report.busy_s, 3)
-            counts["elapsed_s"] = round(time.monotonic() - started, 3)
-            shown = self.record["first_failures"]
+            counts.done += report.n_done
+            counts.failed += len(report.failures)
+            counts.busy_s = round(counts.busy_s + report.busy_s, 3)
+            counts.elapsed_s = round(time.monotonic() - started, 3)
+            shown = self.record.first_failures
             shown += [f"{i}: {why}" for i, why in report.failures[: RECORDED_FAILURES - len(shown)]]
             are_many = len(failures) >= max(SYSTEMATIC_FAILURES, self.options.max_failed + 1)
-            is_fair_trial = len(failures) >= TRIAL_SHARE * n_items or counts["elapsed_s"] >= TRIAL_S
-            if are_many and is_fair_trial and not counts["done"] + counts["kept"]:
+            is_fair_trial = len(failures) >= TRIAL_SHARE * n_items or counts.elapsed_s >= TRIAL_S
+            if are_many and is_fair_trial and not counts.done + counts.kept:
                 raise RunError(
                     f"stopped, as the first {len(failures)} items all failed "
                     f"(a higher --max-failed goes on); for example: {failures[-1].reason}"
@@ -185,12 +189,13 @@ class Run:
         pool: Pool | None,
         failures: list[Failure],
     ) -> None:
+        self.save()
         if self.in_process:
             with self._reporting(folder.step, len(items), failures) as on_report:
-                on_report(run_shard(worker, items, folder))
+                for shard in pack(items, n_slots=1):
+                    on_report(run_shard(worker, shard, folder))
             return
-        self.save()
-        connect(self.options.address)
+        cluster.connect(self.options.address)
         if not is_private():
             folder = replace(folder, must_see=self._check_nodes(items, worker))
         workers = self.options.workers
@@ -203,6 +208,13 @@ class Run:
             run_on_ray(pack(items, executor.n_slots()), executor, on_report)
         self.save()
 
+    def _shard_folder(self, step: str, worker: Worker[Any]) -> ShardFolder:
+        return ShardFolder(self.folder, step, worker.code_fingerprint())
+
+    def stored(self, step: str, items: Sequence[Item[Payload]], worker: Worker[Payload]) -> Results:
+        """Return the rows that this folder already holds for these items, and do no work."""
+        return Results(self._shard_folder(step, worker), items)
+
     def map(
         self,
         step: str,
@@ -211,12 +223,14 @@ class Run:
         pool: Pool | None = None,
     ) -> Results:
         """Give every item a result row or a failure, keeping the rows of earlier runs."""
-        folder = ShardFolder(self.folder, step)
+        folder = self._shard_folder(step, worker)
         results = Results(folder, items)
-        counts = self.record["steps"].setdefault(step, dict.fromkeys(STEP_COUNTS, 0))
-        counts["planned"] += len(items)
-        counts["kept"] += len(results)
-        if len(results) and not self.in_process:
+        counts = self.record.steps.setdefault(
+            step, StepCounts(planned=0, kept=0, done=0, failed=0, busy_s=0, elapsed_s=0)
+        )
+        counts.planned += len(items)
+        counts.kept += len(results)
+        if len(results) and len(items) > 1:
             log.info(
                 "%s: %s of %s kept from an earlier run",
                 step,

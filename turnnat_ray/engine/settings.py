@@ -3,7 +3,7 @@
 import os
 
 from platformdirs import user_cache_dir
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt
 
 from turnnat_ray.settings import Location, Settings
 
@@ -17,8 +17,9 @@ class RunSettings(Settings):
 
     address: str | None = None
     """The Ray cluster to join (auto finds a local one); else RAY_ADDRESS, else a private Ray."""
-    workers: PositiveInt | None = None
-    """The most shards to work on at once; by default one per CPU."""
+    workers: NonNegativeInt | None = None
+    """The most shards to work on at once; by default one per CPU. 0 works in this process, without
+    Ray."""
     cache_dir: Location | None = None
     """The VAD cache that stages share; else TURNNAT_CACHE_DIR, else the user's cache folder."""
     max_failed: NonNegativeInt = 0

@@ -4,6 +4,7 @@ import hashlib
 import io
 import math
 import re
+import socket
 import time
 import uuid
 from collections.abc import Sequence
@@ -14,9 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turnnat_ray import storage
 from turnnat_ray.engine.visibility import require_visible
 from turnnat_ray.engine.work import Failure, Item, Worker
+from turnnat_ray.errors import RunError
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import Row
 
 # Long enough to hide scheduling, short enough that a killed run loses little.
 TARGET_SHARD_S = 20
@@ -28,10 +31,18 @@ SHARD_NAME = re.compile(r"[0-9a-f]{16}-(?P<digest>[0-9a-f]{16})\.parquet")
 
 @dataclass(frozen=True)
 class ShardFolder:
+    """Where a step's shards are."""
+
     run_folder: str
     step: str
+    code: str
+    """The worker's `code_fingerprint` on the driver."""
     must_see: tuple[str, ...] = ()
     """Locations that a node must reach before it works on a shard."""
+
+    def key(self, item: Item[Any]) -> str:
+        """Return what an item's row is stored under."""
+        return self.code + item.fingerprint
 
     def path(self, *name: str) -> str:
         return storage.join(self.run_folder, "shards", self.step, *name)
@@ -73,10 +84,25 @@ def pack(items: Sequence[Item[Any]], n_slots: int) -> list[list[Item[Any]]]:
     return [list(items[starts[shard] : ends[shard]]) for shard in order]
 
 
+def _refuse_unknown_keys(rows: Sequence[Row], columns: pa.Schema | pa.StructType) -> None:
+    """Arrow would drop them without a word. Of a nested table, each row's first is checked."""
+    if unknown := {key for row in rows for key in row} - set(columns.names):
+        raise RunError(f"a worker gave a value for {min(unknown)}, which its schema lacks")
+    for column in columns:
+        if pa.types.is_list(column.type) and pa.types.is_struct(column.type.value_type):
+            firsts = [row[column.name][0] for row in rows if row.get(column.name)]
+            _refuse_unknown_keys(firsts, column.type.value_type)
+
+
 def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) -> ShardReport:
     """Process items and write their rows atomically. Failures are only reported, to be retried."""
     started = time.perf_counter()
     require_visible(folder.must_see)
+    if worker.code_fingerprint() != folder.code:
+        raise RunError(
+            f"turnnat-ray's code on {socket.gethostname()} is not the code that started this run; "
+            "install one version on every node, or restart Python if it was edited"
+        )
     worker.setup()
     rows, failures = [], []
     results = worker.process_all([item.payload for item in items])
@@ -85,7 +111,7 @@ def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) 
             failures.append(Failure(item.id, result))
             continue
         outputs = [{"path": p, "stamp": folder.output_stamp(p)} for p in result.get("outputs", ())]
-        rows.append(result | {"id": item.id, "fingerprint": item.fingerprint, "outputs": outputs})
+        rows.append(result | {"id": item.id, "fingerprint": folder.key(item), "outputs": outputs})
     if rows:
         schema = pa.schema(
             [
@@ -95,5 +121,6 @@ def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) 
                 *worker.schema,
             ]
         )
+        _refuse_unknown_keys(rows, schema)
         write_shard(folder, pa.Table.from_pylist(rows, schema))
     return ShardReport(len(rows), failures, time.perf_counter() - started)

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from turnnat_ray import buckets, storage
-from turnnat_ray.engine.cluster import connect, cpu_count, is_private
+from turnnat_ray.engine import cluster
+from turnnat_ray.engine.cluster import cpu_count, is_private
 from turnnat_ray.engine.devices import choose_device, gpu_count, may_wait
+from turnnat_ray.engine.ray_compat import trainer_without_dashboard
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError, RunError, TurnNatError
-from turnnat_ray.models.settings import DeviceSettings
-from turnnat_ray.training.harness import Harness, State
+from turnnat_ray.io import buckets, storage
+from turnnat_ray.settings import DeviceSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +24,16 @@ STATE_FILE = "state.pt"
 MAX_FAILURES = 3
 
 
-class Crew(NamedTuple):
+class TrainWorkers(NamedTuple):
+    """How many processes train, and on which kind of device."""
+
     n_workers: int
     device: str
 
 
-class _RayHarness:
+class RayTrainContext:
+    """A training loop's link to the other workers, and to the state that it resumes from."""
+
     def __init__(self, device: str) -> None:
         import ray.train
         import ray.train.torch
@@ -49,18 +54,18 @@ class _RayHarness:
         torch.distributed.all_reduce(total)
         return total.to(values.device)
 
-    def resume(self) -> State | None:
+    def resume(self) -> dict[str, Any] | None:
         import ray.train
 
         if (checkpoint := ray.train.get_checkpoint()) is None:
             return None
         with checkpoint.as_directory() as folder:
-            state: State = torch.load(
+            state: dict[str, Any] = torch.load(
                 Path(folder, STATE_FILE), map_location="cpu", weights_only=True
             )
         return state
 
-    def report(self, state: State) -> None:
+    def report(self, state: dict[str, Any]) -> None:
         import ray.train
 
         with tempfile.TemporaryDirectory() as folder:
@@ -71,14 +76,14 @@ class _RayHarness:
             ray.train.report({"step": state["step"]}, checkpoint=checkpoint)
 
 
-def hire(run: Run, settings: DeviceSettings, batch_size: int) -> Crew:
+def plan_workers(run: Run, settings: DeviceSettings, batch_size: int) -> TrainWorkers:
     """Return `--workers` workers, else one per GPU or a single CPU. Raise if they cannot run."""
     if (run.options.workers or 1) > batch_size:
         raise InputError(
             f"a batch of {batch_size} cannot be shared by {run.options.workers} workers; "
             "the recipe's batch size is for all of them together"
         )
-    connect(run.options.address)
+    cluster.connect(run.options.address)
     device = choose_device(run, settings)
     unit, n_present = ("GPU", gpu_count()) if device == "cuda" else ("CPU", cpu_count())
     n_workers = run.options.workers or (max(1, min(n_present, batch_size)) if unit == "GPU" else 1)
@@ -87,46 +92,31 @@ def hire(run: Run, settings: DeviceSettings, batch_size: int) -> Crew:
         if not may_wait(settings):
             raise InputError(f"{problem}; lower --workers, or --wait-for-nodes if it autoscales")
         log.info("%s; training waits for more", problem)
-    run.record |= {"device": device, "training_workers": n_workers}
-    return Crew(n_workers, device)
-
-
-def _trainer_class() -> Any:
-    from ray.train.torch import TorchTrainer
-    from ray.train.v2._internal.callbacks.placement_group_callback import (
-        PlacementGroupCleanerCallback,
-    )
-
-    class PrivateTrainer(TorchTrainer):
-        """Without the cleaner, which needs a dashboard and waits 12 s for one at the end."""
-
-        def _create_default_callbacks(self) -> list[Any]:
-            callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-            return [one for one in callbacks if not isinstance(one, PlacementGroupCleanerCallback)]
-
-    return PrivateTrainer if is_private() else TorchTrainer
+    run.record.training_workers = n_workers
+    return TrainWorkers(n_workers, device)
 
 
 def fit(
     run: Run,
-    loop: Callable[[Harness], None],
+    loop: Callable[[RayTrainContext], None],
     fingerprint: str,
-    crew: Crew,
+    workers: TrainWorkers,
     environment: Mapping[str, Any] | None = None,
 ) -> None:
     """Run `loop` on each worker. A run with the same fingerprint resumes the earlier one."""
     import ray.train
+    from ray.train.torch import TorchTrainer
 
-    log.info("Training on %d %s worker(s)", crew.n_workers, crew.device)
+    log.info("Training on %d %s worker(s)", workers.n_workers, workers.device)
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     resume = run.path("resume")
     filesystem, path = buckets.for_arrow(resume) if storage.is_uri(resume) else (None, resume)
     # Ray gives each worker its GPU through that variable.
     variables = {k: str(v) for k, v in (environment or {}).items() if k != "CUDA_VISIBLE_DEVICES"}
-    trainer = _trainer_class()(
-        lambda: loop(_RayHarness(crew.device)),
+    trainer = (trainer_without_dashboard() if is_private() else TorchTrainer)(
+        lambda: loop(RayTrainContext(workers.device)),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=crew.n_workers, use_gpu=crew.device == "cuda"
+            num_workers=workers.n_workers, use_gpu=workers.device == "cuda"
         ),
         # The type checker sees the RunConfig of Ray Train's first version.
         run_config=ray.train.RunConfig(  # type: ignore[call-arg]

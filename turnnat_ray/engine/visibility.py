@@ -9,10 +9,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from turnnat_ray import storage
 from turnnat_ray.engine.cluster import live_nodes
 from turnnat_ray.engine.work import Item
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 
 MARKER_PREFIX = ".driver-"
 SAMPLED_ITEMS = 200

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from turnnat_ray.corpus.rows import Row, read_rows
-from turnnat_ray.eot.hearing import US_PER_S
+from turnnat_ray.corpus.rows import InputRow, read_rows
+from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.errors import InputError
 
 COLUMNS = ("id", "time_s", "label")
@@ -45,14 +45,14 @@ class Point(NamedTuple):
         return sorted(times)
 
 
-def _time_us(row: Row, name: str) -> int:
+def _time_us(row: InputRow, name: str) -> int:
     time_s = row.number_in(name)
     if not MIN_TIME_S <= time_s <= MAX_TIME_S:
         raise row.error(f"{name} must be a time after the recording's start, not {time_s}")
     return round(time_s * US_PER_S)
 
 
-def _point(row: Row, label: str) -> Point:
+def _point(row: InputRow, label: str) -> Point:
     time_us = _time_us(row, "time_s")
     if row.first("silence_start_s", "silence_end_s"):
         start, end = _time_us(row, "silence_start_s"), _time_us(row, "silence_end_s")

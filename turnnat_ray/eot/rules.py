@@ -9,7 +9,7 @@ from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.source import ConversationAudio
 from turnnat_ray.eot.activity import excerpt_activity
-from turnnat_ray.eot.hearing import US_PER_S, read_around
+from turnnat_ray.eot.context import US_PER_S, read_around
 from turnnat_ray.eot.points import EOT, HOLD, LONGEST_HOLD_US, SCORE_POINT_US, UNCLEAR, Point
 from turnnat_ray.eot.settings import LabelRules
 from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs

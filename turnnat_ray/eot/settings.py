@@ -4,7 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from turnnat_ray.settings import CommaList, Settings
+from turnnat_ray.settings import CommaList, Sense, Settings
+from turnnat_ray.vad.settings import Probability
+
+PLAIN_THRESHOLD = 0.5
 
 
 class DetectorSettings(Settings):
@@ -20,7 +23,7 @@ class DetectorSettings(Settings):
     """Let detectors hear the partner too. LiveKit never does; an early reply gives ends away."""
     language: Annotated[str, Field(min_length=1)] = "zh"
     """Picks the SDK's threshold; it is no input of the model."""
-    threshold: CommaList[Annotated[float, Field(gt=0, lt=1)]] = ()
+    threshold: Annotated[CommaList[Probability], Sense("a detector's score")] = ()
     """Thresholds to report beside the SDK's and 0.5."""
     fire_on: Literal["score-point", "first-above"] = "score-point"
     """In the policy sweep, ask once at 0.2 s of silence, or every 0.1 s at ten times the cost."""
@@ -32,6 +35,11 @@ class DetectorSettings(Settings):
         if "livekit" in self.detector and not self.livekit:
             raise ValueError("--detector livekit contradicts --no-livekit")
         return self
+
+    @property
+    def scans(self) -> bool:
+        """Whether detectors are asked all through each silence."""
+        return self.fire_on == "first-above"
 
 
 class LabelRules(Settings):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.signal import firwin, resample_poly
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.eot.hearing import Heard
+from turnnat_ray.eot.context import Heard
 
 SAMPLE_RATE = 16_000
 WINDOW_SAMPLES = 19_200

@@ -8,8 +8,8 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 from turnnat_ray.models import published
 from turnnat_ray.models.base import Weights
 from turnnat_ray.models.checkpoint import Checkpoint, read_checkpoint

@@ -2,8 +2,8 @@
 
 import torch
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.io import storage
 from turnnat_ray.models.base import FvadModel
 from turnnat_ray.models.checkpoint import read_checkpoint
 from turnnat_ray.models.info import ModelInfo

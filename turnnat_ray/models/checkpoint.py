@@ -11,8 +11,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 from turnnat_ray.models.base import Weights
 from turnnat_ray.models.sources import local_file
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 TargetScheme = Literal["shared-binary", "native-soft", "shared-bits"]
 MimiAttention = Literal["window", "full"]
+Backbone = Literal["timing", "vap", "dualturn"]
 Precision = Literal["fp32", "bf16"]
 BIN_TIMES_S = (0.2, 0.4, 0.6, 0.8)
 
@@ -48,7 +49,7 @@ class ModelInfo:
     global_step: int | None = None
     """Set for a trained checkpoint file, whose tables go to `step_<8 digits>/`."""
     epoch: int | None = None
-    backbone: Literal["timing", "vap", "dualturn"] = "timing"
+    backbone: Backbone = "timing"
     state_threshold: float = 0.5
     """The share of a bin that must be speech for its bit to be on."""
     precision: Precision = "fp32"
@@ -70,3 +71,7 @@ class ModelInfo:
         places = ("name", "checkpoint", "local_files_only")
         own = {key: value for key, value in asdict(self).items() if key not in places}
         return own | {"mimi": self.mimi and self.mimi.version()}
+
+
+CPU_COSTS: dict[Backbone, float] = {"timing": 0.00014, "vap": 0.05, "dualturn": 0.3}
+"""CPU-seconds to score a second of conversation whose speech activity is known."""

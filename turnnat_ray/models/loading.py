@@ -1,11 +1,13 @@
 """From settings to a model: described once by the driver, loaded by each worker."""
 
+import os
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from turnnat_ray.errors import InputError
-from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.io import storage
+from turnnat_ray.models.info import Backbone, ModelInfo
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS, describe_timing, is_timing_file
 
@@ -16,9 +18,40 @@ if TYPE_CHECKING:
 def _is_timing(settings: ModelSettings) -> bool:
     if settings.checkpoint and settings.score_backend in (None, "fvad-checkpoint"):
         return is_timing_file(settings.checkpoint)
+    return backend_named(settings) == "timing"
+
+
+def backend_named(settings: ModelSettings) -> str:
+    """Return the backend that the settings ask for, without looking at any weights."""
     if settings.score_backend:
-        return settings.score_backend == "timing"
-    return not (settings.vap_ckpt or settings.model_id) and settings.experiment == "auto"
+        return settings.score_backend
+    if settings.vap_ckpt:
+        return "official-vap"
+    if settings.checkpoint or settings.experiment != "auto":
+        return "fvad-checkpoint"
+    return "official-dualturn" if settings.model_id else "timing"
+
+
+def expected_backbone(settings: ModelSettings) -> Backbone | None:
+    """Tell which kind of model the settings name, downloading nothing.
+
+    Returns None for a checkpoint that is not on this machine, or not yet.
+    """
+    backend = backend_named(settings)
+    if backend in ("timing", "official-vap"):
+        return "timing" if backend == "timing" else "vap"
+    if backend == "official-dualturn" or settings.experiment != "auto" or not settings.checkpoint:
+        return "dualturn"
+    if os.path.isdir(path := storage.absolute(settings.checkpoint)):
+        return "dualturn"
+    if not os.path.isfile(path):
+        return None
+    if is_timing_file(path):
+        return "timing"
+    from turnnat_ray.models.checkpoint import read_checkpoint
+    from turnnat_ray.models.layouts import backbone_of
+
+    return backbone_of(read_checkpoint(path))
 
 
 def describe_model(settings: ModelSettings) -> ModelInfo:

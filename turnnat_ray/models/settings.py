@@ -5,18 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from turnnat_ray.models.info import MimiAttention, Precision
-from turnnat_ray.settings import Location, Settings
-
-Device = Literal["auto", "cpu", "cuda"]
-
-
-class DeviceSettings(Settings):
-    """Device"""
-
-    device: Device = "auto"
-    """Where models that hear audio run; auto takes GPUs if the cluster has any."""
-    wait_for_nodes: bool = False
-    """Wait for an autoscaler to add the GPUs or CPUs that are needed, instead of stopping."""
+from turnnat_ray.settings import DeviceSettings, Location, Settings
 
 
 class MimiSettings(Settings):

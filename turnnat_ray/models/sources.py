@@ -13,8 +13,8 @@ from typing import BinaryIO
 
 from platformdirs import user_cache_dir
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"

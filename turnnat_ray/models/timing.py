@@ -7,8 +7,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.timing_info import TIMING_FORMAT, TIMING_INFO

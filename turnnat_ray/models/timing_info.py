@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 from turnnat_ray.models.info import ModelInfo
 
 TIMING_FORMAT = "turnnat-timing-v1"

@@ -8,11 +8,11 @@ import numpy as np
 from turnnat_ray.perturb import insertions, replies
 from turnnat_ray.perturb.crop import crop
 from turnnat_ray.perturb.edit import Candidate
-from turnnat_ray.perturb.scene import Scene
+from turnnat_ray.perturb.layout import TurnLayout
 from turnnat_ray.perturb.settings import EditSettings, EditType
 from turnnat_ray.perturb.sites import Site
 
-FINDERS: dict[EditType, Callable[[Scene, EditSettings], Iterator[Site | str]]] = {
+FINDERS: dict[EditType, Callable[[TurnLayout, EditSettings], Iterator[Site | str]]] = {
     "early_entry": replies.early_entry,
     "late_response": replies.late_response,
     "shift_instead_of_hold": insertions.shift_instead_of_hold,
@@ -22,35 +22,37 @@ FINDERS: dict[EditType, Callable[[Scene, EditSettings], Iterator[Site | str]]] =
 DRAWS_PER_SITE = 12
 
 
-def _unusable(scene: Scene, settings: EditSettings) -> str | None:
-    if scene.duration_ms < 1000 * settings.min_context_s:
+def _unusable(layout: TurnLayout, settings: EditSettings) -> str | None:
+    if layout.duration_ms < 1000 * settings.min_context_s:
         return f"the recording is under {settings.min_context_s:g} s"
-    if not all(len(spans) for spans in scene.speech_ms):
+    if not all(len(spans) for spans in layout.speech_ms):
         return "a channel has no speech"
-    return None if len(scene.lulls_ms) else "the two channels are never quiet together"
+    return None if len(layout.mutual_silences_ms) else "the two channels are never quiet together"
 
 
 def _try_site(
-    site: Site, scene: Scene, settings: EditSettings, rng: np.random.Generator
+    site: Site, layout: TurnLayout, settings: EditSettings, rng: np.random.Generator
 ) -> Candidate | str:
     for _ in range(DRAWS_PER_SITE):
         edit = site(rng)
-        outcome = edit if isinstance(edit, str) else crop(edit, scene.lulls_ms, settings, rng)
+        outcome = (
+            edit if isinstance(edit, str) else crop(edit, layout.mutual_silences_ms, settings, rng)
+        )
         if isinstance(outcome, Candidate):
             break
     return outcome
 
 
 def find_candidates(
-    scene: Scene, edit_type: EditType, settings: EditSettings, seed: int, most: int
+    layout: TurnLayout, edit_type: EditType, settings: EditSettings, seed: int, limit: int
 ) -> tuple[list[Candidate], Counter[str]]:
-    """Return up to `most` candidates at different places, and why other places failed.
+    """Return up to `limit` candidates at different places, and why other places failed.
 
-    The order is random but fixed by `seed`, so a smaller `most` gives a prefix of a larger one.
+    The order is random but fixed by `seed`, so a smaller `limit` gives a prefix of a larger one.
     """
-    if reason := _unusable(scene, settings):
+    if reason := _unusable(layout, settings):
         return [], Counter([reason])
-    considered = list(FINDERS[edit_type](scene, settings))
+    considered = list(FINDERS[edit_type](layout, settings))
     reasons = Counter(place for place in considered if isinstance(place, str))
     sites = [place for place in considered if not isinstance(place, str)]
     if not considered:
@@ -58,9 +60,9 @@ def find_candidates(
     rng = np.random.default_rng(seed)
     candidates: list[Candidate] = []
     for index in rng.permutation(len(sites)):
-        if len(candidates) == most:
+        if len(candidates) == limit:
             reasons["not tried, past --max-per-recording"] += 1
-        elif isinstance(outcome := _try_site(sites[index], scene, settings, rng), str):
+        elif isinstance(outcome := _try_site(sites[index], layout, settings, rng), str):
             reasons[outcome] += 1
         else:
             candidates.append(outcome)

@@ -16,10 +16,10 @@ POSITION_RANGE = (0.18, 0.82)
 POSITION_WEIGHT_S = 1.5
 
 
-def _in_a_lull(lulls_ms: Ints, starts_ms: Ints) -> Bools:
+def _in_silence(mutual_silences_ms: Ints, starts_ms: Ints) -> Bools:
     """Tell which guards, by their starts, are quiet on both channels."""
-    index = np.searchsorted(lulls_ms[:, 0], starts_ms, side="right") - 1
-    return (index >= 0) & (starts_ms + GUARD_MS <= lulls_ms[index, 1])
+    index = np.searchsorted(mutual_silences_ms[:, 0], starts_ms, side="right") - 1
+    return (index >= 0) & (starts_ms + GUARD_MS <= mutual_silences_ms[index, 1])
 
 
 def _grid(low_ms: int, high_ms: int, step_ms: int) -> Ints:
@@ -27,7 +27,7 @@ def _grid(low_ms: int, high_ms: int, step_ms: int) -> Ints:
 
 
 def crop(
-    edit: Edit, lulls_ms: Ints, settings: EditSettings, rng: np.random.Generator
+    edit: Edit, mutual_silences_ms: Ints, settings: EditSettings, rng: np.random.Generator
 ) -> Candidate | str:
     """Return the edit with clips that open and close in quiet, or the reason why there are none."""
     shortest_ms, longest_ms = int(1000 * settings.min_context_s), int(1000 * settings.max_context_s)
@@ -44,11 +44,11 @@ def crop(
 
     # Ends are on the edited timeline; starts lie before the two timelines part.
     starts = _grid(earliest_end - longest_ms, latest_start, START_STEP_MS)[:, None]
-    starts = starts[_in_a_lull(lulls_ms, starts[:, 0])]
+    starts = starts[_in_silence(mutual_silences_ms, starts[:, 0])]
     ends = _grid(earliest_end, latest_start + longest_ms, FRAME_MS)
-    ends = ends[_in_a_lull(lulls_ms, ends - growth_ms - GUARD_MS)]
+    ends = ends[_in_silence(mutual_silences_ms, ends - growth_ms - GUARD_MS)]
     if same_length:
-        ends = ends[_in_a_lull(lulls_ms, ends - GUARD_MS)]
+        ends = ends[_in_silence(mutual_silences_ms, ends - GUARD_MS)]
     lengths = ends - starts
     position = ((edit.span_ms[0] + required_end) / 2 - starts) / lengths
     allowed = (lengths >= shortest_ms) & (lengths <= longest_ms)

@@ -6,7 +6,7 @@ from functools import partial
 from numpy.random import Generator
 
 from turnnat_ray.perturb.edit import Edit, Splice
-from turnnat_ray.perturb.scene import Scene, Turn
+from turnnat_ray.perturb.layout import Turn, TurnLayout
 from turnnat_ray.perturb.settings import EditSettings
 from turnnat_ray.perturb.sites import (
     Site,
@@ -29,31 +29,31 @@ SILENT_AFTER_BACKCHANNEL_MS = 2000
 MIN_BACKCHANNEL_SILENCE_MS = 240
 
 
-def _with_margins(scene: Scene, turn: Turn, channels: list[int]) -> Turn | None:
+def _with_margins(layout: TurnLayout, turn: Turn, channels: list[int]) -> Turn | None:
     """Widen a donor to the nearest quiet points, so that it starts and ends on no sound."""
-    before = scene.quiet_points_ms(channels, turn.start_ms - MAX_DONOR_MARGIN_MS, turn.start_ms)
-    after = scene.quiet_points_ms(channels, turn.end_ms, turn.end_ms + MAX_DONOR_MARGIN_MS)
+    before = layout.quiet_points_ms(channels, turn.start_ms - MAX_DONOR_MARGIN_MS, turn.start_ms)
+    after = layout.quiet_points_ms(channels, turn.end_ms, turn.end_ms + MAX_DONOR_MARGIN_MS)
     if not (before.size and after.size):
         return None
     return Turn(turn.channel, int(before[-1]), int(after[0]), turn.text)
 
 
-def _donor_turns(scene: Scene, settings: EditSettings) -> list[Turn]:
+def _donor_turns(layout: TurnLayout, settings: EditSettings) -> list[Turn]:
     shortest_ms = 1000 * settings.shift_hold_min_insert_s
     longest_ms = 1000 * settings.shift_hold_max_insert_s
     return [
         donor
-        for turn in scene.turns
+        for turn in layout.turns
         if turn.length_ms >= shortest_ms
         and turn.has_words(3)
         and not turn.is_backchannel_like
-        and (donor := _with_margins(scene, turn, [0, 1]))
+        and (donor := _with_margins(layout, turn, [0, 1]))
         and donor.length_ms <= longest_ms
-        and scene.is_silent(1 - turn.channel, *donor.edges_ms)
+        and layout.is_silent(1 - turn.channel, *donor.edges_ms)
     ]
 
 
-def shift_instead_of_hold(scene: Scene, settings: EditSettings) -> Iterator[Site | str]:
+def shift_instead_of_hold(layout: TurnLayout, settings: EditSettings) -> Iterator[Site | str]:
     """A turn of B's from elsewhere goes into a pause of A's."""
 
     def draw(a: Turn, resumed: Turn, at_ms: int, donors: list[Turn], rng: Generator) -> Edit:
@@ -70,19 +70,19 @@ def shift_instead_of_hold(scene: Scene, settings: EditSettings) -> Iterator[Site
             | {"insert_duration_ms": length, "hold_gap_ms": resumed.start_ms - a.end_ms},
         )
 
-    all_donors = _donor_turns(scene, settings)
-    for _, a, resumed in successions(scene, same_speaker=True):
+    all_donors = _donor_turns(layout, settings)
+    for _, a, resumed in successions(layout, same_speaker=True):
         gap_ms = resumed.start_ms - a.end_ms
         if not settings.shift_hold_min_gap_ms <= gap_ms <= settings.shift_hold_max_gap_ms:
             yield "the pause is too short or too long"
         elif not (
-            is_clean(scene, a, resumed)
-            and scene.is_silent(1 - a.channel, a.end_ms, resumed.start_ms)
+            is_clean(layout, a, resumed)
+            and layout.is_silent(1 - a.channel, a.end_ms, resumed.start_ms)
         ):
             yield "the turns are under 1 s or not spoken alone"
         elif not (a.has_words(2) and resumed.has_words(2)) or a.says_the_same(resumed):
             yield "a turn has under two words or repeats the other"
-        elif (at_ms := quiet_middle_ms(scene, a.end_ms, resumed.start_ms)) is None:
+        elif (at_ms := quiet_middle_ms(layout, a.end_ms, resumed.start_ms)) is None:
             yield "a cut would fall on a sound"
         elif donors := [
             donor
@@ -96,19 +96,19 @@ def shift_instead_of_hold(scene: Scene, settings: EditSettings) -> Iterator[Site
             yield "the partner has no turn to insert from over 15 s away"
 
 
-def _is_backchannel_donor(scene: Scene, turn: Turn, needs_text: bool) -> bool:
+def _is_backchannel_donor(layout: TurnLayout, turn: Turn, needs_text: bool) -> bool:
     if turn.length_ms > MAX_DONOR_BACKCHANNEL_MS or not turn.is_backchannel_like:
         return False
     before_ms = turn.start_ms - SILENT_BEFORE_BACKCHANNEL_MS
     return (
         bool(turn.text or not needs_text)
-        and scene.is_silent(turn.channel, before_ms, turn.start_ms)
-        and scene.is_silent(turn.channel, turn.end_ms, turn.end_ms + SILENT_AFTER_BACKCHANNEL_MS)
-        and not scene.is_silent(1 - turn.channel, before_ms, turn.start_ms)
+        and layout.is_silent(turn.channel, before_ms, turn.start_ms)
+        and layout.is_silent(turn.channel, turn.end_ms, turn.end_ms + SILENT_AFTER_BACKCHANNEL_MS)
+        and not layout.is_silent(1 - turn.channel, before_ms, turn.start_ms)
         # Unless its words say so, only the partner talking on shows that it was no answer.
         and (
             is_backchannel_phrase(turn.text)
-            or not scene.is_silent(1 - turn.channel, *turn.edges_ms)
+            or not layout.is_silent(1 - turn.channel, *turn.edges_ms)
         )
     )
 
@@ -123,7 +123,7 @@ def _distinct(donors: list[Turn], count: int) -> list[Turn]:
 
 
 def _backchannel_run(
-    scene: Scene, host: Turn, donors: list[Turn], settings: EditSettings, rng: Generator
+    layout: TurnLayout, host: Turn, donors: list[Turn], settings: EditSettings, rng: Generator
 ) -> Edit | str:
     chosen = _distinct([donors[i] for i in rng.permutation(len(donors))], settings.bc_insert_count)
     offsets = [0]
@@ -137,13 +137,13 @@ def _backchannel_run(
         return "the turn is too short to hold the backchannels"
     first = draw_ms(rng, host.start_ms, host.end_ms - total_ms)
     listener, margin = 1 - host.channel, MIN_BACKCHANNEL_SILENCE_MS
-    if not scene.is_silent(listener, first - margin, first + total_ms + margin):
+    if not layout.is_silent(listener, first - margin, first + total_ms + margin):
         return "the listener already speaks there"
     splices = tuple(
         Splice(listener, at, at + d.length_ms, d.length_ms, d.start_ms, settings.bc_insert_gain)
         for d, at in zip(chosen, (first + offset for offset in offsets), strict=True)
     )
-    if not all(scene.is_quiet_at(listener, t) for s in splices for t in (s.start_ms, s.end_ms)):
+    if not all(layout.is_quiet_at(listener, t) for s in splices for t in (s.start_ms, s.end_ms)):
         return "a cut would fall on a sound"
     return Edit(
         "excessive_backchannel",
@@ -154,20 +154,20 @@ def _backchannel_run(
     )
 
 
-def excessive_backchannel(scene: Scene, settings: EditSettings) -> Iterator[Site | str]:
+def excessive_backchannel(layout: TurnLayout, settings: EditSettings) -> Iterator[Site | str]:
     """Several of B's backchannels from elsewhere go close together into one turn of A's."""
     for listener in (0, 1):
-        own = [turn for turn in scene.turns if turn.channel == listener]
+        own = [turn for turn in layout.turns if turn.channel == listener]
         needs_text = any(turn.text for turn in own) and not settings.allow_empty_bc_text
         donors = [
             donor
             for turn in own
-            if _is_backchannel_donor(scene, turn, needs_text)
-            and (donor := _with_margins(scene, turn, [listener]))
+            if _is_backchannel_donor(layout, turn, needs_text)
+            and (donor := _with_margins(layout, turn, [listener]))
         ]
         if len(_distinct(donors, settings.bc_insert_count)) < settings.bc_insert_count:
             yield f"a listener has under {settings.bc_insert_count} distinct backchannels"
             continue
-        for host in scene.turns:
+        for host in layout.turns:
             if host.channel != listener and host.is_substantive:
-                yield partial(_backchannel_run, scene, host, donors, settings)
+                yield partial(_backchannel_run, layout, host, donors, settings)

@@ -5,8 +5,8 @@ import numpy as np
 from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.source import ConversationAudio
 from turnnat_ray.perturb.edit import Candidate, Piece
+from turnnat_ray.perturb.layout import TurnLayout
 from turnnat_ray.perturb.room_tone import with_room_tone
-from turnnat_ray.perturb.scene import Scene
 from turnnat_ray.perturb.settings import LevelSettings
 
 # Cuts have one quiet 20 ms frame on each side, and the crossfade stays within them.
@@ -73,7 +73,7 @@ def _pair_gain(natural: Floats, edited: Floats, settings: LevelSettings) -> floa
 
 def render_audio(
     candidate: Candidate,
-    scene: Scene,
+    layout: TurnLayout,
     audio: ConversationAudio,
     settings: LevelSettings,
     seed: int,
@@ -85,7 +85,7 @@ def render_audio(
     )
     start = candidate.start_ms * rate // 1000
     excerpt = _Excerpt(audio, start, start + needed_ms * rate // 1000 + 2)
-    tracks = [with_room_tone(candidate.edited_pieces(c), scene, c, rng) for c in (0, 1)]
+    tracks = [with_room_tone(candidate.edited_pieces(c), layout, c, rng) for c in (0, 1)]
     natural = np.stack(
         [_render_channel(excerpt, c, candidate.natural_pieces(), rate) for c in (0, 1)]
     )

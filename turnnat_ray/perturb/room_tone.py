@@ -4,7 +4,7 @@ import numpy as np
 
 from turnnat_ray.arrays import Floats, Ints
 from turnnat_ray.perturb.edit import Piece
-from turnnat_ray.perturb.scene import Scene
+from turnnat_ray.perturb.layout import TurnLayout
 from turnnat_ray.timing.activity import FRAME_MS
 
 # Keeps a chunk, with its crossfades, clear of the decay and breath around speech.
@@ -23,12 +23,12 @@ def _decibels(levels: Floats) -> Floats:
     return decibels
 
 
-def _chunks_ms(lulls_ms: Ints) -> Ints:
-    """Cut the lulls, less their margins, into [start, end) chunks.
+def _chunks_ms(mutual_silences_ms: Ints) -> Ints:
+    """Cut the mutual silences, less their margins, into [start, end) chunks.
 
-    A clip opens and closes in lulls longer than both margins, so there is always one.
+    A clip opens and closes in silences longer than both margins, so there is always one.
     """
-    inner = lulls_ms + np.array([MARGIN_MS, -MARGIN_MS])
+    inner = mutual_silences_ms + np.array([MARGIN_MS, -MARGIN_MS])
     chunks = [
         (start, min(start + CHUNK_MS, end))
         for first, end in inner.tolist()
@@ -37,31 +37,31 @@ def _chunks_ms(lulls_ms: Ints) -> Ints:
     return np.array(chunks, np.int64)
 
 
-def _target_db(scene: Scene, decibels: Floats, time_ms: int) -> float:
-    """Return the channel's usual level in the lulls nearest to a moment."""
-    frames = np.flatnonzero(scene.quiet[0] & scene.quiet[1])
+def _target_db(layout: TurnLayout, decibels: Floats, time_ms: int) -> float:
+    """Return the channel's usual level in the mutual silences nearest to a moment."""
+    frames = np.flatnonzero(layout.quiet[0] & layout.quiet[1])
     nearest = np.argsort(np.abs(frames - time_ms // FRAME_MS), kind="stable")
     return float(np.median(decibels[frames[nearest[: NEIGHBOURHOOD_MS // FRAME_MS]]]))
 
 
 def with_room_tone(
-    pieces: list[Piece], scene: Scene, channel: int, rng: np.random.Generator
+    pieces: list[Piece], layout: TurnLayout, channel: int, rng: np.random.Generator
 ) -> list[Piece]:
     """Replace each stretch of tone with pieces of the source in which nobody speaks.
 
     The best match is taken, never the quietest: that would be any digital padding in the file.
     """
-    if scene.levels is None or not any(piece.is_tone for piece in pieces):
+    if layout.levels is None or not any(piece.is_tone for piece in pieces):
         return pieces
-    decibels = _decibels(scene.levels[channel])
-    chunks = _chunks_ms(scene.lulls_ms)
+    decibels = _decibels(layout.levels[channel])
+    chunks = _chunks_ms(layout.mutual_silences_ms)
     with_crossfades = chunks // FRAME_MS + np.array([-1, 1])
     filled = []
     for piece in pieces:
         if not piece.is_tone:
             filled.append(piece)
             continue
-        deviation = np.abs(decibels - _target_db(scene, decibels, piece.source_ms))
+        deviation = np.abs(decibels - _target_db(layout, decibels, piece.source_ms))
         worst = np.maximum.reduceat(deviation, with_crossfades.ravel())[::2]
         cost = worst + DISTANCE_COST_PER_MS * np.abs(chunks[:, 0] - piece.source_ms)
         best = np.argsort(cost, kind="stable")[: piece.length_ms // CHUNK_MS + SPARE_CHUNKS]

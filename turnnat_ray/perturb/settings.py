@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from turnnat_ray.settings import Settings
+from turnnat_ray.settings import Sense, Settings
 from turnnat_ray.vad.settings import Probability
 
 EditType = Literal[
@@ -32,7 +32,7 @@ class TurnSettings(Settings):
     """Added to both ends of speech."""
     silero_merge_gap_ms: NonNegativeInt = 180
     """One speaker's spans this close make one turn."""
-    threshold: PositiveFloat = 0.015
+    threshold: Annotated[PositiveFloat, Sense("a sound level")] = 0.015
     """The rms source's speech level. Changing it scales the limits of what counts as quiet."""
     transcripts: bool = True
     """Use transcripts where they exist; without them, turns qualify by timing."""
@@ -84,10 +84,16 @@ class EditSettings(Settings):
 
     @model_validator(mode="after")
     def _ranges_are_ordered(self) -> Self:
-        for name in EditSettings.model_fields:
-            high = name.replace("min_", "max_")
-            if high != name and getattr(self, high, -1) != -1:
-                self.require_order(name, high)
+        self.require_order("min_advance_ms", "max_advance_ms")
+        self.require_order("min_delay_ms", "max_delay_ms")
+        self.require_order("shift_hold_min_gap_ms", "shift_hold_max_gap_ms")
+        self.require_order("shift_hold_min_insert_s", "shift_hold_max_insert_s")
+        self.require_order("hold_shift_min_responder_s", "hold_shift_max_responder_s")
+        if self.hold_shift_max_edited_hold_gap_ms != -1:
+            self.require_order(
+                "hold_shift_min_edited_hold_gap_ms", "hold_shift_max_edited_hold_gap_ms"
+            )
+        self.require_order("min_context_s", "max_context_s")
         return self
 
 

@@ -1,6 +1,6 @@
 """What the five site finders share.
 
-A finder walks a scene and yields, for each place it considers, either a `Site` or the reason
+A finder walks a layout and yields, for each place it considers, either a `Site` or the reason
 why the place will not do. A holds the floor; B is the partner.
 """
 
@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from turnnat_ray.perturb.edit import Edit
-from turnnat_ray.perturb.scene import Scene, Turn
+from turnnat_ray.perturb.layout import Turn, TurnLayout
 from turnnat_ray.timing.activity import FRAME_MS
 
 Site = Callable[[np.random.Generator], Edit | str]
@@ -25,13 +25,13 @@ def draw_ms(rng: np.random.Generator, low_ms: int, high_ms: int) -> int:
     return FRAME_MS * int(rng.integers(low, high, endpoint=True)) if low <= high else low_ms
 
 
-def successions(scene: Scene, same_speaker: bool) -> Iterator[tuple[int, Turn, Turn]]:
+def successions(layout: TurnLayout, same_speaker: bool) -> Iterator[tuple[int, Turn, Turn]]:
     """Yield (index of the second, first, second) where one turn takes over from another.
 
     Turns that lie wholly inside the partner's, such as backchannels, take nothing over.
     """
     floor: list[tuple[int, Turn]] = []
-    for index, turn in enumerate(scene.turns):
+    for index, turn in enumerate(layout.turns):
         if not floor or turn.end_ms > floor[-1][1].end_ms:
             floor.append((index, turn))
     for (_, first), (index, second) in pairwise(floor):
@@ -39,7 +39,7 @@ def successions(scene: Scene, same_speaker: bool) -> Iterator[tuple[int, Turn, T
             yield index, first, second
 
 
-def is_clean(scene: Scene, first: Turn, second: Turn) -> bool:
+def is_clean(layout: TurnLayout, first: Turn, second: Turn) -> bool:
     """Tell whether each speaks alone for a second on its side of the transition.
 
     An overlap between the two turns themselves is for the caller to judge.
@@ -47,19 +47,19 @@ def is_clean(scene: Scene, first: Turn, second: Turn) -> bool:
     closing_ms, opening_ms = sorted((first.end_ms, second.start_ms))
     return (
         min(first.length_ms, second.length_ms) >= ALONE_MS
-        and scene.is_silent(1 - first.channel, first.end_ms - ALONE_MS, closing_ms)
-        and scene.is_silent(1 - second.channel, opening_ms, second.start_ms + ALONE_MS)
+        and layout.is_silent(1 - first.channel, first.end_ms - ALONE_MS, closing_ms)
+        and layout.is_silent(1 - second.channel, opening_ms, second.start_ms + ALONE_MS)
     )
 
 
-def next_substantive(scene: Scene, after_index: int, channel: int) -> Turn | None:
-    later = (scene.turns[index] for index in range(after_index + 1, len(scene.turns)))
+def next_substantive(layout: TurnLayout, after_index: int, channel: int) -> Turn | None:
+    later = (layout.turns[index] for index in range(after_index + 1, len(layout.turns)))
     return next((turn for turn in later if turn.channel == channel and turn.is_substantive), None)
 
 
-def quiet_middle_ms(scene: Scene, start_ms: int, end_ms: int) -> int | None:
+def quiet_middle_ms(layout: TurnLayout, start_ms: int, end_ms: int) -> int | None:
     """Return the point nearest a gap's middle at which both channels can be cut."""
-    points = scene.quiet_points_ms([0, 1], start_ms, end_ms)
+    points = layout.quiet_points_ms([0, 1], start_ms, end_ms)
     return int(points[np.abs(2 * points - start_ms - end_ms).argmin()]) if points.size else None
 
 

@@ -1,1 +1,1 @@
-"""HTML from a run's tables."""
+"""Showing results: views are built once, then drawn for the terminal and as HTML."""

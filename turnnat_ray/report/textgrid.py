@@ -8,20 +8,19 @@ import pyarrow.compute as pc
 from praatio.utilities.constants import INTERVAL_TIER, Interval
 from praatio.utilities.textgrid_io import getTextgridAsStr
 
-from turnnat_ray import storage
-from turnnat_ray.report.page import Document
-from turnnat_ray.report.stored import batches
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import Row, read_batches
 
 FOLDER = "textgrid"
 
 
-def _rows(folder: str, name: str, *columns: str) -> Iterator[Document]:
-    for table in batches(folder, name, ["segment_id", *columns]):
+def _rows(folder: str, name: str, *columns: str) -> Iterator[Row]:
+    for table in read_batches(folder, name, ["segment_id", *columns]):
         wanted = table.filter(pc.field("finding").is_valid()) if "finding" in columns else table
         yield from wanted.to_pylist()
 
 
-def _tier(speaker: Document, findings: Sequence[Document], duration_s: float) -> Document:
+def _tier(speaker: Row, findings: Sequence[Row], duration_s: float) -> Row:
     intervals: list[Interval] = []
     for finding in findings:
         # A tier's intervals cannot overlap.
@@ -47,7 +46,7 @@ def export_textgrids(folder: str) -> int:
     speakers = _rows(folder, "speaker_scores", "speaker", "channel")
     upcoming, n_written = next(by_recording, None), 0
     for segment in _rows(folder, "segment_scores", "duration_s"):
-        findings: list[Document] = []
+        findings: list[Row] = []
         if upcoming and upcoming[0] == segment["segment_id"]:
             findings, upcoming = upcoming[1], next(by_recording, None)
         duration_s = segment["duration_s"]

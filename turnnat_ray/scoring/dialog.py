@@ -1,6 +1,7 @@
 """From frame NLL to MeanNLL, TailNLL and DialogNLL."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +16,26 @@ from turnnat_ray.timing.labels import frame_stride
 FALLBACK_REACH_S = 2.0
 
 
+class FrameNll(NamedTuple):
+    """In nats per model frame; NaN where there is no label."""
+
+    joint: Floats
+    """[frames]: of both speakers' futures."""
+    by_speaker: Floats
+    """[2, frames]: of each speaker's own future, whatever the partner does."""
+    frame_hz: float
+
+    @classmethod
+    def joined(cls, parts: Sequence["FrameNll"], frame_hz: float) -> "FrameNll":
+        """Put consecutive parts, of which there may be none, end to end."""
+        joint = [np.empty(0, np.float32), *(part.joint for part in parts)]
+        by_speaker = [np.empty((2, 0), np.float32), *(part.by_speaker for part in parts)]
+        return cls(np.concatenate(joint), np.concatenate(by_speaker, axis=1), frame_hz)
+
+
 class ScoredUnit(NamedTuple):
+    """A unit with the mean NLL of its scored frames."""
+
     unit: Unit
     n_frames: int
     nll: float
@@ -23,6 +43,8 @@ class ScoredUnit(NamedTuple):
 
 @dataclass(frozen=True)
 class DialogScore:
+    """DialogNLL and its parts. `tail_k` is how many of the worst units make the tail."""
+
     units: list[ScoredUnit]
     mean_nll: float
     tail_nll: float

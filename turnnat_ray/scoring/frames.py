@@ -1,7 +1,7 @@
 """Per-frame NLL of what really happened, under a model's predictions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from turnnat_ray.arrays import Bools, Floats
+from turnnat_ray.arrays import Bools
 from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.scoring.dialog import FrameNll
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.labels import (
     NO_LABEL,
@@ -20,20 +21,6 @@ from turnnat_ray.timing.labels import (
     state_bits,
     state_labels,
 )
-
-
-class FrameNll(NamedTuple):
-    """In nats per model frame; NaN where there is no label."""
-
-    joint: Floats
-    """[frames]: of both speakers' futures."""
-    by_speaker: Floats
-    """[2, frames]: of each speaker's own future, whatever the partner does."""
-
-    @classmethod
-    def joined(cls, parts: Sequence["FrameNll"]) -> "FrameNll":
-        empty = cls(np.empty(0, np.float32), np.empty((2, 0), np.float32))
-        return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(empty, *parts, strict=True)))
 
 
 class Window(NamedTuple):
@@ -69,6 +56,7 @@ class Targets:
     def __init__(
         self, activity: Bools, n_frames: int, info: ModelInfo, settings: ScoreSettings
     ) -> None:
+        self._frame_hz = info.frame_hz
         self._reduce = torch.sum if settings.head_reduction == "sum" else torch.mean
         if info.scheme == "native-soft":
             soft, self.valid = native_targets(activity, n_frames, settings.vad_downsample_threshold)
@@ -95,11 +83,15 @@ class Targets:
             joint = -grid[index, high, low]
             by_speaker = -torch.stack([grid[index, :, low], grid[index, high]]).logsumexp(dim=2)
         valid, unlabelled = self.valid[frames], np.float32("nan")
-        return FrameNll(*(np.where(valid, nll.numpy(), unlabelled) for nll in (joint, by_speaker)))
+        return FrameNll(
+            np.where(valid, joint.numpy(), unlabelled),
+            np.where(valid, by_speaker.numpy(), unlabelled),
+            self._frame_hz,
+        )
 
 
 def frame_nll(model: FvadModel, activity: Bools, settings: ScoreSettings) -> FrameNll:
-    """Run a model that needs no audio over one recording; `scoring.listening` runs the others."""
+    """Run a model that needs no audio over one recording; `audio_inference` runs the others."""
     stride = frame_stride(model.info.frame_hz)
     n_frames = -(-activity.shape[1] // stride)
     targets = Targets(activity, n_frames, model.info, settings)
@@ -108,4 +100,4 @@ def frame_nll(model: FvadModel, activity: Bools, settings: ScoreSettings) -> Fra
         heard = torch.from_numpy(activity[None, :, window.start * stride : window.stop * stride])
         logits = model.predict(Batch(heard))[0, window.first_kept - window.start :]
         parts.append(targets.nll(logits, window.first_kept))
-    return FrameNll.joined(parts)
+    return FrameNll.joined(parts, model.info.frame_hz)

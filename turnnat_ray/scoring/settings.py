@@ -1,10 +1,10 @@
-"""How frame NLL is pooled into a score."""
+"""How frame NLL is pooled into a score, who the speakers are, and what is written."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
-from turnnat_ray.settings import Settings
+from turnnat_ray.settings import CommaList, Location, Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -40,3 +40,51 @@ class ScoreSettings(Settings):
     """Without units, score the frames near changes of activity before trying all frames."""
     head_reduction: Literal["sum", "mean"] = "sum"
     """How a native-8 head's eight cross-entropies make a frame's NLL."""
+
+
+CHANNEL_NAMES = ("channel 0", "channel 1")
+
+
+def two_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the speakers' names if they are two different ones; else raise `ValueError`."""
+    if len(names) != 2 or not all(names) or names[0] == names[1]:
+        raise ValueError(
+            f"expected two different names such as caller,agent, not {','.join(names)!r}"
+        )
+    return names
+
+
+class TimingSettings(Settings):
+    """Timing events"""
+
+    speakers: Annotated[CommaList[str], AfterValidator(two_names)] = CHANNEL_NAMES
+    """The two channels' names, such as caller,agent. A manifest's `speakers` column outranks it."""
+    norms: Location | None = None
+    """A norms.json from `turnnat norms`; by default Switchboard, American English phone talk."""
+    score_from: NonNegativeFloat = 0
+    """The seconds of a prompt, kept as context but out of every figure. A manifest's `score_from_s`
+    column outranks it."""
+
+
+class OutputSettings(Settings):
+    """Output"""
+
+    save_frame_scores: bool = False
+    """Also write every frame's NLL to frame_scores.csv."""
+    score_nll_low: float | None = None
+    """With --score-nll-high, adds a score_1_5 column: the DialogNLL that maps to 5."""
+    score_nll_high: float | None = None
+    """The DialogNLL that maps to 1."""
+
+    @model_validator(mode="after")
+    def _scale_is_whole(self) -> Self:
+        low, high = self.score_nll_low, self.score_nll_high
+        if (low, high) != (None, None) and (low is None or high is None or low >= high):
+            raise ValueError("give both score_nll_low and a greater score_nll_high")
+        return self
+
+    @property
+    def nll_scale(self) -> tuple[float, float] | None:
+        """The DialogNLLs that map to 5 and to 1, if they were given."""
+        low, high = self.score_nll_low, self.score_nll_high
+        return None if low is None or high is None else (low, high)

@@ -1,1 +1,1 @@
-"""One module per job: its plan, its per-item work and its reducer."""
+"""A package per job: its `options`, the `plan` that runs it, and the `worker` for each item."""

@@ -1,48 +1,44 @@
 """What every stage returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from turnnat_ray.engine.run import FAILURES, Run
+from turnnat_ray.limits import Figures, Limit, LimitSettings
+from turnnat_ray.report.views import Printed
 
 DONE, NOTHING_USABLE, FAILED_ITEMS, LIMIT_CROSSED = 0, 1, 3, 4
 SHOWN_FAILURES = 3
 
 
 @dataclass(frozen=True)
-class Display:
-    """A small table for the terminal."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
-@dataclass(frozen=True)
 class Outcome:
+    """What a command made, and what it would print and exit with."""
+
     output_dir: str
     tables: Mapping[str, pa.Table] = field(default_factory=dict)
     """The run's tables by name."""
     summary: Mapping[str, Any] = field(default_factory=dict)
+    """The run's figures, as in its `metrics.json` or `summary.json`."""
     failures: pa.Table = field(default_factory=FAILURES.empty_table)
     exit_code: int = DONE
-    display: Sequence[Display | str] = ()
+    display: Sequence[Printed] = ()
     """What the command line prints."""
     reports: Sequence[str] = ()
     """The paths of the HTML reports that were written, printed last."""
 
 
-def conclude(
+def outcome_of(
     run: Run,
     n_usable: int,
     tables: Mapping[str, pa.Table],
     summary: Mapping[str, Any],
-    display: Sequence[Display | str],
+    display: Iterable[Printed],
 ) -> Outcome:
-    """Add the failures and the exit code that they imply."""
+    """Return a run's outcome, with its failures and the exit code that they imply."""
     failures, lines = run.failures, list(display)
     if len(failures):
         lines.append(f"{len(failures):,} failed; all are in {run.path('failures.csv')}")
@@ -54,30 +50,35 @@ def conclude(
     )
 
 
-def gravest(exit_codes: Iterable[int]) -> int:
+def worst_exit_code(exit_codes: Iterable[int]) -> int:
+    """Return the code that says most: nothing usable, then a limit, then failed items.
+
+    >>> worst_exit_code([0, 4, 3])
+    4
+    """
     return max(exit_codes, key=[DONE, FAILED_ITEMS, LIMIT_CROSSED, NOTHING_USABLE].index)
 
 
 def chain(outcomes: Sequence[Outcome]) -> Outcome:
-    """Join stages run in order: the last one's tables, and the gravest exit code."""
+    """Join stages run in order: the last one's tables, and the worst exit code."""
     last = outcomes[-1]
     return Outcome(
         last.output_dir,
         last.tables,
         last.summary,
         pa.concat_tables(outcome.failures for outcome in outcomes),
-        gravest(outcome.exit_code for outcome in outcomes),
+        worst_exit_code(outcome.exit_code for outcome in outcomes),
         [entry for outcome in outcomes for entry in outcome.display],
         [path for outcome in outcomes for path in outcome.reports],
     )
 
 
-def figure(value: float | None, digits: int = 3) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"
-
-
-def with_interval(
-    value: float | None, low: float | None, high: float | None, digits: int = 2
-) -> str:
-    interval = "" if low is None else f" [{figure(low, digits)}, {figure(high, digits)}]"
-    return figure(value, digits) + interval
+def apply_limits(outcome: Outcome, figures: Figures, settings: LimitSettings) -> Outcome:
+    """Add a line per limit, and exit code 4 if one is crossed or its figure is missing."""
+    lines, exit_code = list(outcome.display), outcome.exit_code
+    for text in settings.fail_if:
+        failed, reason = Limit.parse(text).verdict(figures)
+        lines.append(f"{'FAILED' if failed else 'Passed'}: --fail-if {text}: {reason}")
+        if failed:
+            exit_code = worst_exit_code([exit_code, LIMIT_CROSSED])
+    return replace(outcome, display=lines, exit_code=exit_code)

@@ -68,7 +68,7 @@ class Events:
         return self.are("gap") | self.are("overlap")
 
 
-class _Tally:
+class _FrameCounter:
     """Counts a channel's active frames between any bounds."""
 
     def __init__(self, active: Bools) -> None:
@@ -87,10 +87,10 @@ class _Speaker:
     """One channel's speech, split into backchannels and talk that holds the floor."""
 
     def __init__(self, own: Bools, partner: Bools) -> None:
-        spans, partner_speech = runs(own), _Tally(partner)
+        spans, partner_speech = runs(own), _FrameCounter(partner)
         starts, ends = spans.T
         short = ends - starts <= FULL_TURN
-        long_speech = _Tally(fill(spans[~short], len(own)))
+        long_speech = _FrameCounter(fill(spans[~short], len(own)))
         margin = BACKCHANNEL_ISOLATION + 1
         is_backchannel = (
             short
@@ -98,7 +98,7 @@ class _Speaker:
             & (partner_speech(starts - BACKCHANNEL_REACH, starts) > 0)
             & (partner_speech(starts, ends + BACKCHANNEL_REACH) > 0)
         )
-        self.speech = _Tally(own)
+        self.speech = _FrameCounter(own)
         self.sound_ends = ends
         self.backchannels = spans[is_backchannel]
         self.talk = spans[~is_backchannel]
@@ -138,7 +138,7 @@ def _silences(channel: int, own: _Speaker, partner: _Speaker) -> Ints:
     return _columns(category, channel, starts, ends, ends - starts, 0)[:, is_silence]
 
 
-def _overlaps(channel: int, own: _Speaker, partner: _Speaker, both_speak: _Tally) -> Ints:
+def _overlaps(channel: int, own: _Speaker, partner: _Speaker, both_speak: _FrameCounter) -> Ints:
     """Find this speaker's full turns that start inside one of the partner's."""
     starts, own_ends = own.turns.T
     partner_ends = partner.turn_at(starts - 1)[:, 1]
@@ -157,7 +157,7 @@ def _backchannels(channel: int, own: _Speaker) -> Ints:
 def find_events(activity: Bools) -> Events:
     """Return the events of cleaned [2, frames] activity, in order of start."""
     speakers = [_Speaker(activity[channel], activity[1 - channel]) for channel in (0, 1)]
-    both_speak = _Tally(activity[0] & activity[1])
+    both_speak = _FrameCounter(activity[0] & activity[1])
     found = []
     for channel, (own, partner) in enumerate((speakers, speakers[::-1])):
         found += [

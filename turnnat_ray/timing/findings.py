@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,16 +22,40 @@ _SALIENCE = {
     Category.OVERLAP: 0.75,
     Category.BACKCHANNEL: 0.75,
 }
+
+
 _WORDING = {
-    Category.REPLY: "replied after {length}, slower than {share} of replies",
-    Category.SHORT_REPLY: "replied briefly after {length}, slower than {share} of short replies",
-    Category.PAUSE: "paused for {length} while {partner} stayed silent, "
-    "longer than {share} of pauses",
-    Category.HESITATION: "fell silent for {length} and went on, longer than {share} of hesitations",
-    Category.OVERLAP: "talked over {partner} for {length}, longer than {share} of overlaps",
-    Category.BACKCHANNEL: "backchannelled again after {length}, "
-    "sooner than {share} of backchannels",
+    Category.REPLY: ("replied after {length}", "slower than {share} of replies"),
+    Category.SHORT_REPLY: (
+        "replied briefly after {length}",
+        "slower than {share} of short replies",
+    ),
+    Category.PAUSE: (
+        "paused for {length} while {partner} stayed silent",
+        "longer than {share} of pauses",
+    ),
+    Category.HESITATION: (
+        "fell silent for {length} and went on",
+        "longer than {share} of hesitations",
+    ),
+    Category.OVERLAP: ("talked over {partner} for {length}", "longer than {share} of overlaps"),
+    Category.BACKCHANNEL: (
+        "backchannelled again after {length}",
+        "sooner than {share} of backchannels",
+    ),
 }
+
+
+class Sentence(NamedTuple):
+    """An event in words; as a string, both parts together."""
+
+    event: str
+    """When it happened, and what."""
+    comparison: str
+    """How rare that is among people."""
+
+    def __str__(self) -> str:
+        return f"{self.event}, {self.comparison}"
 
 
 def severity(events: Events, surprise: Doubles) -> Doubles:
@@ -49,16 +74,20 @@ def share_text(percentile: float) -> str:
     return "99.9%" if percentile >= 99.9 else f"{math.floor(percentile)}%"
 
 
-def describe(events: Events, percentile: Doubles, names: Sequence[str], norms: Norms) -> list[str]:
-    """Put each event into a sentence that starts with its time."""
+def describe(
+    events: Events, percentile: Doubles, names: Sequence[str], norms: Norms
+) -> list[Sentence]:
+    """Put each event into a sentence that starts with its time. `names` are by channel."""
     columns = (events.category, events.channel, events.start, events.measure, percentile)
-    return [
-        f"{clock(start / FRAME_HZ)} {names[channel]} "
-        + _WORDING[category].format(
-            length=f"{measure / FRAME_HZ:.1f} s", share=share_text(rank), partner=names[1 - channel]
+    sentences = []
+    for category, channel, start, measure, rank in zip(*(c.tolist() for c in columns), strict=True):
+        action, comparison = _WORDING[category]
+        action = action.format(length=f"{measure / FRAME_HZ:.1f} s", partner=names[1 - channel])
+        corpus = norms.distributions[category].corpus
+        sentences.append(
+            Sentence(
+                f"{clock(start / FRAME_HZ)} {names[channel]} {action}",
+                f"{comparison.format(share=share_text(rank))} in {corpus}",
+            )
         )
-        + f" in {norms.distributions[category].corpus}"
-        for category, channel, start, measure, rank in zip(
-            *(column.tolist() for column in columns), strict=True
-        )
-    ]
+    return sentences

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt, ValidationError
 
-from turnnat_ray import storage
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 from turnnat_ray.settings import Settings, explain
 from turnnat_ray.timing.events import MAX_MEASURE, Category, Events
 

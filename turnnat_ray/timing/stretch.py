@@ -1,7 +1,10 @@
 """The stretch of a recording that is judged, and whether a conversation took place in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +20,32 @@ NONSTOP_SHARE = 0.95
 NONSTOP_MIN_S = 10
 TALKED_OVER_SHARE = 0.8
 TALKED_OVER_MIN_S = 2
+
+
+class BreakdownKind(StrEnum):
+    """The ways in which a recording is no whole conversation."""
+
+    MUTE = "mute"
+    DEAD_LINE = "dead_line"
+    NO_TURN = "no_turn"
+    NONSTOP = "nonstop"
+
+
+class Breakdown(NamedTuple):
+    """Why a recording is no whole conversation, for programs and in words."""
+
+    kind: BreakdownKind
+    text: str
+
+
+def first_death_s(dead_from_s: Sequence[float | None]) -> float:
+    """Return when a channel that had spoken first went dead; infinity if none did."""
+    return min(filter(None, dead_from_s), default=math.inf)
+
+
+def has_mute_channel(dead_from_s: Sequence[float | None]) -> bool:
+    """Tell whether a channel never speaks, which counts as dead from 0 s."""
+    return 0 in dead_from_s
 
 
 @dataclass(frozen=True)
@@ -58,16 +87,19 @@ class Stretch:
         spans = runs(self.activity[channel])
         return fill(spans[spans[:, 1] - spans[:, 0] > FULL_TURN], self.stop)
 
-    def breakdown(self, names: Sequence[str]) -> str | None:
+    def breakdown(self, names: Sequence[str]) -> Breakdown | None:
         """Say why this is no whole conversation, whatever its events score."""
         for name, dead_s in zip(names, self.dead_from_s, strict=True):
+            if dead_s == 0:
+                return Breakdown(BreakdownKind.MUTE, f"{name} never speaks")
             if dead_s is not None:
-                return f"{name} is dead from {clock(dead_s)}" if dead_s else f"{name} never speaks"
+                return Breakdown(BreakdownKind.DEAD_LINE, f"{name} is dead from {clock(dead_s)}")
         for channel, name in enumerate(names):
             if self.leaves_hanging(channel) and not self._turn_frames(channel).any():
-                return f"{name} never takes a turn"
-        nonstop = [channel for channel in (0, 1) if self._never_stops(channel)]
-        return f"{' and '.join(names[c] for c in nonstop)}: nonstop speech" if nonstop else None
+                return Breakdown(BreakdownKind.NO_TURN, f"{name} never takes a turn")
+        if nonstop := [name for channel, name in enumerate(names) if self._never_stops(channel)]:
+            return Breakdown(BreakdownKind.NONSTOP, f"{' and '.join(nonstop)}: nonstop speech")
+        return None
 
 
 def _from_frame(events: Events, activity: Bools, first: int) -> Bools:
@@ -75,7 +107,8 @@ def _from_frame(events: Events, activity: Bools, first: int) -> Bools:
     onsets = np.where(events.are("gap"), events.end, events.start)
     chosen = onsets >= first
     # A quick reply may begin before `first`, and must not be lost for being quick.
-    for last in np.flatnonzero(~chosen & events.are_replies)[-1:]:
+    if len(earlier := np.flatnonzero(~chosen & events.are_replies)):
+        last = earlier[-1]
         chosen[last] = (
             activity[events.channel[last], first : first + FULL_TURN].sum() > FULL_TURN / 2
         )
@@ -85,9 +118,9 @@ def _from_frame(events: Events, activity: Bools, first: int) -> Bools:
 def judged_stretch(activity: Bools, from_s: float, dead_from_s: Sequence[float | None]) -> Stretch:
     """Leave out what comes before `from_s`, and all that follows a channel's death."""
     is_clip = activity.shape[1] <= MAX_MONOLOGUE_S * FRAME_HZ
-    ends_s = [time_s for time_s in dead_from_s if time_s or (time_s == 0 and not is_clip)]
-    if ends_s:
-        activity = activity[:, : round(min(ends_s) * FRAME_HZ)]
+    end_s = 0 if has_mute_channel(dead_from_s) and not is_clip else first_death_s(dead_from_s)
+    if end_s < math.inf:
+        activity = activity[:, : round(end_s * FRAME_HZ)]
     first = min(round(from_s * FRAME_HZ), activity.shape[1])
     events = find_events(activity)
     return Stretch(activity, first, events[_from_frame(events, activity, first)], dead_from_s)

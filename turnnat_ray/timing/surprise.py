@@ -32,6 +32,14 @@ _POOLING = {
 }
 
 
+class WorstWindow(NamedTuple):
+    """The window of a recording that scores highest."""
+
+    start_s: float
+    end_s: float
+    surprise: float
+
+
 class Windows(NamedTuple):
     """The windows that have events."""
 
@@ -41,7 +49,14 @@ class Windows(NamedTuple):
     weight: Doubles
     """Below 1 for a window that has only minor events."""
 
+    def worst(self) -> WorstWindow:
+        """Return the one that scores highest; there must be one."""
+        worst = self.surprise.argmax()
+        start_s, end_s = round(self.start_s[worst], 2), round(self.end_s[worst], 2)
+        return WorstWindow(start_s, end_s, self.surprise[worst])
+
     def score(self) -> float | None:
+        """Return their weighted mean; None if there are none."""
         return float(np.average(self.surprise, weights=self.weight)) if len(self.weight) else None
 
 

@@ -13,9 +13,9 @@ from pydantic import (
 
 from turnnat_ray.corpus.settings import Partition
 from turnnat_ray.models.info import BIN_TIMES_S, TargetScheme, dualturn_scheme
-from turnnat_ray.models.settings import Device, MimiSettings, ModelSettings
+from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.scoring.settings import ScoreSettings, Share
-from turnnat_ray.settings import CommaList, Location, Settings
+from turnnat_ray.settings import CommaList, Device, Location, Settings
 from turnnat_ray.timing.signals import TASKS
 from turnnat_ray.vad.settings import VadSettings
 
@@ -182,13 +182,13 @@ class AudioRecipe(_Model, _Data, _Loss, _Naturalness, _Wandb):
         has_vad = self.backbone == "vap" and self.vap_vad_loss_weight
         return {"fvad": 1.0} | ({"vad": self.vap_vad_loss_weight} if has_vad else {})
 
-    def under(self, prefix: str, part: type[Part], **others: Any) -> Part:
+    def settings_with_prefix(self, prefix: str, part: type[Part], **others: Any) -> Part:
         """Gather the keys `<prefix><name>` into the settings that have `<name>`."""
         own = {name: prefix + name for name in part.model_fields if hasattr(self, prefix + name)}
         return part(**{name: getattr(self, key) for name, key in own.items()} | others)
 
     def event_units(self) -> ScoreSettings:
-        return self.under("event_weight_", ScoreSettings)
+        return self.settings_with_prefix("event_weight_", ScoreSettings)
 
     def start_model(self) -> ModelSettings:
         """Say which weights training starts from."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from turnnat_ray.arrays import Ints
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.chunks import Chunk, ChunkCorpus
-from turnnat_ray.training.harness import Harness
+from turnnat_ray.training.distributed import DistributedContext
 
 BATCHES_AHEAD = 2
 
@@ -20,24 +20,24 @@ Rows = dict[str, Tensor]
 
 
 def load_batches(
-    corpus: ChunkCorpus, batches: Iterable[Ints], recipe: AudioRecipe, harness: Harness
+    corpus: ChunkCorpus, batches: Iterable[Ints], recipe: AudioRecipe, context: DistributedContext
 ) -> Iterator[Rows]:
     """Take each batch's chunk numbers. Every worker must ask for the same batches."""
-    pins = recipe.pin_memory and harness.device.type == "cuda"
+    pins = recipe.pin_memory and context.device.type == "cuda"
 
     def stacked(n_own: int, reading: list[Future[Chunk]]) -> Rows:
         chunks, rows = [future.result() for future in reading], {}
         for name in chunks[0]:
             values = torch.from_numpy(np.stack([chunk[name] for chunk in chunks]))
-            rows[name] = (values.pin_memory() if pins else values).to(harness.device, None, pins)
+            rows[name] = (values.pin_memory() if pins else values).to(context.device, None, pins)
         rows["weight"][n_own:], rows["real"][n_own:] = 0, False
-        totals = harness.total(torch.stack([rows["weight"].sum(), rows["real"].sum()]))
+        totals = context.total(torch.stack([rows["weight"].sum(), rows["real"].sum()]))
         return rows | {"totals": totals}
 
     waiting: deque[tuple[int, list[Future[Chunk]]]] = deque()
     with ThreadPoolExecutor(max(1, recipe.num_workers)) as threads:
         for numbers in batches:
-            own = numbers[harness.rank :: harness.world_size].tolist()
+            own = numbers[context.rank :: context.world_size].tolist()
             # A worker left without a chunk must still join the step, with one that counts for 0.
             reading = [threads.submit(corpus.__getitem__, n) for n in own or numbers[:1].tolist()]
             waiting.append((len(own), reading))

@@ -1,20 +1,63 @@
 """The files of the VAD, signal and Mimi caches, in the reference's formats."""
 
 import io
-import zipfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib import format as npy
+from pydantic import ConfigDict
 
-from turnnat_ray import storage
 from turnnat_ray.arrays import Bools, Floats
+from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.buckets import Stamp
+from turnnat_ray.io.documents import Document
+from turnnat_ray.io.npz import npz_bytes, parse_npz
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.labels import NATIVE_BIN_EDGES, NATIVE_HZ
 from turnnat_ray.timing.signals import TASKS, Signals
-from turnnat_ray.vad.cache import write_npz
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import Speech, load_speech
+from turnnat_ray.vad.weights import SAMPLE_RATE
+
+SUMMARY_FILE = "summary.json"
+
+
+class CacheSummary(Document):
+    """The content of a cache's `summary.json`. Further fields count frames, by signal."""
+
+    model_config = ConfigDict(extra="allow")
+
+    total: int
+    cached: int
+    failed: int
+    hours: float | None = None
+    mimi: list[str] | None = None
+    """The version of the model behind Mimi's features."""
+
+
+@dataclass(frozen=True)
+class ActivitySource:
+    """Finds a recording's activity in a folder of `cache vad`, if one is named, or in itself."""
+
+    vad: VadSettings
+    cache_dir: str
+    vad_cache_dir: str | None = None
+
+    def read(self, recording: Recording) -> tuple[Bools, float]:
+        """Return the activity and the duration in seconds."""
+        if self.vad_cache_dir:
+            return read_activity(self.vad_cache_dir, recording.id)
+        speech = load_speech(recording, self.vad, self.cache_dir)
+        return speech.activity, speech.duration_s
+
+    def stamp(self, recording_id: str) -> Stamp | None:
+        """Return the stamp of the file that it reads from such a folder."""
+        folder = self.vad_cache_dir
+        return storage.stamp(storage.join(folder, npz_name(recording_id))) if folder else None
 
 
 def npz_name(recording_id: str) -> str:
@@ -33,10 +76,21 @@ def _require(location: str, command: str) -> None:
 def _read_npz(location: str, names: Iterable[str], command: str) -> Signals:
     _require(location, command)
     try:
-        with np.load(io.BytesIO(storage.read_bytes(location))) as entry:
-            return {name: entry[name] for name in names}
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+        return parse_npz(storage.read_bytes(location), names)
+    except ValueError as error:
         raise InputError(f"{location} is not a file of the {command} cache: {error}") from None
+
+
+def write_activity(folder: str, recording_id: str, speech: Speech) -> None:
+    """Write a recording's cleaned and raw activity, for `read_activity`."""
+    content = npz_bytes(
+        vad_50hz=speech.activity.astype(np.int8),
+        vad_raw_50hz=speech.raw_activity.astype(np.int8),
+        sample_rate=SAMPLE_RATE,
+        frame_hz=float(FRAME_HZ),
+        duration_sec=speech.duration_s,
+    )
+    storage.write_bytes(storage.join(folder, npz_name(recording_id)), content)
 
 
 def read_activity(folder: str, recording_id: str) -> tuple[Bools, float]:
@@ -51,13 +105,14 @@ def read_signals(folder: str, recording_id: str) -> Signals:
 
 
 def write_signals(folder: str, recording_id: str, signals: Signals) -> None:
-    write_npz(
-        storage.join(folder, npz_name(recording_id)),
+    """Write a recording's training signals, for `read_signals`."""
+    content = npz_bytes(
         **signals,
         frame_hz=NATIVE_HZ,
         source_frame_hz=float(FRAME_HZ),
         fvad_bin_edges=NATIVE_BIN_EDGES[1:],
     )
+    storage.write_bytes(storage.join(folder, npz_name(recording_id)), content)
 
 
 def read_features(folder: str, recording_id: str, start: int, stop: int) -> Floats:

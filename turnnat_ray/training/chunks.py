@@ -26,7 +26,7 @@ Chunk = dict[str, NDArray[Any]]
 padding) and `weight` (in the FVAD loss; 0 without a label)."""
 
 
-class Conversation(NamedTuple):
+class TrainingRecording(NamedTuple):
     id: str
     source: AudioSource
     activity: Bools
@@ -56,7 +56,7 @@ class ChunkCorpus:
 
     def __init__(
         self,
-        conversations: Iterable[Conversation],
+        conversations: Iterable[TrainingRecording],
         recipe: AudioRecipe,
         info: ModelInfo,
         for_training: bool,

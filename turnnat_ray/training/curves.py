@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorboardX import SummaryWriter
 
-from turnnat_ray import storage
+from turnnat_ray.io import storage
 
 CURVES_FOLDER = "tensorboard"
 

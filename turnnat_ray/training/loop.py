@@ -1,4 +1,4 @@
-"""The one training loop. A course says what is learned, from what, and when to take stock."""
+"""The one training loop. A task says what is learned, from what, and when to take stock."""
 
 from collections.abc import Iterator
 from typing import Any, Protocol
@@ -6,15 +6,17 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from turnnat_ray import storage
 from turnnat_ray.errors import RunError
-from turnnat_ray.training.harness import Harness, State
+from turnnat_ray.io import storage
+from turnnat_ray.training.distributed import DistributedContext, State
 
 HISTORY_FILE = "artifacts/history.json"
 PROGRESS_FILE = "artifacts/progress.json"
+TASK_KEY = "course"
+"""As in the resume states that users have stored."""
 
 
-class Course(Protocol):
+class TrainingTask(Protocol):
     objective: nn.Module
     """Maps a batch to this worker's share of the global batch's metrics, the loss first."""
     optimizer: torch.optim.Optimizer
@@ -39,26 +41,26 @@ def write_progress(folder: str, step: int, n_steps: int, **figures: float) -> No
     storage.write_json(storage.join(folder, PROGRESS_FILE), f"step {step:,} of {n_steps:,}{shown}")
 
 
-def train(course: Course, harness: Harness) -> None:
+def train(task: TrainingTask, context: DistributedContext) -> None:
     step = 0
-    if saved := harness.resume():
+    if saved := context.resume():
         step = saved["step"]
-        course.restore(step, saved["course"])
-        course.optimizer.load_state_dict(saved["optimizer"])
+        task.restore(step, saved[TASK_KEY])
+        task.optimizer.load_state_dict(saved["optimizer"])
         del saved
-    objective = harness.wrap(course.objective)
+    objective = context.wrap(task.objective)
     trained = [weight for weight in objective.parameters() if weight.requires_grad]
-    for batch in course.batches(step):
+    for batch in task.batches(step):
         # So that dropout after a restart is what it would have been without one.
-        torch.manual_seed(storage.seed_from(course.seed, step, harness.rank))
+        torch.manual_seed(storage.seed_from(task.seed, step, context.rank))
         shares = objective(batch)
-        course.optimizer.zero_grad()
+        task.optimizer.zero_grad()
         # Workers' gradients are averaged, but their shares of the loss add up.
-        (shares[0] * harness.world_size).backward()
+        (shares[0] * context.world_size).backward()
         step += 1
-        if not nn.utils.clip_grad_norm_(trained, course.grad_clip or torch.inf).isfinite():
+        if not nn.utils.clip_grad_norm_(trained, task.grad_clip or torch.inf).isfinite():
             raise RunError(f"the gradient of step {step} is not finite; try a lower learning rate")
-        course.optimizer.step()
-        if course.after_step(step, shares.detach()):
-            optimizer = course.optimizer.state_dict()
-            harness.report({"step": step, "course": course.state(), "optimizer": optimizer})
+        task.optimizer.step()
+        if task.after_step(step, shares.detach()):
+            optimizer = task.optimizer.state_dict()
+            context.report({"step": step, TASK_KEY: task.state(), "optimizer": optimizer})

@@ -1,46 +1,57 @@
 """Scoring pairs with the model as it stands, during training."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from turnnat_ray.corpus.recording import Pair
+from turnnat_ray.corpus.recording import Pair, clips_of
+from turnnat_ray.errors import InputError
 from turnnat_ray.models.base import FvadModel
-from turnnat_ray.scoring.dialog import score_dialog
-from turnnat_ray.scoring.listening import listen
-from turnnat_ray.scoring.metrics import discrimination
-from turnnat_ray.scoring.settings import ScoreSettings
+from turnnat_ray.scoring.analysis import Rules
+from turnnat_ray.scoring.audio_inference import audio_frame_nll
+from turnnat_ray.scoring.conversation import conversation_of
+from turnnat_ray.scoring.judge import judge
+from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.pair_metrics import discrimination
+from turnnat_ray.scoring.settings import ScoreSettings, TimingSettings
 from turnnat_ray.training.audio_recipe import AudioRecipe
-from turnnat_ray.training.harness import Harness
+from turnnat_ray.training.distributed import DistributedContext
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import load_speech
 
 
 def judge_pairs(
-    model: FvadModel, pairs: Sequence[Pair], recipe: AudioRecipe, cache_dir: str, harness: Harness
+    model: FvadModel,
+    pairs: Sequence[Pair],
+    recipe: AudioRecipe,
+    cache_dir: str,
+    context: DistributedContext,
 ) -> dict[str, Any]:
-    """Return pairwise accuracy and the C-index. Each worker scores its share of the clips."""
+    """Return DialogNLL's pair metrics, as `evaluate` would. Each worker scores a share."""
     reduction = recipe.naturalness_bernoulli_reduction
-    settings = recipe.under("naturalness_", ScoreSettings, head_reduction=reduction)
-    vad = recipe.under("naturalness_", VadSettings)
-    clips = [clip for pair in pairs for clip in (pair.natural, pair.edited)]
-    own = range(harness.rank, len(clips), harness.world_size)
+    rules = Rules(
+        recipe.settings_with_prefix("naturalness_", ScoreSettings, head_reduction=reduction)
+    )
+    vad = recipe.settings_with_prefix("naturalness_", VadSettings)
+    clips = [clip for pair in pairs for clip in clips_of(pair)]
+    own = range(context.rank, len(clips), context.world_size)
     find_speech = partial(load_speech, settings=vad, cache_dir=cache_dir)
-    heard = listen(
-        model, [clips[i] for i in own], find_speech, settings, recipe.naturalness_batch_size
+    scored = audio_frame_nll(
+        model, [clips[i] for i in own], find_speech, rules.settings, recipe.naturalness_batch_size
     )
     scores = torch.zeros(len(clips), dtype=torch.float64)
-    for index, one in zip(own, heard, strict=True):
+    for index, one in zip(own, scored, strict=True):
         score = None
-        if not isinstance(one, Exception) and (activity := one.speech.activity).any():
-            duration_s, frame_hz = one.speech.duration_s, model.info.frame_hz
-            score = score_dialog(one.nll.joint, frame_hz, activity, duration_s, settings)
-        scores[index] = score.dialog_nll if score else torch.nan
-    natural, edited = harness.total(scores).view(-1, 2).T.numpy()
-    scored = ~np.isnan(edited - natural)
+        if not isinstance(one, Exception):
+            with suppress(InputError):  # A bad cell costs its pair, as a bad file does.
+                conversation = conversation_of(clips[index], one.speech, TimingSettings())
+                score = judge(conversation, rules, one.nll).scores[DIALOG_NLL.name]
+        scores[index] = torch.nan if score is None else score
+    natural, edited = context.total(scores).view(-1, 2).T.numpy()
     sources = np.unique([pair.source_id for pair in pairs], return_inverse=True)[1]
-    counts = {"n": int(scored.sum()), "n_unscored": int((~scored).sum())}
-    return counts | discrimination(natural[scored], edited[scored], sources[scored])
+    found = discrimination(natural, edited, sources)
+    return found.to_json() | {"n_unscored": len(pairs) - found.n}

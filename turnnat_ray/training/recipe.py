@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from turnnat_ray import storage
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.yaml_file import read_yaml
 from turnnat_ray.settings import Settings, explain
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.timing_recipe import TimingRecipe
-from turnnat_ray.yaml_file import read_yaml
 
 Recipe = TimingRecipe | AudioRecipe
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turnnat_ray import storage
 from turnnat_ray.arrays import Bools, Floats, Ints
 from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
 from turnnat_ray.models.timing_info import TIMING_INFO
 from turnnat_ray.timing.activity import FRAME_HZ, runs, window_means
 from turnnat_ray.timing.labels import HORIZON_FRAMES, frame_stride, state_labels

@@ -74,13 +74,13 @@ def channel_health(activity: Bools, levels: Floats | None, channel: int) -> Chan
     is_dead = bool(outages) and outages[-1][1] == len(active)
     dead_from_s = outages.pop()[0] / FRAME_HZ if is_dead else None
     # The partner's voice may leak, so noise is what remains when neither speaks.
-    lull = ~(activity[0] | activity[1])
+    mutual_silence = ~(activity[0] | activity[1])
     if dead_from_s is not None:
-        lull[round(dead_from_s * FRAME_HZ) :] = False
+        mutual_silence[round(dead_from_s * FRAME_HZ) :] = False
     return ChannelHealth(
         float(active.mean()),
         _median_dbfs(own[active]),
-        _median_dbfs(own[lull]),
+        _median_dbfs(own[mutual_silence]),
         dead_from_s,
         tuple((start / FRAME_HZ, stop / FRAME_HZ) for start, stop in outages),
     )

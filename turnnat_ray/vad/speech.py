@@ -9,7 +9,7 @@ from turnnat_ray.arrays import Bools
 from turnnat_ray.audio.source import AudioSource, much_is_missing
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
-from turnnat_ray.timing.activity import clean, fill
+from turnnat_ray.timing.activity import FRAME_HZ, clean, fill
 from turnnat_ray.vad.cache import cached_profile
 from turnnat_ray.vad.health import ChannelHealth, channel_health, channel_warnings
 from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
@@ -19,6 +19,8 @@ from turnnat_ray.vad.spans import speech_spans
 
 @dataclass(frozen=True)
 class Speech:
+    """Who speaks when in one recording, and whether its channels can be trusted."""
+
     activity: Bools
     """Cleaned, [2, frames] at 50 Hz."""
     raw_activity: Bools
@@ -31,6 +33,11 @@ class Speech:
     health: tuple[ChannelHealth, ...] = ()
     speakers: tuple[str, ...] = ()
     """What an annotation calls the channels."""
+
+    @classmethod
+    def of(cls, activity: Bools) -> "Speech":
+        """Take [2, frames] activity at 50 Hz as it is, with both channels alive."""
+        return cls(activity, activity, activity.shape[1] / FRAME_HZ)
 
 
 def raw_activity(profile: Profile, settings: VadSettings) -> Bools:

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.metadata import distribution
 
-from turnnat_ray import storage
+from turnnat_ray.io import storage
 
 SAMPLE_RATE = 16_000
 WINDOW_SAMPLES = 512

@@ -1,0 +1,1 @@
+"""End-of-turn detectors. `catalog` is their table, and `base` says what an entry is."""

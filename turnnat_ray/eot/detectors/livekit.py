@@ -1,0 +1,205 @@
+"""LiveKit's Turn Detector v1-mini, entered through LiveKit Agents as its licence demands.
+
+The model is under the LiveKit Model License: its scores must never train or improve another model.
+"""
+
+import asyncio
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from turnnat_ray.eot.context import Heard
+from turnnat_ray.eot.detectors.base import Detector, DetectorSpec
+from turnnat_ray.eot.window import CONTEXT_S, SAMPLE_RATE, WINDOW_SAMPLES, Pcm, causal_window
+from turnnat_ray.errors import RunError
+from turnnat_ray.io import storage
+
+log = logging.getLogger(__name__)
+
+MODEL = "turn-detector-v1-mini"
+REQUEST_COST_S = 0.034
+VERSIONS = {"livekit-agents": "1.8.8", "livekit-local-inference": "0.2.7"}
+REQUESTED_THREADS = dict.fromkeys(
+    ("EOT_PARALLELISM", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"
+)
+# An installed package does not keep its wheel, so the wheel is known only by the binary in it.
+WHEEL_SHA256_BY_BINARY = {
+    # CPython 3.11, macOS arm64
+    "7afa5899367957328c9916153b5d672392e191c0bfadf1f49325af2e4f3055b4": (
+        "fa4cb2d495c80be6121642dba4def3a88b22a68d52c1b0affccd66c563de6622"
+    ),
+    # CPython 3.11, Linux x86-64
+    "c05bad547ee3b40cd2f036c0e999caee75cad3653b36263d50fb211c4dd3350d": (
+        "5b74561b380db6ac646d26f34b38bff97f8a2c461c8b7299f12a9643424dce73"
+    ),
+}
+
+
+def _installed_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def is_installed() -> bool:
+    return all(_installed_version(name) == version for name, version in VERSIONS.items())
+
+
+def require_sdk() -> None:
+    """Refuse any other version: later ones hold another model, with another window."""
+    for name, version in VERSIONS.items():
+        if (found := _installed_version(name)) != version:
+            pins = " ".join(f"{package}=={pinned}" for package, pinned in VERSIONS.items())
+            raise RunError(
+                f"the LiveKit detector needs {name} {version}, and {found or 'none'} is "
+                f"installed; run: pip install {pins}"
+            )
+
+
+def _thresholds() -> Any:
+    require_sdk()
+    from livekit.agents.inference.eot.languages import ThresholdOptions
+
+    return ThresholdOptions("turn-detector-v1-mini")
+
+
+def sdk_threshold(language: str) -> float:
+    thresholds = _thresholds()
+    from livekit.agents.language import LanguageCode
+
+    code = LanguageCode(language)
+    threshold: float = thresholds.lookup(code)
+    # The SDK's own `supports` is true for every language.
+    if code.language not in thresholds.thresholds:
+        log.warning(
+            "The LiveKit SDK does not know the language %r and falls back on English's "
+            "threshold, %s. It knows %s",
+            language,
+            threshold,
+            ", ".join(thresholds.thresholds),
+        )
+    return threshold
+
+
+def describe_livekit() -> dict[str, Any]:
+    """Name the model. Its weights are inside the binary and have no hash of their own."""
+    require_sdk()
+    from livekit.local_inference import _native
+
+    binary_sha256 = storage.sha256(_native.__file__)
+    return {
+        "model": MODEL,
+        "licence": "LiveKit Model License",
+        "packages": VERSIONS,
+        "entry_point": "_LocalTransport._predict",
+        "native_binary_sha256": binary_sha256,
+        "wheel_sha256": WHEEL_SHA256_BY_BINARY.get(binary_sha256),
+    }
+
+
+class _Listener(logging.Handler):
+    """Takes a request's answers in place of the SDK's stream, and the errors that it logs."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.answers: list[tuple[str, float]] = []
+        self.errors: list[str] = []
+        self.inference_s = 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = f" ({record.exc_info[1]!r})" if record.exc_info else ""
+        self.errors.append(record.getMessage() + cause)
+
+    def _resolve_prediction(
+        self, request_id: str, probability: float, *, inference_duration: float
+    ) -> None:
+        self.answers.append((request_id, probability))
+        self.inference_s += inference_duration
+
+
+class LiveKitDetector:
+    """Answers one request at a time, and raises where the SDK would hand out a fallback score."""
+
+    context_s = CONTEXT_S
+
+    def __init__(self) -> None:
+        os.environ.update(REQUESTED_THREADS)
+        thresholds = _thresholds()
+        from livekit.agents.inference.eot.base import TurnDetectorOptions
+        from livekit.agents.inference.eot.transports import _LocalTransport
+
+        self._transport: Any = _LocalTransport(opts=TurnDetectorOptions(SAMPLE_RATE, thresholds))
+        self._loop = asyncio.new_event_loop()
+        # The caller's own thread may already run a loop, as a notebook's does.
+        self._thread = ThreadPoolExecutor(1)
+        self._n_requests = 0
+        self.inference_s = 0.0
+
+    def runtime(self) -> dict[str, Any]:
+        """Describe the process that holds the model."""
+        from livekit.local_inference import _native
+
+        return {
+            "native_binary_sha256": storage.sha256(_native.__file__),
+            "threads_requested": REQUESTED_THREADS,
+            "parallelism_reported": _native._parallelism(),
+        }
+
+    def predict(self, window: Pcm) -> float:
+        # The SDK converts some other inputs silently, and answers an empty one with 0.
+        if window.dtype != np.int16 or window.ndim != 1 or not 0 < len(window) <= WINDOW_SAMPLES:
+            raise RunError(
+                f"LiveKit takes 1 to {WINDOW_SAMPLES} int16 samples, "
+                f"not {window.dtype} of shape {window.shape}"
+            )
+        self._n_requests += 1
+        request_id, listener = str(self._n_requests), _Listener()
+        self._transport.attach(listener)
+        sdk_log = logging.getLogger("livekit.agents")
+        sdk_log.addHandler(listener)
+        try:
+            request = self._transport._predict(request_id, window)
+            self._thread.submit(self._loop.run_until_complete, request).result()
+        finally:
+            sdk_log.removeHandler(listener)
+        self.inference_s += listener.inference_s
+
+        if listener.errors:
+            raise RunError(f"LiveKit's native model failed: {listener.errors[0]}")
+        if [answered for answered, _ in listener.answers] != [request_id]:
+            raise RunError(f"LiveKit answered request {request_id} with {listener.answers}")
+        score = listener.answers[0][1]
+        if not 0 < score < 1:
+            raise RunError(f"LiveKit gave the fallback score {score}, which is no prediction")
+        return score
+
+    def score(self, heard: Heard) -> float:
+        return self.predict(causal_window(heard))
+
+
+class LiveKitSpec(DetectorSpec):
+    """LiveKit's entry in the table of detectors."""
+
+    limits = (
+        "Scores are the model's raw output, not the SDK's endpointing policy.",
+        "Resampling differs from eot-bench's and from the live SDK's, so neither is reproduced.",
+        "The LiveKit Model License forbids using the model outside LiveKit Agents, and using "
+        "its outputs to improve or develop other models.",
+    )
+
+    def load(self, device: str) -> Detector:
+        return LiveKitDetector()
+
+    def about(self) -> dict[str, Any]:
+        return describe_livekit()
+
+    def threshold(self, language: str) -> float:
+        return sdk_threshold(language)
+
+    def request_cost_s(self) -> float:
+        return REQUEST_COST_S

@@ -1,0 +1,196 @@
+"""An end-of-turn run's tables and timelines, written a recording at a time."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from turnnat_ray.corpus.carried_columns import CarriedColumns
+from turnnat_ray.corpus.recording import AudioReference, Recording
+from turnnat_ray.eot.context import US_PER_S
+from turnnat_ray.eot.metrics import score_columns
+from turnnat_ray.eot.narrative import as_markdown
+from turnnat_ray.eot.points import EOT, HOLD, UNCLEAR
+from turnnat_ray.eot.requests import DetectorScores, grid_us
+from turnnat_ray.eot.settings import DetectorSettings
+from turnnat_ray.eot.summary import SUMMARY_FILE, EotSummary
+from turnnat_ray.eot.survey import Survey, user_audio
+from turnnat_ray.eot.sweep import Policy
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import (
+    Row,
+    csv_writer,
+    parquet_writer,
+    row_writer,
+    table_files,
+    table_writer,
+    write_table,
+)
+from turnnat_ray.stats import Estimate
+
+DERIVED_FILE = "derived-points.csv"
+DERIVED_HASH_FILE = "shards/derived-points.sha256"
+TABLES = ("points", "predictions", "recordings", "metrics", "tradeoff")
+FILES = [
+    *table_files("recordings", "predictions", "tradeoff", "metrics"),
+    *("points.parquet", SUMMARY_FILE, "reading.md"),
+]
+_TEXT, _NUMBER, _COUNT = pa.string(), pa.float64(), pa.int64()
+_POINT = [("id", _TEXT), ("time_s", _NUMBER), ("label", _TEXT)]
+_SILENCE = [("silence_start_s", _NUMBER), ("silence_end_s", _NUMBER)]
+_DERIVED = pa.schema([*_POINT, *_SILENCE, ("reason", _TEXT)])
+_SPAN = [
+    ("id", _TEXT), ("language", _TEXT), ("span_index", _COUNT), ("timestamp", _NUMBER),
+    ("silence_dur", _NUMBER), ("p_eot", _NUMBER), ("label", _TEXT),
+]  # fmt: skip
+_RECORDING = pa.schema([
+    ("id", _TEXT), ("audio_path", _TEXT), ("second_audio_path", _TEXT), ("user_channel", _COUNT),
+    ("duration_s", _NUMBER), ("n_eot", _COUNT), ("n_hold", _COUNT), ("n_unclear", _COUNT),
+    ("timeline", _TEXT), ("sha256", _TEXT), ("second_sha256", _TEXT), ("warnings", _TEXT),
+    ("audio_source", _TEXT),
+])  # fmt: skip
+_METRICS = pa.schema(
+    {"detector": _TEXT, "metric": _TEXT}
+    | dict.fromkeys(("threshold", *Estimate.model_fields), _NUMBER)
+)
+_TRADEOFF = pa.schema(
+    {"detector": _TEXT} | dict.fromkeys(Policy.model_fields, _NUMBER) | {"on_front": pa.bool_()}
+)
+
+
+def _seconds(time_us: int | None) -> float | None:
+    return None if time_us is None else time_us / US_PER_S
+
+
+def _point_rows(survey: Survey) -> Iterator[Row]:
+    for point in survey.all_points:
+        yield point._asdict() | {
+            "id": survey.recording.id,
+            "time_s": _seconds(point.time_us),
+            "silence_start_s": _seconds(point.silence_start_us),
+            "silence_end_s": _seconds(point.silence_end_us),
+        }
+
+
+def protect_derived_points(folder: str) -> None:
+    """Refuse a run that would write over labels that someone has corrected."""
+    derived, recorded = storage.join(folder, DERIVED_FILE), storage.join(folder, DERIVED_HASH_FILE)
+    if storage.exists(derived) and not (
+        storage.exists(recorded)
+        and storage.read_bytes(recorded).decode() == storage.sha256(derived)
+    ):
+        raise InputError(
+            f"{derived} was edited; use it with --points, or move it away to derive points anew"
+        )
+
+
+def write_derived_points(folder: str, surveys: Iterable[Survey]) -> None:
+    """List every silence, unclear ones too, in a file that `--points` takes once corrected."""
+    location = storage.join(folder, DERIVED_FILE)
+    with row_writer(_DERIVED, csv_writer(location, _DERIVED)) as add:
+        for survey in surveys:
+            add(_point_rows(survey))
+    storage.write_bytes(storage.join(folder, DERIVED_HASH_FILE), storage.sha256(location).encode())
+
+
+def _write_timeline(
+    folder: str, survey: Survey, scores: DetectorScores, about: Mapping[str, Any]
+) -> str:
+    points = survey.points
+    times_us = sorted({*grid_us(survey), *(point.time_us for point in points)})
+    path = f"recordings/{storage.safe_name(survey.recording.id)}/score-timeline.json"
+    timeline = {
+        "id": survey.recording.id,
+        **about,
+        "duration_s": _seconds(survey.duration_us),
+        "time_s": [_seconds(time_us) for time_us in times_us],
+        "p_eot": {name: [own[time_us] for time_us in times_us] for name, own in scores.items()},
+        "points": [{"time_s": _seconds(point.time_us), "label": point.label} for point in points],
+    }
+    storage.write_json(storage.join(folder, path), timeline)
+    return path
+
+
+def _recording_row(survey: Survey) -> Row:
+    labels = [point.label for point in survey.all_points]
+    return {
+        "id": survey.recording.id,
+        **dict(zip(("audio_path", "second_audio_path"), survey.recording.paths, strict=False)),
+        "audio_source": json.dumps(AudioReference.of(user_audio(survey.recording)).to_json()),
+        **dict(zip(("sha256", "second_sha256"), survey.sha256, strict=False)),
+        **{f"n_{label}": labels.count(label) for label in (EOT, HOLD, UNCLEAR)},
+        "duration_s": _seconds(survey.duration_us),
+        "warnings": "; ".join(survey.warnings),
+    }
+
+
+@contextmanager
+def result_writer(
+    folder: str,
+    recordings: Sequence[Recording],
+    names: Sequence[str],
+    thresholds: Sequence[float],
+    settings: DetectorSettings,
+    timelines: bool,
+) -> Iterator[Callable[[Survey, DetectorScores], None]]:
+    """Yield a function that writes one recording's results."""
+    columns = score_columns(names)
+    score_fields = [(column, _NUMBER) for column in columns.values()]
+    points = pa.schema([*_POINT, *score_fields, *_SILENCE, ("rule_label", _TEXT)])
+    spans = pa.schema([*_SPAN, *score_fields[1:]])
+    carried = CarriedColumns(recordings, _RECORDING, skip=("id",))
+    about = {"user_channel": settings.user_channel, "thresholds": list(thresholds)}
+
+    with (
+        row_writer(
+            points,
+            csv_writer(storage.join(folder, "predictions.csv"), points),
+            parquet_writer(storage.join(folder, "points.parquet"), points),
+        ) as add_points,
+        row_writer(
+            spans, parquet_writer(storage.join(folder, "predictions.parquet"), spans)
+        ) as add_spans,
+        row_writer(carried.schema, table_writer(folder, "recordings", carried.schema)) as add_row,
+    ):
+
+        def write(survey: Survey, scores: DetectorScores) -> None:
+            def at(time_us: int) -> Row:
+                return {column: scores[name][time_us] for name, column in columns.items()}
+
+            add_points(r | at(r["time_us"]) for r in _point_rows(survey) if r["label"] != UNCLEAR)
+            add_spans(
+                {
+                    "id": survey.recording.id,
+                    "language": settings.language,
+                    "span_index": index,
+                    "timestamp": _seconds(time_us),
+                    "silence_dur": _seconds(point.silence_us(time_us)),
+                    "label": point.label,
+                    **at(time_us),
+                }
+                for index, point in enumerate(survey.points)
+                for time_us in point.scored_times_us(settings.scans)
+            )
+            row = _recording_row(survey) | about
+            if timelines:
+                row["timeline"] = _write_timeline(folder, survey, scores, about)
+            table = pa.Table.from_pylist([row], _RECORDING)
+            add_row(carried.added_to(table, [survey.recording]).to_pylist())
+
+        yield write
+
+
+def write_summary(folder: str, summary: EotSummary, policies: Mapping[str, list[Policy]]) -> None:
+    """Write what is known once every recording is counted."""
+    tradeoff = [{"detector": name, **dict(one)} for name, own in policies.items() for one in own]
+    metrics = [
+        {"detector": detector, "metric": measure.name, "threshold": threshold, **dict(estimate)}
+        for detector, measure, threshold, estimate in summary.estimates()
+    ]
+    write_table(folder, "tradeoff", pa.Table.from_pylist(tradeoff, _TRADEOFF))
+    write_table(folder, "metrics", pa.Table.from_pylist(metrics, _METRICS))
+    storage.write_bytes(storage.join(folder, "reading.md"), as_markdown(summary).encode())
+    summary.write(storage.join(folder, SUMMARY_FILE))

@@ -1,0 +1,240 @@
+"""Object storage through fsspec, waiting out outages. Other modules go through `storage`."""
+
+import errno
+import io
+import itertools
+import logging
+import os
+import posixpath
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.io.redaction import redact
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+DEFAULT_PATIENCE_S = 120
+MAX_PAUSE_S = 8
+READ_AHEAD_BYTES = 1 << 20
+# One request lists a thousand objects, but the folder may hold millions that nobody asks about.
+LOOK_UPS_BEFORE_LISTING = 100
+
+# By name, because botocore and aiohttp are optional.
+_TRANSIENT_ERRORS = {
+    "ConnectionError", "TimeoutError", "HTTPClientError", "ClientConnectionError",
+    "ClientPayloadError", "IncompleteReadError",
+}  # fmt: skip
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+
+
+class Stamp(NamedTuple):
+    """What tells that a file changed, without reading it."""
+
+    size_bytes: int
+    revision: str
+
+
+def filesystem(uri: str) -> Any:
+    import fsspec
+
+    scheme, _, path = uri.partition("://")
+    if scheme in EXTRAS and ":" in path.partition("/")[0]:
+        raise InputError(
+            f"{redact(uri)}: give credentials in the environment or by a role, not in the URI"
+        )
+    # Left on, gcsfs asks a metadata server where it runs, to report that with its requests.
+    os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
+    try:
+        # Other processes write to the same folders, so a remembered listing would mislead.
+        return fsspec.filesystem(scheme, use_listings_cache=False)
+    except ImportError as error:
+        advice = f"pip install 'turnnat-ray[{EXTRAS[scheme]}]'" if scheme in EXTRAS else error
+        raise RunError(f"{scheme}:// needs another package: {advice}") from None
+    except ValueError as error:
+        raise InputError(f"{redact(uri)}: {error}") from None
+
+
+def for_arrow(uri: str) -> tuple[Any, str]:
+    """Return a PyArrow filesystem and a path in it, for a library that insists on one.
+
+    PyArrow's own clients would read other settings, and ask AWS for a bucket's region.
+    """
+    from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+    return PyFileSystem(FSSpecHandler(filesystem(uri))), uri.partition("://")[2]
+
+
+def _is_transient(error: BaseException) -> bool:
+    # s3fs turns a response into an OSError, and keeps the original as its cause.
+    response = getattr(error.__cause__, "response", None)
+    s3_status = isinstance(response, dict) and response["ResponseMetadata"].get("HTTPStatusCode")
+    return bool(
+        _TRANSIENT_ERRORS & {kind.__name__ for kind in type(error).__mro__}
+        or _TRANSIENT_STATUSES & {s3_status, getattr(error, "code", None)}
+    )
+
+
+def _with_retries(uri: str, request: Callable[[], T]) -> T:
+    """Repeat a request through an outage. One that lasts ends the run and blames no item."""
+    patience_s = float(os.environ.get("TURNNAT_STORAGE_PATIENCE_S") or DEFAULT_PATIENCE_S)
+    deadline = time.monotonic() + patience_s
+    attempts = itertools.count()
+    while True:
+        try:
+            return request()
+        except FileNotFoundError:
+            raise
+        except Exception as error:
+            problem = redact(f"{uri}: {error}")
+            if "Credential" in type(error).__name__:
+                raise RunError(problem) from None
+            if not _is_transient(error):
+                raise InputError(problem) from None
+            if time.monotonic() >= deadline:
+                raise RunError(
+                    f"storage did not answer for {patience_s:g} s ({problem}); "
+                    "run again to resume when it is back"
+                ) from None
+        if not (attempt := next(attempts)):
+            log.warning("Storage does not answer; trying for %g s (%s)", patience_s, problem)
+        time.sleep(min(0.2 * 2**attempt, MAX_PAUSE_S) * random.uniform(0.5, 1))
+
+
+def _stamp_of(info: dict[str, Any]) -> Stamp:
+    return Stamp(info["size"], str(info.get("ETag") or info.get("etag") or info.get("mtime")))
+
+
+def list_folder(uri: str) -> dict[str, Stamp | None]:
+    """Return a folder's files with their stamps, and its folders with None."""
+    try:
+        entries = _with_retries(uri, partial(filesystem(uri).ls, uri, detail=True))
+    except FileNotFoundError:
+        return {}
+    own = uri.partition("://")[2].strip("/")
+    return {
+        posixpath.basename(path): _stamp_of(entry) if entry["type"] == "file" else None
+        for entry in entries
+        if (path := entry["name"].strip("/")) != own
+    }
+
+
+class _Listings:
+    def __init__(self, changing: tuple[str, ...]) -> None:
+        self._changing = tuple(posixpath.join(folder, "") for folder in changing)
+        self._n_look_ups: Counter[str] = Counter()
+        self._listed: dict[str, dict[str, Stamp | None]] = {}
+
+    def of(self, folder: str) -> dict[str, Stamp | None] | None:
+        """Return a folder's listing, once it was asked about often enough to be worth one."""
+        if folder.partition("://")[0] in EXTRAS and not f"{folder}/".startswith(self._changing):
+            self._n_look_ups[folder] += 1
+            if self._n_look_ups[folder] == LOOK_UPS_BEFORE_LISTING:
+                with suppress(InputError):  # Reading may be allowed where listing is not.
+                    self._listed[folder] = list_folder(folder)
+        return self._listed.get(folder)
+
+
+_listings: ContextVar[_Listings | None] = ContextVar("listings", default=None)
+
+
+@contextmanager
+def stamps_from_listings(changing: tuple[str, ...]) -> Iterator[None]:
+    """Answer many look-ups in a folder from one listing, except under the `changing` folders."""
+    token = _listings.set(_Listings(changing))
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
+def stamp(uri: str) -> Stamp | None:
+    folder, name = posixpath.split(uri)
+    if (listings := _listings.get()) and (listed := listings.of(folder)) is not None:
+        if name not in listed:
+            return None
+        if listed[name]:
+            return listed[name]
+    try:
+        return _stamp_of(_with_retries(uri, partial(filesystem(uri).info, uri)))
+    except FileNotFoundError:
+        return None
+
+
+def remove(uri: str) -> None:
+    _with_retries(uri, partial(filesystem(uri).rm_file, uri))
+
+
+def upload(local_path: str, uri: str) -> None:
+    try:
+        _with_retries(uri, partial(filesystem(uri).put_file, local_path, uri))
+    except FileNotFoundError:
+        raise InputError(f"{redact(uri)} cannot be written: no such bucket") from None
+
+
+class _RangeReader(io.RawIOBase):
+    def __init__(self, uri: str, file: Any) -> None:
+        self._uri = uri
+        self._file = file
+        self._position = 0
+        self._error: BaseException | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file.size}[whence]
+        if origin + offset < 0:
+            raise OSError(errno.EINVAL, "seek before the start of the file")
+        self._position = origin + offset
+        return self._position
+
+    def _fetch(self, n_bytes: int) -> bytes:
+        def request() -> bytes:
+            self._file.seek(self._position)
+            return self._file.read(n_bytes)
+
+        if self._error:
+            raise self._error
+        if self._position >= self._file.size:
+            return b""
+        try:
+            content = _with_retries(self._uri, request)
+        except BaseException as error:
+            self._error = error
+            raise
+        self._position += len(content)
+        return content
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._fetch(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def readall(self) -> bytes:
+        return self._fetch(self._file.size - self._position)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+        # A decoder written in C takes a failed read for the end of the file, and carries on.
+        if error := self._error:
+            self._error = None
+            raise error
+
+
+def open_read(uri: str) -> BinaryIO:
+    file = _with_retries(uri, partial(filesystem(uri).open, uri, "rb", cache_type="none"))
+    return io.BufferedReader(_RangeReader(uri, file), READ_AHEAD_BYTES)

@@ -1,0 +1,195 @@
+"""Paths and URIs, atomic writes and fingerprints.
+
+A location is a `str`: a local path, or a URI that fsspec knows.
+"""
+
+import errno
+import hashlib
+import json
+import os
+import posixpath
+import re
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.io import buckets
+from turnnat_ray.io.buckets import Stamp
+
+PACKAGE = Path(__file__).parents[1]
+ASSETS = PACKAGE / "assets"
+MAX_NAME_BYTES = 120
+PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+"""A file that is being written, or whose writer was killed."""
+# `json.dumps` would build an encoder for each of a million fingerprints.
+_canonical_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
+def is_uri(location: str) -> bool:
+    return "://" in location
+
+
+def absolute(location: str, base: str = "") -> str:
+    """Resolve `location` against the folder `base`, or the working directory."""
+    location = location.removeprefix("file://")
+    if is_uri(location):
+        return location.rstrip("/")
+    location = os.path.expanduser(location)
+    if is_uri(base) and not os.path.isabs(location):
+        scheme, _, folder = base.partition("://")
+        return f"{scheme}://{posixpath.normpath(posixpath.join(folder, location))}"
+    return os.path.abspath(os.path.join(base, location))
+
+
+def join(folder: str, *names: str) -> str:
+    return posixpath.join(folder, *names)
+
+
+def parent(location: str) -> str:
+    return os.path.dirname(location)
+
+
+def stem(location: str) -> str:
+    return os.path.splitext(os.path.basename(location.rstrip("/")))[0]
+
+
+def suffix(location: str) -> str:
+    return os.path.splitext(location)[1].lower()
+
+
+def with_suffix(location: str, new_suffix: str) -> str:
+    return os.path.splitext(location)[0] + new_suffix
+
+
+def stamp(location: str) -> Stamp | None:
+    """Return the file's stamp, or None if there is no such file."""
+    if is_uri(location):
+        return buckets.stamp(location)
+    try:
+        status = os.stat(location)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return Stamp(status.st_size, str(status.st_mtime_ns))
+
+
+def exists(location: str) -> bool:
+    return stamp(location) is not None
+
+
+def list_names(folder: str) -> list[str]:
+    """Return the sorted names in a folder; none if it does not exist."""
+    try:
+        return sorted(buckets.list_folder(folder) if is_uri(folder) else os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def list_folders(folder: str) -> list[str]:
+    """Return the sorted names of the folders in a folder."""
+    if is_uri(folder):
+        return sorted(name for name, found in buckets.list_folder(folder).items() if not found)
+    return [name for name in list_names(folder) if os.path.isdir(join(folder, name))]
+
+
+def remove(location: str) -> None:
+    with suppress(FileNotFoundError):
+        (buckets.remove if is_uri(location) else os.remove)(location)
+
+
+def open_read(location: str) -> BinaryIO:
+    """Open a seekable stream; for a URI, reads are ranged."""
+    try:
+        return buckets.open_read(location) if is_uri(location) else open(location, "rb")
+    except FileNotFoundError:
+        raise InputError(f"{location}: no such file") from None
+    except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"{location}: {error.strerror or error}") from None
+
+
+def read_bytes(location: str) -> bytes:
+    with open_read(location) as stream:
+        return stream.read()
+
+
+def raise_if_full(error: BaseException, location: str = "") -> None:
+    """End the run if `error` says that a disk or a quota is full."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        where = f" at {location}" if location else ""
+        raise RunError(f"the disk is full{where}; free space and run again to resume") from error
+
+
+@contextmanager
+def write_atomically(location: str) -> Iterator[BinaryIO]:
+    """Yield a seekable stream whose content appears at `location` whole or not at all."""
+    # An upload from a finished local file can be repeated; a streamed one cannot.
+    folder = tempfile.gettempdir() if is_uri(location) else parent(absolute(location))
+    temporary = join(folder, f".{uuid.uuid4().hex}.partial")
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with open(temporary, "wb") as stream:
+            yield stream
+        (buckets.upload if is_uri(location) else os.replace)(temporary, location)
+    except OSError as error:
+        raise_if_full(error, folder)
+        raise
+    finally:
+        with suppress(OSError):
+            os.remove(temporary)
+
+
+def write_bytes(location: str, content: bytes) -> None:
+    with write_atomically(location) as stream:
+        stream.write(content)
+
+
+def write_json(location: str, value: Any) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
+    write_bytes(location, f"{text}\n".encode())
+
+
+def read_json(location: str) -> Any:
+    try:
+        return json.loads(read_bytes(location))
+    except ValueError as error:
+        raise InputError(f"{location}: not valid JSON ({error})") from None
+
+
+def stream_sha256(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def sha256(location: str) -> str:
+    with open_read(location) as stream:
+        return stream_sha256(stream)
+
+
+def fingerprint(*parts: Any) -> str:
+    """Hash JSON-like values into 32 hex digits, the same on every machine."""
+    return hashlib.sha256(_canonical_json(parts).encode()).hexdigest()[:32]
+
+
+def stated_fields(record: Any) -> dict[str, Any]:
+    """Return a dataclass's fields that are not at their default, for a fingerprint.
+
+    A release that adds a field thus keeps the fingerprints that users have stored.
+    """
+    return {
+        f.name: value for f in fields(record) if (value := getattr(record, f.name)) != f.default
+    }
+
+
+def seed_from(*parts: Any) -> int:
+    """Derive a random seed from ids, so that order and sharding cannot matter."""
+    return int(fingerprint(*parts)[:16], 16)
+
+
+def safe_name(text: str) -> str:
+    """Turn an id into a file name. Altered ids gain a hash, so they stay distinct."""
+    name = re.sub(r"[^\w.-]|^[.-]", "_", text)
+    name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+    return name if name and name == text else f"{name}-{fingerprint(text)[:10]}"

@@ -1,0 +1,48 @@
+"""Text files as users save them: UTF-8 or UTF-16, with or without a byte-order mark."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, TextIO
+
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+
+MAX_SIDECAR_MB = 100
+
+
+@contextmanager
+def as_text(stream: BinaryIO, name: str, errors: str = "strict") -> Iterator[TextIO]:
+    """Decode a stream, leaving its line ends as they are."""
+    encoding = json.detect_encoding(stream.read(4))
+    stream.seek(0)
+    try:
+        yield io.TextIOWrapper(stream, encoding, errors, newline="")
+    except UnicodeError:
+        raise InputError(f"{name} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+
+
+def text_of(
+    stream: BinaryIO, name: str, max_mb: int = MAX_SIDECAR_MB, errors: str = "strict"
+) -> str:
+    if (n_bytes := stream.seek(0, io.SEEK_END)) > max_mb * 1_000_000:
+        raise InputError(
+            f"{name} has {n_bytes / 1e6:,.1f} MB, over the limit of {max_mb} MB; "
+            "is it the right file?"
+        )
+    stream.seek(0)
+    with as_text(stream, name, errors) as text:
+        return text.read()
+
+
+def read_text(location: str, max_mb: int = MAX_SIDECAR_MB) -> str:
+    with storage.open_read(location) as stream:
+        return text_of(stream, location, max_mb)
+
+
+def parse_json(text: str, name: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid JSON: {error}") from None

@@ -1,0 +1,25 @@
+"""What any reported figure is: its name, its meaning and how it is written."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Something that is measured. Tables, limits and views all take their wording from here."""
+
+    name: str
+    """Of its column, and its `--fail-if` figure."""
+    label: str
+    meaning: str
+    """A sentence, for a reader who does not know the field."""
+    _: KW_ONLY
+    unit: str = ""
+    """With "%", values are shares, and are shown times 100."""
+    digits: int = 2
+    better: Literal["lower", "higher"] | None = None
+
+    @property
+    def explanation(self) -> str:
+        """The meaning, and which way is better."""
+        return f"{self.meaning} {self.better.title()} is better." if self.better else self.meaning

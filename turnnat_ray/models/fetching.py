@@ -1,0 +1,23 @@
+"""Getting a model's weights onto this machine ahead of need."""
+
+from collections.abc import Iterator
+
+from turnnat_ray.models.audio_info import describe_mimi
+from turnnat_ray.models.loading import describe_model, load_model
+from turnnat_ray.models.settings import MimiSettings, ModelSettings
+from turnnat_ray.models.sources import WEIGHTS_FILE, in_repository, local_file
+
+
+def fetch(settings: MimiSettings) -> Iterator[str]:
+    """Download and check the weights of a model, or of Mimi alone, and yield their paths."""
+    settings = settings.model_copy(update={"local_files_only": False})
+    if isinstance(settings, ModelSettings):
+        info = describe_model(settings)
+        load_model(info)
+        if info.checkpoint:
+            yield local_file(info.checkpoint)
+        mimi = info.mimi
+    else:
+        mimi = describe_mimi(settings)
+    if mimi:
+        yield local_file(in_repository(mimi.source, WEIGHTS_FILE))

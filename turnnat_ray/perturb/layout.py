@@ -1,0 +1,187 @@
+"""A recording as the perturbations see it: turns, their words, and where it is quiet."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Floats, Ints
+from turnnat_ray.corpus.annotations import read_annotation
+from turnnat_ray.corpus.recording import Recording, TimingSource
+from turnnat_ray.corpus.transcripts import read_sidecar_vad, read_transcript
+from turnnat_ray.errors import InputError
+from turnnat_ray.perturb.settings import TurnSettings
+from turnnat_ray.timing.activity import FRAME_MS, fill, join_close, runs
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.words import could_be_backchannel, words
+from turnnat_ray.vad.cache import cached_profile
+from turnnat_ray.vad.profile import Profile
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.spans import SAMPLES_PER_MS, speech_spans
+from turnnat_ray.vad.speech import heard_speech
+
+MAX_BACKCHANNEL_MS = 1120
+MIN_SUBSTANTIVE_MS = 960
+# A frame outside speech is quiet within 10 dB of its channel's noise floor, 30 dB under that
+# channel's speech (a gated line's floor is zero), or 16 dB under the partner, whose voice leaks.
+FLOOR_RATIO = 3.2
+SPEECH_RATIO = 0.032
+LEAK_RATIO = 0.16
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    channel: int
+    start_ms: int
+    end_ms: int
+    text: str
+
+    @property
+    def length_ms(self) -> int:
+        return self.end_ms - self.start_ms
+
+    @property
+    def edges_ms(self) -> tuple[int, int]:
+        return self.start_ms, self.end_ms
+
+    def has_words(self, count: int) -> bool:
+        """A turn without text passes: it qualifies by timing."""
+        return not self.text or len(words(self.text)) >= count
+
+    def says_the_same(self, other: "Turn") -> bool:
+        return bool(self.text) and words(self.text) == words(other.text)
+
+    @property
+    def is_backchannel_like(self) -> bool:
+        return self.length_ms <= MAX_BACKCHANNEL_MS and could_be_backchannel(self.text)
+
+    @property
+    def is_substantive(self) -> bool:
+        worded = self.has_words(4) and not (self.text and self.is_backchannel_like)
+        return self.length_ms >= MIN_SUBSTANTIVE_MS and worded
+
+
+@dataclass(frozen=True)
+class TurnLayout:
+    speech_ms: tuple[Ints, Ints]
+    """Each channel's turns, as sorted [start, end) rows."""
+    duration_ms: int
+    annotation: Annotation | None = None
+    """The transcript, or for a recording without audio its whole content."""
+    levels: Floats | None = None
+    quiet_scale: float = 1.0
+    warnings: tuple[str, ...] = ()
+    """About the audio's health, which may be why it offers no edit."""
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        """Both speakers' turns in order of start."""
+        turns = [
+            Turn(c, start, end, self.annotation.text_in(c, start, end) if self.annotation else "")
+            for c in (0, 1)
+            for start, end in self.speech_ms[c].tolist()
+        ]
+        return sorted(turns, key=lambda turn: (turn.start_ms, turn.channel))
+
+    @cached_property
+    def quiet(self) -> Bools:
+        """[2, frames]: no speech, and no other sound that a cut would chop."""
+        n_frames = self.duration_ms // FRAME_MS
+        outward = np.array([0, FRAME_MS - 1])
+        silent = ~np.stack([fill((own + outward) // FRAME_MS, n_frames) for own in self.speech_ms])
+        if self.levels is None:
+            return silent
+        levels = self.levels[:, :n_frames]
+        limits = np.zeros((2, 1))
+        for c in (0, 1):
+            if silent[c].any() and not silent[c].all():
+                floor, speech = np.median(levels[c, silent[c]]), np.median(levels[c, ~silent[c]])
+                limits[c] = self.quiet_scale * max(FLOOR_RATIO * floor, SPEECH_RATIO * speech)
+        quiet: Bools = silent & (levels <= np.maximum(limits, LEAK_RATIO * levels[::-1]))
+        return quiet
+
+    @cached_property
+    def mutual_silences_ms(self) -> Ints:
+        """The [start, end) spans in which both channels are quiet."""
+        return runs(self.quiet[0] & self.quiet[1]) * FRAME_MS
+
+    def is_silent(self, channel: int, start_ms: int, end_ms: int) -> bool:
+        return self.next_speech_ms(channel, start_ms, default=end_ms) >= end_ms
+
+    def next_speech_ms(self, channel: int, time_ms: int, default: int) -> int:
+        """Return the first moment of speech at or after `time_ms`."""
+        spans = self.speech_ms[channel]
+        index = np.searchsorted(spans[:, 1], time_ms, side="right")
+        return max(time_ms, int(spans[index, 0])) if index < len(spans) else default
+
+    def last_speech_ms(self, channel: int, time_ms: int) -> int:
+        """Return when speech last ended, up to `time_ms`; 0 if there was none."""
+        spans = self.speech_ms[channel]
+        index = np.searchsorted(spans[:, 0], time_ms) - 1
+        return min(time_ms, int(spans[index, 1])) if index >= 0 else 0
+
+    def longest_turn_ms(self, channel: int, start_ms: int, end_ms: int) -> int:
+        """Return the length of the longest turn that starts in [start_ms, end_ms)."""
+        starts, ends = self.speech_ms[channel].T
+        return int((ends - starts)[(starts >= start_ms) & (starts < end_ms)].max(initial=0))
+
+    def quiet_points_ms(self, channels: list[int], start_ms: int, end_ms: int) -> Ints:
+        """Return the frame edges in [start_ms, end_ms] that have a quiet frame on each side."""
+        first = max(1, -(-start_ms // FRAME_MS))
+        quiet = np.logical_and.reduce(
+            self.quiet[channels, first - 1 : max(0, end_ms) // FRAME_MS + 1]
+        )
+        return (first + np.flatnonzero(quiet[:-1] & quiet[1:])) * FRAME_MS
+
+    def is_quiet_at(self, channel: int, time_ms: int) -> bool:
+        return bool(self.quiet_points_ms([channel], time_ms, time_ms + FRAME_MS - 1).size)
+
+
+def _heard_speech_ms(profile: Profile, channel: int, settings: TurnSettings) -> Ints:
+    if settings.turn_source == "rms":
+        spans = runs(profile.own_levels[channel] >= settings.threshold) * FRAME_MS
+        pad = settings.silero_speech_pad_ms
+        return np.clip(spans + np.array([-pad, pad]), 0, int(1000 * profile.duration_s))
+    spans = speech_spans(
+        profile.probabilities[channel],
+        profile.n_samples_16k,
+        settings.silero_threshold,
+        settings.silero_min_speech_ms,
+        settings.silero_min_silence_ms,
+        settings.silero_speech_pad_ms,
+    )
+    return spans // SAMPLES_PER_MS
+
+
+def load_layout(recording: Recording, settings: TurnSettings, cache_dir: str | None) -> TurnLayout:
+    annotation: Annotation | None
+    warnings: tuple[str, ...] = ()
+    if isinstance(recording.source, TimingSource):
+        annotation = read_annotation(recording.source)
+        speech = [annotation.speech_ms(channel) for channel in (0, 1)]
+        duration_ms, levels = annotation.duration_ms, None
+        if not settings.transcripts:
+            blank = [""] * len(annotation.texts)
+            annotation = Annotation(annotation.channels, annotation.spans_ms, blank, duration_ms)
+    else:
+        profile = cached_profile(recording.source, cache_dir)
+        warnings = heard_speech(recording, profile, VadSettings()).warnings
+        duration_ms, levels = int(1000 * profile.duration_s), profile.levels
+        speech = [_heard_speech_ms(profile, channel, settings) for channel in (0, 1)]
+        heard = np.stack([fill(spans // FRAME_MS, levels.shape[1]) for spans in speech])
+        annotation = read_transcript(recording, heard) if settings.transcripts else None
+        if settings.turn_source not in ("silero", "rms"):
+            stated = (
+                read_transcript(recording, heard)
+                if settings.turn_source == "metadata"
+                else read_sidecar_vad(recording)
+            )
+            if stated is None:
+                raise InputError(
+                    f"{recording.source.name} has no sidecar with the times that "
+                    f"--turn-source {settings.turn_source} needs"
+                )
+            speech = [np.minimum(stated.speech_ms(channel), duration_ms) for channel in (0, 1)]
+    first, second = (join_close(spans, settings.silero_merge_gap_ms) for spans in speech)
+    quiet_scale = settings.threshold / TurnSettings.model_fields["threshold"].default
+    return TurnLayout((first, second), duration_ms, annotation, levels, quiet_scale, warnings)

@@ -1,0 +1,107 @@
+"""The content of `highlights.json`: the few recordings that a scoring run shows in detail."""
+
+import json
+
+from turnnat_ray.corpus.recording import AudioReference
+from turnnat_ray.io import storage
+from turnnat_ray.io.documents import Document
+from turnnat_ray.io.tables import Row
+
+HIGHLIGHTS_FILE = "highlights.json"
+MAX_LISTED_PROBLEMS = 200
+NOTE_LABELS = {
+    "unscored_reason": "Not scored",
+    "breakdown": "No whole conversation",
+    "warnings": "Warning",
+}
+"""By column of `segment_scores`."""
+
+
+class Timeline(Document):
+    """Who speaks when, and the model's NLL, from `start_s` to `end_s`."""
+
+    start_s: float
+    end_s: float
+    judged_from_s: float
+    speech_frames: list[list[int]]
+    """Per channel, the start and the end of each run of speech, in turn."""
+    curve_hz: float
+    curve: list[int]
+    """In steps of `curve_step` nats, or `no_value`."""
+    curve_step: float
+    no_value: int
+    worst_moments: list[str]
+    worst_event: str | None = None
+    """The first of those, without its comparison with the norms."""
+
+
+class Finding(Document):
+    """An event that is worth a listen."""
+
+    kind: str
+    channel: int
+    start_time: float
+    end_time: float
+    finding: str
+    quotes: list[tuple[int, str]]
+    """The channel and the words that lead up to it, and that follow."""
+
+
+class ScoredClip(Document):
+    """One recording, or one clip of a pair."""
+
+    id: str
+    scores: Row
+    """By column of `segment_scores`."""
+    speakers: list[str]
+    timeline: Timeline
+    findings: list[Finding]
+    """The worst first."""
+    audio: AudioReference | None
+    group: str | None = None
+
+
+class ScoredPair(Document):
+    """A pair, and the reason that it is shown."""
+
+    id: str
+    edit_type: str
+    role: str
+    edit_span_s: tuple[float, float] | None
+    clips: tuple[ScoredClip, ScoredClip]
+    """The natural one first."""
+
+
+class Note(Document):
+    """What is wrong with a recording."""
+
+    id: str
+    text: str
+
+
+class Notes(Document):
+    """The first few of `n` notes of one kind."""
+
+    n: int
+    rows: list[Note]
+
+
+class GapCounts(Document):
+    """Histograms of reply gaps."""
+
+    human: list[int]
+    groups: dict[str, dict[str, list[int]]]
+    """By group, then by speaker."""
+
+
+class Highlights(Document):
+    """All that a report needs beside the run's metrics."""
+
+    recordings: list[ScoredClip]
+    pairs: list[ScoredPair]
+    notes: dict[str, Notes]
+    gaps: GapCounts
+
+    def write(self, location: str) -> None:
+        """Write it on one line, as its curves would take one for each number."""
+        storage.write_bytes(location, json.dumps(self.to_json()).encode())

@@ -1,0 +1,171 @@
+"""The report of a scoring run, from its `metrics.json` and `highlights.json`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from turnnat_ray.io import storage
+from turnnat_ray.measure import Measure
+from turnnat_ray.report.formats import NO_ESTIMATE, format_count, format_value, norms_label
+from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, NOTE_LABELS, Highlights
+from turnnat_ray.report.html.gaps import gap_charts
+from turnnat_ray.report.html.page import (
+    Drawing,
+    Explorer,
+    Page,
+    Problem,
+    Section,
+    Tile,
+    interval_chart,
+)
+from turnnat_ray.report.html.scored_clips import pair_explorer, recording_explorer
+from turnnat_ray.report.score_views import (
+    by_type,
+    differences_table,
+    groups_table,
+    pairs_table,
+    speakers_table,
+)
+from turnnat_ray.report.views import Cell
+from turnnat_ray.scoring.compare import GroupFigures
+from turnnat_ray.scoring.measures.catalog import (
+    PAIRED_SCORES,
+    SPEAKER_FIGURES,
+    SPEAKER_SCORES,
+    shown_in,
+)
+from turnnat_ray.scoring.metrics_file import METRICS_FILE, PairMetrics, RecordingMetrics, RunMetrics
+from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
+
+MAX_DIFFERENCE_ROWS = 90
+
+
+def _page(
+    manifest: str | None,
+    metrics: RunMetrics,
+    highlights: Highlights,
+    counted: str,
+    groups: Sequence[GroupFigures],
+    tiles: Sequence[Tile],
+    sections: Sequence[Section],
+    explorer: Explorer,
+) -> Page:
+    norms = norms_label(metrics.norms.name, metrics.norms.description)
+    speakers = Section(
+        "speakers",
+        "Speakers",
+        f"Reply gaps and the usual figures, against {norms}.",
+        gap_charts(highlights.gaps, metrics.norms.name),
+        [speakers_table(groups, metrics.norms)],
+    )
+    name = storage.stem(manifest) if manifest else explorer.entries[0].cells[0][0]
+    return Page(
+        f"Turn-taking in {name}",
+        f"{counted} · model: {metrics.model_id} · human norms: {norms}",
+        tiles,
+        sections,
+        explorer,
+        [speakers],
+        [
+            Problem(NOTE_LABELS[kind], note.id, note.text)
+            for kind, notes in highlights.notes.items()
+            for note in notes.rows
+        ],
+        sum(notes.n for notes in highlights.notes.values()),
+    )
+
+
+def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) -> Section:
+    speakers = list(dict.fromkeys(name for group in groups for name in group.speakers))
+
+    def chart(measure: Measure) -> Drawing:
+        series = {
+            speaker: [
+                (group.name, group.speakers.get(speaker, {}).get(measure.name, NO_ESTIMATE))
+                for group in groups
+            ]
+            for speaker in speakers
+        }
+        human = metrics.norms.figures.get(measure.name)
+        return interval_chart(measure, series, reference=human, reference_label=metrics.norms.name)
+
+    per_speaker = [*SPEAKER_SCORES, *SPEAKER_FIGURES]
+    table = groups_table(metrics)
+    differences = differences_table(metrics, MAX_DIFFERENCE_ROWS, by_speaker=True)
+    return Section(
+        "groups",
+        table.title,
+        "Ranked by timing surprise. An unscored recording counts as worse than any scored one.",
+        [chart(one) for one in shown_in("differences") if speakers and one in per_speaker],
+        [table, differences] if differences.rows else [table],
+    )
+
+
+def recordings_page(folder: str, manifest: str | None) -> Page:
+    """Return the report of `score`."""
+    metrics = RecordingMetrics.read(storage.join(folder, METRICS_FILE))
+    highlights = Highlights.read(storage.join(folder, HIGHLIGHTS_FILE))
+    return _page(
+        manifest,
+        metrics,
+        highlights,
+        format_count(metrics.num_segments, "recording"),
+        metrics.groups or [metrics.headline],
+        [
+            Tile(one.label, Cell.of(one, metrics.headline.figures.get(one.name)), one.explanation)
+            for one in shown_in("headline")
+        ],
+        [_group_section(metrics, metrics.groups)] if metrics.groups else [],
+        recording_explorer(highlights.recordings, metrics.num_segments, metrics.group_by),
+    )
+
+
+def _pair_section(
+    section_id: str, column: str, summaries: Sequence[tuple[str, PairSummary]]
+) -> Section:
+    def chart(measure: Measure) -> Drawing:
+        series = defaultdict(list)
+        for name, summary in summaries:
+            for score, own in summary.by_score().items():
+                series[score.label].append((name, own.estimate(measure)))
+        return interval_chart(measure, series, reference=0.5, reference_label="chance", most=1)
+
+    intro = "How often each score finds the edited clip less natural than the original."
+    table = pairs_table(column, summaries)
+    return Section(section_id, table.title, intro, [*map(chart, PAIR_MEASURES)], [table])
+
+
+def _pair_tiles(metrics: PairMetrics, highlights: Highlights) -> list[Tile]:
+    if metrics.num_pairs == 1:
+        return [
+            Tile(
+                f"{score.label}, {side}",
+                Cell(format_value(score, clip.scores.get(score.name))),
+                score.explanation,
+            )
+            for score in PAIRED_SCORES
+            for side, clip in zip(("natural", "edited"), highlights.pairs[0].clips, strict=True)
+        ]
+    return [
+        Tile(f"{score.label}: {one.label}", Cell.of(one, own.estimate(one)), one.explanation)
+        for score, own in metrics.overall.by_score().items()
+        for one in PAIR_MEASURES
+    ]
+
+
+def pairs_page(folder: str, manifest: str | None) -> Page:
+    """Return the report of `evaluate` or `score-pair`."""
+    metrics = PairMetrics.read(storage.join(folder, METRICS_FILE))
+    highlights = Highlights.read(storage.join(folder, HIGHLIGHTS_FILE))
+    sections = [_pair_section("types", "type", by_type(metrics))] if metrics.num_pairs > 1 else []
+    if metrics.group_by and metrics.by_group:
+        sections.append(_pair_section("groups", metrics.group_by, list(metrics.by_group.items())))
+    return _page(
+        manifest,
+        metrics,
+        highlights,
+        format_count(metrics.num_pairs, "pair"),
+        metrics.conditions,
+        _pair_tiles(metrics, highlights),
+        sections,
+        pair_explorer(highlights.pairs),
+    )

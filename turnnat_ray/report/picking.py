@@ -1,0 +1,208 @@
+"""Picking a scoring run's highlights: a bounded few recordings, kept as its results pass."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnnat_ray.arrays import Doubles
+from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.annotations import read_annotation
+from turnnat_ray.corpus.recording import (
+    AudioReference,
+    Entry,
+    Pair,
+    Recording,
+    TimingSource,
+    clips_of,
+)
+from turnnat_ray.corpus.transcripts import read_transcript
+from turnnat_ray.errors import InputError
+from turnnat_ray.io.tables import Row
+from turnnat_ray.report.highlights import (
+    MAX_LISTED_PROBLEMS,
+    NOTE_LABELS,
+    Finding,
+    Highlights,
+    Note,
+    Notes,
+    ScoredClip,
+    ScoredPair,
+    Timeline,
+)
+from turnnat_ray.report.html.gaps import gap_counts
+from turnnat_ray.scoring.groups import Groups
+from turnnat_ray.scoring.measures.catalog import RANKED_BY
+from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.tables import ScoredBatch
+from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.norms import Norms
+from turnnat_ray.timing.stretch import BreakdownKind
+
+SHOWN_RECORDINGS = 30
+SHOWN_PAIR_TYPES = 10
+SHOWN_FINDINGS = 40
+QUOTE_MS = 2500
+QUOTE_WORDS = 12
+
+
+CLEAREST, LEAST_CLEAR, NOT_SCORED = "clearest", "least clear", "not scored"
+
+
+class _Kept(NamedTuple):
+    key: float
+    position: int
+    item: pa.Table
+
+
+def _transcript(recording: Recording) -> Annotation | None:
+    # Quotes only decorate the report, and scoring did not need the transcript.
+    with suppress(InputError):
+        if isinstance(recording.source, TimingSource):
+            return read_annotation(recording.source)
+        return read_transcript(recording)
+    return None
+
+
+def _quotes(event: Row, transcript: Annotation) -> list[tuple[int, str]]:
+    """Return (channel, words) that lead up to an event, and that follow."""
+    own, start_ms = event["channel"], round(1000 * event["start_time"])
+    earlier = own if event["kind"] == "pause" else 1 - own
+    onset_ms = round(1000 * event["end_time"]) if event["kind"] in ("gap", "pause") else start_ms
+    before = transcript.text_in(earlier, start_ms - QUOTE_MS, start_ms).split()
+    after = transcript.text_in(own, onset_ms, onset_ms + QUOTE_MS).split()
+    quoted = ((earlier, before[-QUOTE_WORDS:]), (own, after[:QUOTE_WORDS]))
+    return [(channel, " ".join(words)) for channel, words in quoted if words]
+
+
+def _clip(recording: Recording, index: int, item: Row) -> ScoredClip:
+    row = item["timelines"][index]
+    curve = {"curve": list(row["curve"]), "curve_step": CURVE_STEP_NATS, "no_value": NO_VALUE}
+    timeline = Timeline.model_validate(row | curve)
+    findings = [
+        event
+        for event in item["events"]
+        if event["finding"]
+        and event["segment_id"] == recording.id
+        and timeline.start_s <= event["start_time"] <= timeline.end_s
+    ]
+    findings.sort(key=lambda event: (-event["severity"], -event["measure_s"]))
+    transcript = _transcript(recording) if findings else None
+    source = recording.source
+    return ScoredClip(
+        id=recording.id,
+        scores=item["segments"][index],
+        speakers=[row["speaker"] for row in item["speaker_scores"][2 * index : 2 * index + 2]],
+        timeline=timeline,
+        findings=[
+            Finding(**event, quotes=_quotes(event, transcript) if transcript else [])
+            for event in findings[:SHOWN_FINDINGS]
+        ],
+        audio=AudioReference.of(source) if isinstance(source, AudioSource) else None,
+    )
+
+
+def _edit_span(pair: Pair) -> tuple[float, float] | None:
+    with suppress(KeyError, ValueError):
+        start_s, end_s = (float(pair.edited.columns[n]) for n in ("edit_start_s", "edit_end_s"))
+        return (start_s, end_s) if np.isfinite([start_s, end_s]).all() else None
+    return None
+
+
+def _best(kept: list[_Kept], limit: int, keys: Doubles, batch: ScoredBatch) -> list[_Kept]:
+    """Return those with the highest keys, among `kept` and a batch. NaN is no candidate."""
+    rows = [row for row in np.argsort(-keys, kind="stable")[:limit] if not np.isnan(keys[row])]
+    found = [_Kept(keys[row], batch.positions[row], batch.items.take([row])) for row in rows]
+    return sorted(kept + found, key=lambda one: -one.key)[:limit]
+
+
+class HighlightPicker:
+    """Keeps the worst recordings, each group's too, or each type's most and least clear pair."""
+
+    def __init__(self, entries: Sequence[Entry], groups: Sequence[str] | None) -> None:
+        self._entries = entries
+        self._groups = groups
+        self._worst: list[_Kept] = []
+        self._worst_of_group: dict[str, list[_Kept]] = defaultdict(list)
+        self._pairs: dict[tuple[str, str], list[_Kept]] = defaultdict(list)
+        """By type and role."""
+        self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
+
+    def _add_notes(self, batch: ScoredBatch) -> None:
+        segments = batch.segments.append_column("kind", batch.timelines["breakdown_kind"])
+        for column in NOTE_LABELS:
+            is_noted = pc.field(column) != ""
+            if column == "breakdown":  # A silent channel has its own warning.
+                is_noted &= pc.field("kind") != BreakdownKind.MUTE.value
+            noted, notes = segments.filter(is_noted), self._notes[column]
+            notes.n += len(noted)
+            listed = noted.slice(0, MAX_LISTED_PROBLEMS - len(notes.rows)).to_pylist()
+            notes.rows += [Note(id=row["segment_id"], text=row[column]) for row in listed]
+
+    def _add_pairs(self, batch: ScoredBatch) -> None:
+        natural, edited = batch.segments[DIALOG_NLL.name].to_numpy().reshape(-1, 2).T
+        delta, kinds = edited - natural, batch.segments["edit_type"].to_numpy()[::2]
+        roles = {
+            CLEAREST: delta,
+            LEAST_CLEAR: -delta,
+            NOT_SCORED: np.where(np.isnan(delta), 0, np.nan),
+        }
+        for kind, (role, keys) in product(set(kinds), roles.items()):
+            own = np.where(kinds == kind, keys, np.nan)
+            self._pairs[kind, role] = _best(self._pairs[kind, role], 1, own, batch)
+
+    def _add_recordings(self, batch: ScoredBatch) -> None:
+        scores = np.nan_to_num(batch.segments[RANKED_BY.name].to_numpy(), nan=-np.inf)
+        self._worst = _best(self._worst, SHOWN_RECORDINGS, scores, batch)
+        if self._groups:
+            groups = np.array([self._groups[position] for position in batch.positions])
+            for group in set(groups.tolist()):
+                own = np.where(groups == group, scores, np.nan)
+                self._worst_of_group[group] = _best(self._worst_of_group[group], 1, own, batch)
+
+    def add(self, batch: ScoredBatch) -> None:
+        """Look through a batch."""
+        self._add_notes(batch)
+        (self._add_pairs if isinstance(self._entries[0], Pair) else self._add_recordings)(batch)
+
+    def _recordings(self) -> Iterator[ScoredClip]:
+        candidates = [*(own[0] for own in self._worst_of_group.values()), *self._worst]
+        chosen = list({kept.position: kept for kept in candidates}.values())[:SHOWN_RECORDINGS]
+        for kept in sorted(chosen, key=lambda one: (-one.key, one.position)):
+            (recording,) = clips_of(self._entries[kept.position])
+            clip = _clip(recording, 0, kept.item.to_pylist()[0])
+            clip.group = self._groups[kept.position] if self._groups else None
+            yield clip
+
+    def _chosen_pairs(self) -> Iterator[ScoredPair]:
+        chosen: dict[int, tuple[str, _Kept]] = {}
+        for kind in sorted({kind for kind, _ in self._pairs})[:SHOWN_PAIR_TYPES]:
+            # A pair without a score is neither clear nor unclear; it shows only for want of others.
+            for role in (CLEAREST, LEAST_CLEAR) if self._pairs[kind, CLEAREST] else (NOT_SCORED,):
+                (kept,) = self._pairs[kind, role]
+                chosen.setdefault(kept.position, (role, kept))
+        for role, kept in chosen.values():
+            pair, item = self._entries[kept.position], kept.item.to_pylist()[0]
+            assert isinstance(pair, Pair)
+            yield ScoredPair(
+                id=pair.id,
+                edit_type=pair.edit_type,
+                role=role,
+                edit_span_s=_edit_span(pair),
+                clips=(_clip(pair.natural, 0, item), _clip(pair.edited, 1, item)),
+            )
+
+    def highlights(self, groups: Groups, norms: Norms) -> Highlights:
+        """Return what was picked, with the reply gaps of the `groups` and of the norms."""
+        return Highlights(
+            recordings=list(self._recordings()),
+            pairs=list(self._chosen_pairs()),
+            notes=dict(self._notes),
+            gaps=gap_counts(groups, norms),
+        )

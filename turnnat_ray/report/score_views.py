@@ -1,0 +1,98 @@
+"""The tables of a scoring run. Which measures each shows is declared with the measure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from turnnat_ray.report.formats import MISSING, NO_ESTIMATE, format_number, format_value
+from turnnat_ray.report.views import Cell, Table
+from turnnat_ray.scoring.compare import GroupDifference, GroupFigures
+from turnnat_ray.scoring.measures.catalog import SPEAKER_FIGURES, SPEAKER_SCORES, shown_in
+from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics, RecordingMetrics
+from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
+from turnnat_ray.scoring.tally import UNSCORED_SHARE
+from turnnat_ray.stats import Estimate
+
+
+def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
+    """Return a row for each group's each speaker, and one for the human norms."""
+    measures = [*SPEAKER_FIGURES, *SPEAKER_SCORES]
+    rows = [
+        [
+            Cell(f"{group.name}: {name}" if len(groups) > 1 else name),
+            *(Cell.of(measure, own.get(measure.name)) for measure in measures),
+        ]
+        for group in groups
+        for name, own in group.speakers.items()
+    ]
+    human = (Cell(format_value(measure, norms.figures.get(measure.name))) for measure in measures)
+    rows.append([Cell(norms.name), *human])
+    return Table("Speakers", [Cell("Speaker"), *map(Cell.heading, measures)], rows)
+
+
+def groups_table(metrics: RecordingMetrics) -> Table:
+    """Return a row for each group, best first."""
+    measures = [*shown_in("groups"), UNSCORED_SHARE]
+    return Table(
+        f"By {metrics.group_by}",
+        [Cell("Group"), Cell("Rank"), Cell("Recordings"), *map(Cell.heading, measures)],
+        [
+            [Cell(group.name), Cell(str(group.rank or MISSING)), Cell(f"{group.n:,}")]
+            + [Cell.of(measure, group.figures.get(measure.name)) for measure in measures]
+            for group in metrics.groups or ()
+        ],
+        caption="Best first, with 95% intervals.",
+    )
+
+
+def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool) -> Table:
+    """Return a row for each two groups and, if asked, below it one for each speaker."""
+    measures = shown_in("differences") + (shown_in("speaker differences") if by_speaker else [])
+
+    def cells(difference: GroupDifference, figures: Mapping[str, Estimate]) -> Iterator[Cell]:
+        for measure in measures:
+            estimate = figures.get(measure.name, NO_ESTIMATE)
+            cell = Cell.of(measure, estimate, signed=True)
+            yield cell._replace(strong=difference.is_clear(estimate))
+
+    def rows() -> Iterator[list[Cell]]:
+        for one in metrics.differences or ():
+            name = Cell(one.name, "" if one.enough_recordings else "(too few to decide)")
+            yield [name, *([Cell("both")] if by_speaker else []), *cells(one, one.figures)]
+            for speaker, figures in one.speakers.items() if by_speaker else ():
+                yield [Cell(""), Cell(speaker), *cells(one, figures)]
+
+    names = [Cell("Difference"), *([Cell("Speaker")] if by_speaker else [])]
+    paired = f", paired on {metrics.pair_by}" if metrics.pair_by else ""
+    return Table(
+        f"Differences{paired}",
+        [*names, *map(Cell.heading, measures)],
+        list(islice(rows(), max_rows)),
+        len(names),
+        "Marked ones are clear of zero; differences.csv has them all.",
+    )
+
+
+def by_type(metrics: PairMetrics) -> list[tuple[str, PairSummary]]:
+    """Return each type's summary, and then that of all pairs."""
+    return [*metrics.by_type.items(), ("overall", metrics.overall)]
+
+
+def pairs_table(column: str, summaries: Sequence[tuple[str, PairSummary]]) -> Table:
+    """Return a row for each named summary, with every score's pair metrics."""
+    header = [Cell(column), Cell("Pairs"), Cell("DeltaNLL", "The mean change in DialogNLL.")]
+    header += [
+        Cell.heading(measure, f"{score.label}: ")
+        for score in summaries[0][1].by_score()
+        for measure in PAIR_MEASURES
+    ]
+    rows = [
+        [Cell(name), Cell(f"{summary.n:,}"), Cell(format_number(summary.delta_nll.mean))]
+        + [
+            Cell.of(measure, own.estimate(measure))
+            for own in summary.by_score().values()
+            for measure in PAIR_MEASURES
+        ]
+        for name, summary in summaries
+    ]
+    caption = "Does the perturbed clip score worse? With 95% intervals."
+    return Table(f"By {column}", header, rows, caption=caption)

@@ -1,0 +1,30 @@
+"""What `perturb` prints."""
+
+from collections.abc import Iterable, Iterator
+
+from turnnat_ray.perturb.summary import Offer, PerturbSummary, list_reasons
+from turnnat_ray.report.views import Printed, TextTable
+
+SHOWN_REASONS = 3
+
+
+def perturb_display(
+    summary: PerturbSummary, offers: Iterable[Offer], manifest: str
+) -> Iterator[Printed]:
+    """Yield the output of `perturb`."""
+    yield TextTable(
+        "Pairs",
+        ["type", "requested", "planned", "written", "recordings"],
+        [
+            [kind, *(f"{n:,}" for n in (one.requested, one.planned, one.written, one.recordings))]
+            for kind, one in summary.by_type.items()
+        ],
+    )
+    for kind, one in summary.by_type.items():
+        if one.shortfall:
+            why = list_reasons(one.rejected_places, SHOWN_REASONS)
+            yield f"{kind} is {one.shortfall:,} short: {why}"
+    if warned := {offer.recording.id: offer.warnings for offer in offers if offer.warnings}:
+        first = min(warned)
+        yield f"{len(warned):,} recording(s) have warnings, such as {first}: {warned[first]}"
+    yield f"Manifest: {manifest}"

@@ -1,0 +1,83 @@
+"""What the scoring commands print."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from turnnat_ray.report.formats import format_number, format_value, norms_label
+from turnnat_ray.report.highlights import NOTE_LABELS, Highlights, ScoredClip
+from turnnat_ray.report.score_views import (
+    by_type,
+    differences_table,
+    groups_table,
+    pairs_table,
+    speakers_table,
+)
+from turnnat_ray.report.views import Printed, TextTable
+from turnnat_ray.scoring.measures.catalog import shown_in
+from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.metrics_file import PairMetrics, RecordingMetrics, RunMetrics
+
+SHOWN_ROWS = 5
+SHOWN_DIFFERENCES = 10
+
+
+def _scores(metrics: RunMetrics, clips: Sequence[ScoredClip], n_all: int) -> Iterator[Printed]:
+    if not (shown := clips[:SHOWN_ROWS]):
+        return
+    title = f"{len(shown)} worst of {n_all:,}" if len(shown) < n_all else "Scores"
+    measures = shown_in("recordings")
+    yield TextTable(
+        f"{title} (model: {metrics.model_id}); lower is more natural",
+        ["Recording", "Seconds", *(measure.label for measure in measures), "MeanNLL", "TailNLL"],
+        [
+            [clip.id, format_number(clip.scores["duration_s"], 0)]
+            + [format_value(measure, clip.scores[measure.name]) for measure in measures]
+            + [format_value(DIALOG_NLL, clip.scores[part]) for part in ("mean_nll", "tail_nll")]
+            for clip in shown
+        ],
+    )
+
+
+def _closing(
+    metrics: RunMetrics, highlights: Highlights, clips: Sequence[ScoredClip]
+) -> Iterator[str]:
+    """Yield one recording's worst moments or the worst of each of a few, the norms, and notes."""
+    if len(clips) == 1:
+        moments = clips[0].timeline.worst_moments
+    else:
+        worst = ((clip.id, clip.timeline.worst_moments) for clip in clips[:SHOWN_ROWS])
+        moments = [f"{name}: {own[0]}" for name, own in worst if own]
+    if moments:
+        yield "Worst moments (all events are in events.csv):"
+        yield from (f"  {moment}" for moment in moments)
+    norms = norms_label(metrics.norms.name, metrics.norms.description)
+    yield f"Human norms: {norms}; --norms takes your own."
+    for column, notes in highlights.notes.items():
+        for note in notes.rows[:SHOWN_ROWS]:
+            yield f"{NOTE_LABELS[column]}: {note.id}: {note.text}"
+        if notes.n > SHOWN_ROWS:
+            yield f"...and {notes.n - SHOWN_ROWS:,} more in segment_scores.csv"
+
+
+def recordings_display(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Printed]:
+    """Yield the output of `score`."""
+    clips = highlights.recordings
+    yield from _scores(metrics, clips, metrics.num_segments)
+    if metrics.groups:
+        yield groups_table(metrics).as_text()
+        if metrics.differences:
+            yield differences_table(metrics, SHOWN_DIFFERENCES, by_speaker=False).as_text()
+    elif clips:
+        yield speakers_table([metrics.headline], metrics.norms).as_text().transposed()
+    yield from _closing(metrics, highlights, clips)
+
+
+def pairs_display(metrics: PairMetrics, highlights: Highlights) -> Iterator[Printed]:
+    """Yield the output of `evaluate` or `score-pair`."""
+    clips = () if metrics.manifest else highlights.pairs[0].clips
+    yield from _scores(metrics, clips, len(clips))
+    table = pairs_table("type", by_type(metrics))
+    yield replace(table, title=f"{table.title} (model: {metrics.model_id})").as_text()
+    if metrics.group_by and metrics.by_group:
+        yield pairs_table(metrics.group_by, list(metrics.by_group.items())).as_text()
+    yield from _closing(metrics, highlights, clips)

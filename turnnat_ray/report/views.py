@@ -1,0 +1,74 @@
+"""A table of results, as both the terminal and the report draw it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from turnnat_ray.measure import Measure
+from turnnat_ray.report.formats import NO_ESTIMATE, format_interval, format_value
+from turnnat_ray.stats import Estimate
+
+
+class Cell(NamedTuple):
+    """One entry of a table."""
+
+    text: str
+    note: str = ""
+    """Small print: a cell's interval, or what a heading means."""
+    strong: bool = False
+
+    @classmethod
+    def of(cls, measure: Measure, estimate: Estimate | None, signed: bool = False) -> "Cell":
+        """Show an estimate. A run that was stored before the measure existed has None."""
+        estimate = estimate or NO_ESTIMATE
+        return cls(
+            format_value(measure, estimate.value, signed),
+            format_interval(measure, estimate, signed),
+        )
+
+    @classmethod
+    def heading(cls, measure: Measure, prefix: str = "") -> "Cell":
+        """Name a measure's column."""
+        return cls(prefix + measure.label, measure.explanation)
+
+    def __str__(self) -> str:
+        return f"{'* ' if self.strong else ''}{self.text} {self.note}".strip()
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table for the terminal."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def transposed(self) -> "TextTable":
+        """Swap rows and columns, for a table that is too wide."""
+        header, *rows = zip(self.header, *self.rows, strict=True)
+        return TextTable(self.title, header, rows)
+
+
+Printed = TextTable | str
+"""A table or a line of a command's output."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A view of some results."""
+
+    title: str
+    header: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+    n_text_columns: int = 1
+    """How many of the first columns hold names, not numbers."""
+    caption: str = ""
+    """How to read it."""
+
+    def as_text(self) -> TextTable:
+        """Return it for the terminal, where a heading's small print has no room."""
+        return TextTable(
+            f"{self.title}. {self.caption}" if self.caption else self.title,
+            [cell.text for cell in self.header],
+            [[str(cell) for cell in row] for row in self.rows],
+        )

@@ -1,0 +1,74 @@
+"""All that is worked out about one conversation, from which measures take their values."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools
+from turnnat_ray.scoring.conversation import Conversation
+from turnnat_ray.scoring.dialog import DialogScore, FrameNll, score_dialog
+from turnnat_ray.scoring.settings import ScoreSettings
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.analysis import TimingAnalysis
+from turnnat_ray.timing.labels import HORIZON_FRAMES
+from turnnat_ray.timing.norms import Norms, read_norms
+from turnnat_ray.timing.stretch import first_death_s, judged_stretch
+from turnnat_ray.vad.speech import Speech
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What conversations are judged by."""
+
+    settings: ScoreSettings = field(default_factory=ScoreSettings)
+    norms: Norms = field(default_factory=partial(read_norms, None))
+    nll_scale: tuple[float, float] | None = None
+    """The DialogNLLs that `score_1_5` maps to 5 and to 1."""
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Each part is computed when first asked for."""
+
+    conversation: Conversation
+    rules: Rules
+    model_nll: FrameNll | None = None
+    """Of the whole recording; None if no model has seen it."""
+
+    @property
+    def speech(self) -> Speech:
+        """Of the whole recording."""
+        return self.conversation.speech
+
+    @cached_property
+    def timing(self) -> TimingAnalysis:
+        """The events after the prompt, and before any channel dies."""
+        speech, conversation = self.speech, self.conversation
+        stretch = judged_stretch(speech.activity, conversation.score_from_s, speech.dead_from_s)
+        return TimingAnalysis(stretch, conversation.speakers, self.rules.norms)
+
+    @cached_property
+    def nll(self) -> FrameNll:
+        """The joint NLL is NaN in the prompt, and where a frame's future holds a dead channel."""
+        nll = self.model_nll or FrameNll.joined([], FRAME_HZ)
+        times_s = np.arange(len(nll.joint)) / nll.frame_hz
+        stop_s = first_death_s(self.speech.dead_from_s) - HORIZON_FRAMES / FRAME_HZ
+        is_judged = (times_s >= self.conversation.score_from_s) & (times_s < stop_s)
+        return nll._replace(joint=np.where(is_judged, nll.joint, np.float32("nan")))
+
+    @cached_property
+    def is_scored_frame(self) -> Bools:
+        """Per model frame, whether it has an NLL and lies after the model's context."""
+        joint, first = self.nll.joint, math.ceil(self.rules.settings.context_s * self.nll.frame_hz)
+        return ~np.isnan(joint) & (np.arange(len(joint)) >= first)
+
+    @cached_property
+    def dialog(self) -> DialogScore | None:
+        """None without a model, without speech, or if the recording is too short."""
+        speech, nll = self.speech, self.nll
+        if self.model_nll is None or not speech.activity.any():
+            return None
+        settings = self.rules.settings
+        return score_dialog(nll.joint, nll.frame_hz, speech.activity, speech.duration_s, settings)

@@ -1,0 +1,144 @@
+"""Groups' figures with intervals, their ranks, and the differences between them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from turnnat_ray.io.documents import Document
+from turnnat_ray.limits import Figures, figure_name
+from turnnat_ray.scoring.groups import Groups
+from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE, Draws, Tally
+from turnnat_ray.stats import Estimate
+
+MIN_BLOCKS_TO_DECIDE = 5
+
+
+class FigureSet(Document):
+    """Estimates by measure: of both speakers together, and of each."""
+
+    name: str
+    figures: dict[str, Estimate]
+    speakers: dict[str, dict[str, Estimate]]
+
+    def estimates(self) -> Iterator[tuple[str | None, str, Estimate]]:
+        """Yield each speaker, measure and estimate; the speaker is None for both together."""
+        for speaker, figures in ((None, self.figures), *self.speakers.items()):
+            yield from ((speaker, name, estimate) for name, estimate in figures.items())
+
+    def named(self, prefix: str = "", with_bounds: bool = False) -> Figures:
+        """Name the figures as `--fail-if` does: [prefix.][speaker.]figure[.ci95_low]."""
+        named: Figures = {}
+        for speaker, name, estimate in self.estimates():
+            named[key := figure_name(prefix, speaker or "", name)] = estimate.value
+            if with_bounds:
+                named[f"{key}.ci95_low"] = estimate.ci95_low
+                named[f"{key}.ci95_high"] = estimate.ci95_high
+        return named
+
+
+class GroupFigures(FigureSet):
+    """The figures of a group of `n` planned recordings."""
+
+    n: int
+    rank: int | None = None
+    """From 1 for the best; None for a group without any whole conversation."""
+
+
+class GroupDifference(FigureSet):
+    """The figures of `group` less those of `minus`."""
+
+    group: str
+    minus: str
+    enough_recordings: bool
+
+    def is_clear(self, estimate: Estimate) -> bool:
+        """Tell whether an interval leaves out zero, on enough recordings to trust it."""
+        return self.enough_recordings and estimate.excludes(0)
+
+
+def difference_name(group: str, minus: str) -> str:
+    """Return how the `--fail-if` names of a difference start."""
+    return f"{group}-{minus}"
+
+
+class _GroupDraws(NamedTuple):
+    name: str
+    tally: Tally
+    both: Draws
+    speakers: dict[str, Draws]
+
+
+def _estimates(draws: Draws) -> dict[str, Estimate]:
+    return {name: Estimate.of(values) for name, values in draws.items()}
+
+
+def _minus(one: Draws, other: Draws) -> Draws:
+    # A group of one recording has no draws, so its differences get no interval.
+    return {
+        name: values[: len(other[name])] - other[name][: len(values)]
+        for name, values in one.items()
+    }
+
+
+class Comparison:
+    """The bootstrap draws of groups that have seen all their rows."""
+
+    def __init__(self, groups: Groups) -> None:
+        self._groups = [
+            _GroupDraws(name, tally, *tally.draws(seed=0 if groups.paired else number))
+            for number, (name, tally) in enumerate(zip(groups.names, groups.tallies, strict=True))
+        ]
+
+    def figures(self) -> list[GroupFigures]:
+        """Return each group's figures, in the groups' order."""
+        return [
+            GroupFigures(
+                name=group.name,
+                n=group.tally.n_recordings,
+                figures=_estimates(group.both),
+                speakers={name: _estimates(draws) for name, draws in group.speakers.items()},
+            )
+            for group in self._groups
+        ]
+
+    def ranked(self) -> list[GroupFigures]:
+        """Return each group's figures and its rank, best first."""
+        ordered = sorted(self.figures(), key=lambda one: one.figures[RANKING_SCORE].value or 0)
+        for rank, group in enumerate(ordered, 1):
+            group.rank = None if group.figures[UNSCORED_SHARE.name].value == 1 else rank
+        return ordered
+
+    def differences(self) -> list[GroupDifference]:
+        """Subtract each group from each whose name sorts after it."""
+        return [
+            GroupDifference(
+                name=f"{later.name} - {earlier.name}",
+                group=later.name,
+                minus=earlier.name,
+                enough_recordings=min(earlier.tally.n_blocks, later.tally.n_blocks)
+                >= MIN_BLOCKS_TO_DECIDE,
+                figures=_estimates(_minus(later.both, earlier.both)),
+                speakers={
+                    name: _estimates(_minus(draws, earlier.speakers[name]))
+                    for name, draws in later.speakers.items()
+                    if name in earlier.speakers
+                },
+            )
+            for earlier, later in combinations(self._groups, 2)
+        ]
+
+
+def long_table(sets: Sequence[FigureSet], keys: Mapping[str, pa.DataType]) -> pa.Table:
+    """Return a row per figure, after the sets' fields `keys`. A blank `speaker` means both."""
+    rows = [
+        {key: getattr(one, key) for key in keys}
+        | {"speaker": speaker, "figure": name, **dict(estimate)}
+        for one in sets
+        for speaker, name, estimate in one.estimates()
+    ]
+    types = {**keys, "speaker": pa.string(), "figure": pa.string()}
+    return pa.Table.from_pylist(
+        rows, pa.schema(types | dict.fromkeys(Estimate.model_fields, pa.float64()))
+    )

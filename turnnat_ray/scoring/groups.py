@@ -1,0 +1,132 @@
+"""Dealing a run's recordings into the groups that are compared, and into blocks."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnnat_ray.arrays import Ints
+from turnnat_ray.corpus.recording import Pair, Recording
+from turnnat_ray.errors import InputError
+from turnnat_ray.scoring.conversation import SPEAKERS_COLUMN, given_speakers
+from turnnat_ray.scoring.measures.catalog import RANKED_BY
+from turnnat_ray.scoring.settings import CHANNEL_NAMES, TimingSettings
+from turnnat_ray.scoring.tally import MAX_BLOCKS, Tally
+
+log = logging.getLogger(__name__)
+
+MAX_GROUPS = 30
+MAX_NAMED_SPEAKERS = 8
+"""More names than this are people, not roles, so figures go by channel."""
+BLANK = "(blank)"
+
+
+def _cells_of(recordings: Sequence[Recording], column: str, flag: str) -> list[str]:
+    if not any(column in recording.columns for recording in recordings):
+        known = ", ".join(recordings[0].columns) or "none"
+        raise InputError(f"{flag}: there is no column {column!r}; the columns are: {known}")
+    return [recording.columns.get(column) or BLANK for recording in recordings]
+
+
+def group_names(recordings: Sequence[Recording], column: str) -> list[str]:
+    """Return each recording's group."""
+    names = _cells_of(recordings, column, "--group-by")
+    if (n_groups := len(set(names))) > MAX_GROUPS:
+        raise InputError(
+            f"--group-by: {column!r} has {n_groups:,} values; at most {MAX_GROUPS} can be compared"
+        )
+    return names
+
+
+def _codes(values: Sequence[str]) -> tuple[list[str], Ints]:
+    distinct = sorted(set(values))
+    places = {value: place for place, value in enumerate(distinct)}
+    return distinct, np.array([places[value] for value in values], np.int64)
+
+
+@dataclass
+class Groups:
+    """Deals a run's clips, in the order of the plan, into groups and blocks."""
+
+    names: list[str]
+    group: Ints
+    """Per clip, its place in `names`, or -1 to leave it out."""
+    block: Ints
+    paired: bool
+    by_channel: bool
+
+    def __post_init__(self) -> None:
+        self.tallies = [Tally(self.block[self.group == n]) for n in range(len(self.names))]
+
+    @staticmethod
+    def _has_many_speakers(recordings: Sequence[Recording]) -> bool:
+        cells = {recording.columns.get(SPEAKERS_COLUMN, "") for recording in recordings}
+        return len({n.strip() for cell in cells for n in cell.split(",")}) > MAX_NAMED_SPEAKERS
+
+    @classmethod
+    def of_recordings(
+        cls, recordings: Sequence[Recording], group_by: str | None, pair_by: str | None
+    ) -> "Groups":
+        """Group by a column, or not at all. With `pair_by`, a block holds whole prompts."""
+        labels = group_names(recordings, group_by) if group_by else ["all"] * len(recordings)
+        names, group = _codes(labels)
+        unit = np.zeros(len(group), np.int64)
+        if pair_by is None:
+            for number in range(len(names)):
+                unit[group == number] = np.arange((group == number).sum())
+        else:
+            prompts, prompt = _codes(_cells_of(recordings, pair_by, "--pair-by"))
+            has_prompt = np.zeros((len(names), len(prompts)), bool)
+            has_prompt[group, prompt] = True
+            is_shared = has_prompt.all(axis=0) & (np.array(prompts) != BLANK)
+            if not is_shared.any():
+                raise InputError(f"--pair-by: no value of {pair_by!r} is in every group")
+            if n_left_out := int((~is_shared[prompt]).sum()):
+                log.warning(
+                    "%s recording(s) stay out of the comparison: not every group has their %s",
+                    f"{n_left_out:,}",
+                    pair_by,
+                )
+            group = np.where(is_shared[prompt], group, -1)
+            place_among_shared = np.cumsum(is_shared) - 1
+            unit = place_among_shared[prompt]
+        by_channel = cls._has_many_speakers(recordings)
+        return cls(names, group, unit % MAX_BLOCKS, pair_by is not None, by_channel)
+
+    @classmethod
+    def of_pairs(cls, pairs: Sequence[Pair]) -> "Groups":
+        """Set the natural clips against the edited ones."""
+        _, source = _codes([pair.source_id for pair in pairs])
+        by_channel = cls._has_many_speakers([pair.edited for pair in pairs])
+        group, block = np.tile([0, 1], len(pairs)), np.repeat(source % MAX_BLOCKS, 2)
+        return cls(["natural", "edited"], group, block, True, by_channel)
+
+    def speakers(self, recordings: Sequence[Recording], settings: TimingSettings) -> list[set[str]]:
+        """Return the names under which each group's speakers will have figures."""
+        if self.by_channel:
+            return [set(CHANNEL_NAMES) for _ in self.names]
+        found = [set[str]() for _ in self.names]
+        cells = (recording.columns.get(SPEAKERS_COLUMN) for recording in recordings)
+        for number, cell in set(zip(self.group.tolist(), cells, strict=True)):
+            with suppress(InputError):  # A bad cell costs its own row, later.
+                if number >= 0:
+                    found[number].update(given_speakers(cell, settings))
+        return found
+
+    def add(self, clips: Ints, segments: pa.Table, speakers: pa.Table) -> None:
+        """Take the rows of the clips at these places in the plan; two speaker rows each."""
+        is_whole = pc.and_(segments[RANKED_BY.name].is_valid(), segments["breakdown"].is_null())
+        added = {"block": self.block[clips], "is_whole": is_whole.to_numpy()}
+        if self.by_channel:
+            names = pa.array(CHANNEL_NAMES).take(speakers["channel"])
+            speakers = speakers.drop_columns("speaker").append_column("speaker", names)
+        for name, values in added.items():
+            segments = segments.append_column(name, pa.array(values))
+            speakers = speakers.append_column(name, pa.array(values.repeat(2)))
+        for number, tally in enumerate(self.tallies):
+            if (own := self.group[clips] == number).any():
+                tally.add(segments.filter(own), speakers.filter(own.repeat(2)))

@@ -1,0 +1,90 @@
+"""Judging one conversation: a plain function, which needs no files and no Ray."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnnat_ray.arrays import Ints
+from turnnat_ray.scoring.analysis import Analysis, Rules
+from turnnat_ray.scoring.conversation import Conversation
+from turnnat_ray.scoring.dialog import FrameNll
+from turnnat_ray.scoring.measures.catalog import (
+    PER_RECORDING_COLUMNS,
+    PER_SPEAKER_COLUMNS,
+    SAMPLES,
+    SPEAKER_COUNTS,
+    SPEAKER_FIGURES,
+)
+from turnnat_ray.stats import plain
+
+
+@dataclass(frozen=True)
+class SpeakerJudgement:
+    """One speaker's part of a `Judgement`."""
+
+    name: str
+    scores: Mapping[str, Any]
+    """By column of `speaker_scores`."""
+    samples: Mapping[str, Ints]
+    """The lengths behind the quantiles, in frames, so that they can be pooled."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A conversation's scores. One that cannot be had is None."""
+
+    scores: Mapping[str, Any]
+    """By column of `segment_scores`."""
+    speakers: tuple[SpeakerJudgement, SpeakerJudgement]
+    """By channel."""
+    unscored_reason: str | None
+    warnings: tuple[str, ...]
+    analysis: Analysis
+    """The events, units and frames behind the scores."""
+
+
+def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
+    scores = {c.name: c.of_speaker(analysis, channel) for c in PER_SPEAKER_COLUMNS if c.of_speaker}
+    samples = {sample.name: sample.frames(analysis, channel) for sample in SAMPLES}
+    totals: dict[str, NDArray[Any]] = {c.name: np.array(scores[c.name]) for c in SPEAKER_COUNTS}
+    totals |= {name: np.bincount(frames, minlength=1) for name, frames in samples.items()}
+    scores |= {figure.name: plain(figure.pool(totals)) for figure in SPEAKER_FIGURES}
+    return SpeakerJudgement(analysis.conversation.speakers[channel], scores, samples)
+
+
+def _unscored_reason(analysis: Analysis) -> str | None:
+    if not analysis.speech.activity.any():
+        return "no speech was found"
+    if analysis.model_nll and not analysis.dialog:
+        skipped_s = max(analysis.rules.settings.context_s, analysis.conversation.score_from_s)
+        return f"too short: DialogNLL skips the first {skipped_s:g} s and the last 2 s"
+    if analysis.timing.score is None:
+        breakdown = analysis.timing.breakdown
+        return f"no timing_surprise: {breakdown.text if breakdown else 'too little talk'}"
+    return None
+
+
+def judge(conversation: Conversation, rules: Rules, nll: FrameNll | None = None) -> Judgement:
+    """Take every declared measure of a conversation. Without a model's `nll`, its scores are None.
+
+    >>> from turnnat_ray.vad.speech import Speech
+    >>> activity = np.zeros((2, 500), bool)
+    >>> activity[0, :200] = activity[1, 300:] = True
+    >>> judged = judge(Conversation(Speech.of(activity), ("caller", "agent")), Rules())
+    >>> judged.speakers[1].scores["gap_p50_s"], judged.scores["num_findings"]
+    (2.0, 1)
+    """
+    analysis = Analysis(conversation, rules, nll)
+    warnings = conversation.speech.warnings
+    if analysis.dialog and analysis.dialog.units[0].unit.utterance is None:
+        warnings += ("no utterance edge could be scored, so the score is a fallback",)
+    return Judgement(
+        {c.name: c.of_recording(analysis) for c in PER_RECORDING_COLUMNS if c.of_recording},
+        (_judge_speaker(analysis, 0), _judge_speaker(analysis, 1)),
+        _unscored_reason(analysis),
+        warnings,
+        analysis,
+    )

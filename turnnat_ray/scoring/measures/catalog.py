@@ -1,0 +1,53 @@
+"""Every measure and column. To add some, list a module that has them in its `DECLARED`."""
+
+from collections import Counter
+from importlib import import_module
+
+from turnnat_ray.measure import Measure
+from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Score, View
+from turnnat_ray.scoring.measures.timing_surprise import TIMING_SURPRISE
+
+MODULES = (
+    "turnnat_ray.scoring.measures.dialog_nll",
+    "turnnat_ray.scoring.measures.timing_surprise",
+    "turnnat_ray.scoring.measures.speakers",
+)
+
+RANKED_BY = TIMING_SURPRISE
+"""Groups and recordings are ordered by it, and a recording without it is unscored."""
+
+_LISTED = [one for module in MODULES for one in import_module(module).DECLARED]
+# The counts of a rate are columns, whether or not its module lists them.
+_DECLARED = list(
+    dict.fromkeys([*_LISTED, *(c for one in _LISTED if isinstance(one, Rate) for c in one.counts)])
+)
+if _twice := [name for name, n in Counter(one.name for one in _DECLARED).items() if n > 1]:
+    raise ValueError(f"{_twice[0]} is declared twice")
+
+_COLUMNS = [one for one in _DECLARED if isinstance(one, Detail | Score)]
+_SCORES = [one for one in _DECLARED if isinstance(one, Score)]
+_RATES = [one for one in _DECLARED if isinstance(one, Rate)]
+_RANKED_FIRST = sorted(_SCORES, key=lambda score: score is not RANKED_BY)
+
+PER_RECORDING_COLUMNS = [one for one in _COLUMNS if one.of_recording]
+RECORDING_SCORES = [score for score in _RANKED_FIRST if score.of_recording]
+RECORDING_RATES = [rate for rate in _RATES if not rate.is_per_speaker]
+PAIRED_COLUMNS = [one for one in PER_RECORDING_COLUMNS if one.in_pairs]
+PAIRED_SCORES = [one for one in PAIRED_COLUMNS if isinstance(one, Score)]
+
+PER_SPEAKER_COLUMNS = [one for one in _COLUMNS if one.of_speaker]
+SPEAKER_SCORES = [score for score in _RANKED_FIRST if score.of_speaker]
+SPEAKER_FIGURES: list[Rate | Quantile] = [
+    one
+    for one in _DECLARED
+    if isinstance(one, Quantile) or (isinstance(one, Rate) and one.is_per_speaker)
+]
+"""Those that pool a speaker's counts and samples. Norms hold the human value of each."""
+SPEAKER_COUNTS = list({c: None for rate in _RATES if rate.is_per_speaker for c in rate.counts})
+SAMPLES = list({one.sample: None for one in _DECLARED if isinstance(one, Quantile)})
+
+
+def shown_in(view: View) -> list[Measure]:
+    """Return the measures of a table: scores first, as they sum up the rest."""
+    every = [*_RANKED_FIRST, *SPEAKER_FIGURES, *RECORDING_RATES]
+    return [one for one in every if view in one.shown_in]

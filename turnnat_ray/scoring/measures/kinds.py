@@ -1,0 +1,112 @@
+"""The kinds of things that can be declared, and how each pools over recordings."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from turnnat_ray.arrays import Doubles, Ints
+from turnnat_ray.measure import Measure
+from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.stats import histogram_quantile, ratio
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.events import MAX_MEASURE
+
+OfRecording = Callable[[Analysis], Any]
+OfSpeaker = Callable[[Analysis, int], Any]
+"""Takes the speaker's channel too."""
+Totals = Mapping[str, Doubles]
+"""Sums and histograms by name. A leading axis, such as bootstrap draws, is kept in pooling."""
+
+View = Literal["headline", "recordings", "groups", "differences", "speaker differences"]
+"""The tables that show only some measures. The speakers' table shows all that it can."""
+
+
+def per_minute(count: Doubles, duration_s: Doubles) -> Doubles:
+    """Return a count per minute; NaN for no time at all."""
+    return ratio(count, duration_s / 60)
+
+
+@dataclass(frozen=True)
+class Detail:
+    """A column of `segment_scores`, of `speaker_scores` or of both, that is no figure itself."""
+
+    name: str
+    type: pa.DataType
+    of_recording: OfRecording | None = None
+    of_speaker: OfSpeaker | None = None
+    in_pairs: bool = False
+    """Whether `pair_scores` repeats it for both clips."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A speaker's lengths of some kind, in frames, of which quantiles are taken."""
+
+    name: str
+    of_speaker: Callable[[Analysis, int], Ints]
+
+    def frames(self, analysis: Analysis, channel: int) -> Ints:
+        """Return the lengths, capped at the longest that a histogram holds."""
+        return np.minimum(self.of_speaker(analysis, channel), MAX_MEASURE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Measure):
+    """A number for a recording, for each speaker, or both; None where it cannot be had.
+
+    It pools as the mean over whole conversations.
+    """
+
+    of_recording: OfRecording | None = None
+    of_speaker: OfSpeaker | None = None
+    in_pairs: bool = True
+    """Whether a recording's score gets pair metrics, and a mean in `metrics.csv`."""
+    shown_in: tuple[View, ...] = ("headline", "recordings", "groups", "differences")
+    type: ClassVar[pa.DataType] = pa.float64()
+
+    @property
+    def count_name(self) -> str:
+        """What the number of values in its sum is called among the totals."""
+        return f"n_{self.name}"
+
+    def pool(self, totals: Totals) -> Doubles:
+        """Return the mean."""
+        return ratio(totals[self.name], totals[self.count_name])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate(Measure):
+    """A formula over counts, which are summed first. It is a speaker's if all its counts are."""
+
+    counts: tuple[Detail, ...]
+    formula: Callable[..., Doubles] = ratio
+    """Takes the counts' sums, in order."""
+    for_both: bool = True
+    """Whether it means anything for both speakers together."""
+    shown_in: tuple[View, ...] = ()
+
+    @property
+    def is_per_speaker(self) -> bool:
+        """Whether each speaker has a value."""
+        return all(count.of_speaker for count in self.counts)
+
+    def pool(self, totals: Totals) -> Doubles:
+        """Return the rate."""
+        return self.formula(*(totals[count.name] for count in self.counts))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantile(Measure):
+    """A quantile, in seconds, of all the lengths of a speaker's sample."""
+
+    sample: Sample
+    share: float
+    shown_in: tuple[View, ...] = ()
+    for_both: ClassVar[bool] = True
+
+    def pool(self, totals: Totals) -> Doubles:
+        """Return the quantile."""
+        return histogram_quantile(totals[self.sample.name], self.share) / FRAME_HZ

@@ -1,0 +1,143 @@
+"""A speaker's usual figures: how soon they reply, how often they come in, how much they talk."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from turnnat_ray.arrays import Ints
+from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.measures.kinds import Detail, OfSpeaker, Quantile, Rate, Sample, per_minute
+from turnnat_ray.stats import ratio
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.events import Category
+from turnnat_ray.timing.stretch import UNANSWERED, has_mute_channel
+
+INTERRUPTION_FRAMES = FRAME_HZ // 2
+
+
+def _own_lengths(analysis: Analysis, channel: int, kind: str) -> Ints:
+    events = analysis.timing.events
+    return events.measure[(events.channel == channel) & events.are(kind)]
+
+
+def _count_of(*kinds: str, min_frames: int = 0) -> OfSpeaker:
+    return lambda analysis, channel: sum(
+        int((_own_lengths(analysis, channel, kind) >= min_frames).sum()) for kind in kinds
+    )
+
+
+def _yield_frames(analysis: Analysis, channel: int) -> Ints:
+    events = analysis.timing.events
+    return (events.partner_end - events.start)[(events.channel != channel) & events.are("overlap")]
+
+
+def _unanswered(analysis: Analysis, channel: int) -> int:
+    """Count the partner's turns that were followed by a long silence and no reply."""
+    stretch, events = analysis.timing.stretch, analysis.timing.events
+    if has_mute_channel(stretch.dead_from_s):
+        return 0
+    ignored = (events.category == Category.PAUSE) & (events.measure >= UNANSWERED)
+    count = int((ignored & (events.channel != channel)).sum())
+    # Calls end in silence too, so a last turn counts only if nobody ever replied.
+    return count + int(not events.are_replies.any() and stretch.leaves_hanging(channel))
+
+
+def _speech_s(analysis: Analysis, channel: int) -> float:
+    return np.count_nonzero(analysis.timing.stretch.judged[channel]) / FRAME_HZ
+
+
+GAPS = Sample("gap_frames", partial(_own_lengths, kind="gap"))
+TURNS = Detail("num_turns", pa.int64(), of_speaker=_count_of("gap", "overlap"))
+OVERLAPS = Detail("num_overlaps", pa.int64(), of_speaker=_count_of("overlap"))
+INTERRUPTIONS = Detail(
+    "num_interruptions", pa.int64(), of_speaker=_count_of("overlap", min_frames=INTERRUPTION_FRAMES)
+)
+BACKCHANNELS = Detail("num_backchannels", pa.int64(), of_speaker=_count_of("backchannel"))
+MISSED_REPLIES = Detail("num_unanswered", pa.int64(), of_speaker=_unanswered)
+SPEECH_S = Detail("speech_s", pa.float64(), of_speaker=_speech_s)
+PARTNER_SPEECH_S = Detail(
+    "partner_speech_s", pa.float64(), of_speaker=lambda a, channel: _speech_s(a, 1 - channel)
+)
+
+DECLARED = (
+    Quantile(
+        "gap_p50_s",
+        "Reply gap p50",
+        "Half of the replies come within this.",
+        unit=" s",
+        sample=GAPS,
+        share=0.5,
+        shown_in=("groups", "differences"),
+    ),
+    Quantile(
+        "gap_p90_s",
+        "Reply gap p90",
+        "Nine in ten replies come within this.",
+        unit=" s",
+        sample=GAPS,
+        share=0.9,
+        shown_in=("headline", "groups", "differences"),
+    ),
+    Quantile(
+        "yield_p50_s",
+        "Time to yield",
+        "The median time to stop once the partner has come in.",
+        unit=" s",
+        sample=Sample("yield_frames", _yield_frames),
+        share=0.5,
+    ),
+    Rate(
+        "overlap_rate",
+        "Overlaps",
+        "Turns that start while the partner speaks.",
+        unit="%",
+        digits=0,
+        counts=(OVERLAPS, TURNS),
+    ),
+    Rate(
+        "interruption_rate",
+        "Interruptions",
+        "Turns that start with 0.5 s or more of both speaking.",
+        unit="%",
+        digits=0,
+        counts=(INTERRUPTIONS, TURNS),
+        shown_in=("speaker differences",),
+    ),
+    Rate(
+        "backchannels_per_min",
+        "Backchannels",
+        "Per minute of the partner's speech.",
+        unit="/min",
+        digits=1,
+        counts=(BACKCHANNELS, PARTNER_SPEECH_S),
+        formula=per_minute,
+    ),
+    Rate(
+        "talk_share",
+        "Talk share",
+        "This speaker's part of all speech.",
+        unit="%",
+        digits=0,
+        counts=(SPEECH_S, PARTNER_SPEECH_S),
+        formula=lambda own_s, partner_s: ratio(own_s, own_s + partner_s),
+        for_both=False,
+    ),
+    Rate(
+        "unanswered_share",
+        "Unanswered",
+        "The partner's turns that got 3 s of silence and no reply.",
+        unit="%",
+        digits=0,
+        counts=(MISSED_REPLIES, TURNS),
+        formula=lambda missed, turns: ratio(missed, turns + missed),
+        shown_in=("groups",),
+    ),
+    TURNS,
+    OVERLAPS,
+    INTERRUPTIONS,
+    BACKCHANNELS,
+    MISSED_REPLIES,
+    SPEECH_S,
+    PARTNER_SPEECH_S,
+)

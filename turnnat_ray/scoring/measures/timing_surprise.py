@@ -1,0 +1,70 @@
+"""How unusual the timing is among people, and the findings behind that."""
+
+import pyarrow as pa
+
+from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.measures.kinds import Detail, Rate, Score, per_minute
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.surprise import count_windows
+
+
+def _human_percentile(analysis: Analysis) -> float | None:
+    timing = analysis.timing
+    if timing.score is None:
+        return None
+    n_windows = count_windows(timing.stretch.first, timing.stretch.stop)
+    return timing.norms.percentile_of(timing.score, n_windows)
+
+
+def _of_worst_window(part: str) -> Detail:
+    def value(analysis: Analysis) -> float | None:
+        window = analysis.timing.worst_window
+        return getattr(window, part) if window else None
+
+    return Detail(f"worst_window_{part}", pa.float64(), value)
+
+
+TIMING_SURPRISE = Score(
+    "timing_surprise",
+    "Timing surprise",
+    "How unusual the timing is among humans, in nats.",
+    better="lower",
+    of_recording=lambda a: a.timing.score,
+    of_speaker=lambda a, channel: a.timing.score_of(channel),
+)
+JUDGED_S = Detail("judged_s", pa.float64(), lambda a: a.timing.stretch.judged.shape[1] / FRAME_HZ)
+FINDINGS = Detail(
+    "num_findings",
+    pa.int64(),
+    lambda a: int(a.timing.is_finding.sum()),
+    lambda a, channel: int(a.timing.is_finding[a.timing.events.channel == channel].sum()),
+)
+
+DECLARED = (
+    TIMING_SURPRISE,
+    Score(
+        "human_percentile",
+        "Human percentile",
+        "Lower is smoother. Typical human talk is at 50.",
+        digits=0,
+        of_recording=_human_percentile,
+        in_pairs=False,
+        shown_in=("headline", "recordings"),
+    ),
+    *map(_of_worst_window, ("surprise", "start_s", "end_s")),
+    JUDGED_S,
+    Detail("num_events", pa.int64(), lambda a: len(a.timing.events)),
+    FINDINGS,
+    Detail("worst_moment", pa.string(), lambda a: next(map(str, a.timing.worst_moments), None)),
+    Detail("breakdown", pa.string(), lambda a: a.timing.breakdown and a.timing.breakdown.text),
+    Rate(
+        "findings_per_min",
+        "Findings",
+        "Moments that stand out from human talk.",
+        unit="/min",
+        digits=1,
+        counts=(FINDINGS, JUDGED_S),
+        formula=per_minute,
+        shown_in=("headline",),
+    ),
+)

@@ -1,0 +1,112 @@
+"""The content of a scoring run's `metrics.json`."""
+
+from pydantic import ConfigDict
+
+from turnnat_ray.io.documents import Document
+from turnnat_ray.io.tables import Row
+from turnnat_ray.limits import Figures
+from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.scoring.compare import GroupDifference, GroupFigures
+from turnnat_ray.scoring.pair_metrics import PairSummary
+from turnnat_ray.scoring.settings import ScoreSettings
+from turnnat_ray.stats import MeanEstimate
+from turnnat_ray.timing.activity import FRAME_HZ
+
+METRICS_FILE = "metrics.json"
+
+
+class ScoringModel(Document):
+    """The model that scored, under the published code's names."""
+
+    metric: str
+    score_backend: str
+    model_id: str
+    checkpoint: str | None
+    objective_type: str
+    fvad_target_scheme: str
+    frame_nll_reduction: str
+    epoch: int | None
+    global_step: int
+    model_frame_hz: float
+    label_frame_hz: float
+
+    @classmethod
+    def of(cls, model: ModelInfo, settings: ScoreSettings) -> "ScoringModel":
+        """Describe a model as these settings use it."""
+        is_categorical = model.scheme == "shared-binary"
+        return ScoringModel(
+            metric="future_vad_naturalness_5types",
+            score_backend=model.backend,
+            model_id=model.name,
+            checkpoint=model.checkpoint,
+            objective_type="categorical256" if is_categorical else "bernoulli8",
+            fvad_target_scheme=model.scheme,
+            frame_nll_reduction="categorical_ce"
+            if is_categorical
+            else f"bernoulli_{settings.head_reduction}",
+            epoch=model.epoch,
+            global_step=model.global_step or 0,
+            model_frame_hz=model.frame_hz,
+            label_frame_hz=FRAME_HZ,
+        )
+
+
+class NormsUsed(Document):
+    """The norms that a run was judged against, without their distributions."""
+
+    name: str
+    description: str
+    n_recordings: int
+    hours: float
+    figures: dict[str, float | None]
+    sha256: str
+
+
+class RunHeader(ScoringModel):
+    """What is known of a run before it scores."""
+
+    manifest: str | None
+    """None for one file or pair given on the command line."""
+    norms: NormsUsed
+
+
+class RunMetrics(RunHeader):
+    """What all scoring runs report."""
+
+    figures: Figures
+    group_by: str | None = None
+    segment_scores: list[Row] | None = None
+    """The table's rows, in a run without a manifest."""
+    pair_score: Row | None = None
+
+
+class ScoreMeans(Document):
+    """The mean of each score, by name. `n` recordings have a DialogNLL."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, MeanEstimate]
+
+    n: int
+
+
+class RecordingMetrics(RunMetrics):
+    """Of `score`."""
+
+    num_segments: int
+    overall: ScoreMeans
+    headline: GroupFigures
+    pair_by: str | None = None
+    groups: list[GroupFigures] | None = None
+    """Best first."""
+    differences: list[GroupDifference] | None = None
+
+
+class PairMetrics(RunMetrics):
+    """Of `evaluate` and `score-pair`."""
+
+    num_pairs: int
+    by_type: dict[str, PairSummary]
+    overall: PairSummary
+    by_group: dict[str, PairSummary] | None = None
+    conditions: list[GroupFigures]
+    """The natural clips, then the edited ones."""

@@ -1,0 +1,125 @@
+"""Building human norms from a corpus, which is read a few times but never held."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields
+
+import numpy as np
+import pyarrow as pa
+
+from turnnat_ray.errors import InputError
+from turnnat_ray.io.tables import Row
+from turnnat_ray.scoring.analysis import Analysis, Rules
+from turnnat_ray.scoring.conversation import Conversation
+from turnnat_ray.scoring.measures.catalog import SAMPLES, SPEAKER_COUNTS, SPEAKER_FIGURES
+from turnnat_ray.stats import plain
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.events import Category, Events
+from turnnat_ray.timing.norms import N_MEASURES, PERCENTILES, Distribution, Norms, read_norms
+from turnnat_ray.timing.surprise import pool
+from turnnat_ray.vad.speech import Speech
+
+MIN_EVENTS = 100
+"""With fewer, no event could be called rarer than 99% of its category."""
+MIN_STRETCHES = 20
+STRETCH_WINDOWS = (1, 2, 4, 8, 16)
+SCORE_STEP_NATS = 0.005
+_EVENT_COLUMNS = [field.name for field in fields(Events)]
+NORMS_ROW = pa.schema(
+    {"n_frames": pa.int64()}
+    | {count.name: pa.float64() for count in SPEAKER_COUNTS}
+    | dict.fromkeys((*_EVENT_COLUMNS, *(sample.name for sample in SAMPLES)), pa.list_(pa.int32()))
+)
+
+ReadRows = Callable[[list[str]], Iterable[Row]]
+"""Yields these columns of each recording's `norms_row`, anew on every call."""
+
+
+def norms_row(speech: Speech, rules: Rules, human_channel: int | None) -> Row:
+    """Return what one recording adds to the norms: of both speakers, or of the human one."""
+    analysis = Analysis(Conversation(speech), rules)
+    events, channels = analysis.timing.events, (0, 1) if human_channel is None else (human_channel,)
+    return {
+        "n_frames": analysis.timing.stretch.stop,
+        **vars(events[np.isin(events.channel, channels)]),
+        **{
+            count.name: sum(count.of_speaker(analysis, channel) for channel in channels)
+            for count in SPEAKER_COUNTS
+            if count.of_speaker
+        },
+        **{
+            one.name: np.concatenate([one.frames(analysis, c) for c in channels]) for one in SAMPLES
+        },
+    }
+
+
+def _events(read: ReadRows) -> Iterator[tuple[Events, int]]:
+    """Yield each recording's events and its length in frames."""
+    for row in read([*_EVENT_COLUMNS, "n_frames"]):
+        yield Events(*(np.array(row[name], np.int64) for name in _EVENT_COLUMNS)), row["n_frames"]
+
+
+def _distributions(read: ReadRows, name: str) -> list[Distribution]:
+    counts = np.zeros((len(Category), N_MEASURES), np.int64)
+    for events, _ in _events(read):
+        np.add.at(counts, (events.category, np.minimum(events.measure, N_MEASURES - 1)), 1)
+    if (n_commonest := counts.sum(axis=1).max()) < MIN_EVENTS:
+        raise InputError(
+            f"{name} is too small for norms: they need {MIN_EVENTS} events of a category, "
+            f"and its commonest has {n_commonest}"
+        )
+    return [
+        Distribution(corpus=name, counts=np.trim_zeros(own, "b").tolist())
+        if own.sum() >= MIN_EVENTS
+        else read_norms(None).distributions[category]
+        for category, own in enumerate(counts)
+    ]
+
+
+def _score_percentiles(read: ReadRows, norms: Norms) -> dict[int, list[float]]:
+    """Score the corpus against its own norms, in stretches of several lengths."""
+    steps: dict[int, Counter[int]] = {length: Counter() for length in STRETCH_WINDOWS}
+    for events, n_frames in _events(read):
+        windows = pool(events, -np.log(norms.share_as_extreme(events)), 0, n_frames)
+        for length, seen in steps.items():
+            surprise, weight = (
+                values[: len(values) // length * length].reshape(-1, length)
+                for values in (windows.surprise, windows.weight)
+            )
+            scores = (surprise * weight).sum(axis=1) / weight.sum(axis=1)
+            seen.update(np.rint(scores / SCORE_STEP_NATS).astype(int).tolist())
+    return {
+        length: np.percentile(
+            SCORE_STEP_NATS * np.array(list(seen)),
+            PERCENTILES,
+            weights=list(seen.values()),
+            method="inverted_cdf",
+        ).round(3).tolist()
+        for length, seen in steps.items()
+        if seen.total() >= MIN_STRETCHES
+    }  # fmt: skip
+
+
+def _usual_figures(read: ReadRows) -> dict[str, float | None]:
+    counts = {count.name: np.zeros(()) for count in SPEAKER_COUNTS}
+    histograms = {sample.name: np.zeros(N_MEASURES) for sample in SAMPLES}
+    for row in read([*counts, *histograms]):
+        for name in counts:
+            counts[name] += row[name]
+        for name in histograms:
+            histograms[name] += np.bincount(np.array(row[name], np.int64), minlength=N_MEASURES)
+    return {one.name: plain(np.round(one.pool(counts | histograms), 4)) for one in SPEAKER_FIGURES}
+
+
+def norms_of(read: ReadRows, name: str, description: str) -> Norms:
+    """Return a corpus's norms. A category with too few events keeps the built-in ones."""
+    n_frames = np.fromiter((row["n_frames"] for row in read(["n_frames"])), np.int64)
+    norms = Norms(
+        name=name,
+        description=description,
+        n_recordings=len(n_frames),
+        hours=round(int(n_frames.sum()) / FRAME_HZ / 3600, 3),
+        distributions=_distributions(read, name),
+        figures=_usual_figures(read),
+    )
+    return norms.model_copy(update={"score_percentiles": _score_percentiles(read, norms)})

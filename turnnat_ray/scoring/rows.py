@@ -1,0 +1,180 @@
+"""The scoring tables' columns, and a judged conversation's rows in each."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from turnnat_ray.io.tables import Row
+from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.dialog import ScoredUnit
+from turnnat_ray.scoring.judge import Judgement
+from turnnat_ray.scoring.measures.catalog import (
+    PER_RECORDING_COLUMNS,
+    PER_SPEAKER_COLUMNS,
+    SAMPLES,
+    SPEAKER_FIGURES,
+)
+from turnnat_ray.scoring.measures.kinds import Score
+from turnnat_ray.scoring.settings import ScoreSettings
+from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
+from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.analysis import TimingAnalysis
+from turnnat_ray.timing.events import KINDS, Category
+
+_TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
+SEGMENT = pa.schema(
+    {column.name: column.type for column in PER_RECORDING_COLUMNS}
+    | {"unscored_reason": _TEXT, "warnings": _TEXT}
+)
+_SPEAKER = pa.schema(
+    {"segment_id": _TEXT, "speaker": _TEXT, "channel": _INT}
+    | {one.name: _FLOAT for one in PER_SPEAKER_COLUMNS if isinstance(one, Score)}
+    | {one.name: _FLOAT for one in SPEAKER_FIGURES}
+    | {one.name: one.type for one in PER_SPEAKER_COLUMNS}
+)
+_EVENT = pa.schema(
+    {
+        "segment_id": _TEXT,
+        "kind": _TEXT,
+        "speaker": _TEXT,
+        "start_time": _FLOAT,
+        "end_time": _FLOAT,
+        "percentile": _FLOAT,
+        "surprise": _FLOAT,
+        "channel": _INT,
+        "category": _TEXT,
+        "measure_s": _FLOAT,
+        "severity": _FLOAT,
+        "finding": _TEXT,
+    }
+)
+DETAIL_TABLES = {
+    "events": _EVENT,
+    "speaker_scores": _SPEAKER,
+    "units": pa.schema(
+        {
+            "segment_id": _TEXT,
+            "unit_id": _INT,
+            "unit_type": _TEXT,
+            "start_time": _FLOAT,
+            "end_time": _FLOAT,
+            "num_frames": _INT,
+            "unit_nll": _FLOAT,
+            "speaker": _INT,
+            "partner": _INT,
+            "detail": _TEXT,
+        }
+    ),
+    "frame_scores": pa.schema(
+        {
+            "segment_id": _TEXT,
+            "frame_idx": _INT,
+            "time": _FLOAT,
+            "nll": _FLOAT,
+            "scoring_valid": pa.bool_(),
+        }
+    ),
+}
+_ITEM_TABLES = DETAIL_TABLES | {
+    "segments": SEGMENT,
+    # With the samples from which quantiles over many recordings are taken.
+    "speaker_scores": pa.schema(
+        [*_SPEAKER, *((one.name, pa.list_(pa.int16())) for one in SAMPLES)]
+    ),
+    "timelines": TIMELINE,
+}
+ITEM = pa.schema([(name, pa.list_(pa.struct(table))) for name, table in _ITEM_TABLES.items()])
+"""An item is one recording or a pair, so each column lists the rows of one table."""
+
+
+def _unit_row(scored: ScoredUnit, settings: ScoreSettings) -> Row:
+    unit, utterance = scored.unit, scored.unit.utterance
+    row: Row = {
+        "unit_type": unit.unit_type,
+        "start_time": unit.start_s,
+        "end_time": unit.end_s,
+        "num_frames": scored.n_frames,
+        "unit_nll": scored.nll,
+    }
+    if utterance is None:
+        return row | {"detail": "{}"}
+    detail: dict[str, Any] = {
+        "utterance_start_s": utterance.start_s,
+        "utterance_end_s": utterance.end_s,
+        "utterance_duration_s": utterance.duration_s,
+        "merged_from_vad_islands": utterance.n_runs,
+        "internal_gap_s": utterance.internal_gap_s,
+        "utterance_merge_gap_s": settings.utterance_merge_gap_s,
+        "utterance_merge_other_max_ratio": settings.utterance_merge_other_max_ratio,
+        "boundary": unit.unit_type.removeprefix("utterance_"),
+    }
+    return row | {
+        "speaker": utterance.speaker,
+        "partner": 1 - utterance.speaker,
+        "detail": json.dumps(detail),
+    }
+
+
+def _as_rows(columns: Mapping[str, NDArray[Any]]) -> list[Row]:
+    cells = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in cells]
+
+
+def event_rows(segment_id: str, timing: TimingAnalysis) -> list[Row]:
+    """Return a conversation's rows of `events.csv`."""
+    events, findings = timing.events, np.full(len(timing.events), None, object)
+    findings[timing.is_finding] = [str(one) for one in timing.sentences(timing.is_finding)]
+    return _as_rows(
+        {
+            "segment_id": np.full(len(events), segment_id, object),
+            "kind": np.array(KINDS)[events.category],
+            "speaker": np.array(timing.speakers)[events.channel],
+            "start_time": events.start / FRAME_HZ,
+            "end_time": events.end / FRAME_HZ,
+            "percentile": timing.percentile.round(4),
+            "surprise": timing.surprise.round(4),
+            "channel": events.channel,
+            "category": np.array([one.name.lower() for one in Category])[events.category],
+            "measure_s": events.measure / FRAME_HZ,
+            "severity": timing.severity.round(4),
+            "finding": findings,
+        }
+    )
+
+
+def _frame_rows(segment_id: str, analysis: Analysis) -> list[Row]:
+    nll = analysis.nll.joint
+    return _as_rows(
+        {
+            "segment_id": np.full(len(nll), segment_id, object),
+            "frame_idx": np.arange(len(nll)),
+            "time": np.arange(len(nll)) / analysis.nll.frame_hz,
+            "nll": np.where(np.isnan(nll), np.array(None), nll),
+            "scoring_valid": analysis.is_scored_frame,
+        }
+    )
+
+
+def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str, list[Row]]:
+    """Return a conversation's rows, by column of `ITEM`."""
+    analysis = judged.analysis
+    notes = {"unscored_reason": judged.unscored_reason, "warnings": "; ".join(judged.warnings)}
+    return {
+        "segments": [{**judged.scores, **notes}],
+        "units": [
+            {"segment_id": segment_id, "unit_id": number} | _unit_row(unit, analysis.rules.settings)
+            for number, unit in enumerate(analysis.dialog.units if analysis.dialog else ())
+        ],
+        "events": event_rows(segment_id, analysis.timing),
+        "speaker_scores": [
+            {"segment_id": segment_id, "speaker": speaker.name, "channel": channel}
+            | {**speaker.scores, **{name: own.tolist() for name, own in speaker.samples.items()}}
+            for channel, speaker in enumerate(judged.speakers)
+        ],
+        "timelines": [timeline_row(analysis)],
+        "frame_scores": _frame_rows(segment_id, analysis) if with_frames else [],
+    }

@@ -1,0 +1,236 @@
+"""Summing up a scoring run, for `metrics.json`, its summary tables and `--fail-if`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnnat_ray.arrays import Bools
+from turnnat_ray.corpus.recording import Pair, Recording
+from turnnat_ray.io import storage
+from turnnat_ray.io.documents import Document
+from turnnat_ray.io.tables import read_parquet, remove_table, write_table
+from turnnat_ray.limits import Figures, figure_name, require_distinct_names
+from turnnat_ray.scoring.compare import Comparison, difference_name, long_table
+from turnnat_ray.scoring.groups import Groups, group_names
+from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES
+from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.metrics_file import (
+    METRICS_FILE,
+    PairMetrics,
+    RecordingMetrics,
+    RunHeader,
+    ScoreMeans,
+)
+from turnnat_ray.scoring.pair_metrics import (
+    REPORT_ORDER,
+    SUMMARISED_COLUMNS,
+    PairSummary,
+    summarise_pairs,
+)
+from turnnat_ray.scoring.settings import TimingSettings
+from turnnat_ray.scoring.tables import ScoredBatch
+from turnnat_ray.stats import MeanEstimate
+
+COMPARISON_TABLES = ("groups", "differences")
+_AVERAGED = list(
+    dict.fromkeys(
+        ["mean_nll", "tail_nll", "dialog_nll", "nat_score", *(one.name for one in PAIRED_SCORES)]
+    )
+)
+"""The published code's scores, and then ours."""
+
+Metrics = TypeVar("Metrics", RecordingMetrics, PairMetrics)
+
+
+@dataclass(frozen=True)
+class ScoreSummary(Generic[Metrics]):
+    """A run's metrics, the tables made of them, and how many entries got any score."""
+
+    metrics: Metrics
+    tables: dict[str, pa.Table]
+    n_scored: int
+
+    def write(self, folder: str, repeated: Mapping[str, pa.Table] | None) -> None:
+        """Write the tables and `metrics.json`, into which a single entry's rows are `repeated`."""
+        for name in COMPARISON_TABLES:
+            remove_table(folder, name)
+        for name, table in self.tables.items():
+            write_table(folder, name, table)
+        if repeated is not None:
+            self.metrics.segment_scores = repeated["segment_scores"].to_pylist()
+            pairs = repeated["pair_scores"].to_pylist() if "pair_scores" in repeated else [None]
+            self.metrics.pair_score = pairs[0]
+        self.metrics.write(storage.join(folder, METRICS_FILE))
+
+
+class Summariser(Protocol[Metrics]):
+    """Sees each batch of results once. Making one refuses figures that would share a name."""
+
+    groups: Groups
+    """Those whose speakers a report sets against the human norms."""
+    labels: Sequence[str] | None
+    """Each entry's value of `--group-by`."""
+
+    def add(self, batch: ScoredBatch) -> None:
+        """Count a batch."""
+
+    def summary(self, folder: str, header: RunHeader) -> ScoreSummary[Metrics]:
+        """Sum up, once the run's tables are in `folder`."""
+
+
+def _flat(summary: Document) -> Figures:
+    """Return a summary as one row: its numbers, then those of each part under the part's name."""
+    flat = {name: value for name, value in summary if not isinstance(value, Document)}
+    if isinstance(summary, MeanEstimate):
+        del flat["n"]  # It repeats the count of the summary that holds it.
+    for name, part in summary:
+        if isinstance(part, Document):
+            flat |= {f"{name}_{key}": value for key, value in _flat(part).items()}
+    return flat
+
+
+def _wide_table(key: str, summaries: Iterable[tuple[str, Document]]) -> pa.Table:
+    table = pa.Table.from_pylist([{key: name} | _flat(one) for name, one in summaries])
+    # A column that is missing in every row is still one of numbers.
+    types = {c.name: pa.float64() if pa.types.is_null(c.type) else c.type for c in table.schema}
+    return table.cast(pa.schema(types))
+
+
+class PairSummariser:
+    """The `Summariser` of pairs."""
+
+    def __init__(self, pairs: Sequence[Pair], group_by: str | None) -> None:
+        self._group_by = group_by
+        self.groups = Groups.of_pairs(pairs)
+        self.labels: Sequence[str] | None = (
+            group_names([pair.edited for pair in pairs], group_by) if group_by else None
+        )
+        self._is_done = np.zeros(len(pairs), bool)
+        require_distinct_names(self._owners([pair.edit_type for pair in pairs]))
+
+    def _owners(self, types: Sequence[str]) -> Iterator[tuple[str, str]]:
+        yield from ((kind, f"the type {kind!r}") for kind in sorted(set(types)))
+        combined = set(zip(self.labels or (), types, strict=False))
+        for label in sorted({label for label, _ in combined}):
+            # A group that is just one type, whole, has that type's very figures.
+            if {both for both in combined if label in both} != {(label, label)}:
+                yield label, f"the group {label!r}"
+
+    def add(self, batch: ScoredBatch) -> None:
+        """Count a batch."""
+        self._is_done[batch.positions] = True
+        clips = (2 * batch.positions[:, None] + np.arange(2)).ravel()
+        self.groups.add(clips, batch.segments, batch.speakers)
+
+    def summary(self, folder: str, header: RunHeader) -> ScoreSummary[PairMetrics]:
+        """Give the pair metrics overall, by type and by group."""
+        location = storage.join(folder, "pair_scores.parquet")
+        pairs = read_parquet(location, [*SUMMARISED_COLUMNS, "edit_type", "source_natural_stem"])
+        sources = pc.dictionary_encode(pairs["source_natural_stem"].combine_chunks()).indices
+
+        def summarise(chosen: Bools) -> PairSummary:
+            own = {name: pairs[name].to_numpy()[chosen] for name in SUMMARISED_COLUMNS}
+            return summarise_pairs(own, sources.to_numpy()[chosen])
+
+        def summarise_by(
+            column: pa.ChunkedArray, first: Sequence[str] = ()
+        ) -> dict[str, PairSummary]:
+            present = set(pc.unique(column).to_pylist())
+            order = [name for name in first if name in present] + sorted(present - set(first))
+            return {name: summarise(pc.equal(column, name).to_numpy()) for name in order}
+
+        overall = summarise(np.ones(len(pairs), bool))
+        metrics = PairMetrics(
+            **dict(header),
+            figures=_flat(overall),
+            num_pairs=len(pairs),
+            by_type=summarise_by(pairs["edit_type"], REPORT_ORDER),
+            overall=overall,
+            conditions=Comparison(self.groups).figures(),
+        )
+        tables = {"metrics": _wide_table("type", [*metrics.by_type.items(), ("overall", overall)])}
+        if self.labels and len(pairs):
+            metrics.group_by = self._group_by
+            metrics.by_group = summarise_by(pa.chunked_array([self.labels]).filter(self._is_done))
+            tables["groups"] = _wide_table("group", metrics.by_group.items())
+        for name, one in ((metrics.by_group or {}) | metrics.by_type).items():
+            metrics.figures |= {figure_name(name, key): value for key, value in _flat(one).items()}
+        return ScoreSummary(metrics, tables, max(one.n for one in overall.by_score().values()))
+
+
+class RecordingSummariser:
+    """The `Summariser` of recordings."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        timing: TimingSettings,
+        group_by: str | None,
+        pair_by: str | None,
+    ) -> None:
+        self._group_by, self._pair_by = group_by, pair_by
+        self._all = Groups.of_recordings(recordings, None, None)
+        self.groups = Groups.of_recordings(recordings, group_by, pair_by) if group_by else self._all
+        self.labels: Sequence[str] | None = group_names(recordings, group_by) if group_by else None
+        require_distinct_names(self._owners(recordings, timing))
+
+    def _owners(
+        self, recordings: Sequence[Recording], timing: TimingSettings
+    ) -> Iterator[tuple[str, str]]:
+        (everyone,) = self._all.speakers(recordings, timing)
+        yield from ((speaker, f"the speaker {speaker!r}") for speaker in sorted(everyone))
+        if not self._group_by:
+            return
+        speakers = dict(
+            zip(self.groups.names, self.groups.speakers(recordings, timing), strict=True)
+        )
+        sets = [(name, f"the group {name!r}", own) for name, own in speakers.items()]
+        sets += [
+            (
+                difference_name(later, earlier),
+                f"the difference {later!r} - {earlier!r}",
+                speakers[later] & speakers[earlier],
+            )
+            for earlier, later in combinations(speakers, 2)
+        ]
+        for start, owner, names in sets:
+            yield start, owner
+            yield from ((f"{start}.{name}", f"{name!r} in {owner}") for name in sorted(names))
+
+    def add(self, batch: ScoredBatch) -> None:
+        """Count a batch."""
+        self._all.add(batch.positions, batch.segments, batch.speakers)
+        if self._group_by:
+            self.groups.add(batch.positions, batch.segments, batch.speakers)
+
+    def summary(self, folder: str, header: RunHeader) -> ScoreSummary[RecordingMetrics]:
+        """Give the figures of all recordings, of each group, and between the groups."""
+        segments = read_parquet(storage.join(folder, "segment_scores.parquet"), _AVERAGED)
+        means = {name: MeanEstimate.of(segments[name].drop_null().to_numpy()) for name in _AVERAGED}
+        (headline,) = Comparison(self._all).figures()
+        metrics = RecordingMetrics(
+            **dict(header),
+            figures=headline.named(),
+            num_segments=len(segments),
+            overall=ScoreMeans.model_validate({"n": means[DIALOG_NLL.name].n, **means}),
+            headline=headline,
+        )
+        tables = {"metrics": _wide_table("type", [("overall", metrics.overall)])}
+        if self._group_by:
+            comparison, text, count = Comparison(self.groups), pa.string(), pa.int64()
+            metrics.group_by, metrics.pair_by = self._group_by, self._pair_by
+            metrics.groups, metrics.differences = comparison.ranked(), comparison.differences()
+            tables["groups"] = long_table(metrics.groups, {"name": text, "rank": count, "n": count})
+            tables["differences"] = long_table(metrics.differences, {"group": text, "minus": text})
+            for group in metrics.groups:
+                metrics.figures |= group.named(group.name)
+            for one in metrics.differences:
+                metrics.figures |= one.named(
+                    difference_name(one.group, one.minus), with_bounds=True
+                )
+        return ScoreSummary(metrics, tables, max(one.n for one in means.values()))

@@ -1,0 +1,1 @@
+"""Filling caches for later stages."""

@@ -1,0 +1,55 @@
+"""Options of the `cache` commands."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.models.settings import MimiSettings
+from turnnat_ray.settings import DeviceSettings, Location, as_list
+from turnnat_ray.stages.command import Command
+from turnnat_ray.vad.settings import VadSettings
+
+
+class CacheVadOptions(VadSettings, InputSettings, RunSettings):
+    """Cache each recording's speech probabilities and levels, and write its activity."""
+
+    manifest: Location
+    """The recordings."""
+    output_dir: Location
+    """Gets an <id>.npz of activity each and, unless --cache-dir is set, the cache itself."""
+    skip_existing: bool = True
+    """Accepted for compatibility: finished recordings are always skipped."""
+
+
+Manifests = Annotated[tuple[Location, ...], BeforeValidator(as_list)]
+
+
+class CacheSignalsOptions(VadSettings, InputSettings, RunSettings):
+    """Write DualTurn's six training signals for each recording."""
+
+    manifest: Manifests
+    """The recordings; one manifest or several."""
+    output_dir: Location
+    """Gets an <id>.npz each."""
+    vad_cache_dir: Location | None = None
+    """The output of `cache vad`, to take activity from."""
+    skip_existing: bool = True
+    """Accepted for compatibility: finished recordings are always skipped."""
+
+
+class CacheMimiOptions(MimiSettings, DeviceSettings, InputSettings, RunSettings):
+    """Write Mimi's features for each recording, so that DualTurn trains without running it."""
+
+    manifest: Manifests
+    """The recordings; one manifest or several."""
+    output_dir: Location
+    """Gets <id>/mimi_feat_ch0.npy and mimi_feat_ch1.npy."""
+
+
+COMMANDS = [
+    Command("cache vad", CacheVadOptions, "cache_vad", "vad_needs"),
+    Command("cache signals", CacheSignalsOptions, "cache_signals", "signals_needs"),
+    Command("cache mimi", CacheMimiOptions, "cache_mimi", "mimi_needs"),
+]

@@ -1,0 +1,144 @@
+"""The stages that compute each recording's activity, signals or features once, ahead of need."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
+from turnnat_ray.engine.results import Results
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.work import Worker
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import StoredTables, table_files, table_writer
+from turnnat_ray.stages import costs
+from turnnat_ray.stages.cache.options import CacheMimiOptions, CacheSignalsOptions, CacheVadOptions
+from turnnat_ray.stages.cache.worker import MimiWorker, SignalWorker, VadWorker
+from turnnat_ray.stages.needs import Cost, Load, Needs
+from turnnat_ray.stages.outcome import Outcome, outcome_of
+from turnnat_ray.stages.planning import method_version, recording_items, vad_model
+from turnnat_ray.training.caches import SUMMARY_FILE, ActivitySource, CacheSummary
+from turnnat_ray.vad.settings import VadSettings
+
+FILES = [*table_files("recordings"), SUMMARY_FILE]
+
+
+def _list_recordings(
+    run: Run, results: Results, worker: Worker[Recording], summed: Sequence[str]
+) -> dict[str, Any]:
+    """Write the table of a finished step, and return its counts and the totals of some columns."""
+    schema, totals = pa.schema([("id", pa.string()), *worker.schema]), dict.fromkeys(summed, 0)
+    with table_writer(run.folder, "recordings", schema) as append:
+        for _, table in results.batches(schema.names):
+            append(table)
+            for name in summed:
+                totals[name] += pc.sum(table[name]).as_py()
+    n_planned = len(results.is_done)
+    return {
+        "total": n_planned,
+        "cached": len(results),
+        "failed": n_planned - len(results),
+        **totals,
+    }
+
+
+def _finish(run: Run, summary: CacheSummary, usage: str) -> Outcome:
+    summary.write(run.path(SUMMARY_FILE))
+    hours = "" if summary.hours is None else f" ({summary.hours:,.2f} h)"
+    line = f"Cached {summary.cached:,} recordings{hours}; {usage}"
+    tables = StoredTables(run.folder, "recordings")
+    return outcome_of(run, summary.cached, tables, summary.to_json(), [line])
+
+
+def vad_needs(options: CacheVadOptions) -> Needs:
+    """Declare `cache vad`."""
+    return Needs(
+        inputs=[options.manifest],
+        read=partial(read_recordings, options.manifest, options),
+        output=options.output_dir,
+        cache_dir=options.cache_dir or options.output_dir,
+    )
+
+
+def cache_vad(options: CacheVadOptions) -> Outcome:
+    """Fill the VAD cache and write each recording's activity. Table: `recordings`."""
+    recordings, settings = read_recordings(options.manifest, options), VadSettings.part_of(options)
+    options = options.model_copy(update={"cache_dir": vad_needs(options).cache_dir})
+    with Run("cache vad", options.output_dir, options, vad_model(), FILES) as run:
+        # Another cache folder must be filled too, unless it merely moved with the output.
+        method = method_version(settings, run.cache_dir.removeprefix(run.folder))
+        worker = VadWorker(settings, run.cache_dir, run.folder)
+        results = run.map("vad", recording_items(recordings, method), worker)
+        counts = _list_recordings(run, results, worker, ["duration_s"])
+        hours = counts.pop("duration_s") / 3600
+        usage = f"other stages use them with --cache-dir {run.cache_dir}"
+        return _finish(run, CacheSummary(**counts, hours=hours), usage)
+
+
+def _read_all(options: CacheSignalsOptions | CacheMimiOptions) -> list[Recording]:
+    found: dict[str, Recording] = {}
+    for manifest in options.manifest:
+        for recording in read_recordings(manifest, options):
+            if found.setdefault(recording.id, recording).source != recording.source:
+                raise InputError(f"the manifests give the id {recording.id!r} to two recordings")
+    return [found[key] for key in sorted(found)]
+
+
+def signals_needs(options: CacheSignalsOptions | CacheMimiOptions) -> Needs:
+    """Declare `cache signals`, which reads and writes as `cache mimi` does."""
+    return Needs(
+        inputs=options.manifest,
+        read=partial(_read_all, options),
+        output=options.output_dir,
+        cache_dir=options.cache_dir,
+    )
+
+
+def cache_signals(options: CacheSignalsOptions) -> Outcome:
+    """Write each recording's six signals. Table: `recordings`, with counts of labelled frames."""
+    recordings = _read_all(options)
+    vad_cache_dir = options.vad_cache_dir and storage.absolute(options.vad_cache_dir)
+    if vad_cache_dir == storage.absolute(options.output_dir):
+        raise InputError("--output-dir must differ from --vad-cache-dir: their files share names")
+    with Run("cache signals", options.output_dir, options, vad_model(), FILES) as run:
+        source = ActivitySource(VadSettings.part_of(options), run.cache_dir, vad_cache_dir)
+        items = recording_items(
+            recordings, method_version(source.vad), lambda r: [source.stamp(r.id)]
+        )
+        worker = SignalWorker(source, run.folder)
+        counts = _list_recordings(
+            run, run.map("signals", items, worker), worker, worker.schema.names
+        )
+        usage = f"a recipe uses them with signal_label_cache_dir: {run.folder}"
+        return _finish(run, CacheSummary(**counts), usage)
+
+
+def mimi_needs(options: CacheMimiOptions) -> Needs:
+    """Declare `cache mimi`."""
+
+    def cost(load: Load) -> Cost:
+        return Cost(load.read_again(), load.duration_s * costs.MIMI, "with the model on CPUs")
+
+    return replace(signals_needs(options), models=[options], cost=cost)
+
+
+def cache_mimi(options: CacheMimiOptions) -> Outcome:
+    """Write each recording's Mimi features. Table: `recordings`."""
+    from turnnat_ray.models.audio_info import describe_mimi
+
+    recordings, mimi = _read_all(options), describe_mimi(options)
+    with Run("cache mimi", options.output_dir, options, {"mimi": asdict(mimi)}, FILES) as run:
+        device, source = choose_device(run, options), ActivitySource(VadSettings(), run.cache_dir)
+        rate = costs.MIMI if device == "cpu" else 0
+        items = recording_items(recordings, method_version(mimi.version()), model_rate=rate)
+        worker = MimiWorker(mimi, device, decoding_map(run, device), source, run.folder)
+        results = run.map("mimi", items, worker, POOLS[device])
+        counts = _list_recordings(run, results, worker, worker.schema.names)
+        usage = f"a recipe uses them with mimi_feature_root: {run.folder}"
+        return _finish(run, CacheSummary(**counts, mimi=mimi.version()), usage)

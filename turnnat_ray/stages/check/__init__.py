@@ -1,0 +1,1 @@
+"""Checking recordings before a long run."""

@@ -1,0 +1,54 @@
+"""A command: its name, its options, and the functions of its package's `plan` that take them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from turnnat_ray.settings import Settings
+
+if TYPE_CHECKING:
+    from turnnat_ray.stages.needs import Needs
+    from turnnat_ray.stages.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Command:
+    """Functions are given by name, so that they are imported only when needed."""
+
+    name: str
+    """One word, or two for a command in a group such as `cache vad`."""
+    options: type[Settings]
+    """Its docstring describes the command."""
+    function: str
+    """Runs it, and returns an `Outcome`."""
+    needs: str | None = None
+    """Returns its `Needs`. A command without one cannot be a stage of a job."""
+    page: str | None = None
+    """Makes the report of one of its finished runs, if they have reports."""
+    positional: str | None = None
+    """The option that may be given without its flag."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other flags for an option, by the option's name."""
+    beside_job: tuple[str, ...] = ()
+    """The options whose files are looked for beside a job file first."""
+
+    @property
+    def group(self) -> str:
+        """The first of its two words, if it has two."""
+        return self.name.rpartition(" ")[0]
+
+    def resolve(self, function: str) -> Any:
+        """Import a function of the `plan` beside the command's options."""
+        return resolve_name(f"{self.options.__module__.rpartition('.')[0]}.plan:{function}")
+
+    def run(self, options: Settings) -> "Outcome":
+        """Run the command."""
+        outcome: Outcome = self.resolve(self.function)(options)
+        return outcome
+
+    def needs_of(self, options: Settings) -> "Needs":
+        """Return what a run with these options would read, write and cost, without running it."""
+        assert self.needs, f"{self.name} is no stage"
+        needs: Needs = self.resolve(self.needs)(options)
+        return needs

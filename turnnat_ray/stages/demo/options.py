@@ -1,0 +1,15 @@
+"""Options of `demo`."""
+
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.settings import Location
+from turnnat_ray.stages.command import Command
+
+
+class DemoOptions(RunSettings):
+    """Run the whole pipeline on the bundled synthetic conversations."""
+
+    output_dir: Location = "results/demo"
+    """The folder for results."""
+
+
+COMMANDS = [Command("demo", DemoOptions, "run_demo")]

@@ -1,0 +1,1 @@
+"""Evaluating end-of-turn detectors."""

@@ -1,0 +1,59 @@
+"""Options of the end-of-turn commands."""
+
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.eot.settings import DetectorSettings, LabelRules
+from turnnat_ray.limits import LimitSettings
+from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.settings import Location, Settings
+from turnnat_ray.stages.command import Command
+from turnnat_ray.stages.report.options import ReportSettings
+from turnnat_ray.vad.settings import VadSettings
+
+
+class EotSmokeOptions(Settings):
+    """Score a fixed input twice with LiveKit's model, and print WITNESS if the scores are equal."""
+
+    output_dir: Location | None = None
+    """Gets smoke.json, with the score and the model's hashes."""
+    manifest: Location | None = None
+    """Unused; accepted so that all three commands take the same flags."""
+    points: Location | None = None
+    """Unused, like --manifest."""
+
+
+class EotOptions(
+    DetectorSettings,
+    LabelRules,
+    ModelSettings,
+    LimitSettings,
+    ReportSettings,
+    VadSettings,
+    InputSettings,
+    RunSettings,
+):
+    """Evaluation"""
+
+    manifest: Location
+    """The recordings."""
+    output_dir: Location
+    """The folder for results."""
+    points: Location | None = None
+    """A table of id, time_s and label (eot or hold); by default points are derived by rule."""
+
+
+class EotEvaluateOptions(EotOptions):
+    """Judge end-of-turn detectors at decision points."""
+
+
+class EotAllOptions(EotOptions):
+    """Judge end-of-turn detectors, and also score every 200 ms of each recording."""
+
+
+COMMANDS = [
+    Command("eot smoke", EotSmokeOptions, "smoke_test", "smoke_needs"),
+    Command(
+        "eot evaluate", EotEvaluateOptions, "evaluate_points", "evaluate_needs", page="eot_page"
+    ),
+    Command("eot all", EotAllOptions, "score_timelines", "timelines_needs", page="eot_page"),
+]

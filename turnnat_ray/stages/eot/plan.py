@@ -1,0 +1,196 @@
+"""The end-of-turn stage: find decision points, score them on actors, and judge the detectors."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from turnnat_ray import eot
+from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.engine.run import Run
+from turnnat_ray.eot.context import US_PER_S
+from turnnat_ray.eot.detectors.base import DetectorSpec
+from turnnat_ray.eot.detectors.catalog import chosen_detectors
+from turnnat_ray.eot.narrative import limits_of, narrate
+from turnnat_ray.eot.points import Point, read_points
+from turnnat_ray.eot.requests import GRID_US
+from turnnat_ray.eot.settings import PLAIN_THRESHOLD, LabelRules
+from turnnat_ray.eot.summary import EotSummary, Provenance
+from turnnat_ray.eot.survey import Surveyor
+from turnnat_ray.eot.sweep import BASELINE
+from turnnat_ray.eot.tables import (
+    DERIVED_FILE,
+    FILES,
+    TABLES,
+    protect_derived_points,
+    result_writer,
+    write_derived_points,
+    write_summary,
+)
+from turnnat_ray.eot.totals import RunTotals
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import StoredTables
+from turnnat_ray.limits import require_distinct_names
+from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.report.html.eot_run import eot_page
+from turnnat_ray.report.html.writing import REPORT_FILE
+from turnnat_ray.report.terminal.eot import eot_display
+from turnnat_ray.stages import costs
+from turnnat_ray.stages.eot.options import (
+    EotAllOptions,
+    EotEvaluateOptions,
+    EotOptions,
+    EotSmokeOptions,
+)
+from turnnat_ray.stages.eot.steps import Answers, ask_detectors, find_points
+from turnnat_ray.stages.needs import Cost, Load, Needs
+from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
+from turnnat_ray.stages.planning import vad_model
+from turnnat_ray.stages.reporting import with_report
+from turnnat_ray.vad.settings import VadSettings
+
+
+def _detectors(options: EotOptions) -> list[DetectorSpec]:
+    return chosen_detectors(options, ModelSettings.part_of(options), VadSettings.part_of(options))
+
+
+def _thresholds(specs: Sequence[DetectorSpec], options: EotOptions) -> list[float]:
+    own = filter(None, (spec.threshold(options.language) for spec in specs))
+    return list(dict.fromkeys([*own, PLAIN_THRESHOLD, *options.threshold]))
+
+
+def _inputs(
+    options: EotOptions, timelines: bool
+) -> tuple[list[Recording], dict[str, list[Point]] | None]:
+    """Return the recordings to work on, and their points if the user gave any."""
+    recordings = read_recordings(options.manifest, options)
+    if not options.points:
+        return recordings, None
+    is_subset = bool(options.limit or options.sample or options.partition != "all")
+    given = read_points(options.points, {r.id for r in recordings}, skip_others=is_subset)
+    return [r for r in recordings if timelines or r.id in given], given
+
+
+def _provenance(run: Run, answers: Answers, points: str | None) -> Provenance:
+    """Return versions and hashes, and put the actors' times into the run's record."""
+    facts = {name: answers.actor_facts(name) for name in answers.results}
+    run.record.actor_time = {name: times_s for name, (_, times_s) in facts.items()}
+    folders = Path(eot.__file__).parent, Path(__file__).parent
+    code = sorted(file for folder in folders for file in folder.rglob("*.py"))
+    return Provenance(
+        packages=run.record.packages,
+        detectors={
+            name: run.record.models[name] | {"actors": actors}
+            for name, (actors, _) in facts.items()
+        },
+        code_sha256={
+            file.relative_to(storage.PACKAGE).as_posix(): storage.sha256(str(file)) for file in code
+        },
+        points_sha256=storage.sha256(points or run.path(DERIVED_FILE)),
+        recordings_sha256_in="recordings.csv",
+    )
+
+
+def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
+    recordings, given = _inputs(options, timelines)
+    if given is None:
+        protect_derived_points(storage.absolute(options.output_dir))
+    specs = _detectors(options)
+    names, thresholds = [spec.name for spec in specs], _thresholds(specs, options)
+    require_distinct_names(
+        [(BASELINE, "the baseline"), *((name, f"the detector {name!r}") for name in names)]
+    )
+    models = vad_model() | {spec.name: spec.about() for spec in specs}
+    rules, vad = LabelRules.part_of(options), VadSettings.part_of(options)
+
+    with Run(command, options.output_dir, options, models, [*FILES, REPORT_FILE]) as run:
+        surveyor = Surveyor(options.user_channel, rules, vad, timelines)
+        surveys = find_points(run, recordings, given, surveyor)
+        if given is None:
+            write_derived_points(run.folder, surveys)
+        answers = ask_detectors(run, surveys, specs, options, timelines)
+
+        totals = RunTotals(names, thresholds, answers.n_with_points(), options)
+        with result_writer(run.folder, recordings, names, thresholds, options, timelines) as write:
+            for survey, scores in answers:
+                write(survey, scores)
+                totals.add(survey, scores)
+        results, policies = totals.results(labels_are_given=given is not None)
+        summary = EotSummary(
+            **dict(results),
+            figures=results.named_figures(),
+            reading=narrate(results),
+            limits=limits_of(results, specs),
+            provenance=_provenance(run, answers, options.points),
+        )
+        write_summary(run.folder, summary, policies)
+
+    n_usable = summary.n_recordings if timelines else summary.n_points
+    tables, display = StoredTables(run.folder, *TABLES), eot_display(summary, run.folder)
+    outcome = outcome_of(run, n_usable, tables, summary.to_json(), display)
+    return with_report(apply_limits(outcome, summary.figures, options), run, eot_page, options)
+
+
+def evaluate_points(options: EotEvaluateOptions) -> Outcome:
+    """Judge detectors at decision points.
+
+    Tables: `points`, `predictions` (eot-bench's layout), `recordings`, `metrics`, `tradeoff`.
+    """
+    return _evaluate("eot evaluate", options, timelines=False)
+
+
+def score_timelines(options: EotAllOptions) -> Outcome:
+    """Do what `evaluate_points` does, and write each recording's `score-timeline.json`."""
+    return _evaluate("eot all", options, timelines=True)
+
+
+def smoke_test(options: EotSmokeOptions) -> Outcome:
+    """Show that LiveKit's model runs here, without Ray. Its score is `summary["p_eot"]`."""
+    from turnnat_ray.eot.smoke import witness
+
+    summary = witness()
+    if options.output_dir:
+        storage.write_json(storage.join(options.output_dir, "smoke.json"), summary)
+    score, binary = summary["p_eot"], summary["native_binary_sha256"]
+    line = f"WITNESS p_eot={score} twice, from the binary {binary}"
+    return Outcome(options.output_dir or "", summary=summary, display=[line])
+
+
+def _needs(options: EotOptions, timelines: bool) -> Needs:
+    specs = _detectors(options)
+
+    def cost(load: Load) -> Cost:
+        per_point = costs.REQUESTS_PER_SCANNED_POINT if options.scans else costs.REQUESTS_PER_POINT
+        per_s = per_point / costs.SECONDS_PER_DECISION_POINT + (
+            US_PER_S / GRID_US if timelines else 0
+        )
+        costs_s = {spec.name: spec.request_cost_s() for spec in specs}
+        note = f"at one decision point per {costs.SECONDS_PER_DECISION_POINT} s"
+        if unknown := [name for name, cost_s in costs_s.items() if cost_s is None]:
+            note += f"; without the time of {', '.join(unknown)}"
+        cpu_s = load.duration_s * per_s * sum(filter(None, costs_s.values()))
+        return Cost(load.read_again(len(specs)), cpu_s, note)
+
+    return Needs(
+        inputs=[options.manifest],
+        read=partial(read_recordings, options.manifest, options),
+        output=options.output_dir,
+        cache_dir=options.cache_dir,
+        models=[model for spec in specs for model in spec.models()],
+        cost=cost,
+    )
+
+
+def evaluate_needs(options: EotEvaluateOptions) -> Needs:
+    """Declare `eot evaluate`."""
+    return _needs(options, timelines=False)
+
+
+def timelines_needs(options: EotAllOptions) -> Needs:
+    """Declare `eot all`."""
+    return _needs(options, timelines=True)
+
+
+def smoke_needs(options: EotSmokeOptions) -> Needs:
+    """Declare `eot smoke`."""
+    return Needs(output=options.output_dir)

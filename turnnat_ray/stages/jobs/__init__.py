@@ -1,0 +1,1 @@
+"""Running a job file, or estimating its cost."""

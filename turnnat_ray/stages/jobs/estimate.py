@@ -1,0 +1,96 @@
+"""What a job will cost, from a sample of its inputs and from what its stages declare."""
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import soundfile
+
+from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.engine.settings import default_cache_dir
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.report.terminal.runs import StageEstimate, estimate_display
+from turnnat_ray.stages import costs
+from turnnat_ray.stages.jobs.job_file import Stage, maker_of
+from turnnat_ray.stages.needs import Cost, Load
+from turnnat_ray.stages.outcome import Outcome
+from turnnat_ray.vad.cache import entry_path
+
+SAMPLED_RECORDINGS = 100
+
+
+def _duration_s(recording: Recording) -> float:
+    if recording.has_audio and not recording.stated_duration_s:
+        with (
+            suppress(InputError, soundfile.LibsndfileError),
+            storage.open_read(recording.paths[0]) as stream,
+        ):
+            return float(soundfile.info(stream).duration)
+    return recording.estimated_duration_s()
+
+
+def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: set[str]) -> Load:
+    """Extrapolate from a sample. `will_be_cached` has the entries that earlier stages add."""
+    chosen = random.Random(0).sample(recordings, min(len(recordings), SAMPLED_RECORDINGS))
+    n_files = len({path for recording in recordings for path in recording.paths})
+    # Many recordings may share a file: a corpus of spans, or an archive.
+    files_per_use = n_files / sum(len(recording.paths) for recording in recordings)
+    rows = []
+    for recording in chosen:
+        stamps = [storage.stamp(path) for path in recording.paths]
+        n_bytes = files_per_use * sum(stamp.size_bytes for stamp in stamps if stamp)
+        duration_s, is_cold, is_warm = _duration_s(recording), False, False
+        if isinstance(recording.source, AudioSource):
+            entry = entry_path(recording.source, cache_dir)
+            is_warm = entry in will_be_cached or storage.exists(entry)
+            is_cold = not is_warm
+            will_be_cached.add(entry)
+        read = n_bytes * (not is_warm), n_bytes * is_warm
+        rows.append((duration_s, duration_s * is_cold, *read, not all(stamps)))
+    return Load(len(recordings), *(np.mean(rows, axis=0) * len(recordings)).tolist())
+
+
+def _row(name: str, cost: Cost) -> StageEstimate:
+    load = cost.load
+    cpu_s = load.cold_s * costs.VAD + max(cost.cpu_s, load.duration_s * costs.READING_TIMING)
+    missing = f"about {load.n_missing:,.0f} missing" if load.n_missing else ""
+    return StageEstimate(
+        name,
+        load.n_recordings,
+        load.duration_s / 3600,
+        round(load.n_bytes),
+        cpu_s / 3600,
+        "; ".join(filter(None, [missing, cost.note])),
+    )
+
+
+def estimate_job(stages: Sequence[Stage]) -> Outcome:
+    """Estimate each stage as if its output folder were new. Table: `estimate`."""
+    needs = [stage.needs() for stage in stages]
+    clips: dict[int, Load | None] = {}
+    will_be_cached: set[str] = set()
+    rows = []
+    for place, (stage, own) in enumerate(zip(stages, needs, strict=True)):
+        load, reason = None, "it reads no recordings"
+        if (maker := maker_of(own, needs[:place])) is not None:
+            load, reason = clips.get(maker), "an earlier stage makes its input"
+        elif recordings := own.read():
+            cache_dir = storage.absolute(own.cache_dir or default_cache_dir())
+            load = _measure(recordings, cache_dir, will_be_cached)
+        if load is None:
+            rows.append(StageEstimate(stage.command.name, note=f"not estimated: {reason}"))
+            continue
+        cost = own.cost(load)
+        clips[place] = cost.clips
+        rows.append(_row(stage.command.name, cost))
+    cpu_hours, n_bytes = sum(row.cpu_hours for row in rows), sum(row.bytes for row in rows)
+    return Outcome(
+        "",
+        {"estimate": pa.Table.from_pylist([row._asdict() for row in rows])},
+        {"cpu_hours": cpu_hours, "bytes": n_bytes},
+        display=list(estimate_display(rows, cpu_hours, n_bytes)),
+    )

@@ -1,0 +1,71 @@
+"""What a command declares of itself before it runs, for `--dry-run`, `fetch` and `submit`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.io import storage
+from turnnat_ray.models.settings import MimiSettings
+
+NO_MODEL_TIME = "without the model's own time"
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a stage reads. The cold part is audio that the VAD cache lacks."""
+
+    n_recordings: int
+    duration_s: float
+    cold_s: float
+    n_bytes: float
+    """Of the cold audio and the annotations."""
+    warm_bytes: float = 0
+    n_missing: float = 0
+
+    def scaled(self, share: float) -> "Load":
+        """Return a share of it."""
+        parts = self.duration_s, self.cold_s, self.n_bytes, self.warm_bytes, self.n_missing
+        return Load(round(self.n_recordings * share), *(part * share for part in parts))
+
+    def read_again(self, n_times: int = 1) -> "Load":
+        """Return the load if models hear all the audio too, whether or not it is cached."""
+        return replace(self, n_bytes=self.n_bytes + n_times * (self.n_bytes + self.warm_bytes))
+
+
+class Cost(NamedTuple):
+    """What a stage takes, given its input."""
+
+    load: Load
+    """What it really reads."""
+    cpu_s: float = 0
+    """Beyond finding the speech in that."""
+    note: str = ""
+    """What the estimate assumes or leaves out."""
+    clips: Load | None = None
+    """What it makes for a later stage to read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """A stage's inputs, output, models and cost. Declaring them opens no input."""
+
+    inputs: Sequence[str] = ()
+    """Its manifests, or the files that it was given."""
+    read: Callable[[], Sequence[Recording]] = list
+    """Lists the recordings in those."""
+    output: str | None = None
+    """The folder or file that it writes."""
+    makes_weights: bool = False
+    """Whether a later stage's checkpoint may be its output, and so cannot be fetched."""
+    cache_dir: str | None = None
+    """Where it looks for speech activity; None for the default."""
+    models: Sequence[MimiSettings] = ()
+    cost: Callable[[Load], Cost] = Cost
+    bundled: Mapping[str, str] = field(default_factory=dict)
+    """The YAML files that must travel with a submitted job: each one's content, by option."""
+
+    def writes(self, location: str) -> bool:
+        """Tell whether a file is this stage's output, or lies in it."""
+        inside = f"{storage.absolute(location)}/"
+        return bool(self.output and inside.startswith(f"{storage.absolute(self.output)}/"))

@@ -1,0 +1,1 @@
+"""Building human norms from a corpus."""

@@ -1,0 +1,29 @@
+"""Options of `norms`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.settings import Location
+from turnnat_ray.stages.command import Command
+from turnnat_ray.vad.settings import VadSettings
+
+
+class NormsOptions(VadSettings, InputSettings, RunSettings):
+    """Build timing norms from your own human conversations, for --norms."""
+
+    manifest: Location
+    """The recordings."""
+    output_dir: Location
+    """Gets norms.json."""
+    human_channel: Annotated[int, Field(ge=0, le=1)] | None = None
+    """Take only this channel's events, where the other is a machine."""
+    name: str | None = None
+    """What findings call the corpus; by default the manifest's name."""
+    description: str = ""
+    """What kind of talk it is, shown wherever the norms are used."""
+
+
+COMMANDS = [Command("norms", NormsOptions, "build_norms", "needs")]

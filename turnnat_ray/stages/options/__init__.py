@@ -1,1 +1,0 @@
-"""Each command's options. These modules stay light, so that `--help` is instant."""

@@ -1,0 +1,1 @@
+"""Making pairs of natural and perturbed clips."""

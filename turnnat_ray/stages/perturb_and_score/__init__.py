@@ -1,0 +1,1 @@
+"""Perturbing and evaluating in one command."""

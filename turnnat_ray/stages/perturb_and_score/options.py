@@ -1,0 +1,33 @@
+"""Options of `perturb-and-score`."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from turnnat_ray.perturb.settings import EditType
+from turnnat_ray.settings import Location
+from turnnat_ray.stages.command import Command
+from turnnat_ray.stages.perturb.options import SplitName
+from turnnat_ray.stages.score.options import ScoringOptions
+
+
+class PerturbAndScoreOptions(ScoringOptions):
+    """Make pairs of one type from natural conversations, then evaluate them."""
+
+    natural_csv: Location
+    """The manifest of recordings."""
+    output_dir: Location
+    """Gets generated/ and scores/."""
+    perturbation_type: EditType | Literal["all"] = "late_response"
+    """The perturbation to make."""
+    per_type: PositiveInt = 1
+    """How many pairs to make."""
+    split: SplitName = "test"
+    """The name of this set of pairs."""
+    seed: int = 43
+    """Decides the places, amounts and crops."""
+    turn_source: Literal["silero", "rms", "metadata", "metadata_vad"] = "silero"
+    """Where the perturbation's turns come from."""
+
+
+COMMANDS = [Command("perturb-and-score", PerturbAndScoreOptions, "perturb_and_score", "needs")]

@@ -1,0 +1,65 @@
+"""The perturbation stage, and then `evaluate` on its pairs."""
+
+from dataclasses import replace
+
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.io import storage
+from turnnat_ray.models.loading import describe_model
+from turnnat_ray.perturb.settings import EDIT_TYPES
+from turnnat_ray.stages import costs
+from turnnat_ray.stages.needs import Cost, Load, Needs
+from turnnat_ray.stages.outcome import NOTHING_USABLE, Outcome, chain
+from turnnat_ray.stages.perturb import plan as perturbing
+from turnnat_ray.stages.perturb.options import PerturbOptions
+from turnnat_ray.stages.perturb_and_score.options import PerturbAndScoreOptions
+from turnnat_ray.stages.score.options import EvaluateOptions, ScoringOptions
+from turnnat_ray.stages.score.plan import evaluate_pairs, scoring_cost
+
+_INPUT_FIELDS = set(InputSettings.model_fields)
+
+
+def _perturb_options(options: PerturbAndScoreOptions) -> PerturbOptions:
+    chosen = options.perturbation_type
+    return PerturbOptions(
+        **options.model_dump(include=_INPUT_FIELDS | set(RunSettings.model_fields)),
+        natural_csv=options.natural_csv,
+        out_root=storage.join(options.output_dir, "generated"),
+        types=EDIT_TYPES if chosen == "all" else (chosen,),
+        per_type=options.per_type,
+        split=options.split,
+        seed=options.seed,
+        turn_source=options.turn_source,
+    )
+
+
+def needs(options: PerturbAndScoreOptions) -> Needs:
+    """Declare `perturb-and-score`."""
+    first = perturbing.needs(_perturb_options(options))
+
+    def cost(load: Load) -> Cost:
+        made = first.cost(load)
+        assert made.clips
+        scored = scoring_cost(options, made.clips)
+        return made._replace(
+            cpu_s=made.cpu_s + made.clips.cold_s * costs.VAD + scored.cpu_s,
+            note="; ".join(filter(None, [made.note, scored.note])),
+        )
+
+    return replace(first, output=options.output_dir, models=[options], cost=cost)
+
+
+def perturb_and_score(options: PerturbAndScoreOptions) -> Outcome:
+    """Fill `generated/` with pairs and `scores/` with their evaluation, whose tables it returns."""
+    describe_model(options)  # A missing model should stop the run before the perturbing does.
+    generated = perturbing.generate_pairs(_perturb_options(options))
+    if generated.exit_code == NOTHING_USABLE:
+        return generated
+    # The clips are already chosen and have two channels, but keep their source's faults.
+    spent_fields = _INPUT_FIELDS - {"allow_mono", "suppress_leakage"}
+    scoring = EvaluateOptions(
+        **options.model_dump(include=set(ScoringOptions.model_fields) - spent_fields),
+        manifest=generated.summary["manifest"],
+        output_dir=storage.join(options.output_dir, "scores"),
+    )
+    return chain([generated, evaluate_pairs(scoring)])

@@ -1,0 +1,1 @@
+"""Writing a finished run's report again."""

@@ -1,0 +1,72 @@
+"""Finding finished runs, and writing their reports again."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turnnat_ray.engine.record import RECORD_FILE, RunRecord, read_record
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import table_files
+from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
+from turnnat_ray.stages.catalog import COMMANDS
+from turnnat_ray.stages.needs import Needs
+from turnnat_ray.stages.outcome import Outcome
+from turnnat_ray.stages.report.options import ReportOptions
+from turnnat_ray.stages.reporting import write_run_report
+
+SEARCH_DEPTH = 2
+"""Reaches the runs in a job's folder, and a checkpoint's `step_*` below those."""
+
+
+class _FoundRun(NamedTuple):
+    folder: str
+    record: RunRecord
+    make_page: MakePage
+
+    @property
+    def has_findings(self) -> bool:
+        return set(table_files("events")) <= set(self.record.files)
+
+
+def _runs_in(folder: str, depth: int) -> Iterator[_FoundRun]:
+    if record := read_record(folder):
+        if (command := COMMANDS.get(record.command)) and command.page:
+            yield _FoundRun(folder, record, command.resolve(command.page))
+    elif depth:
+        for name in storage.list_names(folder):
+            if not storage.suffix(name) or storage.exists(storage.join(folder, name, RECORD_FILE)):
+                yield from _runs_in(storage.join(folder, name), depth - 1)
+
+
+def needs(options: ReportOptions) -> Needs:
+    """Declare `report`."""
+    return Needs()
+
+
+def write_report(options: ReportOptions) -> Outcome:
+    """Write the report of the run in a folder, or of each run just below it; `reports` has them."""
+    top = storage.absolute(options.run_dir)
+    if not (runs := list(_runs_in(top, SEARCH_DEPTH))):
+        reporting = ", ".join(name for name, command in COMMANDS.items() if command.page)
+        raise InputError(f"{top} holds no results of {reporting}")
+    if options.output and len(runs) > 1:
+        folders = ", ".join(run.folder for run in runs)
+        raise InputError(f"--output takes one run; choose from {folders}")
+    if options.output and storage.suffix(options.output) not in (".html", ".htm"):
+        raise InputError(f"--output names the report's file, so it ends in .html: {options.output}")
+    for run in runs:
+        if run.record.state != "finished":
+            raise InputError(f"the run in {run.folder} has not finished; run its command again")
+    if options.export and not any(run.has_findings for run in runs):
+        raise InputError("--export writes findings, which only the scoring commands make")
+
+    lines, reports = [], []
+    for run in runs:
+        reports.append(storage.absolute(options.output or storage.join(run.folder, REPORT_FILE)))
+        write_run_report(*run, reports[-1], options.audio)
+        if options.export and run.has_findings:
+            from turnnat_ray.report import textgrid
+
+            n_files = textgrid.export_textgrids(run.folder)
+            lines.append(f"{n_files:,} TextGrid(s): {storage.join(run.folder, textgrid.FOLDER)}")
+    return Outcome(top, display=lines, reports=reports)

@@ -1,0 +1,110 @@
+"""Options of the scoring commands."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.limits import LimitSettings
+from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.scoring.settings import OutputSettings, ScoreSettings, TimingSettings
+from turnnat_ray.settings import Location
+from turnnat_ray.stages.command import Command
+from turnnat_ray.stages.report.options import ReportSettings
+from turnnat_ray.vad.settings import VadSettings
+
+
+class ScoringOptions(
+    TimingSettings,
+    LimitSettings,
+    ReportSettings,
+    ModelSettings,
+    OutputSettings,
+    ScoreSettings,
+    VadSettings,
+    InputSettings,
+    RunSettings,
+):
+    """What all scoring commands take."""
+
+
+class ScoreOptions(ScoringOptions):
+    """Score one recording, or a manifest of them."""
+
+    audio: Location | None = None
+    """A two-channel audio file."""
+    timing: Location | None = None
+    """An annotation of who speaks when, in place of audio."""
+    manifest: Location | None = None
+    """A manifest of recordings."""
+    segment_id: str | None = None
+    """A single recording's id; by default its file's name."""
+    output_dir: Location | None = None
+    """The folder for results; by default results/<the input's name>."""
+    group_by: str | None = None
+    """Compare the systems or versions that this column of the manifest names."""
+    pair_by: str | None = None
+    """Pair the groups' recordings on this column, such as a shared prompt."""
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if sum(map(bool, (self.audio, self.timing, self.manifest))) != 1:
+            raise ValueError("give exactly one of --audio, --timing and --manifest")
+        if self.pair_by and not self.group_by:
+            raise ValueError("--pair-by needs --group-by")
+        if self.group_by and not self.manifest:
+            raise ValueError("--group-by needs --manifest")
+        return self
+
+    @property
+    def location(self) -> str:
+        """The one input that was given."""
+        return self.manifest or self.audio or self.timing or ""
+
+
+class ScorePairOptions(ScoringOptions):
+    """Score one natural clip against its perturbed twin."""
+
+    natural_audio: Location
+    """The natural clip."""
+    perturbed_audio: Location
+    """The perturbed clip."""
+    pair_id: str | None = None
+    """By default the perturbed file's name."""
+    perturbation_type: str = "unknown"
+    """A label for the edit."""
+    output_dir: Location | None = None
+    """The folder for results; by default results/<the perturbed file's name>."""
+
+
+class EvaluateOptions(ScoringOptions):
+    """Score a manifest of pairs and report how well the model tells them apart."""
+
+    manifest: Location
+    """The pairs."""
+    output_dir: Location
+    """The folder for results."""
+    group_by: str | None = None
+    """Also give the pair metrics for each value of this column of the manifest."""
+
+
+COMMANDS = [
+    Command(
+        "score",
+        ScoreOptions,
+        "score_recordings",
+        "score_needs",
+        page="recordings_page",
+        positional="audio",
+    ),
+    Command("score-pair", ScorePairOptions, "score_pair", "score_pair_needs", page="pairs_page"),
+    Command(
+        "evaluate",
+        EvaluateOptions,
+        "evaluate_pairs",
+        "evaluate_needs",
+        page="pairs_page",
+        aliases={"manifest": "--unnatural-manifest"},
+    ),
+]

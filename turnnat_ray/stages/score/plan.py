@@ -1,0 +1,255 @@
+"""The scoring stage. Every entry point scores by the same rule."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
+from functools import partial
+
+from turnnat_ray.corpus.manifest import audio_recording, item_id, read_pairs, read_recordings
+from turnnat_ray.corpus.recording import Entry, Pair, Recording, TimingSource, clips_of, make_pair
+from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
+from turnnat_ray.engine.results import Results
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.work import Item
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import StoredTables, table_files
+from turnnat_ray.models.info import CPU_COSTS, ModelInfo
+from turnnat_ray.models.loading import describe_model, expected_backbone
+from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
+from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
+from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
+from turnnat_ray.report.picking import HighlightPicker
+from turnnat_ray.report.terminal.scores import pairs_display, recordings_display
+from turnnat_ray.report.views import Printed
+from turnnat_ray.scoring.analysis import Rules
+from turnnat_ray.scoring.conversation import cells_read
+from turnnat_ray.scoring.metrics_file import METRICS_FILE, NormsUsed, RunHeader, ScoringModel
+from turnnat_ray.scoring.pair_metrics import REPORT_ORDER
+from turnnat_ray.scoring.rows import DETAIL_TABLES, ITEM
+from turnnat_ray.scoring.settings import OutputSettings, ScoreSettings, TimingSettings
+from turnnat_ray.scoring.summary import (
+    COMPARISON_TABLES,
+    Metrics,
+    PairSummariser,
+    RecordingSummariser,
+    Summariser,
+)
+from turnnat_ray.scoring.tables import ScoredBatch, TableLayout, write_score_tables
+from turnnat_ray.stages import costs
+from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs
+from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
+from turnnat_ray.stages.planning import default_folder, method_version, vad_model
+from turnnat_ray.stages.reporting import with_report
+from turnnat_ray.stages.score.options import (
+    EvaluateOptions,
+    ScoreOptions,
+    ScorePairOptions,
+    ScoringOptions,
+)
+from turnnat_ray.stages.score.worker import AudioScoreWorker, ScoreWorker
+from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms, read_norms
+from turnnat_ray.vad.settings import VadSettings
+
+log = logging.getLogger(__name__)
+
+FILES = [
+    *table_files("segment_scores", "pair_scores", "metrics", *DETAIL_TABLES, *COMPARISON_TABLES),
+    *(METRICS_FILE, HIGHLIGHTS_FILE, "inference_config.json", REPORT_FILE),
+]
+# Batches gain little on a CPU, and without them its scores are the same to the last bit.
+BATCH_SIZES = {"cpu": 1, "cuda": 16}
+
+
+def _score_entries(
+    run: Run, entries: Sequence[Entry], model: ModelInfo, norms: Norms, options: ScoringOptions
+) -> Results:
+    """Return one `ITEM` row per entry that did not fail."""
+    vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
+    rules = Rules(ScoreSettings.part_of(options), norms, options.nll_scale)
+    shared = model, vad, timing, rules, options.save_frame_scores, run.cache_dir
+    worker, pool, model_rate = ScoreWorker(*shared), None, CPU_COSTS[model.backbone]
+    if model.sample_rate:
+        if not any(clip.has_audio for entry in entries for clip in clips_of(entry)):
+            raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
+        device = choose_device(run, options)
+        batch_size = options.batch_size or BATCH_SIZES[device]
+        worker = AudioScoreWorker(*shared, device, batch_size, decoding_map(run, device))
+        pool, model_rate = POOLS[device], model_rate if device == "cpu" else 0
+
+    settings = vad, rules.settings, OutputSettings.part_of(options), norms
+    method = method_version(model.version(), timing.model_dump(exclude={"norms"}), *settings)
+    items = []
+    for entry in entries:
+        clips = clips_of(entry)
+        inputs = [(clip.id, clip.version(), cells_read(clip)) for clip in clips]
+        cost_s = sum(costs.recording_cost_s(clip, model_rate) for clip in clips)
+        items.append(Item(item_id(entry), storage.fingerprint(method, inputs), cost_s, entry))
+    return run.map("score", items, worker, pool)
+
+
+def _write_config(run: Run, model: ScoringModel, options: ScoringOptions) -> None:
+    config = model.to_json()
+    for part in (ScoreSettings, TimingSettings, VadSettings):
+        config |= part.part_of(options).model_dump()
+    config |= {"models": run.record.models, "packages": run.record.packages}
+    storage.write_json(run.path("inference_config.json"), config)
+
+
+def _score(
+    command: str,
+    entries: Sequence[Entry],
+    manifest: str | None,
+    output_dir: str,
+    options: ScoringOptions,
+    summariser: Summariser[Metrics],
+    display: Callable[[Metrics, Highlights], Iterable[Printed]],
+    make_page: MakePage,
+) -> Outcome:
+    """Score a manifest's entries, or without a manifest a single one in this process."""
+    model, norms, single = describe_model(options), read_norms(options.norms), manifest is None
+    if model.global_step is not None:
+        output_dir = storage.join(output_dir, f"step_{model.global_step:08d}")
+    about_model = ScoringModel.of(model, options)
+    about_norms = NormsUsed(**dict(norms), sha256=storage.sha256(options.norms or BUILT_IN_NORMS))
+    models = vad_model() | {"fvad": asdict(model), "norms": about_norms.to_json()}
+    picker = HighlightPicker(entries, summariser.labels)
+
+    def on_batch(batch: ScoredBatch) -> None:
+        summariser.add(batch)
+        picker.add(batch)
+
+    with Run(command, output_dir, options, models, FILES, in_process=single) as run:
+        results = _score_entries(run, entries, model, norms, options)
+        if single and not len(results):
+            raise InputError(run.failures["reason"][0].as_py())
+        layout = TableLayout(options, single)
+        names = write_score_tables(
+            run.folder, entries, results.batches(ITEM.names), layout, on_batch
+        )
+        header = RunHeader(**dict(about_model), manifest=manifest, norms=about_norms)
+        summary = summariser.summary(run.folder, header)
+        tables = StoredTables(run.folder, *names, *summary.tables)
+        summary.write(run.folder, tables if single else None)
+        highlights = picker.highlights(summariser.groups, norms)
+        highlights.write(run.path(HIGHLIGHTS_FILE))
+        _write_config(run, about_model, options)
+    metrics = summary.metrics
+    outcome = outcome_of(
+        run, summary.n_scored, tables, metrics.to_json(), display(metrics, highlights)
+    )
+    return with_report(apply_limits(outcome, metrics.figures, options), run, make_page, options)
+
+
+def scoring_cost(options: ModelSettings, load: Load) -> Cost:
+    """Return the cost of running the model that the options name."""
+    if (backbone := expected_backbone(options)) is None:
+        return Cost(load.read_again(), 0, NO_MODEL_TIME)
+    cpu_s = load.duration_s * CPU_COSTS[backbone]
+    if backbone == "timing":
+        return Cost(load, cpu_s)
+    return Cost(load.read_again(), cpu_s, "with the model on CPUs")
+
+
+def _needs(
+    options: ScoringOptions, inputs: Sequence[str], read: Callable[[], Sequence[Entry]], output: str
+) -> Needs:
+    return Needs(
+        inputs=inputs,
+        read=lambda: [clip for entry in read() for clip in clips_of(entry)],
+        output=output,
+        cache_dir=options.cache_dir,
+        models=[options],
+        cost=partial(scoring_cost, options),
+    )
+
+
+def _recordings(options: ScoreOptions) -> list[Recording]:
+    if options.manifest:
+        return read_recordings(options.manifest, options)
+    recording_id = options.segment_id or storage.stem(options.location)
+    if options.audio:
+        return [audio_recording(recording_id, options.audio, options)]
+    return [Recording(recording_id, TimingSource(storage.absolute(options.location)))]
+
+
+def score_needs(options: ScoreOptions) -> Needs:
+    """Declare `score`."""
+    folder = options.output_dir or default_folder(options.location)
+    return _needs(options, [options.location], partial(_recordings, options), folder)
+
+
+def score_recordings(options: ScoreOptions) -> Outcome:
+    """Score one recording, or a manifest of them.
+
+    Tables: `segment_scores`, `speaker_scores`, `events`, `units`, `metrics`, and with `group_by`
+    also `groups` and `differences`. `summary["figures"]` has every figure that a limit can test.
+
+        scored = score_recordings(ScoreOptions(audio="call.wav", speakers="caller,agent"))
+        scored.summary["figures"]["agent.gap_p90_s"]
+    """
+    recordings = _recordings(options)
+    return _score(
+        "score",
+        recordings,
+        options.manifest,
+        options.output_dir or default_folder(options.location),
+        options,
+        RecordingSummariser(recordings, options, options.group_by, options.pair_by),
+        recordings_display,
+        recordings_page,
+    )
+
+
+def _one_pair(options: ScorePairOptions) -> list[Pair]:
+    pair_id = options.pair_id or storage.stem(options.perturbed_audio)
+    edited = audio_recording(pair_id, options.perturbed_audio, options)
+    natural = audio_recording(pair_id, options.natural_audio, options)
+    return [make_pair(edited, natural.source, options.perturbation_type)]
+
+
+def score_pair_needs(options: ScorePairOptions) -> Needs:
+    """Declare `score-pair`."""
+    inputs = [options.natural_audio, options.perturbed_audio]
+    folder = options.output_dir or default_folder(options.perturbed_audio)
+    return _needs(options, inputs, partial(_one_pair, options), folder)
+
+
+def score_pair(options: ScorePairOptions) -> Outcome:
+    """Score one pair. Tables: `pair_scores`, and those of `score_recordings`."""
+    pairs, folder = (
+        _one_pair(options),
+        options.output_dir or default_folder(options.perturbed_audio),
+    )
+    summariser = PairSummariser(pairs, None)
+    return _score("score-pair", pairs, None, folder, options, summariser, pairs_display, pairs_page)
+
+
+def evaluate_needs(options: EvaluateOptions) -> Needs:
+    """Declare `evaluate`."""
+    read = partial(read_pairs, options.manifest, options)
+    return _needs(options, [options.manifest], read, options.output_dir)
+
+
+def evaluate_pairs(options: EvaluateOptions) -> Outcome:
+    """Score a manifest of pairs, and say how well each score tells their clips apart.
+
+    Tables: `pair_scores`, and those of `score_recordings`. The pair metrics are in
+    `summary["overall"]` and `summary["by_type"]`.
+    """
+    pairs = read_pairs(options.manifest, options)
+    if others := {pair.edit_type for pair in pairs} - set(REPORT_ORDER):
+        log.warning(
+            "Types outside TurnNat's five get rows of their own: %s", ", ".join(sorted(others))
+        )
+    return _score(
+        "evaluate",
+        pairs,
+        options.manifest,
+        options.output_dir,
+        options,
+        PairSummariser(pairs, options.group_by),
+        pairs_display,
+        pairs_page,
+    )

@@ -1,0 +1,86 @@
+"""Scoring a recording or a pair: its speech, the model's NLL, the judgement, the rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from turnnat_ray.corpus.recording import Entry, clips_of
+from turnnat_ray.engine.work import Worker, reason_for
+from turnnat_ray.io.tables import Row
+from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.models.loading import load_model
+from turnnat_ray.scoring.analysis import Rules
+from turnnat_ray.scoring.conversation import conversation_of
+from turnnat_ray.scoring.dialog import FrameNll
+from turnnat_ray.scoring.judge import judge
+from turnnat_ray.scoring.rows import ITEM, item_rows
+from turnnat_ray.scoring.settings import TimingSettings
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import Speech, load_speech
+
+
+@dataclass(frozen=True)
+class ScoreWorker(Worker[Entry]):
+    """For a model that needs only speech activity."""
+
+    model: ModelInfo
+    vad: VadSettings
+    timing: TimingSettings
+    rules: Rules
+    with_frames: bool
+    cache_dir: str
+
+    schema = ITEM
+
+    def setup(self) -> None:
+        load_model(self.model)
+
+    def _row(self, entry: Entry, scored: Iterable[tuple[Speech, FrameNll]]) -> Row:
+        row: Row = {name: [] for name in ITEM.names}
+        for clip, (speech, nll) in zip(clips_of(entry), scored, strict=True):
+            judged = judge(conversation_of(clip, speech, self.timing), self.rules, nll)
+            for name, rows in item_rows(clip.id, judged, self.with_frames).items():
+                row[name] += rows
+        return row
+
+    def process(self, entry: Entry) -> Row:
+        from turnnat_ray.scoring.frames import frame_nll
+
+        model, settings = load_model(self.model), self.rules.settings
+        speeches = [load_speech(clip, self.vad, self.cache_dir) for clip in clips_of(entry)]
+        return self._row(entry, [(s, frame_nll(model, s.activity, settings)) for s in speeches])
+
+
+@dataclass(frozen=True)
+class AudioScoreWorker(ScoreWorker):
+    """For models that hear audio: a shard's windows are batched across its recordings."""
+
+    device: str
+    batch_size: int
+    decoding_map: Callable[..., Iterator[Any]]
+
+    def setup(self) -> None:
+        load_model(self.model, self.device)
+
+    def process_all(self, payloads: Sequence[Entry]) -> Iterator[Row | str]:
+        from turnnat_ray.scoring.audio_inference import audio_frame_nll
+
+        results = iter(
+            audio_frame_nll(
+                load_model(self.model, self.device),
+                [clip for entry in payloads for clip in clips_of(entry)],
+                partial(load_speech, settings=self.vad, cache_dir=self.cache_dir),
+                self.rules.settings,
+                self.batch_size,
+                self.decoding_map,
+            )
+        )
+        for entry in payloads:
+            scored: list[Any] = list(islice(results, len(clips_of(entry))))
+            errors = [one for one in scored if isinstance(one, Exception)]
+            try:
+                yield reason_for(errors[0]) if errors else self._row(entry, scored)
+            except Exception as error:
+                yield reason_for(error)

@@ -1,0 +1,1 @@
+"""Showing the progress of runs."""

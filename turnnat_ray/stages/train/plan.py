@@ -1,0 +1,197 @@
+"""The training stage: activity is gathered in shards, then Ray Train's workers read those."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+
+import pyarrow as pa
+import yaml
+
+from turnnat_ray.corpus.manifest import read_pairs
+from turnnat_ray.corpus.recording import Pair
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.train import TrainWorkers, fit, plan_workers
+from turnnat_ray.io import storage
+from turnnat_ray.io.yaml_file import parse_yaml
+from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.report.terminal.runs import history_table
+from turnnat_ray.report.views import Printed
+from turnnat_ray.settings import DeviceSettings
+from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Needs
+from turnnat_ray.stages.outcome import Outcome, outcome_of
+from turnnat_ray.stages.planning import method_version, vad_model
+from turnnat_ray.stages.train.options import TrainOptions
+from turnnat_ray.stages.train.steps import Gathered, gather
+from turnnat_ray.stages.train.worker import ActivityWorker
+from turnnat_ray.training.audio_recipe import RESUMABLE, AudioRecipe
+from turnnat_ray.training.audio_task import BEST_FILE, LAST_FILE, AudioTask
+from turnnat_ray.training.caches import ActivitySource
+from turnnat_ray.training.chunks import ChunkCorpus
+from turnnat_ray.training.distributed import DistributedContext
+from turnnat_ray.training.loop import HISTORY_FILE, PROGRESS_FILE, train
+from turnnat_ray.training.recipe import Recipe, read_recipe
+from turnnat_ray.training.splits import read_splits, warn_of_overlap
+from turnnat_ray.training.starting import claim_folder, starting_point
+from turnnat_ray.training.timing_data import ActivityCorpus
+from turnnat_ray.training.timing_recipe import TimingRecipe
+from turnnat_ray.training.timing_task import WEIGHTS_FILE, TimingTask
+from turnnat_ray.vad.settings import VadSettings
+
+log = logging.getLogger(__name__)
+
+POLL_S = 2
+WORKERS_FOLDERS = (
+    "output_dir", "vad_cache_dir", "signal_label_cache_dir", "mimi_feature_root",
+    "naturalness_output_dir",
+)  # fmt: skip
+
+
+def recipe_of(options: TrainOptions) -> Recipe:
+    """Return the recipe, merged with its base and with all that the options put in its place."""
+    flags = {"train_manifest", "val_manifest", "output_dir", "device"}
+    overrides = options.model_dump(include=flags, exclude_defaults=True)
+    for assignment in options.set:
+        key, _, text = assignment.partition("=")
+        overrides[key] = parse_yaml(text, f"--set {assignment}")
+    return read_recipe(options.recipe, overrides)
+
+
+def _with_absolute_folders(recipe: Recipe) -> Recipe:
+    """Ray Train's workers have another working directory."""
+    folders = {key: getattr(recipe, key, None) for key in WORKERS_FOLDERS}
+    return recipe.model_copy(update={k: storage.absolute(v) for k, v in folders.items() if v})
+
+
+def needs(options: TrainOptions) -> Needs:
+    """Declare `train`."""
+    recipe = recipe_of(options)
+    merged = {"arguments": recipe.model_dump(mode="json", exclude_unset=True)}
+    return Needs(
+        inputs=[recipe.train_manifest, recipe.val_manifest],
+        read=lambda: [one for own in read_splits(recipe, options).values() for one in own],
+        output=recipe.output_dir,
+        makes_weights=True,
+        cache_dir=options.cache_dir,
+        models=[recipe.start_model()] if isinstance(recipe, AudioRecipe) else [],
+        cost=lambda load: Cost(load, 0, NO_MODEL_TIME),
+        bundled={"recipe": yaml.safe_dump(merged)},
+    )
+
+
+@contextmanager
+def _following(run: Run) -> Iterator[None]:
+    """Log the workers' progress, and keep it in the run's record."""
+    done, location = threading.Event(), run.path(PROGRESS_FILE)
+
+    def follow() -> None:
+        seen = storage.stamp(location)
+        while not done.wait(POLL_S):
+            if (latest := storage.stamp(location)) != seen:
+                seen, run.record.note = latest, storage.read_json(location)
+                run.save()
+                log.info("%s", run.record.note)
+
+    (thread := threading.Thread(target=follow, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _timing_loop(
+    recipe: TimingRecipe, data: dict[str, Gathered], context: DistributedContext
+) -> None:
+    corpora = {
+        split: ActivityCorpus(((one.id, active) for one, active, _ in part.activities()), recipe)
+        for split, part in data.items()
+    }
+    train(TimingTask(recipe, corpora, context), context)
+
+
+def _audio_loop(
+    recipe: AudioRecipe,
+    start: ModelInfo,
+    data: dict[str, Gathered],
+    pairs: Sequence[Pair],
+    cache_dir: str,
+    context: DistributedContext,
+) -> None:
+    info = replace(start, scheme=recipe.scheme, state_threshold=recipe.threshold_ratio)
+    corpora = {
+        split: ChunkCorpus(part.conversations(), recipe, info, for_training=split == "train")
+        for split, part in data.items()
+    }
+    train(AudioTask(recipe, start, corpora, context, pairs, cache_dir), context)
+
+
+def _train_timing(
+    run: Run, recipe: TimingRecipe, inputs: InputSettings, workers: TrainWorkers
+) -> str:
+    warn_of_overlap(splits := read_splits(recipe, inputs))
+    worker = ActivityWorker(ActivitySource(VadSettings(), run.cache_dir))
+    data = {split: gather(run, split, recordings, worker) for split, recordings in splits.items()}
+    versions = [part.version for part in data.values()]
+    fingerprint = method_version(recipe.model_dump(exclude={"output_dir"}), versions)
+    with _following(run):
+        fit(run, partial(_timing_loop, recipe, data), fingerprint, workers)
+    return run.path(WEIGHTS_FILE)
+
+
+def _train_audio(
+    run: Run, recipe: AudioRecipe, inputs: InputSettings, workers: TrainWorkers
+) -> str:
+    pairs = []
+    if recipe.naturalness_manifest:
+        selection = inputs.model_copy(update={"limit": recipe.naturalness_limit})
+        pairs = read_pairs(recipe.naturalness_manifest, selection)
+    warn_of_overlap(splits := read_splits(recipe, inputs), pairs)
+    if recipe.naturalness_checkpoint_metric != "none":
+        log.warning("The pairs that choose a checkpoint cannot also measure it; report on others")
+    if recipe.wandb_project and recipe.wandb_mode != "disabled":
+        log.warning("Curves go to %s, not to Weights & Biases", run.path("tensorboard"))
+    start = starting_point(recipe)
+    run.record.models["start"] = asdict(start)
+
+    worker = ActivityWorker(
+        ActivitySource(VadSettings.part_of(recipe), run.cache_dir, recipe.vad_cache_dir),
+        needs_audio=True,
+        signal_dir=recipe.signal_label_cache_dir if recipe.dualturn_losses == "all" else None,
+        feature_dir=recipe.mimi_feature_root if start.mimi else None,
+    )
+    data = {split: gather(run, split, recordings, worker) for split, recordings in splits.items()}
+    versions = [start.version(), *(part.version for part in data.values())]
+    fingerprint = method_version(recipe.model_dump(mode="json", exclude=RESUMABLE), versions)
+    claim_folder(recipe, fingerprint)
+    loop = partial(_audio_loop, recipe, start, data, pairs, run.cache_dir)
+    with _following(run):
+        fit(run, loop, fingerprint, workers, recipe.environment)
+    # A continued run has no best of its own until it beats the one that it continues.
+    return run.path(BEST_FILE if storage.exists(run.path(BEST_FILE)) else LAST_FILE)
+
+
+def train_model(options: TrainOptions) -> Outcome:
+    """Train from a recipe. The weights' path is `summary["checkpoint"]`. Table: `history`."""
+    recipe, inputs = _with_absolute_folders(recipe_of(options)), InputSettings.part_of(options)
+    device = DeviceSettings(device=recipe.device, wait_for_nodes=options.wait_for_nodes)
+    with Run("train", recipe.output_dir, options, vad_model()) as run:
+        run.record.recipe = recipe.model_dump(mode="json", exclude={"environment"})
+        if isinstance(recipe, TimingRecipe):
+            weights = _train_timing(
+                run, recipe, inputs, plan_workers(run, device, recipe.batch_size)
+            )
+        else:
+            weights = _train_audio(
+                run, recipe, inputs, plan_workers(run, device, recipe.train_batch_size)
+            )
+        run.record.models["fvad"] = {"checkpoint": weights, "sha256": storage.sha256(weights)}
+
+    history = storage.read_json(run.path(HISTORY_FILE))
+    tables = {"history": pa.Table.from_struct_array(pa.array(history)).flatten()}
+    summary = {"checkpoint": weights, **history[-1]}
+    display: list[Printed] = [history_table(history), f"Weights: {weights}"]
+    return outcome_of(run, len(history), tables, summary, display)

@@ -1,0 +1,143 @@
+"""Estimates and their 95% intervals.
+
+Intervals resample blocks, such as whole recordings, since what one block holds is not independent.
+A single block gives no interval.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from turnnat_ray.arrays import Doubles, Ints
+from turnnat_ray.io.documents import Document
+
+N_DRAWS = 1000
+# TurnNat's published code rounds the normal quantile, and our figures must equal its own.
+Z_95 = 1.96
+Z_95_UNROUNDED = 1.959963984540054
+
+
+def plain(value: Doubles | float) -> float | None:
+    """Return a number as JSON and Arrow take it, with None for NaN."""
+    return None if np.isnan(value) else float(value)
+
+
+def ratio(part: Doubles, whole: Doubles) -> Doubles:
+    """Divide, with NaN for an empty whole."""
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def histogram_quantile(histogram: Doubles | Ints, share: float) -> Doubles:
+    """Return the first bin, along the last axis, at which `share` is reached; NaN if empty.
+
+    >>> histogram_quantile(np.array([[1, 0, 3], [0, 0, 0]]), 0.5).tolist()
+    [2.0, nan]
+    """
+    running = np.cumsum(histogram, axis=-1)
+    total = running[..., -1:]
+    return np.where(total[..., 0] > 0, (running < share * total).sum(axis=-1), np.nan)
+
+
+def block_weights(
+    n_blocks: int, n_draws: int = N_DRAWS, seed: int = 0, by_index: bool = False
+) -> Iterator[Ints]:
+    """Yield how often each block counts: once each, and then in every bootstrap draw.
+
+    Equal arguments give equal draws, which pairs two samples. `by_index` draws from the same
+    distribution, faster for very many blocks but with other random numbers.
+
+    >>> [weights.sum().item() for weights in block_weights(4, n_draws=2)]
+    [4, 4, 4]
+    """
+    yield np.ones(n_blocks, np.int64)
+    rng = np.random.default_rng(seed)
+    for _ in range(n_draws if n_blocks > 1 else 0):
+        if by_index:
+            yield np.bincount(rng.integers(n_blocks, size=n_blocks), minlength=n_blocks)
+        else:
+            yield rng.multinomial(n_blocks, np.full(n_blocks, 1 / n_blocks))
+
+
+def wilson(share: float, n_trials: int, z: float = Z_95) -> tuple[float, float]:
+    """Return Wilson's interval for a share of independent trials.
+
+    >>> [round(end, 2) for end in wilson(1.0, 4)]
+    [0.51, 1.0]
+    """
+    scale = 2 * (n_trials + z**2)
+    centre = (2 * n_trials * share + z**2) / scale
+    spread = z / scale * math.sqrt(4 * n_trials * share * (1 - share) + z**2)
+    return max(0.0, centre - spread) if share else 0.0, min(
+        1.0, centre + spread
+    ) if share < 1 else 1.0
+
+
+class Estimate(Document):
+    """A value with its interval. What could not be measured is None."""
+
+    value: float | None
+    ci95_low: float | None
+    ci95_high: float | None
+
+    @classmethod
+    def of(cls, draws: Doubles) -> "Estimate":
+        """Take a statistic under each of the `block_weights`; NaN where it is undefined.
+
+        >>> Estimate.of(np.array([2.0]))
+        Estimate(value=2.0, ci95_low=None, ci95_high=None)
+        """
+        value, resampled = plain(draws[0]), draws[1:][np.isfinite(draws[1:])]
+        if value is None or not len(resampled):
+            return Estimate(value=value, ci95_low=None, ci95_high=None)
+        low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
+        return Estimate(value=value, ci95_low=low, ci95_high=high)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Both ends, if there are any."""
+        low, high = self.ci95_low, self.ci95_high
+        return None if low is None or high is None else (low, high)
+
+    @property
+    def has_no_width(self) -> bool:
+        """Whether the draws agree, which on a handful of blocks is no sign of certainty."""
+        return self.interval is not None and self.ci95_low == self.ci95_high
+
+    def excludes(self, value: float) -> bool:
+        """Tell whether there is an interval, and it leaves out this value."""
+        return self.interval is not None and not self.interval[0] <= value <= self.interval[1]
+
+    def at_least_wilson(self, n_trials: int, z: float = Z_95) -> "Estimate":
+        """Return the estimate of a share, with its interval widened to cover Wilson's."""
+        if self.value is None:
+            return self
+        ends = (*wilson(self.value, n_trials, z), *(self.interval or ()))
+        return Estimate(value=self.value, ci95_low=min(ends), ci95_high=max(ends))
+
+
+class MeanEstimate(Document):
+    """A mean with its normal interval, under the published code's names."""
+
+    n: int
+    mean: float | None
+    var: float | None
+    ci95_low: float | None
+    ci95_high: float | None
+    ci95_half_width: float | None
+
+    @classmethod
+    def of(cls, values: Doubles) -> "MeanEstimate":
+        """Take finite values. One value has a mean, but no variance and no interval."""
+        n = len(values)
+        mean = values.mean() if n else math.nan
+        variance = values.var(ddof=1) if n > 1 else math.nan
+        half_width = Z_95 * math.sqrt(variance / max(n, 1))
+        return cls(
+            n=n,
+            mean=plain(mean),
+            var=plain(variance),
+            ci95_low=plain(mean - half_width),
+            ci95_high=plain(mean + half_width),
+            ci95_half_width=plain(half_width),
+        )
