@@ -22,6 +22,7 @@ def _path_as_text(value: Any) -> Any:
 
 
 def split_commas(value: Any) -> Any:
+    """Split `"a, b"` or `["a,b", "c"]` into words; leave other values to the validator."""
     parts = [value] if isinstance(value, str) else value
     if isinstance(parts, list | tuple) and all(isinstance(part, str) for part in parts):
         return [word.strip() for part in parts for word in part.split(",")]

@@ -68,9 +68,10 @@ def wilson(share: float, n_trials: int, z: float = Z_95) -> tuple[float, float]:
     scale = 2 * (n_trials + z**2)
     centre = (2 * n_trials * share + z**2) / scale
     spread = z / scale * math.sqrt(4 * n_trials * share * (1 - share) + z**2)
-    return max(0.0, centre - spread) if share else 0.0, min(
-        1.0, centre + spread
-    ) if share < 1 else 1.0
+    # Rounding would leave the ends a hair off 0 and 1.
+    low = max(0.0, centre - spread) if share > 0 else 0.0
+    high = min(1.0, centre + spread) if share < 1 else 1.0
+    return low, high
 
 
 class Estimate(Document):

@@ -39,6 +39,8 @@ class _Frame(NamedTuple):
 
 
 class FfmpegDecoder(Decoder):
+    """Decodes one audio track of a container through PyAV."""
+
     def __init__(self, stream: BinaryIO, name: str, demuxer: str, track: int) -> None:
         self.name, self._demuxer, self._track = name, demuxer, track
         self._stream, self._n_bytes = stream, stream.seek(0, io.SEEK_END)

@@ -57,6 +57,8 @@ def _members(path: str, _stamp: storage.Stamp | None) -> dict[str, tuple[int, in
 
 
 class File(NamedTuple):
+    """A file to read: a path or URI, or a member of a tar archive."""
+
     path: str
     member: str = ""
     """The name inside `path`, if that is a tar archive."""

@@ -14,6 +14,8 @@ KEY = "redacted_segments"
 
 
 class Redaction(NamedTuple):
+    """A stretch of one channel that is silenced before anything hears it."""
+
     channel: int
     start_s: float
     end_s: float

@@ -19,6 +19,7 @@ MAX_FILTER_VALUES = 50_000_000
 
 
 def resampled_length(n_samples: int, from_rate: int, to_rate: int) -> int:
+    """Return how many samples `n_samples` become at another rate, rounded up."""
     return -(-n_samples * to_rate // from_rate)
 
 

@@ -81,6 +81,8 @@ class _SoundFile(soundfile.SoundFile):
 
 
 class SndfileDecoder(Decoder):
+    """Decodes a file through libsndfile."""
+
     def __init__(self, stream: BinaryIO, name: str) -> None:
         self.name, self._stream = name, stream
         self._n_bytes = stream.seek(0, io.SEEK_END)

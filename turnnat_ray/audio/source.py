@@ -64,6 +64,7 @@ class AudioSource:
 
 
 def much_is_missing(decoded_s: float, stated_s: float) -> bool:
+    """Tell whether the decoded length falls short of the stated one beyond the tolerance."""
     return stated_s - decoded_s > max(LENGTH_TOLERANCE_S, LENGTH_TOLERANCE_SHARE * stated_s)
 
 
@@ -163,6 +164,7 @@ class ConversationAudio:
 
 @contextmanager
 def open_audio(source: AudioSource) -> Iterator[ConversationAudio]:
+    """Open a conversation's files as two channels, for the length of a `with` block."""
     with ExitStack() as stack:
         files = [stack.enter_context(open_tracks(file)) for file in source.files]
         yield ConversationAudio(source, files)

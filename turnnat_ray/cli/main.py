@@ -24,6 +24,7 @@ class _StderrHandler(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, by default the process's own, and return its exit code."""
     values = vars(build_parser().parse_args(arguments))
     command, debug = values.pop("command"), values.pop("debug", False)
     log = logging.getLogger("turnnat_ray")

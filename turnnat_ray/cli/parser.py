@@ -67,6 +67,7 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command, with flags made from its options' fields."""
     parser = argparse.ArgumentParser(
         prog="turnnat", description="Judge turn-taking in two-channel conversations."
     )

@@ -26,6 +26,8 @@ SHOWN_NAMES = 6
 
 
 class Span(NamedTuple):
+    """One stretch of speech as a file states it, not yet validated."""
+
     place: int
     """Its row, or its position from 1."""
     speaker: Any
@@ -201,6 +203,7 @@ def _read_conversation(source: TimingSource) -> Annotation:
 
 
 def read_annotation(source: TimingSource) -> Annotation:
+    """Read who speaks when from RTTM, TextGrid, JSON, a table or a corpus of spans."""
     if source.conversation is not None:
         return _read_conversation(source)
     suffix = storage.suffix(source.path)

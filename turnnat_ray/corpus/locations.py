@@ -60,6 +60,7 @@ class Locator:
 
 
 def is_folder(location: str) -> bool:
+    """Tell whether a path is a directory, or a URI a prefix with objects under it."""
     if storage.is_uri(location):
         # In a bucket, a folder is either nothing or an empty object.
         stamp = storage.stamp(location)

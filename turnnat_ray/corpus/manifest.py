@@ -23,6 +23,7 @@ Selected = TypeVar("Selected", Recording, Pair)
 
 
 def partition_of(recording_id: str) -> Partition:
+    """Return train, dev or test, about 8:1:1, from a hash of the id alone."""
     tenth = zlib.crc32(recording_id.encode()) % 10
     return "test" if tenth == 0 else "dev" if tenth == 1 else "train"
 

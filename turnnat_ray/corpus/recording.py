@@ -85,10 +85,12 @@ def make_pair(
     pair_id: str = "",
     source_id: str = "",
 ) -> Pair:
+    """Pair an edited recording with its natural source; the pair's id defaults to the former's."""
     return Pair(pair_id or edited.id, sys.intern(edit_type), natural_source, edited, source_id)
 
 
 def source_version(source: AudioSource | TimingSource) -> list[Any]:
+    """Return a source's settings and its files' stamps, for a fingerprint."""
     stated = storage.stated_fields(source)
     if isinstance(source, TimingSource):
         return [stated, [storage.stamp(source.path)]]

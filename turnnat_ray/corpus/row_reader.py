@@ -34,6 +34,7 @@ def audio_source(
     sidecars: tuple[str, ...] = (),
     member: str = "",
 ) -> AudioSource:
+    """Return the source that reads `paths` with the run's channel settings."""
     return AudioSource(
         paths, settings.channels, settings.allow_mono, settings.suppress_leakage, member, sidecars
     )

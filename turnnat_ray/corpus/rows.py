@@ -41,6 +41,8 @@ class InputFile(NamedTuple):
 
 
 class InputRow(NamedTuple):
+    """One row of a user's table, as text, which can name its place in an error."""
+
     number: int
     """The line of a text file, or the position from 1 in a JSON list or Parquet file."""
     cells: dict[str, str]

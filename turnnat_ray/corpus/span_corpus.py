@@ -15,6 +15,7 @@ SPAN_COLUMNS = ("conversation", "channel", "start", "end")
 
 
 def is_span_corpus(path: str) -> bool:
+    """Tell whether a file is Parquet with the columns of a corpus of speech spans."""
     if storage.suffix(path) != ".parquet":
         return False
     with storage.open_read(path) as stream:

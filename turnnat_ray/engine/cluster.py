@@ -109,6 +109,7 @@ def connect(address: str | None) -> None:
 
 
 def cpu_count() -> int:
+    """Return the CPUs of the connected cluster, busy or not."""
     import ray
 
     return int(ray.cluster_resources().get("CPU", 0))

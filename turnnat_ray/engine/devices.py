@@ -17,12 +17,14 @@ MAX_TASKS_AHEAD = 8
 
 
 def gpu_count() -> int:
+    """Return the GPUs of the connected cluster, busy or not."""
     import ray
 
     return int(ray.cluster_resources().get("GPU", 0))
 
 
 def may_wait(settings: DeviceSettings) -> bool:
+    """Tell whether to wait for nodes to join, which a private Ray never gets."""
     return settings.wait_for_nodes and not is_private()
 
 

@@ -10,6 +10,8 @@ from turnnat_ray.engine.work import Item, Worker
 
 
 class Executor(Protocol):
+    """What the scheduler needs of a way to run shards."""
+
     def n_slots(self) -> int:
         """Return how many shards can run at once."""
 
@@ -25,6 +27,8 @@ class Executor(Protocol):
 
 
 class TaskExecutor:
+    """Runs each shard as a Ray task on one CPU."""
+
     def __init__(self, worker: Worker[Any], folder: ShardFolder, workers: int | None) -> None:
         import ray
 

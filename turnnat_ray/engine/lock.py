@@ -26,6 +26,8 @@ RETRY_EVERY_S = 0.5
 
 
 class FolderLock(Protocol):
+    """A run's sole claim on its output folder."""
+
     def is_taken(self) -> bool:
         """Tell whether a live run holds the folder."""
 
@@ -170,6 +172,7 @@ def _lacks_locks(error: OSError) -> bool:
 
 
 def is_taken(folder: str) -> bool:
+    """Tell whether a live run holds a folder, without taking it."""
     if not storage.is_uri(folder):
         try:
             return _KernelLock(folder).is_taken()

@@ -28,6 +28,7 @@ ABANDONED_AFTER_S = 60
 
 
 def package_versions() -> dict[str, str]:
+    """Return the versions of Python and of the installed packages that shape results."""
     versions = {"turnnat-ray": __version__, "python": platform.python_version()}
     for name in RECORDED_PACKAGES:
         with suppress(metadata.PackageNotFoundError):
@@ -36,6 +37,7 @@ def package_versions() -> dict[str, str]:
 
 
 def now() -> str:
+    """Return the time in UTC as ISO 8601 text, to the second."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 

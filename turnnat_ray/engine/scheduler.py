@@ -107,6 +107,7 @@ class _Scheduler:
 def run_on_ray(
     shards: list[list[Item[Any]]], executor: Executor, on_report: Callable[[ShardReport], None]
 ) -> None:
+    """Run every shard on `executor`, passing each one's report to `on_report` as it ends."""
     if not cpu_count():
         log.info("The cluster has no CPUs yet; waiting for a node to join")
     _Scheduler(shards, executor, on_report).run()

@@ -9,6 +9,7 @@ from turnnat_ray.settings import Location, Settings
 
 
 def default_cache_dir() -> str:
+    """Return `TURNNAT_CACHE_DIR`, or else the user's cache folder."""
     return os.environ.get("TURNNAT_CACHE_DIR") or user_cache_dir("turnnat-ray")
 
 

@@ -52,6 +52,8 @@ class ShardFolder:
 
 
 class ShardReport(NamedTuple):
+    """What a finished shard tells the driver; its rows stay in storage."""
+
     n_done: int
     failures: list[Failure]
     busy_s: float
@@ -63,6 +65,7 @@ def digest_of(content: bytes) -> str:
 
 
 def write_shard(folder: ShardFolder, table: pa.Table) -> None:
+    """Store a table under a new name that carries the digest of its bytes."""
     buffer = io.BytesIO()
     pq.write_table(table, buffer, compression="zstd")
     content = buffer.getvalue()

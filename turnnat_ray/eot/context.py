@@ -18,6 +18,7 @@ MAX_EXCERPT_S = 60
 
 
 def prefix_length(time_us: int, sample_rate: int) -> int:
+    """Return how many whole samples lie before a time."""
     return time_us * sample_rate // US_PER_S
 
 
@@ -36,6 +37,8 @@ class Heard:
 
 @dataclass(frozen=True)
 class Excerpt:
+    """A stretch of a recording's audio that begins at its sample number `start`."""
+
     samples: Floats
     """[2, n], the user first."""
     sample_rate: int

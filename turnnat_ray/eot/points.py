@@ -18,6 +18,8 @@ MIN_TIME_S, MAX_TIME_S = 0.001, 1e9
 
 
 class Point(NamedTuple):
+    """A time at which a detector is asked whether the turn has ended, with the right answer."""
+
     time_us: int
     label: str
     silence_start_us: int | None = None

@@ -45,6 +45,7 @@ class Stamp(NamedTuple):
 
 
 def filesystem(uri: str) -> Any:
+    """Return the fsspec filesystem of a URI, which remembers no listings."""
     import fsspec
 
     scheme, _, path = uri.partition("://")
@@ -158,6 +159,7 @@ def stamps_from_listings(changing: tuple[str, ...]) -> Iterator[None]:
 
 
 def stamp(uri: str) -> Stamp | None:
+    """Return an object's stamp, from a held listing if there is one; None if it is missing."""
     folder, name = posixpath.split(uri)
     if (listings := _listings.get()) and (listed := listings.of(folder)) is not None:
         if name not in listed:
@@ -171,10 +173,12 @@ def stamp(uri: str) -> Stamp | None:
 
 
 def remove(uri: str) -> None:
+    """Delete one object, retrying passing faults."""
     _with_retries(uri, partial(filesystem(uri).rm_file, uri))
 
 
 def upload(local_path: str, uri: str) -> None:
+    """Copy a local file to a URI, retrying passing faults."""
     try:
         _with_retries(uri, partial(filesystem(uri).put_file, local_path, uri))
     except FileNotFoundError:
@@ -236,5 +240,6 @@ class _RangeReader(io.RawIOBase):
 
 
 def open_read(uri: str) -> BinaryIO:
+    """Open an object as a seekable stream that fetches only the ranges read."""
     file = _with_retries(uri, partial(filesystem(uri).open, uri, "rb", cache_type="none"))
     return io.BufferedReader(_RangeReader(uri, file), READ_AHEAD_BYTES)

@@ -31,6 +31,7 @@ _canonical_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def is_uri(location: str) -> bool:
+    """Tell a URI, such as `s3://bucket/key`, from a local path."""
     return "://" in location
 
 
@@ -47,22 +48,27 @@ def absolute(location: str, base: str = "") -> str:
 
 
 def join(folder: str, *names: str) -> str:
+    """Append names to a path or URI."""
     return posixpath.join(folder, *names)
 
 
 def parent(location: str) -> str:
+    """Return the folder of a path or URI."""
     return os.path.dirname(location)
 
 
 def stem(location: str) -> str:
+    """Return the last name without its suffix: `calls/a.wav` gives `a`."""
     return os.path.splitext(os.path.basename(location.rstrip("/")))[0]
 
 
 def suffix(location: str) -> str:
+    """Return the suffix in lower case: `calls/a.WAV` gives `.wav`."""
     return os.path.splitext(location)[1].lower()
 
 
 def with_suffix(location: str, new_suffix: str) -> str:
+    """Return the location with another suffix, which includes its dot."""
     return os.path.splitext(location)[0] + new_suffix
 
 
@@ -78,6 +84,7 @@ def stamp(location: str) -> Stamp | None:
 
 
 def exists(location: str) -> bool:
+    """Tell whether there is a file at a path or URI."""
     return stamp(location) is not None
 
 
@@ -97,6 +104,7 @@ def list_folders(folder: str) -> list[str]:
 
 
 def remove(location: str) -> None:
+    """Delete a file if it is there."""
     with suppress(FileNotFoundError):
         (buckets.remove if is_uri(location) else os.remove)(location)
 
@@ -112,6 +120,7 @@ def open_read(location: str) -> BinaryIO:
 
 
 def read_bytes(location: str) -> bytes:
+    """Return a file's whole content."""
     with open_read(location) as stream:
         return stream.read()
 
@@ -143,16 +152,19 @@ def write_atomically(location: str) -> Iterator[BinaryIO]:
 
 
 def write_bytes(location: str, content: bytes) -> None:
+    """Write a file atomically: a reader finds the old content or the new."""
     with write_atomically(location) as stream:
         stream.write(content)
 
 
 def write_json(location: str, value: Any) -> None:
+    """Write indented UTF-8 JSON atomically. NaN and infinity are errors."""
     text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
     write_bytes(location, f"{text}\n".encode())
 
 
 def read_json(location: str) -> Any:
+    """Return a JSON file's value, or raise `InputError`."""
     try:
         return json.loads(read_bytes(location))
     except ValueError as error:
@@ -160,10 +172,12 @@ def read_json(location: str) -> Any:
 
 
 def stream_sha256(stream: Any) -> str:
+    """Return the SHA-256 of a binary stream, in hexadecimal."""
     return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def sha256(location: str) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with open_read(location) as stream:
         return stream_sha256(stream)
 

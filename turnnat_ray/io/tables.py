@@ -137,16 +137,19 @@ def table_files(*names: str) -> list[str]:
 
 
 def write_csv(location: str, table: pa.Table) -> None:
+    """Write a whole table with `csv_writer`."""
     with csv_writer(location, table.schema) as append:
         append(table)
 
 
 def write_table(folder: str, name: str, table: pa.Table) -> None:
+    """Write a whole table with `table_writer`."""
     with table_writer(folder, name, table.schema) as append:
         append(table)
 
 
 def read_parquet(location: str, columns: list[str] | None = None) -> pa.Table:
+    """Read a Parquet file, or some of its columns, verifying any page checksums."""
     with storage.open_read(location) as stream:
         return pq.ParquetFile(stream, page_checksum_verification=True).read(columns)
 

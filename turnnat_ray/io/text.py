@@ -26,6 +26,7 @@ def as_text(stream: BinaryIO, name: str, errors: str = "strict") -> Iterator[Tex
 def text_of(
     stream: BinaryIO, name: str, max_mb: int = MAX_SIDECAR_MB, errors: str = "strict"
 ) -> str:
+    """Return a stream's whole text. One over `max_mb` is an `InputError` that cites `name`."""
     if (n_bytes := stream.seek(0, io.SEEK_END)) > max_mb * 1_000_000:
         raise InputError(
             f"{name} has {n_bytes / 1e6:,.1f} MB, over the limit of {max_mb} MB; "
@@ -37,11 +38,13 @@ def text_of(
 
 
 def read_text(location: str, max_mb: int = MAX_SIDECAR_MB) -> str:
+    """Return a file's whole text. One over `max_mb` is an `InputError`."""
     with storage.open_read(location) as stream:
         return text_of(stream, location, max_mb)
 
 
 def parse_json(text: str, name: str) -> Any:
+    """Return the value of JSON text, or raise an `InputError` that cites `name`."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -127,6 +127,7 @@ def _location(settings: ModelSettings) -> str:
 
 
 def describe_audio_model(settings: ModelSettings) -> ModelInfo:
+    """Read the VAP or DualTurn checkpoint that the settings name, and say what model it is."""
     location, offline = _location(settings), settings.local_files_only
     checkpoint = read_checkpoint(location, offline)
     label = storage.stem(location)

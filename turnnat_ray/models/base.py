@@ -30,6 +30,7 @@ class Batch:
 
 
 def computing_in(precision: Precision, device: torch.device) -> torch.autocast:
+    """Return a context in which a model computes in bfloat16, if `precision` asks for it."""
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
 

@@ -11,6 +11,7 @@ from turnnat_ray.models.layouts import merge_lora, module_weights, require_fit
 
 
 def use_device(name: str) -> torch.device:
+    """Return the torch device of that name, with CUDA set to give a CPU's scores."""
     if name == "cuda":
         if not torch.cuda.is_available():
             raise RunError(

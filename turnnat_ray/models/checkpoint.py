@@ -26,6 +26,8 @@ ALLOWED_CLASSES: list[Any] = [
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint file's weights, and whatever else was saved with them."""
+
     location: str
     path: str
     """Of the copy on this machine."""
@@ -40,6 +42,7 @@ class Checkpoint:
 
 
 def is_safetensors(path: str) -> bool:
+    """Tell from a file's first bytes, not its name, whether it is safetensors."""
     with storage.open_read(path) as stream:
         return stream.read(10)[8:] == b'{"'
 
@@ -64,6 +67,7 @@ def _plain(value: Any) -> Any:
 
 
 def read_checkpoint(location: str, local_files_only: bool = False) -> Checkpoint:
+    """Read a PyTorch or safetensors checkpoint, fetching a remote one unless told not to."""
     path = local_file(location, local_files_only)
     try:
         content: Any = (safetensors.torch.load_file if is_safetensors(path) else _unpickle)(path)
@@ -86,5 +90,6 @@ def read_checkpoint(location: str, local_files_only: bool = False) -> Checkpoint
 
 
 def write_checkpoint(location: str, content: dict[str, Any]) -> None:
+    """Save `content` in PyTorch's format, atomically."""
     with storage.write_atomically(location) as stream:
         torch.save(content, stream)

@@ -19,6 +19,8 @@ def dualturn_scheme(head: str, target_scheme: str | None) -> TargetScheme:
 
 @dataclass(frozen=True)
 class MimiInfo:
+    """Which Mimi encoder to load, and how it attends."""
+
     source: str
     """A folder, or a Hugging Face id with its commit."""
     sha256: str
@@ -31,6 +33,8 @@ class MimiInfo:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What planning needs to know of an FVAD model, without building it."""
+
     backend: str
     name: str
     frame_hz: float

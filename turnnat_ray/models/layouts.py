@@ -42,6 +42,7 @@ def _renamed(weights: Weights, prefixes: Prefixes) -> Weights:
 
 
 def backbone_of(checkpoint: Checkpoint) -> Literal["vap", "dualturn"]:
+    """Tell from the names of a checkpoint's weights which model it holds."""
     if any("mimi_projection." in key for key in checkpoint.weights):
         return "dualturn"
     if any("gEncoder." in key for key in checkpoint.weights):
@@ -62,6 +63,7 @@ def module_weights(checkpoint: Checkpoint) -> Weights:
 
 
 def merge_lora(weights: Weights, checkpoint: Checkpoint) -> Weights:
+    """Return the weights with any LoRA adapters added into their layers."""
     if not any(".lora_" in key for key in weights):
         return weights
     if (alpha := checkpoint.args.get("dualturn_lora_alpha")) is None:

@@ -25,6 +25,7 @@ class Linear(nn.Linear):
 
 
 def speed_up_linears(model: nn.Module) -> None:
+    """Turn a model's plain linear layers into `Linear`, in place."""
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear

@@ -23,6 +23,8 @@ WHOLE_PAST_STEPS = 1 << 30
 
 
 class Mimi(nn.Module):
+    """The Mimi codec's encoder, whose features DualTurn reads."""
+
     def __init__(self, info: MimiInfo) -> None:
         super().__init__()
         for name in (CONFIG_FILE, WEIGHTS_FILE):
@@ -66,6 +68,7 @@ class Mimi(nn.Module):
 
 @lru_cache(maxsize=1)
 def load_mimi(info: MimiInfo, device: torch.device) -> Mimi:
+    """Return the encoder on a device, fit for both scoring and training."""
     # Scoring may be the first to ask, and training cannot use what inference mode made.
     with torch.inference_mode(False):
         return Mimi(info).to(device)

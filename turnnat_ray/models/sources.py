@@ -25,6 +25,7 @@ FETCH_ADVICE = "`turnnat fetch` downloads weights ahead of time"
 
 
 def weights_dir() -> str:
+    """Return `TURNNAT_WEIGHTS_DIR`, or else `weights` in the user's cache folder."""
     return os.environ.get("TURNNAT_WEIGHTS_DIR") or storage.join(
         user_cache_dir("turnnat-ray"), "weights"
     )

@@ -35,6 +35,8 @@ def features(activity: Tensor) -> Tensor:
 
 
 class TimingModel(FvadModel):
+    """An LSTM that predicts future voice activity from past activity alone."""
+
     def __init__(self, hidden_size: int = 128, info: ModelInfo = TIMING_INFO) -> None:
         super().__init__()
         self.info = info

@@ -24,6 +24,7 @@ def _about(checkpoint: str) -> dict[str, Any]:
 
 
 def is_timing_file(checkpoint: str) -> bool:
+    """Tell whether a checkpoint holds a timing model."""
     return storage.suffix(checkpoint) == ".safetensors" and bool(_about(checkpoint))
 
 

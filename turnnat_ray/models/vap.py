@@ -109,6 +109,8 @@ class _Combinator(nn.Module):
 
 
 class Vap(FvadModel):
+    """Voice Activity Projection: a CPC encoder, then attention within and across channels."""
+
     def __init__(
         self, info: ModelInfo, width: int = 256, n_cross_layers: int = 3, head_hidden: int = 0
     ) -> None:

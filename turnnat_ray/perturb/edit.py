@@ -37,6 +37,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Edit:
+    """One perturbation as data, which renders to audio or to bare timing."""
+
     edit_type: str
     splices: tuple[Splice, ...]
     """In time order on each channel. Both channels grow or shrink alike."""

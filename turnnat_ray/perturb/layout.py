@@ -31,6 +31,8 @@ LEAK_RATIO = 0.16
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """A stretch of one channel's speech, with its words if there is a transcript."""
+
     channel: int
     start_ms: int
     end_ms: int
@@ -63,6 +65,8 @@ class Turn:
 
 @dataclass(frozen=True)
 class TurnLayout:
+    """Who speaks when in a recording: all that finding an edit's site needs."""
+
     speech_ms: tuple[Ints, Ints]
     """Each channel's turns, as sorted [start, end) rows."""
     duration_ms: int
@@ -154,6 +158,7 @@ def _heard_speech_ms(profile: Profile, channel: int, settings: TurnSettings) -> 
 
 
 def load_layout(recording: Recording, settings: TurnSettings, cache_dir: str | None) -> TurnLayout:
+    """Return a recording's turns, from its annotation or the source that the settings name."""
     annotation: Annotation | None
     warnings: tuple[str, ...] = ()
     if isinstance(recording.source, TimingSource):

@@ -8,6 +8,8 @@ from turnnat_ray.perturb.settings import EditType
 
 
 class Choice(NamedTuple):
+    """A candidate edit that was picked to become a pair."""
+
     recording_id: str
     edit_type: EditType
     rank: int

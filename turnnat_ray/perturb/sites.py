@@ -53,6 +53,7 @@ def is_clean(layout: TurnLayout, first: Turn, second: Turn) -> bool:
 
 
 def next_substantive(layout: TurnLayout, after_index: int, channel: int) -> Turn | None:
+    """Return a channel's first substantive turn after `layout.turns[after_index]`, if any."""
     later = (layout.turns[index] for index in range(after_index + 1, len(layout.turns)))
     return next((turn for turn in later if turn.channel == channel and turn.is_substantive), None)
 
@@ -64,10 +65,12 @@ def quiet_middle_ms(layout: TurnLayout, start_ms: int, end_ms: int) -> int | Non
 
 
 def edges(name: str, turn: Turn, shift_ms: int = 0) -> dict[str, int]:
+    """Return a turn's start and end, moved by `shift_ms`, as entries of `Edit.times_ms`."""
     return {f"{name}_start_ms": turn.start_ms + shift_ms, f"{name}_end_ms": turn.end_ms + shift_ms}
 
 
 def roles(speaker: Turn, responder: Turn) -> dict[str, str]:
+    """Return both turns' channels and words, as entries of `Edit.details`."""
     return {
         "speaker_channel": "ab"[speaker.channel],
         "responder_channel": "ab"[responder.channel],

@@ -59,6 +59,7 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def read_window(info: ModelInfo, source: AudioSource, window: Window) -> Floats:
+    """Return the [2, samples] audio of a window of frames, at the model's sample rate."""
     start, stop = (frame * info.samples_per_frame for frame in (window.start, window.stop))
     return read_excerpt(source, info.sample_rate or 0, start, stop)
 

@@ -15,6 +15,8 @@ from turnnat_ray.timing.activity import runs
 
 @dataclass(slots=True)
 class Utterance:
+    """One speaker's runs of speech, merged across short pauses."""
+
     speaker: int
     start_s: float
     end_s: float
@@ -25,6 +27,8 @@ class Utterance:
 
 @dataclass(frozen=True, slots=True)
 class Unit:
+    """A stretch of time over which DialogNLL averages the frames' NLL."""
+
     unit_type: str
     start_s: float
     end_s: float
@@ -36,6 +40,7 @@ class Unit:
 
 
 def utterances(activity: Bools, rate_hz: float, settings: ScoreSettings) -> Iterator[Utterance]:
+    """Yield each speaker's utterances in [2, frames] activity, the first speaker's first."""
     for speaker in (0, 1):
         merged: list[Utterance] = []
         for start, end in runs(activity[speaker]).tolist():

@@ -64,6 +64,7 @@ def severity(events: Events, surprise: Doubles) -> Doubles:
 
 
 def clock(time_s: float) -> str:
+    """Write a time as a player shows it: 83.4 gives `1:23`, and 3723 gives `1:02:03`."""
     minutes, seconds = divmod(int(time_s), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}:{minutes:02d}:{seconds:02d}" if hours else f"{minutes}:{seconds:02d}"

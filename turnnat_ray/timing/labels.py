@@ -35,6 +35,7 @@ def state_bits(states: Ints) -> Floats:
 
 
 def bits_of_every_state() -> Floats:
+    """Return the [256, 8] bits of all states, in order."""
     return state_bits(np.arange(N_STATES))
 
 

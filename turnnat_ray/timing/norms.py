@@ -18,6 +18,8 @@ PERCENTILES = np.arange(101)
 
 
 class Distribution(Settings):
+    """How long people's events of one category are."""
+
     corpus: str
     """Differs from the norms' own where that corpus had too few events of the category."""
     counts: Annotated[list[NonNegativeInt], Field(min_length=1, max_length=N_MEASURES)]
@@ -25,6 +27,8 @@ class Distribution(Settings):
 
 
 class Norms(Settings):
+    """How people time their turns in one corpus; the content of a norms file."""
+
     format: Literal["turnnat-norms-v1"] = "turnnat-norms-v1"
     name: str
     description: str

@@ -61,6 +61,7 @@ class Windows(NamedTuple):
 
 
 def count_windows(first: int, stop: int) -> int:
+    """Return the nearest whole number of windows between two frames, at least one."""
     return max(1, round((stop - first) / (WINDOW_S * FRAME_HZ)))
 
 

@@ -26,10 +26,12 @@ def words(text: str) -> list[str]:
 
 
 def has_question_mark(text: str) -> bool:
+    """Tell whether a text has a question mark, of any of several scripts."""
     return not _QUESTION_MARKS.isdisjoint(text)
 
 
 def is_backchannel_phrase(text: str) -> bool:
+    """Tell whether a text is nothing but a listed backchannel, and no question."""
     return " ".join(words(text)) in _BACKCHANNEL_PHRASES and not has_question_mark(text)
 
 

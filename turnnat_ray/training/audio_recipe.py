@@ -130,6 +130,8 @@ class _Wandb(Settings):
 
 
 class AudioRecipe(_Model, _Data, _Loss, _Naturalness, _Wandb):
+    """The settings for training a VAP or DualTurn model."""
+
     output_dir: Location
     seed: int = 42
     epochs: PositiveInt = 5

@@ -61,10 +61,12 @@ class ActivitySource:
 
 
 def npz_name(recording_id: str) -> str:
+    """Return the name of a recording's file in a folder of cached arrays."""
     return f"{storage.safe_name(recording_id)}.npz"
 
 
 def feature_names(recording_id: str) -> list[str]:
+    """Return the names of a recording's two files of Mimi features, by channel."""
     return [f"{storage.safe_name(recording_id)}/mimi_feat_ch{channel}.npy" for channel in (0, 1)]
 
 
@@ -101,6 +103,7 @@ def read_activity(folder: str, recording_id: str) -> tuple[Bools, float]:
 
 
 def read_signals(folder: str, recording_id: str) -> Signals:
+    """Return a recording's cached training signals, by name."""
     return _read_npz(storage.join(folder, npz_name(recording_id)), (*TASKS, "fvad_mask"), "signals")
 
 

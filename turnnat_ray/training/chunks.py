@@ -27,6 +27,8 @@ padding) and `weight` (in the FVAD loss; 0 without a label)."""
 
 
 class TrainingRecording(NamedTuple):
+    """A recording's audio and its [2, frames] activity, from which chunks are cut."""
+
     id: str
     source: AudioSource
     activity: Bools

@@ -43,4 +43,5 @@ def _shorten_silences(activity: Bools, curation: Curation, rng: np.random.Genera
 
 
 def curate(activity: Bools, curation: Curation, rng: np.random.Generator) -> Bools:
+    """Return [2, frames] activity with backchannels thinned and long silences shortened."""
     return _shorten_silences(_thin_backchannels(activity, curation, rng), curation, rng)

@@ -9,6 +9,8 @@ State = dict[str, Any]
 
 
 class DistributedContext(Protocol):
+    """What the training loop needs of the workers around it."""
+
     rank: int
     world_size: int
     device: torch.device

@@ -17,6 +17,8 @@ TASK_KEY = "course"
 
 
 class TrainingTask(Protocol):
+    """What the training loop needs of a model and its data."""
+
     objective: nn.Module
     """Maps a batch to this worker's share of the global batch's metrics, the loss first."""
     optimizer: torch.optim.Optimizer
@@ -42,6 +44,7 @@ def write_progress(folder: str, step: int, n_steps: int, **figures: float) -> No
 
 
 def train(task: TrainingTask, context: DistributedContext) -> None:
+    """Run a task's remaining steps on this worker, from the saved state if there is one."""
     step = 0
     if saved := context.resume():
         step = saved["step"]

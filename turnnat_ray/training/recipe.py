@@ -94,6 +94,7 @@ def _arguments(location: str, file: _RecipeFile) -> dict[str, Any]:
 
 
 def read_recipe(location: str, overrides: Mapping[str, Any]) -> Recipe:
+    """Read a YAML recipe, apply `overrides` and validate it; a bad one is an `InputError`."""
     try:
         file = _RecipeFile.model_validate(read_yaml(location))
         arguments = _arguments(location, file) | dict(overrides)

@@ -21,6 +21,8 @@ SMOOTH_FRAMES = FRAME_HZ
 
 
 class Chunks(NamedTuple):
+    """A batch of activity, with each frame's target state and its weight in the loss."""
+
     activity: Tensor
     labels: Tensor
     weights: Tensor

@@ -9,6 +9,8 @@ from turnnat_ray.settings import Location, Settings
 
 
 class Curation(Settings):
+    """How natural timing is tidied before a model learns from it."""
+
     max_gap_s: PositiveFloat = 0.9
     """Longer mutual silences between speakers are shortened."""
     max_pause_s: PositiveFloat = 0.9
@@ -22,6 +24,8 @@ class Curation(Settings):
 
 
 class TimingRecipe(Settings):
+    """The settings for training a model that reads activity alone."""
+
     backbone: Literal["timing"]
     train_manifest: Location
     train_partition: Partition = "all"

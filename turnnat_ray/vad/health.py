@@ -24,6 +24,8 @@ MIN_WAIT_S = 2
 
 
 class ChannelHealth(NamedTuple):
+    """One channel's share of speech, its levels and its outages."""
+
     speech_share: float
     speech_dbfs: float | None = None
     """The median level of speech; like the next, None without audio or without such frames."""
@@ -64,6 +66,7 @@ def _outages(active: Bools, partner: Bools, levels: Floats) -> Ints:
 
 
 def channel_health(activity: Bools, levels: Floats | None, channel: int) -> ChannelHealth:
+    """Measure one channel from [2, frames] activity and, if there is audio, its RMS levels."""
     active = activity[channel]
     own = None if levels is None else levels[channel, : len(active)]
     if not active.any():
@@ -87,6 +90,7 @@ def channel_health(activity: Bools, levels: Floats | None, channel: int) -> Chan
 
 
 def channel_warnings(health: ChannelHealth, channel: int) -> Iterator[str]:
+    """Yield a sentence for each thing that is wrong with a channel."""
     name, speech, noise = f"channel {channel}", health.speech_dbfs, health.noise_dbfs
     if not health.speech_share:
         yield f"{name} has no speech"

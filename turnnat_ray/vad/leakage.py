@@ -47,11 +47,14 @@ MIXED_GAIN_DB = -6
 
 
 class Leak(NamedTuple):
+    """How loud and how late one channel is heard in the other."""
+
     gain_db: float
     delay_ms: int
 
 
 def decibels(power: Doubles) -> Doubles:
+    """Return power in dB, no lower than `SILENCE_DB`."""
     return 10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10)))
 
 

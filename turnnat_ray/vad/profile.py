@@ -24,6 +24,8 @@ BLOCK_SAMPLES = 1000 * WINDOW_SAMPLES
 
 @dataclass(frozen=True)
 class Profile:
+    """All that is kept of a recording's audio after its one decoding."""
+
     probabilities: Floats
     """Silero's speech probability per 32 ms, [2, windows]."""
     levels: Floats

@@ -41,6 +41,7 @@ class Speech:
 
 
 def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
+    """Return [2, frames] activity from Silero or from levels, before any cleaning."""
     if settings.vad_source == "rms":
         return profile.own_levels >= settings.rms_threshold
     n_samples = profile.n_samples_16k
@@ -93,11 +94,13 @@ def _speech(
 
 
 def heard_speech(recording: Recording, profile: Profile, settings: VadSettings) -> Speech:
+    """Return the speech in a recording's profile, with warnings about its audio."""
     raw, found = raw_activity(profile, settings), _audio_warnings(recording, profile)
     return _speech(raw, profile.duration_s, settings, profile, found)
 
 
 def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
+    """Return a recording's speech, from its annotation or, through the cache, its audio."""
     if isinstance(recording.source, TimingSource):
         annotation = read_annotation(recording.source)
         speech = _speech(annotation.activity(), annotation.duration_ms / 1000, settings)

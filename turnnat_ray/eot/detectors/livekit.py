@@ -47,6 +47,7 @@ def _installed_version(package: str) -> str | None:
 
 
 def is_installed() -> bool:
+    """Tell whether LiveKit's packages are here in exactly the supported versions."""
     return all(_installed_version(name) == version for name, version in VERSIONS.items())
 
 
@@ -69,6 +70,7 @@ def _thresholds() -> Any:
 
 
 def sdk_threshold(language: str) -> float:
+    """Return the SDK's threshold for a language; for one it lacks, warn and return English's."""
     thresholds = _thresholds()
     from livekit.agents.language import LanguageCode
 

@@ -218,10 +218,8 @@ def score_pair_needs(options: ScorePairOptions) -> Needs:
 
 def score_pair(options: ScorePairOptions) -> Outcome:
     """Score one pair. Tables: `pair_scores`, and those of `score_recordings`."""
-    pairs, folder = (
-        _one_pair(options),
-        options.output_dir or default_folder(options.perturbed_audio),
-    )
+    pairs = _one_pair(options)
+    folder = options.output_dir or default_folder(options.perturbed_audio)
     summariser = PairSummariser(pairs, None)
     return _score("score-pair", pairs, None, folder, options, summariser, pairs_display, pairs_page)
 
