@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALLED_DEV := .venv/.installed-dev
+# Two test processes of one thread each, which may cache the bytecode that every worker imports.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 2 --dist worksteal
 
 .PHONY: install install-dev demo lint quick test wheel-check bench constraints
 
@@ -33,10 +35,10 @@ lint: $(INSTALLED_DEV)
 quick: $(INSTALLED_DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/python -m pytest -q -m 'not (ray or cluster or browser or large_model)'
+	$(PYTEST) -q -m 'not (ray or cluster or browser or large_model)'
 
 test: lint
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 wheel-check: $(INSTALLED)
 	tools/check_wheel.sh

@@ -19,7 +19,6 @@ from turnnat_ray.engine.devices import map_on_cpus
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.loading import describe_model, load_model
-from turnnat_ray.models.mimi import load_mimi
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.scoring.audio_inference import audio_frame_nll
 from turnnat_ray.scoring.settings import ScoreSettings
@@ -115,6 +114,8 @@ def test_bf16_moves_the_nll_only_a_little(info, nll):
 
 @pytest.mark.large_model
 def test_mimis_two_attentions_part_after_ten_seconds(small):
+    from turnnat_ray.models.mimi import load_mimi
+
     info = describe_model(ModelSettings(model_id=small.dualturn, mimi_model=small.mimi)).mimi
     waveform = torch.from_numpy(read_excerpt(AudioSource((str(DEMO_CALL),)), 24_000, 0, 360_000))
     window, full = (

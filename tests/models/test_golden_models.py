@@ -13,7 +13,6 @@ from turnnat_ray.audio.resample import resample
 from turnnat_ray.models.audio_info import describe_mimi
 from turnnat_ray.models.base import Batch
 from turnnat_ray.models.loading import describe_model, load_model
-from turnnat_ray.models.mimi import load_mimi
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.stages.score.options import ScoreOptions
 from turnnat_ray.stages.score.plan import score_recordings
@@ -112,6 +111,8 @@ def test_an_old_dualturn_file_without_args_and_with_the_old_head_name(
 @pytest.mark.parametrize("attention", ["window", "full"])
 @pytest.mark.large_model
 def test_real_mimi(shared, golden_files, tmp_path, attention):
+    from turnnat_ray.models.mimi import load_mimi
+
     """Downloads kyutai/mimi (385 MB) the first time."""
     expected = np.load(shared / "golden" / "mimi.npz")
     clip = shared / "data" / "samples" / "late_response" / "natural.flac"
