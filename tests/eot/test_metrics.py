@@ -122,10 +122,9 @@ def test_the_sweep_equals_its_definition(first_above):
         found = [policy[name] for name in ("cutoff_rate", "mean_latency", "detect_rate")]
         assert found == pytest.approx(literal_policy(spans, policy, first_above))
     results = np.array([(p["mean_latency"], p["cutoff_rate"]) for p in policies])
-    unbeaten = {
-        tuple(r) for r in results if not ((results <= r).all(1) & (results < r).any(1)).any()
-    }
-    assert sorted(unbeaten) == [tuple(r) for r in results[[p["on_front"] for p in policies]]]
+    distinct = np.unique(results, axis=0)
+    unbeaten = [tuple(r) for r in distinct if (distinct <= r).all(1).sum() == 1]
+    assert unbeaten == [tuple(r) for r in results[[p["on_front"] for p in policies]]]
 
 
 def test_budgets_beside_the_silence_baseline():

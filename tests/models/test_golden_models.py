@@ -111,9 +111,9 @@ def test_an_old_dualturn_file_without_args_and_with_the_old_head_name(
 @pytest.mark.parametrize("attention", ["window", "full"])
 @pytest.mark.large_model
 def test_real_mimi(shared, golden_files, tmp_path, attention):
+    """Downloads kyutai/mimi (385 MB) the first time."""
     from turnnat_ray.models.mimi import load_mimi
 
-    """Downloads kyutai/mimi (385 MB) the first time."""
     expected = np.load(shared / "golden" / "mimi.npz")
     clip = shared / "data" / "samples" / "late_response" / "natural.flac"
     options = {"checkpoint": golden_files["full_categorical256"], "mimi_attention": attention}

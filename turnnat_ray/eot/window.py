@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import firwin, resample_poly
 
 from turnnat_ray.arrays import Floats
 from turnnat_ray.eot.context import Heard
@@ -21,6 +20,8 @@ Pcm = NDArray[np.int16]
 @lru_cache(maxsize=8)
 def _taps(up: int, down: int) -> Floats:
     """Return `resample_poly`'s default filter, which it would design anew for every window."""
+    from scipy.signal import firwin
+
     widest = max(up, down)
     return firwin(20 * widest + 1, 1 / widest, window=("kaiser", 5.0)).astype(np.float32)
 
@@ -31,6 +32,8 @@ def _resampled_tail(heard: Heard, up: int, down: int) -> Floats:
     The tail holds all that the filter reaches from the window. It is padded back to a multiple of
     `down`, so that every output sample meets the same taps in the same order.
     """
+    from scipy.signal import resample_poly
+
     taps, n_prefix = _taps(up, down), heard.start + len(heard.user)
     first_output = max(0, -(-n_prefix * up // down) - WINDOW_SAMPLES)
     first_input = max(0, -((len(taps) // 2 - first_output * down) // up))

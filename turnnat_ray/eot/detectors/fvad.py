@@ -14,7 +14,7 @@ from turnnat_ray.vad.settings import VadSettings
 
 CONTEXT_S = 20
 # Finding the speech in that much audio, for each request anew.
-ACTIVITY_COST_S = 0.02
+ACTIVITY_COST_S = 0.008
 NAMING_A_MODEL = {"score_backend", "checkpoint", "vap_ckpt", "model_id", "experiment"}
 
 
