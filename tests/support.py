@@ -47,6 +47,16 @@ def scripted_talk(seed, duration_s=120):
     return Annotation.of(rows, time_s + 1)
 
 
+def agent_call(latencies_s, caller_waits_s=0.5, agent=1):
+    """Return a greeting and then an exchange for each of the agent's latencies."""
+    rows = [(agent, 0.5, 3, "")]
+    for latency_s in latencies_s:
+        asked_s = rows[-1][2] + caller_waits_s + 3
+        rows.append((1 - agent, asked_s - 3, asked_s, ""))
+        rows.append((agent, asked_s + latency_s, asked_s + latency_s + 3, ""))
+    return Annotation.of(rows, rows[-1][2] + 1)
+
+
 def write_csv(path, rows):
     with open(path, "w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))

@@ -49,6 +49,16 @@ def test_a_checkpoint_and_norms_give_the_scores_that_they_gave(tmp_path):
     assert float(row["timing_surprise"]) == pytest.approx(1.7554, abs=1e-3)
 
 
+def test_stored_norms_give_their_percentiles_but_not_their_padded_gaps(tmp_path):
+    talk = write_timing(tmp_path / "talk.json", scripted_talk(0, 60))
+    flags = ["--timing", talk, "--norms", STORED / "norms.json", "--output-dir", tmp_path / "o"]
+    assert main(["score", *map(str, flags)]) == 0
+    events = read_csv(tmp_path / "o" / "events.csv")
+    assert sum(float(event["percentile"]) for event in events) == pytest.approx(1072.0, abs=0.01)
+    figures = json.loads((tmp_path / "o" / "metrics.json").read_text())["norms"]["figures"]
+    assert ("overlap_rate" in figures, "gap_p50_s" in figures) == (True, False)
+
+
 def test_a_run_folder_gives_its_status_and_its_report(tmp_path, capsys):
     folder = shutil.copytree(STORED / "run", tmp_path / "run")
     assert main(["status", str(folder)]) == 0

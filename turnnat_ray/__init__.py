@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from turnnat_ray.stages.cache.plan import cache_mimi, cache_signals, cache_vad
     from turnnat_ray.stages.check.options import CheckOptions
     from turnnat_ray.stages.check.plan import check_recordings
+    from turnnat_ray.stages.compare.options import CompareOptions
+    from turnnat_ray.stages.compare.plan import compare_runs
     from turnnat_ray.stages.demo.options import DemoOptions
     from turnnat_ray.stages.demo.plan import run_demo
     from turnnat_ray.stages.eot.options import EotAllOptions, EotEvaluateOptions, EotSmokeOptions
@@ -62,6 +64,7 @@ __all__ = [
     "CacheSignalsOptions",
     "CacheVadOptions",
     "CheckOptions",
+    "CompareOptions",
     "DemoOptions",
     "EotAllOptions",
     "EotEvaluateOptions",
@@ -89,6 +92,7 @@ __all__ = [
     "cache_signals",
     "cache_vad",
     "check_recordings",
+    "compare_runs",
     "evaluate_pairs",
     "evaluate_points",
     "export_checkpoint",

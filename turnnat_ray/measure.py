@@ -18,6 +18,8 @@ class Measure:
     """With "%", values are shares, and are shown times 100."""
     digits: int = 2
     better: Literal["lower", "higher"] | None = None
+    is_count: bool = False
+    """Whether it is a plain number of things seen, which grows with the corpus."""
 
     @property
     def explanation(self) -> str:

@@ -28,15 +28,21 @@ def ratio(part: Doubles, whole: Doubles) -> Doubles:
     return part / np.where(whole > 0, whole, np.nan)
 
 
-def histogram_quantile(histogram: Doubles | Ints, share: float) -> Doubles:
-    """Return the first bin, along the last axis, at which `share` is reached; NaN if empty.
+def counted_quantile(values: Doubles, counts: Doubles, share: float) -> Doubles:
+    """Return NumPy's usual quantile of rising `values`, each taken `counts` times; NaN if empty.
 
-    >>> histogram_quantile(np.array([[1, 0, 3], [0, 0, 0]]), 0.5).tolist()
-    [2.0, nan]
+    The last axis of `counts` runs along the values.
+
+    >>> counted_quantile(np.array([1, 2, 4]), np.array([[1, 0, 1], [0, 0, 0]]), 0.5).tolist()
+    [2.5, nan]
     """
-    running = np.cumsum(histogram, axis=-1)
-    total = running[..., -1:]
-    return np.where(total[..., 0] > 0, (running < share * total).sum(axis=-1), np.nan)
+    running, total = np.cumsum(counts, axis=-1), counts.sum(axis=-1, keepdims=True)
+    place, padded = share * (total - 1), np.r_[values, np.nan]
+    low, high = (
+        padded[(running <= np.maximum(rank, 0)).sum(axis=-1)]
+        for rank in (np.floor(place), np.ceil(place))
+    )
+    return low + (high - low) * (place[..., 0] % 1)
 
 
 def block_weights(
@@ -99,6 +105,10 @@ class Estimate(Document):
         """Both ends, if there are any."""
         low, high = self.ci95_low, self.ci95_high
         return None if low is None or high is None else (low, high)
+
+    def __neg__(self) -> "Estimate":
+        value, high, low = (None if one is None else 0 - one for _, one in self)
+        return Estimate(value=value, ci95_low=low, ci95_high=high)
 
     @property
     def has_no_width(self) -> bool:

@@ -98,13 +98,13 @@ def test_the_prompt_is_out_of_the_units_too(compare):
     assert min(tables["events"]["end_time"].to_pylist()) > PROMPT_END_S
 
 
-def test_pooled_quantiles_equal_those_of_the_events(compare):
+def test_pooled_quantiles_equal_those_of_the_turns(compare):
     outcome = compare()
-    events = outcome.tables["events"].to_pylist()
-    gaps = [e["measure_s"] for e in events if (e["kind"], e["speaker"]) == ("gap", "agent")]
-    assert outcome.summary["figures"]["agent.gap_p90_s"] == np.quantile(
-        gaps, 0.9, method="inverted_cdf"
-    )
+    turns = outcome.tables["turns"].to_pylist()
+    gaps = [one["latency_s"] for one in turns if one["role"] == "agent" and one["latency_s"] >= 0]
+    for name, share in {"p50": 0.5, "p90": 0.9, "p95": 0.95, "max": 1}.items():
+        figure = outcome.summary["figures"][f"agent.gap_{name}_s"]
+        assert figure == pytest.approx(np.quantile(gaps, share))
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,8 @@ def test_own_norms_from_the_human_channel(tmp_path, capsys):
     )
     norms = json.loads((tmp_path / "n" / "norms.json").read_text())
     assert [one["corpus"] for one in norms["distributions"]] == ["desk", *["Switchboard"] * 5]
-    assert norms["figures"]["gap_p50_s"] == pytest.approx(1.94, abs=0.1)
+    gaps_s = [reply[1] - prompt[2] for prompt, reply in zip(rows[::2], rows[1::2], strict=True)]
+    assert norms["figures"]["gap_p50_s"] == pytest.approx(np.median(gaps_s), abs=0.001)
 
     def findings(*flags):
         assert run("score", "--timing", timing, "--output-dir", tmp_path / "s", *flags) == 0

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from tests.support import (
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.perturb.settings import EDIT_TYPES
 from turnnat_ray.stages.catalog import COMMANDS
+from turnnat_ray.stages.demo import agents
 from turnnat_ray.stages.jobs.job_file import read_job
 
 
@@ -180,7 +182,7 @@ def test_perturb_and_score(tmp_path):
 
 
 @pytest.mark.large_model
-def test_demo_makes_and_scores_all_five_types(tmp_path, capsys):
+def test_the_demo_compares_two_agents_and_runs_every_stage(tmp_path, capsys):
     assert run("demo", "--output-dir", tmp_path) == 0
     assert {row["type"] for row in read_csv(tmp_path / "scores" / "metrics.csv")} == {
         *EDIT_TYPES,
@@ -188,5 +190,11 @@ def test_demo_makes_and_scores_all_five_types(tmp_path, capsys):
     }
     shown = capsys.readouterr().out
     assert "conversations are synthetic" in shown
-    runs = ["calls", "scores", *(["eot"] if livekit.is_installed() else [])]
+    assert "The new agent is worse." in shown
+    assert len(shown.splitlines()) <= 24
+    assert read_csv(tmp_path / "v1" / "faults.csv") == []
+    found = Counter(row["fault"] for row in read_csv(tmp_path / "v2" / "faults.csv"))
+    assert found == dict.fromkeys(agents.NEW_FAULTS, agents.N_CALLS)
+    assert all(f"{kind} went from 0.00" in shown for kind in ("Cut-offs", "Talk-overs", "replies"))
+    runs = ["v1", "v2", "calls", "scores", *(["eot"] if livekit.is_installed() else [])]
     assert shown.endswith("".join(f"Report: {tmp_path / name / 'report.html'}\n" for name in runs))

@@ -45,7 +45,7 @@ def _flag_arguments(field: FieldInfo, has_positional: bool) -> dict[str, Any]:
 def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
     """Add a flag per option, grouped under the docstring of the class that declares it."""
     fields = dict(command.options.model_fields)
-    if name := command.positional:
+    for name in command.positionals:
         parser.add_argument(name, nargs="?", metavar=name.upper(), help=fields[name].description)
     for declaring in command.options.__mro__:
         names = [name for name in vars(declaring).get("__annotations__", ()) if name in fields]
@@ -57,7 +57,7 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
         for name in names:
             flags = filter(None, ["--" + name.replace("_", "-"), command.aliases.get(name)])
             group.add_argument(
-                *flags, dest=name, **_flag_arguments(fields.pop(name), bool(command.positional))
+                *flags, dest=name, **_flag_arguments(fields.pop(name), bool(command.positionals))
             )
     if "experiment" in command.options.model_fields:
         about = "List the published checkpoints and exit."
@@ -79,7 +79,7 @@ def build_parser() -> argparse.ArgumentParser:
             menu = menus[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
             menus[group] = menu.add_subparsers(metavar="COMMAND", required=True)
         about = command.options.__doc__
-        positional = f" {command.positional.upper()}" if command.positional else ""
+        positional = "".join(f" {name.upper()}" for name in command.positionals)
         own = menus[group].add_parser(
             word,
             help=about,

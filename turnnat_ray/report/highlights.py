@@ -2,6 +2,8 @@
 
 import json
 
+from pydantic import Field
+
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
@@ -59,6 +61,8 @@ class ScoredClip(Document):
     """The worst first."""
     audio: AudioReference | None
     group: str | None = None
+    n_faults: int | None = None
+    """Where there is an agent, its faults take the place of the findings."""
 
 
 class ScoredPair(Document):
@@ -101,6 +105,8 @@ class Highlights(Document):
     pairs: list[ScoredPair]
     notes: dict[str, Notes]
     gaps: GapCounts
+    worst_faults: list[Note] = Field(default_factory=list)
+    """One of each kind that occurs, the worst first."""
 
     def write(self, location: str) -> None:
         """Write it on one line, as its curves would take one for each number."""

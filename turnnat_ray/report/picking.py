@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ from turnnat_ray.report.html.gaps import gap_counts
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
 from turnnat_ray.timing.annotation import Annotation
@@ -81,29 +83,50 @@ def _quotes(event: Row, transcript: Annotation) -> list[tuple[int, str]]:
     return [(channel, " ".join(words)) for channel, words in quoted if words]
 
 
+def _findings(events: Sequence[Row], recording: Recording) -> list[Finding]:
+    transcript = _transcript(recording) if events else None
+    return [Finding(**one, quotes=_quotes(one, transcript) if transcript else []) for one in events]
+
+
+def _fault(row: Row) -> Finding:
+    said = ((1 - row["channel"], row["user_said"]), (row["channel"], row["agent_said"]))
+    quotes = [(channel, words) for channel, words in said if words]
+    return Finding(**row, kind=row["fault"], finding=row["sentence"], quotes=quotes)
+
+
+def _badness(batch: ScoredBatch) -> Doubles:
+    """Return what recordings are ordered by: an agent's faults and then its own timing."""
+    scores = batch.segments[RANKED_BY.name].to_numpy().copy()
+    if len(agents := np.flatnonzero(batch.speakers["role"].to_numpy() == AGENT)):
+        own = np.nan_to_num(batch.speakers[RANKED_BY.name].to_numpy()[agents])
+        scores[agents // 2] = own / (1 + own)
+        owners = pc.list_parent_indices(batch.items["faults"].combine_chunks()).to_numpy()
+        scores += np.bincount(owners, batch.faults["severity"].to_numpy(), len(scores))
+    return np.nan_to_num(scores, nan=-np.inf)
+
+
 def _clip(recording: Recording, index: int, item: Row) -> ScoredClip:
     row = item["timelines"][index]
     curve = {"curve": list(row["curve"]), "curve_step": CURVE_STEP_NATS, "no_value": NO_VALUE}
     timeline = Timeline.model_validate(row | curve)
-    findings = [
-        event
-        for event in item["events"]
-        if event["finding"]
-        and event["segment_id"] == recording.id
-        and timeline.start_s <= event["start_time"] <= timeline.end_s
+    speakers = item["speaker_scores"][2 * index : 2 * index + 2]
+    n_faults = next((row["num_faults"] for row in speakers if row["role"] == AGENT), None)
+    listed = item["faults"] if n_faults is not None else [e for e in item["events"] if e["finding"]]
+    shown = [
+        row
+        for row in listed
+        if row["segment_id"] == recording.id
+        and timeline.start_s <= row["start_time"] <= timeline.end_s
     ]
-    findings.sort(key=lambda event: (-event["severity"], -event["measure_s"]))
-    transcript = _transcript(recording) if findings else None
+    shown = sorted(shown, key=lambda row: (-row["severity"], -row["measure_s"]))[:SHOWN_FINDINGS]
     source = recording.source
     return ScoredClip(
         id=recording.id,
         scores=item["segments"][index],
-        speakers=[row["speaker"] for row in item["speaker_scores"][2 * index : 2 * index + 2]],
+        speakers=[row["speaker"] for row in speakers],
         timeline=timeline,
-        findings=[
-            Finding(**event, quotes=_quotes(event, transcript) if transcript else [])
-            for event in findings[:SHOWN_FINDINGS]
-        ],
+        findings=_findings(shown, recording) if n_faults is None else [*map(_fault, shown)],
+        n_faults=n_faults,
         audio=AudioReference.of(source) if isinstance(source, AudioSource) else None,
     )
 
@@ -132,6 +155,7 @@ class HighlightPicker:
         self._worst_of_group: dict[str, list[_Kept]] = defaultdict(list)
         self._pairs: dict[tuple[str, str], list[_Kept]] = defaultdict(list)
         """By type and role."""
+        self._worst_faults: dict[str, Row] = {}
         self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
 
     def _add_notes(self, batch: ScoredBatch) -> None:
@@ -158,7 +182,12 @@ class HighlightPicker:
             self._pairs[kind, role] = _best(self._pairs[kind, role], 1, own, batch)
 
     def _add_recordings(self, batch: ScoredBatch) -> None:
-        scores = np.nan_to_num(batch.segments[RANKED_BY.name].to_numpy(), nan=-np.inf)
+        scores = _badness(batch)
+        for kind in pc.unique(batch.faults["fault"]).to_pylist():
+            own_kind = batch.faults.filter(pc.field("fault") == kind)
+            (worst,) = own_kind.take([np.argmax(own_kind["severity"])]).to_pylist()
+            earlier = self._worst_faults.get(kind, worst)
+            self._worst_faults[kind] = max(earlier, worst, key=itemgetter("severity"))
         self._worst = _best(self._worst, SHOWN_RECORDINGS, scores, batch)
         if self._groups:
             groups = np.array([self._groups[position] for position in batch.positions])
@@ -205,4 +234,8 @@ class HighlightPicker:
             pairs=list(self._chosen_pairs()),
             notes=dict(self._notes),
             gaps=gap_counts(groups, norms),
+            worst_faults=[
+                Note(id=row["segment_id"], text=row["sentence"])
+                for row in sorted(self._worst_faults.values(), key=lambda row: -row["severity"])
+            ],
         )

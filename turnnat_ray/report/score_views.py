@@ -5,17 +5,23 @@ from itertools import islice
 
 from turnnat_ray.report.formats import MISSING, NO_ESTIMATE, format_number, format_value
 from turnnat_ray.report.views import Cell, Table
-from turnnat_ray.scoring.compare import GroupDifference, GroupFigures
-from turnnat_ray.scoring.measures.catalog import SPEAKER_FIGURES, SPEAKER_SCORES, shown_in
+from turnnat_ray.scoring.compare import FigureSet, GroupDifference, GroupFigures, are_agents
+from turnnat_ray.scoring.measures.catalog import (
+    ROLELESS_FIGURES,
+    SPEAKER_SCORES,
+    shown_in,
+)
 from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics, RecordingMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
 from turnnat_ray.scoring.tally import UNSCORED_SHARE
 from turnnat_ray.stats import Estimate
 
+AGENTS_OWN = "The agent's own figures. "
+
 
 def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
     """Return a row for each group's each speaker, and one for the human norms."""
-    measures = [*SPEAKER_FIGURES, *SPEAKER_SCORES]
+    measures = [*ROLELESS_FIGURES, *SPEAKER_SCORES]
     rows = [
         [
             Cell(f"{group.name}: {name}" if len(groups) > 1 else name),
@@ -29,24 +35,34 @@ def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
     return Table("Speakers", [Cell("Speaker"), *map(Cell.heading, measures)], rows)
 
 
+def _shown(one: FigureSet, of_agent: bool) -> Mapping[str, Estimate]:
+    """Return the agent's own figures, beside the share that is unscored; or those of both."""
+    if not of_agent:
+        return one.figures
+    return {UNSCORED_SHARE.name: one.figures[UNSCORED_SHARE.name], **(one.agent or {})}
+
+
 def groups_table(metrics: RecordingMetrics) -> Table:
     """Return a row for each group, best first."""
-    measures = [*shown_in("groups"), UNSCORED_SHARE]
+    of_agent = are_agents(metrics.groups or ())
+    measures = [*shown_in("agent groups" if of_agent else "groups"), UNSCORED_SHARE]
     return Table(
         f"By {metrics.group_by}",
         [Cell("Group"), Cell("Rank"), Cell("Recordings"), *map(Cell.heading, measures)],
         [
             [Cell(group.name), Cell(str(group.rank or MISSING)), Cell(f"{group.n:,}")]
-            + [Cell.of(measure, group.figures.get(measure.name)) for measure in measures]
+            + [Cell.of(one, _shown(group, of_agent).get(one.name)) for one in measures]
             for group in metrics.groups or ()
         ],
-        caption="Best first, with 95% intervals.",
+        caption=f"{AGENTS_OWN if of_agent else ''}Best first, with 95% intervals.",
     )
 
 
 def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool) -> Table:
     """Return a row for each two groups and, if asked, below it one for each speaker."""
     measures = shown_in("differences") + (shown_in("speaker differences") if by_speaker else [])
+    if of_agent := are_agents(metrics.groups or ()):
+        measures, by_speaker = shown_in("agent groups"), False
 
     def cells(difference: GroupDifference, figures: Mapping[str, Estimate]) -> Iterator[Cell]:
         for measure in measures:
@@ -57,7 +73,11 @@ def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool
     def rows() -> Iterator[list[Cell]]:
         for one in metrics.differences or ():
             name = Cell(one.name, "" if one.enough_recordings else "(too few to decide)")
-            yield [name, *([Cell("both")] if by_speaker else []), *cells(one, one.figures)]
+            yield [
+                name,
+                *([Cell("both")] if by_speaker else []),
+                *cells(one, _shown(one, of_agent)),
+            ]
             for speaker, figures in one.speakers.items() if by_speaker else ():
                 yield [Cell(""), Cell(speaker), *cells(one, figures)]
 
@@ -68,7 +88,7 @@ def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool
         [*names, *map(Cell.heading, measures)],
         list(islice(rows(), max_rows)),
         len(names),
-        "Marked ones are clear of zero; differences.csv has them all.",
+        f"{AGENTS_OWN if of_agent else ''}Marked ones are clear of zero; differences.csv has all.",
     )
 
 

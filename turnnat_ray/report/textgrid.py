@@ -1,6 +1,6 @@
 """A scoring run's findings as TextGrids, which Praat opens and ELAN imports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
@@ -20,15 +20,27 @@ def _rows(folder: str, name: str, *columns: str) -> Iterator[Row]:
         yield from wanted.to_pylist()
 
 
-def _tier(speaker: Row, findings: Sequence[Row], duration_s: float) -> Row:
+class _ByRecording:
+    """Hands out a table's rows, for recordings that are asked for in the table's order."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._groups = ((key, list(own)) for key, own in groupby(rows, itemgetter("segment_id")))
+        self._upcoming = next(self._groups, None)
+
+    def take(self, segment_id: str) -> list[Row]:
+        if not self._upcoming or self._upcoming[0] != segment_id:
+            return []
+        rows, self._upcoming = self._upcoming[1], next(self._groups, None)
+        return rows
+
+
+def _tier(name: str, rows: Iterable[Row], text_column: str, duration_s: float) -> Row:
     intervals: list[Interval] = []
-    for finding in findings:
+    for row in rows:
         # A tier's intervals cannot overlap.
-        start_s = max(finding["start_time"], intervals[-1].end if intervals else 0)
-        end_s = min(finding["end_time"], duration_s)
-        if finding["channel"] == speaker["channel"] and start_s < end_s:
-            intervals.append(Interval(start_s, end_s, finding["finding"]))
-    name = f"{speaker['speaker']} findings"
+        start_s = max(row["start_time"], intervals[-1].end if intervals else 0)
+        if start_s < (end_s := min(row["end_time"], duration_s)):
+            intervals.append(Interval(start_s, end_s, row[text_column]))
     return {
         "class": INTERVAL_TIER,
         "name": name,
@@ -39,18 +51,20 @@ def _tier(speaker: Row, findings: Sequence[Row], duration_s: float) -> Row:
 
 
 def export_textgrids(folder: str) -> int:
-    """Write a file per recording, with a tier per speaker, and return how many."""
-    # The three tables list the recordings in the same order, so they are read side by side.
-    events = _rows(folder, "events", "channel", "start_time", "end_time", "finding")
-    by_recording = ((key, list(own)) for key, own in groupby(events, itemgetter("segment_id")))
-    speakers = _rows(folder, "speaker_scores", "speaker", "channel")
-    upcoming, n_written = next(by_recording, None), 0
+    """Write a file per recording, with a tier per speaker and one of any faults; say how many."""
+    events = _ByRecording(_rows(folder, "events", "channel", "start_time", "end_time", "finding"))
+    has_faults = storage.exists(storage.join(folder, "faults.parquet"))
+    faults = _ByRecording(
+        _rows(folder, "faults", "start_time", "end_time", "sentence") if has_faults else ()
+    )
+    speakers, n_written = _rows(folder, "speaker_scores", "speaker"), 0
     for segment in _rows(folder, "segment_scores", "duration_s"):
-        findings: list[Row] = []
-        if upcoming and upcoming[0] == segment["segment_id"]:
-            findings, upcoming = upcoming[1], next(by_recording, None)
-        duration_s = segment["duration_s"]
-        tiers = [_tier(next(speakers), findings, duration_s) for _ in range(2)]
+        findings, duration_s, tiers = events.take(segment["segment_id"]), segment["duration_s"], []
+        for channel in (0, 1):
+            own = (finding for finding in findings if finding["channel"] == channel)
+            tiers.append(_tier(f"{next(speakers)['speaker']} findings", own, "finding", duration_s))
+        if own_faults := faults.take(segment["segment_id"]):
+            tiers.append(_tier("faults", own_faults, "sentence", duration_s))
         text = getTextgridAsStr(
             {"xmin": 0, "xmax": duration_s, "tiers": tiers}, "long_textgrid", True
         )

@@ -21,10 +21,8 @@ class Cell(NamedTuple):
     def of(cls, measure: Measure, estimate: Estimate | None, signed: bool = False) -> "Cell":
         """Show an estimate. A run that was stored before the measure existed has None."""
         estimate = estimate or NO_ESTIMATE
-        return cls(
-            format_value(measure, estimate.value, signed),
-            format_interval(measure, estimate, signed),
-        )
+        interval = "" if measure.is_count else format_interval(measure, estimate, signed)
+        return cls(format_value(measure, estimate.value, signed), interval)
 
     @classmethod
     def heading(cls, measure: Measure, prefix: str = "") -> "Cell":

@@ -1,6 +1,7 @@
 """Groups' figures with intervals, their ranks, and the differences between them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import pyarrow as pa
 from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures, figure_name
 from turnnat_ray.scoring.groups import Groups
+from turnnat_ray.scoring.measures.catalog import RANKED_BY
+from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE, Draws, Tally
 from turnnat_ray.stats import Estimate
 
@@ -21,16 +24,28 @@ class FigureSet(Document):
     name: str
     figures: dict[str, Estimate]
     speakers: dict[str, dict[str, Estimate]]
+    agent: dict[str, Estimate] | None = None
+    """Of the voice agent, whatever its name."""
+
+    def _parts(self) -> dict[str | None, dict[str, Estimate]]:
+        return {None: self.figures} | self.speakers | ({AGENT: self.agent} if self.agent else {})
+
+    def withhold(self, measures: Collection[str]) -> None:
+        """Make these measures missing, for every speaker."""
+        for figures in (self.figures, *self.speakers.values(), self.agent or {}):
+            for name in figures.keys() & measures:
+                figures[name] = Estimate(value=None, ci95_low=None, ci95_high=None)
 
     def estimates(self) -> Iterator[tuple[str | None, str, Estimate]]:
         """Yield each speaker, measure and estimate; the speaker is None for both together."""
-        for speaker, figures in ((None, self.figures), *self.speakers.items()):
+        for speaker, figures in self._parts().items():
             yield from ((speaker, name, estimate) for name, estimate in figures.items())
 
-    def named(self, prefix: str = "", with_bounds: bool = False) -> Figures:
+    def named(self, prefix: str = "", with_bounds: bool = False, negated: bool = False) -> Figures:
         """Name the figures as `--fail-if` does: [prefix.][speaker.]figure[.ci95_low]."""
         named: Figures = {}
         for speaker, name, estimate in self.estimates():
+            estimate = -estimate if negated else estimate
             named[key := figure_name(prefix, speaker or "", name)] = estimate.value
             if with_bounds:
                 named[f"{key}.ci95_low"] = estimate.ci95_low
@@ -53,6 +68,14 @@ class GroupDifference(FigureSet):
     minus: str
     enough_recordings: bool
 
+    def named_both_ways(self) -> Figures:
+        """Name the figures and their intervals' ends, for either order of the two groups."""
+        forward, back = (
+            difference_name(self.group, self.minus),
+            difference_name(self.minus, self.group),
+        )
+        return self.named(forward, True) | self.named(back, True, negated=True)
+
     def is_clear(self, estimate: Estimate) -> bool:
         """Tell whether an interval leaves out zero, on enough recordings to trust it."""
         return self.enough_recordings and estimate.excludes(0)
@@ -68,6 +91,7 @@ class _GroupDraws(NamedTuple):
     tally: Tally
     both: Draws
     speakers: dict[str, Draws]
+    agent: Draws | None
 
 
 def _estimates(draws: Draws) -> dict[str, Estimate]:
@@ -79,7 +103,26 @@ def _minus(one: Draws, other: Draws) -> Draws:
     return {
         name: values[: len(other[name])] - other[name][: len(values)]
         for name, values in one.items()
+        if name in other
     }
+
+
+def are_agents(groups: Sequence[GroupFigures]) -> bool:
+    """Tell whether groups are versions of an agent: all that have any result have one."""
+    having = [group.agent is not None for group in groups if group.speakers]
+    return any(having) and all(having)
+
+
+def _place(group: GroupFigures) -> tuple[float, ...]:
+    return (group.figures[RANKING_SCORE].value or 0,)
+
+
+def _agents_place(group: GroupFigures) -> tuple[float, ...]:
+    """Rank by faults, and agents that are level on those by their own timing."""
+    values = [
+        group.agent[name].value if group.agent else None for name in (RANKING_SCORE, RANKED_BY.name)
+    ]
+    return tuple(math.inf if value is None else value for value in values)
 
 
 class Comparison:
@@ -99,19 +142,21 @@ class Comparison:
                 n=group.tally.n_recordings,
                 figures=_estimates(group.both),
                 speakers={name: _estimates(draws) for name, draws in group.speakers.items()},
+                agent=_estimates(group.agent) if group.agent else None,
             )
             for group in self._groups
         ]
 
     def ranked(self) -> list[GroupFigures]:
         """Return each group's figures and its rank, best first."""
-        ordered = sorted(self.figures(), key=lambda one: one.figures[RANKING_SCORE].value or 0)
+        groups = self.figures()
+        ordered = sorted(groups, key=_agents_place if are_agents(groups) else _place)
         for rank, group in enumerate(ordered, 1):
             group.rank = None if group.figures[UNSCORED_SHARE.name].value == 1 else rank
         return ordered
 
     def differences(self) -> list[GroupDifference]:
-        """Subtract each group from each whose name sorts after it."""
+        """Subtract each group from each that comes after it."""
         return [
             GroupDifference(
                 name=f"{later.name} - {earlier.name}",
@@ -125,12 +170,15 @@ class Comparison:
                     for name, draws in later.speakers.items()
                     if name in earlier.speakers
                 },
+                agent=_estimates(_minus(later.agent, earlier.agent))
+                if later.agent and earlier.agent
+                else None,
             )
             for earlier, later in combinations(self._groups, 2)
         ]
 
 
-def long_table(sets: Sequence[FigureSet], keys: Mapping[str, pa.DataType]) -> pa.Table:
+def _long_table(sets: Sequence[FigureSet], keys: Mapping[str, pa.DataType]) -> pa.Table:
     """Return a row per figure, after the sets' fields `keys`. A blank `speaker` means both."""
     rows = [
         {key: getattr(one, key) for key in keys}
@@ -142,3 +190,14 @@ def long_table(sets: Sequence[FigureSet], keys: Mapping[str, pa.DataType]) -> pa
     return pa.Table.from_pylist(
         rows, pa.schema(types | dict.fromkeys(Estimate.model_fields, pa.float64()))
     )
+
+
+def comparison_tables(
+    groups: Sequence[GroupFigures], differences: Sequence[GroupDifference]
+) -> dict[str, pa.Table]:
+    """Return the tables `groups` and `differences`."""
+    text, count = pa.string(), pa.int64()
+    return {
+        "groups": _long_table(groups, {"name": text, "rank": count, "n": count}),
+        "differences": _long_table(differences, {"group": text, "minus": text}),
+    }

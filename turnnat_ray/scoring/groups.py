@@ -1,6 +1,7 @@
 """Dealing a run's recordings into the groups that are compared, and into blocks."""
 
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,6 +43,16 @@ def group_names(recordings: Sequence[Recording], column: str) -> list[str]:
     return names
 
 
+def in_natural_order(name: str) -> tuple[list[str | int], str]:
+    """Return a key by which the numbers in names sort as numbers.
+
+    >>> sorted(["1.10", "1.9", "v2"], key=in_natural_order)
+    ['1.9', '1.10', 'v2']
+    """
+    parts = re.split(r"([0-9]{1,18})", name)
+    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], name
+
+
 def _codes(values: Sequence[str]) -> tuple[list[str], Ints]:
     distinct = sorted(set(values))
     places = {value: place for place, value in enumerate(distinct)}
@@ -73,13 +84,28 @@ class Groups:
     ) -> "Groups":
         """Group by a column, or not at all. With `pair_by`, a block holds whole prompts."""
         labels = group_names(recordings, group_by) if group_by else ["all"] * len(recordings)
-        names, group = _codes(labels)
+        prompts = _cells_of(recordings, pair_by, "--pair-by") if pair_by else None
+        names = sorted(set(labels), key=in_natural_order)
+        return cls.of_labels(names, labels, prompts, cls._has_many_speakers(recordings), pair_by)
+
+    @classmethod
+    def of_labels(
+        cls,
+        names: Sequence[str],
+        labels: Sequence[str],
+        pairing: Sequence[str] | None,
+        by_channel: bool,
+        pair_by: str | None,
+    ) -> "Groups":
+        """Take each recording's group and, to pair them, its cell of the column `pair_by`."""
+        places = {name: place for place, name in enumerate(names)}
+        group = np.array([places[label] for label in labels], np.int64)
         unit = np.zeros(len(group), np.int64)
-        if pair_by is None:
+        if pairing is None:
             for number in range(len(names)):
                 unit[group == number] = np.arange((group == number).sum())
         else:
-            prompts, prompt = _codes(_cells_of(recordings, pair_by, "--pair-by"))
+            prompts, prompt = _codes(pairing)
             has_prompt = np.zeros((len(names), len(prompts)), bool)
             has_prompt[group, prompt] = True
             is_shared = has_prompt.all(axis=0) & (np.array(prompts) != BLANK)
@@ -94,8 +120,7 @@ class Groups:
             group = np.where(is_shared[prompt], group, -1)
             place_among_shared = np.cumsum(is_shared) - 1
             unit = place_among_shared[prompt]
-        by_channel = cls._has_many_speakers(recordings)
-        return cls(names, group, unit % MAX_BLOCKS, pair_by is not None, by_channel)
+        return cls(list(names), group, unit % MAX_BLOCKS, pairing is not None, by_channel)
 
     @classmethod
     def of_pairs(cls, pairs: Sequence[Pair]) -> "Groups":

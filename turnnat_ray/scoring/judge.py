@@ -29,7 +29,7 @@ class SpeakerJudgement:
     scores: Mapping[str, Any]
     """By column of `speaker_scores`."""
     samples: Mapping[str, Ints]
-    """The lengths behind the quantiles, in frames, so that they can be pooled."""
+    """The lengths behind the quantiles, in milliseconds, so that they can be pooled."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,13 @@ class Judgement:
 
 def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
     scores = {c.name: c.of_speaker(analysis, channel) for c in PER_SPEAKER_COLUMNS if c.of_speaker}
-    samples = {sample.name: sample.frames(analysis, channel) for sample in SAMPLES}
-    totals: dict[str, NDArray[Any]] = {c.name: np.array(scores[c.name]) for c in SPEAKER_COUNTS}
-    totals |= {name: np.bincount(frames, minlength=1) for name, frames in samples.items()}
-    scores |= {figure.name: plain(figure.pool(totals)) for figure in SPEAKER_FIGURES}
+    samples = {sample.name: sample.of_speaker(analysis, channel) for sample in SAMPLES}
+    totals: dict[str, NDArray[Any]] = {
+        c.name: np.array(scores[c.name], float) for c in SPEAKER_COUNTS
+    }
+    for sample in SAMPLES:
+        totals |= sample.totals(*np.unique(samples[sample.name], return_counts=True))
+    scores = {figure.name: plain(figure.pool(totals)) for figure in SPEAKER_FIGURES} | scores
     return SpeakerJudgement(analysis.conversation.speakers[channel], scores, samples)
 
 

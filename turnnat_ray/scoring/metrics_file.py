@@ -1,18 +1,23 @@
 """The content of a scoring run's `metrics.json`."""
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
+from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row
 from turnnat_ray.limits import Figures
 from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.scoring.casts import Cast
 from turnnat_ray.scoring.compare import GroupDifference, GroupFigures
 from turnnat_ray.scoring.pair_metrics import PairSummary
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.stats import MeanEstimate
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms
 
 METRICS_FILE = "metrics.json"
+EDITIONS = {"latency": 1, "faults": 1}
+"""Raise one when its figures change, so that `compare` does not take that for a change in calls."""
 
 
 class ScoringModel(Document):
@@ -61,6 +66,12 @@ class NormsUsed(Document):
     figures: dict[str, float | None]
     sha256: str
 
+    @classmethod
+    def of(cls, norms: Norms, location: str | None) -> "NormsUsed":
+        """Describe the norms that were read from a location, or the built-in ones."""
+        sha256 = storage.sha256(location or BUILT_IN_NORMS)
+        return cls.model_validate(dict(norms) | {"figures": norms.true_figures, "sha256": sha256})
+
 
 class RunHeader(ScoringModel):
     """What is known of a run before it scores."""
@@ -68,12 +79,15 @@ class RunHeader(ScoringModel):
     manifest: str | None
     """None for one file or pair given on the command line."""
     norms: NormsUsed
+    editions: dict[str, int] = Field(default_factory=dict)
+    """The `EDITIONS` that it was measured by."""
 
 
 class RunMetrics(RunHeader):
     """What all scoring runs report."""
 
     figures: Figures
+    casts: list[Cast] = Field(default_factory=list)
     group_by: str | None = None
     segment_scores: list[Row] | None = None
     """The table's rows, in a run without a manifest."""

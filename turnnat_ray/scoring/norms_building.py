@@ -11,10 +11,18 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.analysis import Analysis, Rules
 from turnnat_ray.scoring.conversation import Conversation
-from turnnat_ray.scoring.measures.catalog import SAMPLES, SPEAKER_COUNTS, SPEAKER_FIGURES
+from turnnat_ray.scoring.histogram import Histogram
+from turnnat_ray.scoring.measures.catalog import (
+    ROLELESS_FIGURES,
+    SAMPLES,
+    SPEAKER_COUNTS,
+)
+from turnnat_ray.scoring.measures.kinds import Quantile, Sample
+from turnnat_ray.scoring.measures.latency import GAPS
 from turnnat_ray.stats import plain
-from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
 from turnnat_ray.timing.events import Category, Events
+from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.timing.norms import N_MEASURES, PERCENTILES, Distribution, Norms, read_norms
 from turnnat_ray.timing.surprise import pool
 from turnnat_ray.vad.speech import Speech
@@ -24,6 +32,13 @@ MIN_EVENTS = 100
 MIN_STRETCHES = 20
 STRETCH_WINDOWS = (1, 2, 4, 8, 16)
 SCORE_STEP_NATS = 0.005
+USUAL_FIGURES = [
+    one
+    for one in ROLELESS_FIGURES
+    if not (one.is_maximum if isinstance(one, Quantile) else one.is_count)
+    and FaultLimits.model_fields.keys().isdisjoint(one.rests_on)
+]
+"""Those that depend neither on a corpus's size nor on a run's limits."""
 _EVENT_COLUMNS = [field.name for field in fields(Events)]
 NORMS_ROW = pa.schema(
     {"n_frames": pa.int64()}
@@ -43,12 +58,13 @@ def norms_row(speech: Speech, rules: Rules, human_channel: int | None) -> Row:
         "n_frames": analysis.timing.stretch.stop,
         **vars(events[np.isin(events.channel, channels)]),
         **{
-            count.name: sum(count.of_speaker(analysis, channel) for channel in channels)
+            count.name: sum(count.of_speaker(analysis, channel) or 0 for channel in channels)
             for count in SPEAKER_COUNTS
             if count.of_speaker
         },
         **{
-            one.name: np.concatenate([one.frames(analysis, c) for c in channels]) for one in SAMPLES
+            one.name: np.concatenate([one.of_speaker(analysis, c) for c in channels])
+            for one in SAMPLES
         },
     }
 
@@ -100,26 +116,36 @@ def _score_percentiles(read: ReadRows, norms: Norms) -> dict[int, list[float]]:
     }  # fmt: skip
 
 
-def _usual_figures(read: ReadRows) -> dict[str, float | None]:
-    counts = {count.name: np.zeros(()) for count in SPEAKER_COUNTS}
-    histograms = {sample.name: np.zeros(N_MEASURES) for sample in SAMPLES}
-    for row in read([*counts, *histograms]):
-        for name in counts:
-            counts[name] += row[name]
-        for name in histograms:
-            histograms[name] += np.bincount(np.array(row[name], np.int64), minlength=N_MEASURES)
-    return {one.name: plain(np.round(one.pool(counts | histograms), 4)) for one in SPEAKER_FIGURES}
+def _histogram(read: ReadRows, sample: Sample) -> Histogram:
+    histogram = Histogram(1)
+    for row in read([sample.name]):
+        values = np.array(row[sample.name], np.int64)
+        histogram.add(np.zeros_like(values), values)
+    return histogram
+
+
+def _usual_figures(read: ReadRows, histograms: dict[Sample, Histogram]) -> dict[str, float | None]:
+    totals = {count.name: np.zeros(()) for count in SPEAKER_COUNTS}
+    for row in read(list(totals)):
+        for name in totals:
+            totals[name] += row[name]
+    for sample, histogram in histograms.items():
+        totals |= sample.totals(histogram.values, histogram.counts[0])
+    return {one.name: plain(np.round(one.pool(totals), 4)) for one in USUAL_FIGURES}
 
 
 def norms_of(read: ReadRows, name: str, description: str) -> Norms:
     """Return a corpus's norms. A category with too few events keeps the built-in ones."""
     n_frames = np.fromiter((row["n_frames"] for row in read(["n_frames"])), np.int64)
+    histograms = {sample: _histogram(read, sample) for sample in SAMPLES}
+    frames = np.minimum(histograms[GAPS].values // FRAME_MS, N_MEASURES - 1)
     norms = Norms(
         name=name,
         description=description,
         n_recordings=len(n_frames),
         hours=round(int(n_frames.sum()) / FRAME_HZ / 3600, 3),
         distributions=_distributions(read, name),
-        figures=_usual_figures(read),
+        figures=_usual_figures(read, histograms),
+        gap_counts=np.bincount(frames, histograms[GAPS].counts[0]).astype(int).tolist(),
     )
     return norms.model_copy(update={"score_percentiles": _score_percentiles(read, norms)})

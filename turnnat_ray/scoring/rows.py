@@ -19,6 +19,7 @@ from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_FIGURES,
 )
 from turnnat_ray.scoring.measures.kinds import Score
+from turnnat_ray.scoring.roles import role_of
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
 from turnnat_ray.timing.activity import FRAME_HZ
@@ -55,6 +56,17 @@ _EVENT = pa.schema(
 DETAIL_TABLES = {
     "events": _EVENT,
     "speaker_scores": _SPEAKER,
+    "turns": pa.schema(
+        {"segment_id": _TEXT, "speaker": _TEXT}
+        | dict.fromkeys(("prompt_end_s", "start_s", "end_s", "latency_s"), _FLOAT)
+        | {"channel": _INT, "role": _TEXT}
+    ),
+    "faults": pa.schema(
+        {"segment_id": _TEXT, "fault": _TEXT}
+        | dict.fromkeys(("start_time", "end_time", "measure_s", "severity"), _FLOAT)
+        | dict.fromkeys(("sentence", "agent_said", "user_said", "speaker"), _TEXT)
+        | {"channel": _INT}
+    ),
     "units": pa.schema(
         {
             "segment_id": _TEXT,
@@ -79,12 +91,12 @@ DETAIL_TABLES = {
         }
     ),
 }
+SAMPLES_FILE = "samples.parquet"
+SAMPLES_ROW = pa.schema({one.name: one.type for one in SAMPLES})
+"""For each row of `speaker_scores`, what quantiles over many recordings are taken from."""
 _ITEM_TABLES = DETAIL_TABLES | {
     "segments": SEGMENT,
-    # With the samples from which quantiles over many recordings are taken.
-    "speaker_scores": pa.schema(
-        [*_SPEAKER, *((one.name, pa.list_(pa.int16())) for one in SAMPLES)]
-    ),
+    "speaker_scores": pa.schema([*_SPEAKER, *SAMPLES_ROW]),
     "timelines": TIMELINE,
 }
 ITEM = pa.schema([(name, pa.list_(pa.struct(table))) for name, table in _ITEM_TABLES.items()])
@@ -146,6 +158,45 @@ def event_rows(segment_id: str, timing: TimingAnalysis) -> list[Row]:
     )
 
 
+def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
+    return [
+        {
+            "segment_id": segment_id,
+            "speaker": analysis.conversation.speakers[reply.channel],
+            "prompt_end_s": reply.prompt_end_ms / 1000,
+            "start_s": reply.start_ms / 1000,
+            "end_s": reply.end_ms / 1000,
+            "latency_s": reply.latency_ms / 1000,
+            "channel": reply.channel,
+            "role": role_of(reply.channel, analysis.conversation.agent),
+        }
+        for reply in analysis.replies
+    ]
+
+
+def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
+    conversation = analysis.conversation
+    if (agent := conversation.agent) is None:
+        return []
+    words = conversation.words
+    return [
+        {
+            "segment_id": segment_id,
+            "fault": fault.kind.name,
+            "start_time": fault.start_ms / 1000,
+            "end_time": fault.end_ms / 1000,
+            "measure_s": fault.measure_s,
+            "severity": round(fault.severity, 4),
+            "sentence": fault.sentence(*conversation.agent_and_user),
+            "agent_said": words and fault.quote(words, agent),
+            "user_said": words and fault.quote(words, 1 - agent),
+            "speaker": conversation.speakers[agent],
+            "channel": agent,
+        }
+        for fault in analysis.faults
+    ]
+
+
 def _frame_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     nll = analysis.nll.joint
     return _as_rows(
@@ -170,6 +221,8 @@ def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str
             for number, unit in enumerate(analysis.dialog.units if analysis.dialog else ())
         ],
         "events": event_rows(segment_id, analysis.timing),
+        "turns": _turn_rows(segment_id, analysis),
+        "faults": _fault_rows(segment_id, analysis),
         "speaker_scores": [
             {"segment_id": segment_id, "speaker": speaker.name, "channel": channel}
             | {**speaker.scores, **{name: own.tolist() for name, own in speaker.samples.items()}}

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from turnnat_ray.settings import CommaList, Location, Settings
 
@@ -54,11 +61,18 @@ def two_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+def _number_as_text(value: object) -> object:
+    return str(value) if isinstance(value, int) else value
+
+
 class TimingSettings(Settings):
     """Timing events"""
 
     speakers: Annotated[CommaList[str], AfterValidator(two_names)] = CHANNEL_NAMES
     """The two channels' names, such as caller,agent. A manifest's `speakers` column outranks it."""
+    agent: Annotated[str | None, BeforeValidator(_number_as_text)] = None
+    """The speaker or channel (0 or 1) that is a voice agent, if not named agent, assistant or
+    bot."""
     norms: Location | None = None
     """A norms.json from `turnnat norms`; by default Switchboard, American English phone talk."""
     score_from: NonNegativeFloat = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import permutations
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -15,8 +15,9 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import read_parquet, remove_table, write_table
 from turnnat_ray.limits import Figures, figure_name, require_distinct_names
-from turnnat_ray.scoring.compare import Comparison, difference_name, long_table
-from turnnat_ray.scoring.groups import Groups, group_names
+from turnnat_ray.scoring.casts import CastCounter
+from turnnat_ray.scoring.compare import Comparison, comparison_tables, difference_name
+from turnnat_ray.scoring.groups import Groups, group_names, in_natural_order
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.metrics_file import (
@@ -32,6 +33,7 @@ from turnnat_ray.scoring.pair_metrics import (
     PairSummary,
     summarise_pairs,
 )
+from turnnat_ray.scoring.roles import AGENT, named_like_an_agent
 from turnnat_ray.scoring.settings import TimingSettings
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.stats import MeanEstimate
@@ -105,7 +107,7 @@ class PairSummariser:
     """The `Summariser` of pairs."""
 
     def __init__(self, pairs: Sequence[Pair], group_by: str | None) -> None:
-        self._group_by = group_by
+        self._group_by, self._casts = group_by, CastCounter()
         self.groups = Groups.of_pairs(pairs)
         self.labels: Sequence[str] | None = (
             group_names([pair.edited for pair in pairs], group_by) if group_by else None
@@ -124,6 +126,7 @@ class PairSummariser:
     def add(self, batch: ScoredBatch) -> None:
         """Count a batch."""
         self._is_done[batch.positions] = True
+        self._casts.add(batch.speakers)
         clips = (2 * batch.positions[:, None] + np.arange(2)).ravel()
         self.groups.add(clips, batch.segments, batch.speakers)
 
@@ -141,13 +144,15 @@ class PairSummariser:
             column: pa.ChunkedArray, first: Sequence[str] = ()
         ) -> dict[str, PairSummary]:
             present = set(pc.unique(column).to_pylist())
-            order = [name for name in first if name in present] + sorted(present - set(first))
+            order = [name for name in first if name in present]
+            order += sorted(present - set(first), key=in_natural_order)
             return {name: summarise(pc.equal(column, name).to_numpy()) for name in order}
 
         overall = summarise(np.ones(len(pairs), bool))
         metrics = PairMetrics(
             **dict(header),
             figures=_flat(overall),
+            casts=self._casts.casts(),
             num_pairs=len(pairs),
             by_type=summarise_by(pairs["edit_type"], REPORT_ORDER),
             overall=overall,
@@ -174,6 +179,7 @@ class RecordingSummariser:
         pair_by: str | None,
     ) -> None:
         self._group_by, self._pair_by = group_by, pair_by
+        self._casts = CastCounter()
         self._all = Groups.of_recordings(recordings, None, None)
         self.groups = Groups.of_recordings(recordings, group_by, pair_by) if group_by else self._all
         self.labels: Sequence[str] | None = group_names(recordings, group_by) if group_by else None
@@ -183,6 +189,8 @@ class RecordingSummariser:
         self, recordings: Sequence[Recording], timing: TimingSettings
     ) -> Iterator[tuple[str, str]]:
         (everyone,) = self._all.speakers(recordings, timing)
+        if timing.agent or any(named_like_an_agent([name]) == 0 for name in everyone):
+            everyone.add(AGENT)
         yield from ((speaker, f"the speaker {speaker!r}") for speaker in sorted(everyone))
         if not self._group_by:
             return
@@ -196,7 +204,7 @@ class RecordingSummariser:
                 f"the difference {later!r} - {earlier!r}",
                 speakers[later] & speakers[earlier],
             )
-            for earlier, later in combinations(speakers, 2)
+            for earlier, later in permutations(speakers, 2)
         ]
         for start, owner, names in sets:
             yield start, owner
@@ -204,6 +212,7 @@ class RecordingSummariser:
 
     def add(self, batch: ScoredBatch) -> None:
         """Count a batch."""
+        self._casts.add(batch.speakers)
         self._all.add(batch.positions, batch.segments, batch.speakers)
         if self._group_by:
             self.groups.add(batch.positions, batch.segments, batch.speakers)
@@ -219,18 +228,18 @@ class RecordingSummariser:
             num_segments=len(segments),
             overall=ScoreMeans.model_validate({"n": means[DIALOG_NLL.name].n, **means}),
             headline=headline,
+            casts=self._casts.casts(),
         )
         tables = {"metrics": _wide_table("type", [("overall", metrics.overall)])}
         if self._group_by:
-            comparison, text, count = Comparison(self.groups), pa.string(), pa.int64()
+            if headline.agent and AGENT in self.groups.names:  # Only its files have named it.
+                require_distinct_names([(AGENT, "the agent"), (AGENT, f"the group {AGENT!r}")])
+            comparison = Comparison(self.groups)
             metrics.group_by, metrics.pair_by = self._group_by, self._pair_by
             metrics.groups, metrics.differences = comparison.ranked(), comparison.differences()
-            tables["groups"] = long_table(metrics.groups, {"name": text, "rank": count, "n": count})
-            tables["differences"] = long_table(metrics.differences, {"group": text, "minus": text})
+            tables |= comparison_tables(metrics.groups, metrics.differences)
             for group in metrics.groups:
                 metrics.figures |= group.named(group.name)
             for one in metrics.differences:
-                metrics.figures |= one.named(
-                    difference_name(one.group, one.minus), with_bounds=True
-                )
+                metrics.figures |= one.named_both_ways()
         return ScoreSummary(metrics, tables, max(one.n for one in means.values()))

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.carried_columns import CarriedColumns
 from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of
-from turnnat_ray.io.tables import remove_table, table_writer
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import parquet_writer, remove_table, table_writer
 from turnnat_ray.scoring.measures.catalog import PAIRED_COLUMNS, PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL, SCORE_1_5
-from turnnat_ray.scoring.rows import DETAIL_TABLES, SEGMENT
+from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SAMPLES_ROW, SEGMENT
 from turnnat_ray.scoring.settings import OutputSettings
 
 _SEGMENT_LABELS = ("segment_id", "condition", "pair_id", "version", "edit_type", "audio_path")
@@ -95,6 +96,7 @@ class ScoredBatch(NamedTuple):
     segments: pa.Table
     speakers: pa.Table
     timelines: pa.Table
+    faults: pa.Table
 
 
 def write_score_tables(
@@ -128,6 +130,9 @@ def write_score_tables(
             for name, schema in every.items()
             if not unwanted.get(name)
         }
+        append_samples = stack.enter_context(
+            parquet_writer(storage.join(folder, SAMPLES_FILE), SAMPLES_ROW)
+        )
         for positions, items in batches:
             batch = [entries[position] for position in positions]
             segments = _segment_table(batch, _flatten(items["segments"]), layout)
@@ -139,7 +144,9 @@ def write_score_tables(
             for name in append.keys() & DETAIL_TABLES.keys():
                 append[name](_flatten(items[name]))
             speakers, timelines = _flatten(items["speaker_scores"]), _flatten(items["timelines"])
-            on_batch(ScoredBatch(positions, items, segments, speakers, timelines))
+            append_samples(speakers.select(SAMPLES_ROW.names).cast(SAMPLES_ROW))
+            faults = _flatten(items["faults"])
+            on_batch(ScoredBatch(positions, items, segments, speakers, timelines, faults))
 
     for name in every.keys() - append.keys():
         remove_table(folder, name)

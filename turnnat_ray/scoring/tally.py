@@ -6,6 +6,7 @@ bootstrap resamples blocks. Up to that many recordings, each is a block of its o
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,34 +14,48 @@ import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.measure import Measure
+from turnnat_ray.scoring.histogram import Histogram
 from turnnat_ray.scoring.measures.catalog import (
     RANKED_BY,
     RECORDING_RATES,
     RECORDING_SCORES,
+    ROLELESS_FIGURES,
     SAMPLES,
     SPEAKER_COUNTS,
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
 )
+from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN, ROLE
 from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, Score, Totals
+from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.stats import block_weights
-from turnnat_ray.timing.norms import N_MEASURES
 
 MAX_BLOCKS = 500
 UNSCORED_SURPRISE = 15.0
-"""What a recording without a whole conversation counts as in a ranking: worse than any score."""
+UNSCORED_FAULTS_PER_MIN = 15.0
+"""What a recording without a whole conversation counts as in a ranking: worse than any other."""
 UNSCORED_SHARE = Measure(
     "unscored_share",
     "Unscored",
     "Recordings that failed, or held no whole conversation to score.",
     unit="%",
     digits=0,
+    better="lower",
 )
 RANKING_SCORE = "ranking_score"
 _RECORDING_COUNTS = list({count: None for rate in RECORDING_RATES for count in rate.counts})
 
 Draws = dict[str, Doubles]
 """Per figure: its value, then its value in each bootstrap draw."""
+
+
+class TallyDraws(NamedTuple):
+    """A group's figures."""
+
+    both: Draws
+    speakers: dict[str, Draws]
+    agent: Draws | None
+    """Of whichever speaker is the agent in each recording."""
 
 
 class _BlockSums:
@@ -54,10 +69,11 @@ class _BlockSums:
         samples: Sequence[Sample] = (),
     ) -> None:
         self._scores, self._counts = scores, counts
+        self.is_agent = False
         names = [count.name for count in counts]
         names += [name for score in scores for name in (score.name, score.count_name)]
         self.sums = {name: np.zeros(n_blocks) for name in names}
-        self.histograms = {s.name: np.zeros((n_blocks, N_MEASURES), np.float32) for s in samples}
+        self.histograms = {s: Histogram(n_blocks) for s in samples}
 
     def add(self, rows: pa.Table) -> None:
         blocks, parts = rows["block"].to_numpy(), {}
@@ -69,24 +85,32 @@ class _BlockSums:
             parts |= {score.name: np.where(counted, values, 0), score.count_name: counted}
         for name, values in parts.items():
             self.sums[name] += np.bincount(blocks, values, len(self.sums[name]))
-        for name, histogram in self.histograms.items():
-            lists = rows[name].combine_chunks()
+        for sample, histogram in self.histograms.items():
+            lists = rows[sample.name].combine_chunks()
             owners = blocks[pc.list_parent_indices(lists).to_numpy()]
-            np.add.at(histogram, (owners, pc.list_flatten(lists).to_numpy()), 1)
+            histogram.add(owners, pc.list_flatten(lists).to_numpy())
 
 
 def _resampled(weights: Doubles, parts: Sequence[_BlockSums]) -> Totals:
     """Return the totals of all `parts` together, under each row of block weights."""
     totals = {name: weights @ sum(one.sums[name] for one in parts) for name in parts[0].sums}
-    for name in parts[0].histograms:
-        summed = np.array([one.histograms[name] for one in parts], np.float64).sum(axis=0)
-        n_used = np.flatnonzero(summed.any(axis=0)).max(initial=0) + 1
-        totals[name] = weights @ summed[:, :n_used]
+    for sample in parts[0].histograms:
+        joined = Histogram.joined([one.histograms[sample] for one in parts])
+        totals |= sample.totals(joined.values, weights @ joined.counts)
     return totals
 
 
 def _pooled(measures: Iterable[Score | Rate | Quantile], totals: Totals) -> Draws:
-    return {measure.name: measure.pool(totals) for measure in measures}
+    # No draw can exceed a maximum, so a bootstrap says nothing true of one.
+    return {
+        one.name: one.pool(totals)[: 1 if isinstance(one, Quantile) and one.is_maximum else None]
+        for one in measures
+    }
+
+
+def _speaker_draws(weights: Doubles, own: _BlockSums) -> Draws:
+    figures = SPEAKER_FIGURES if own.is_agent else ROLELESS_FIGURES
+    return _pooled([*SPEAKER_SCORES, *figures], _resampled(weights, [own]))
 
 
 class Tally:
@@ -98,6 +122,7 @@ class Tally:
         self.n_blocks, self.n_recordings = len(self._planned), len(planned_blocks)
         self._recordings = _BlockSums(self.n_blocks, RECORDING_SCORES, _RECORDING_COUNTS)
         self._speakers: dict[str, _BlockSums] = defaultdict(self._new_speaker)
+        self._agent = self._new_speaker()
 
     def _new_speaker(self) -> _BlockSums:
         return _BlockSums(self.n_blocks, SPEAKER_SCORES, SPEAKER_COUNTS, SAMPLES)
@@ -107,15 +132,17 @@ class Tally:
         self._recordings.add(segments)
         for name in pc.unique(speakers["speaker"]).to_pylist():
             self._speakers[name].add(speakers.filter(pc.field("speaker") == name))
+        if len(agents := speakers.filter(pc.field(ROLE.name) == AGENT)):
+            self._agent.add(agents)
+            names = pc.unique(agents["speaker"]).to_pylist()
+            for sums in (self._agent, *(self._speakers[name] for name in names)):
+                sums.is_agent = True
 
-    def histograms(self, sample: Sample) -> dict[str, Ints]:
-        """Return how many of each speaker's lengths measured 0, 1, 2... frames."""
-        return {
-            name: own.histograms[sample.name].sum(axis=0, dtype=np.int64)
-            for name, own in self._speakers.items()
-        }
+    def histograms(self, sample: Sample) -> dict[str, Histogram]:
+        """Return each speaker's lengths."""
+        return {name: own.histograms[sample] for name, own in self._speakers.items()}
 
-    def draws(self, seed: int) -> tuple[Draws, dict[str, Draws]]:
+    def draws(self, seed: int) -> TallyDraws:
         """Return the group's figures and each speaker's. Equal seeds pair two groups' draws."""
         weights = np.array(list(block_weights(self.n_blocks, seed=seed)), np.float64)
         totals = _resampled(weights, [self._recordings])
@@ -124,12 +151,15 @@ class Tally:
         unscored = planned - totals[RANKED_BY.count_name]
         group = {
             **_pooled(RECORDING_SCORES, totals),
-            **_pooled((figure for figure in SPEAKER_FIGURES if figure.for_both), both),
+            **_pooled((figure for figure in ROLELESS_FIGURES if figure.for_both), both),
             **_pooled(RECORDING_RATES, totals),
             UNSCORED_SHARE.name: unscored / planned,
             RANKING_SCORE: (totals[RANKED_BY.name] + UNSCORED_SURPRISE * unscored) / planned,
         }
-        return group, {
-            name: _pooled([*SPEAKER_SCORES, *SPEAKER_FIGURES], _resampled(weights, [own]))
-            for name, own in self._speakers.items()
-        }
+        speakers = {name: _speaker_draws(weights, own) for name, own in self._speakers.items()}
+        if not self._agent.is_agent:
+            return TallyDraws(group, speakers, None)
+        agent, share = _speaker_draws(weights, self._agent), group[UNSCORED_SHARE.name]
+        faults = np.nan_to_num(agent[FAULTS_PER_MIN.name])
+        agent[RANKING_SCORE] = (1 - share) * faults + share * UNSCORED_FAULTS_PER_MIN
+        return TallyDraws(group, speakers, agent)

@@ -33,6 +33,9 @@ def timeline_row(analysis: Analysis) -> Row:
     activity, timing, frame_hz = analysis.speech.activity, analysis.timing, analysis.nll.frame_hz
     duration_s = activity.shape[1] / FRAME_HZ
     centre_s = timing.worst_window.start_s if timing.worst_window else 0
+    if analysis.faults:
+        centre_s = max(analysis.faults, key=lambda fault: fault.severity).start_ms / 1000
+    has_agent = analysis.conversation.agent is not None
     start_s = int(max(0, min(centre_s - MAX_TIMELINE_S / 2, duration_s - MAX_TIMELINE_S)))
     end_s = min(duration_s, start_s + MAX_TIMELINE_S)
     first = start_s * FRAME_HZ
@@ -50,7 +53,9 @@ def timeline_row(analysis: Analysis) -> Row:
         ],
         "curve_hz": frame_hz / stride,
         "curve": np.rint(steps).astype(np.uint8).tobytes(),
-        "worst_moments": [str(moment) for moment in timing.worst_moments],
-        "worst_event": timing.worst_moments[0].event if timing.worst_moments else None,
+        "worst_moments": analysis.worst_moments,
+        "worst_event": (
+            timing.worst_moments[0].event if timing.worst_moments and not has_agent else None
+        ),
         "breakdown_kind": timing.breakdown and timing.breakdown.kind.value,
     }

@@ -26,8 +26,8 @@ class Command:
     """Returns its `Needs`. A command without one cannot be a stage of a job."""
     page: str | None = None
     """Makes the report of one of its finished runs, if they have reports."""
-    positional: str | None = None
-    """The option that may be given without its flag."""
+    positionals: tuple[str, ...] = ()
+    """The options that may be given without their flags."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Other flags for an option, by the option's name."""
     beside_job: tuple[str, ...] = ()

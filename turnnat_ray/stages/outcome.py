@@ -31,6 +31,11 @@ class Outcome:
     """The paths of the HTML reports that were written, printed last."""
 
 
+def results_line(folder: str) -> str:
+    """Return the line that says where a run's results are."""
+    return f"Results: {folder}"
+
+
 def outcome_of(
     run: Run,
     n_usable: int,
@@ -43,7 +48,7 @@ def outcome_of(
     if len(failures):
         lines.append(f"{len(failures):,} failed; all are in {run.path('failures.csv')}")
         lines += [f"  {f['id']}: {f['reason']}" for f in failures[:SHOWN_FAILURES].to_pylist()]
-    lines.append(f"Results: {run.folder}")
+    lines.append(results_line(run.folder))
     exit_code = FAILED_ITEMS if len(failures) > run.options.max_failed else DONE
     return Outcome(
         run.folder, tables, summary, failures, exit_code if n_usable else NOTHING_USABLE, lines

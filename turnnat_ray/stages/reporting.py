@@ -1,12 +1,14 @@
-"""Writing the report of a finished run."""
+"""Writing the report and the summary of a finished run."""
 
 from dataclasses import replace
 
 from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.engine.run import Run
-from turnnat_ray.io.redaction import redact_all
+from turnnat_ray.io import storage
+from turnnat_ray.io.redaction import redact, redact_all
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage, remove_report, write_page
-from turnnat_ray.stages.outcome import Outcome
+from turnnat_ray.report.markdown import SUMMARY_FILE, markdown
+from turnnat_ray.stages.outcome import Outcome, results_line
 from turnnat_ray.stages.report.options import ReportSettings
 
 
@@ -17,6 +19,14 @@ def write_run_report(
     # The record in memory still has any credentials that the manifest's URI holds.
     page = make_page(folder, redact_all(record.settings.get("manifest")))
     write_page(page, folder, record.n_failed, location, with_audio)
+
+
+def write_summary(outcome: Outcome, title: str) -> Outcome:
+    """Write what a command prints to `summary.md`, without the line that names its folder."""
+    shown = (entry for entry in outcome.display if entry != results_line(outcome.output_dir))
+    page = redact(markdown(title, shown))
+    storage.write_bytes(storage.join(outcome.output_dir, SUMMARY_FILE), page.encode())
+    return outcome
 
 
 def with_report(

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
-from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, runs
 from turnnat_ray.timing.events import Events
+from turnnat_ray.timing.faults.kinds import Fault
 from turnnat_ray.timing.findings import FINDING_SEVERITY, Sentence, describe, severity
 from turnnat_ray.timing.norms import Norms
 from turnnat_ray.timing.stretch import Breakdown, Stretch
@@ -26,6 +27,10 @@ class TimingAnalysis:
     speakers: Sequence[str]
     """By channel."""
     norms: Norms
+    edges_ms: Sequence[Ints]
+    """By channel, where its speech truly starts and ends."""
+    agent: int | None = None
+    faults: Sequence[Fault] = ()
 
     @property
     def events(self) -> Events:
@@ -53,12 +58,37 @@ class TimingAnalysis:
 
     @cached_property
     def is_finding(self) -> Bools:
-        """Whether each event is worth a listen."""
-        return self.severity >= FINDING_SEVERITY
+        """Whether each event is worth a listen. The user is not blamed for the agent's faults."""
+        events, is_finding = self.events, self.severity >= FINDING_SEVERITY
+        for fault in self.faults:
+            is_within = (FRAME_MS * events.start < fault.end_ms) & (
+                FRAME_MS * events.end > fault.start_ms
+            )
+            is_finding &= ~is_within | (events.channel == self.agent)
+        return is_finding
+
+    def _true_lengths_s(self, events: Events) -> Doubles:
+        """Return the measures, with the padding of the activity given back to each silence."""
+        if not (is_silence := events.are("gap") | events.are("pause")).any():
+            return events.measure / FRAME_HZ
+        spans = [runs(own) for own in self.stretch.activity]
+        padded = np.concatenate(spans)
+        true = np.concatenate([self.edges_ms[c][: len(spans[c])] for c in (0, 1)])
+        start_ms, end_ms = (
+            dict(zip(padded[:, side].tolist(), true[:, side].tolist(), strict=True))
+            for side in (0, 1)
+        )
+        silences = zip(
+            events.start[is_silence].tolist(), events.end[is_silence].tolist(), strict=True
+        )
+        lengths_s = events.measure / FRAME_HZ
+        lengths_s[is_silence] = [max(0, start_ms[b] - end_ms[a]) / 1000 for a, b in silences]
+        return lengths_s
 
     def sentences(self, chosen: Bools | Ints) -> list[Sentence]:
         """Put the chosen events into words."""
-        return describe(self.events[chosen], self.percentile[chosen], self.speakers, self.norms)
+        events, percentile = self.events[chosen], self.percentile[chosen]
+        return describe(events, self._true_lengths_s(events), percentile, self.speakers, self.norms)
 
     @cached_property
     def worst_moments(self) -> list[Sentence]:

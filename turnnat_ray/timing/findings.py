@@ -76,14 +76,14 @@ def share_text(percentile: float) -> str:
 
 
 def describe(
-    events: Events, percentile: Doubles, names: Sequence[str], norms: Norms
+    events: Events, lengths_s: Doubles, percentile: Doubles, names: Sequence[str], norms: Norms
 ) -> list[Sentence]:
     """Put each event into a sentence that starts with its time. `names` are by channel."""
-    columns = (events.category, events.channel, events.start, events.measure, percentile)
+    columns = (events.category, events.channel, events.start, lengths_s, percentile)
     sentences = []
-    for category, channel, start, measure, rank in zip(*(c.tolist() for c in columns), strict=True):
+    for category, channel, start, length, rank in zip(*(c.tolist() for c in columns), strict=True):
         action, comparison = _WORDING[category]
-        action = action.format(length=f"{measure / FRAME_HZ:.1f} s", partner=names[1 - channel])
+        action = action.format(length=f"{length:.1f} s", partner=names[1 - channel])
         corpus = norms.distributions[category].corpus
         sentences.append(
             Sentence(

@@ -14,6 +14,7 @@ from turnnat_ray.timing.events import MAX_MEASURE, Category, Events
 
 BUILT_IN_NORMS = str(storage.ASSETS / "norms.json")
 N_MEASURES = MAX_MEASURE + 1
+PADDING_FRAMES = 3
 PERCENTILES = np.arange(101)
 
 
@@ -40,6 +41,8 @@ class Norms(Settings):
     """In the order of `Category`."""
     figures: dict[str, float | None] = Field(default_factory=dict)
     """A speaker's usual figures, over the whole corpus."""
+    gap_counts: Annotated[list[NonNegativeInt], Field(max_length=N_MEASURES)] | None = None
+    """How many reply gaps truly lasted 0, 1, 2... frames; the distributions hold padded ones."""
     score_percentiles: dict[
         int, Annotated[list[float], Field(min_length=len(PERCENTILES), max_length=len(PERCENTILES))]
     ] = Field(default_factory=dict)
@@ -59,6 +62,20 @@ class Norms(Settings):
         at_least[Category.BACKCHANNEL] = np.cumsum(self.counts[Category.BACKCHANNEL])
         # The event itself counts, so that one beyond all human ones has a finite surprise.
         return (at_least + 1) / (self.counts.sum(axis=1, keepdims=True) + 1)
+
+    @property
+    def true_figures(self) -> dict[str, float | None]:
+        """Its figures, but not the padded gaps of norms that have no `gap_counts`."""
+        is_current = self.gap_counts is not None
+        return {n: v for n, v in self.figures.items() if is_current or not n.startswith("gap_")}
+
+    @property
+    def true_gap_counts(self) -> Ints:
+        """`gap_counts` at full length; failing those, the padded gaps moved by the padding."""
+        padded = self.counts[[Category.REPLY, Category.SHORT_REPLY]].sum(axis=0)
+        moved = np.r_[[0] * PADDING_FRAMES, padded[:-PADDING_FRAMES]]
+        counts = moved if self.gap_counts is None else np.array(self.gap_counts, np.int64)
+        return np.pad(counts, (0, N_MEASURES - len(counts)))
 
     def share_as_extreme(self, events: Events) -> Doubles:
         """Return, per event, the share of its category's human events at least as extreme."""

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from turnnat_ray.arrays import Bools
+from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.audio.source import AudioSource, much_is_missing
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
-from turnnat_ray.timing.activity import FRAME_HZ, clean, fill
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, clean, fill, runs
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.edges import annotated_edges_ms, heard_edges_ms
 from turnnat_ray.vad.cache import cached_profile
 from turnnat_ray.vad.health import ChannelHealth, channel_health, channel_warnings
 from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
@@ -33,6 +36,17 @@ class Speech:
     health: tuple[ChannelHealth, ...] = ()
     speakers: tuple[str, ...] = ()
     """What an annotation calls the channels."""
+    annotation: Annotation | None = None
+    """For a recording without audio."""
+
+    @cached_property
+    def edges_ms(self) -> list[Ints]:
+        """Per channel, where each run of the activity truly starts and ends."""
+        if self.profile:
+            return list(map(heard_edges_ms, self.activity, self.profile.own_levels))
+        if self.annotation:
+            return [annotated_edges_ms(self.activity[c], self.annotation, c) for c in (0, 1)]
+        return [FRAME_MS * runs(own) for own in self.activity]
 
     @classmethod
     def of(cls, activity: Bools) -> "Speech":
@@ -99,10 +113,14 @@ def heard_speech(recording: Recording, profile: Profile, settings: VadSettings) 
     return _speech(raw, profile.duration_s, settings, profile, found)
 
 
+def annotated_speech(annotation: Annotation, settings: VadSettings) -> Speech:
+    """Return the speech that an annotation states."""
+    speech = _speech(annotation.activity(), annotation.duration_ms / 1000, settings)
+    return replace(speech, speakers=annotation.speakers, annotation=annotation)
+
+
 def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
     """Return a recording's speech, from its annotation or, through the cache, its audio."""
     if isinstance(recording.source, TimingSource):
-        annotation = read_annotation(recording.source)
-        speech = _speech(annotation.activity(), annotation.duration_ms / 1000, settings)
-        return replace(speech, speakers=annotation.speakers)
+        return annotated_speech(read_annotation(recording.source), settings)
     return heard_speech(recording, cached_profile(recording.source, cache_dir), settings)

@@ -8,26 +8,30 @@ from turnnat_ray.arrays import Ints
 from turnnat_ray.report.highlights import GapCounts
 from turnnat_ray.report.html.page import Drawing
 from turnnat_ray.scoring.groups import Groups
-from turnnat_ray.scoring.measures.speakers import GAPS
-from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.timing.events import Category
+from turnnat_ray.scoring.measures.latency import GAPS
+from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.norms import Norms
 
 BIN_S = 0.2
 N_BINS = 21
 
 
-def _histogram(counts: Ints) -> list[int]:
-    """Merge counts by frame into bins of 0.2 s; the last takes everything from 4 s on."""
-    return np.add.reduceat(counts, round(BIN_S * FRAME_HZ) * np.arange(N_BINS)).tolist()
+def _binned(lengths_ms: Ints, counts: Ints) -> list[int]:
+    """Merge counts into bins of 0.2 s; the last takes everything from 4 s on."""
+    bins = np.minimum(lengths_ms // round(1000 * BIN_S), N_BINS - 1)
+    return np.bincount(bins, counts, N_BINS).astype(int).tolist()
 
 
 def gap_counts(groups: Groups, norms: Norms) -> GapCounts:
     """Bin the reply gaps of each group's speakers, and the human ones."""
+    human = norms.true_gap_counts
     return GapCounts(
-        human=_histogram(norms.counts[[Category.REPLY, Category.SHORT_REPLY]].sum(axis=0)),
+        human=_binned(FRAME_MS * np.arange(len(human)), human),
         groups={
-            name: {speaker: _histogram(own) for speaker, own in tally.histograms(GAPS).items()}
+            name: {
+                speaker: _binned(own.values, own.counts.sum(axis=0, dtype=np.int64))
+                for speaker, own in tally.histograms(GAPS).items()
+            }
             for name, tally in zip(groups.names, groups.tallies, strict=True)
         },
     )

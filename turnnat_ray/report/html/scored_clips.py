@@ -15,6 +15,10 @@ from turnnat_ray.timing.findings import clock
 NLL_AXIS_NATS = 16
 
 
+def _n_moments(scored: ScoredClip) -> int:
+    return scored.scores[FINDINGS.name] if scored.n_faults is None else scored.n_faults
+
+
 def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: float) -> Clip:
     timeline, scores, names = scored.timeline, scored.scores, scored.speakers
     start_s, end_s = timeline.start_s, timeline.end_s
@@ -24,8 +28,9 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
     elif (prompt_s := min(timeline.judged_from_s, end_s)) > start_s:
         band = {"name": "prompt, not judged", "span": (start_s, prompt_s), "is_edit": False}
     notes = [f"{one.label} {format_value(one, scores.get(one.name))}" for one in PAIRED_SCORES]
-    n_hidden = scores[FINDINGS.name] - len(scored.findings)
-    notes += [scores["breakdown"], n_hidden and f"{n_hidden:,} more findings are in events.csv"]
+    n_hidden, has_agent = _n_moments(scored) - len(scored.findings), scored.n_faults is not None
+    where = "faults are in faults.csv" if has_agent else "findings are in events.csv"
+    notes += [scores["breakdown"], f"{n_hidden:,} more {where}" if n_hidden else ""]
     drawing = {
         "title": title,
         "note": " · ".join(filter(None, notes)),
@@ -49,7 +54,7 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
         "thresholds": [],
         "points": [],
         "band": band,
-        "moments_name": "finding",
+        "moments_name": "fault" if has_agent else "finding",
         "moments": [
             {
                 "start": finding.start_time,
@@ -59,7 +64,9 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
             }
             for finding in scored.findings
         ],
-        "no_moments": "Nothing here stands out from human talk.",
+        "no_moments": "The agent made no fault here."
+        if has_agent
+        else "Nothing here stands out from human talk.",
         **extra,
     }
     spans = [*([edit] if edit else []), *((f.start_time, f.end_time) for f in scored.findings)]
@@ -76,7 +83,9 @@ def recording_explorer(
     recordings: Sequence[ScoredClip], n_all: int, group_by: str | None
 ) -> Explorer:
     """List the worst few of `n_all` recordings."""
-    measures, entries = shown_in("recordings"), []
+    has_agent = any(recording.n_faults is not None for recording in recordings)
+    measures, entries = [] if has_agent else shown_in("recordings"), []
+    moments, order = ("faults", "their faults") if has_agent else ("findings", "timing surprise")
     for recording in recordings:
         scores = recording.scores
         labels = [recording.id, *([recording.group or ""] if group_by else [])]
@@ -85,18 +94,18 @@ def recording_explorer(
             *((text, text) for text in labels),
             (clock(scores["duration_s"]), scores["duration_s"]),
             *(_number(measure, scores.get(measure.name)) for measure in measures),
-            (str(scores[FINDINGS.name]), scores[FINDINGS.name]),
+            (str(_n_moments(recording)), _n_moments(recording)),
             (worst, worst),
         ]
         entries.append(ExplorerRow(cells, [_clip(recording, recording.id)]))
     header = ["Recording", *([group_by] if group_by else []), "Length"]
-    header += [*(measure.label for measure in measures), "Findings", "Worst moment"]
+    header += [*(measure.label for measure in measures), moments.title(), "Worst moment"]
     if n_all == 1:
         return Explorer(
-            "Timeline", "Who speaks when, and the findings, worst first.", header, entries
+            "Timeline", f"Who speaks when, and the {moments}, worst first.", header, entries
         )
     shown = f"The worst {len(entries)} of {n_all:,}" if len(entries) < n_all else f"All {n_all}"
-    intro = f"{shown}, by timing surprise. Click a row to see it, or a heading to sort."
+    intro = f"{shown}, by {order}. Click a row to see it, or a heading to sort."
     return Explorer("Worst recordings", intro, header, entries)
 
 

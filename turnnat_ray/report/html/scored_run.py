@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from turnnat_ray.io import storage
 from turnnat_ray.measure import Measure
+from turnnat_ray.report.agent_views import fault_verdict, faults_table, who_is_who
 from turnnat_ray.report.formats import NO_ESTIMATE, format_count, format_value, norms_label
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, NOTE_LABELS, Highlights
 from turnnat_ray.report.html.gaps import gap_charts
@@ -26,7 +27,7 @@ from turnnat_ray.report.score_views import (
     speakers_table,
 )
 from turnnat_ray.report.views import Cell
-from turnnat_ray.scoring.compare import GroupFigures
+from turnnat_ray.scoring.compare import GroupFigures, are_agents
 from turnnat_ray.scoring.measures.catalog import (
     PAIRED_SCORES,
     SPEAKER_FIGURES,
@@ -35,6 +36,7 @@ from turnnat_ray.scoring.measures.catalog import (
 )
 from turnnat_ray.scoring.metrics_file import METRICS_FILE, PairMetrics, RecordingMetrics, RunMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
+from turnnat_ray.timing.faults.kinds import FAULT_KINDS
 
 MAX_DIFFERENCE_ROWS = 90
 
@@ -60,7 +62,8 @@ def _page(
     name = storage.stem(manifest) if manifest else explorer.entries[0].cells[0][0]
     return Page(
         f"Turn-taking in {name}",
-        f"{counted} · model: {metrics.model_id} · human norms: {norms}",
+        f"{counted} · model: {metrics.model_id} · human norms: {norms}"
+        + (f" · {who_is_who(metrics.casts)}" if metrics.casts else ""),
         tiles,
         sections,
         explorer,
@@ -88,16 +91,46 @@ def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) ->
         human = metrics.norms.figures.get(measure.name)
         return interval_chart(measure, series, reference=human, reference_label=metrics.norms.name)
 
+    def agent_chart(measure: Measure) -> Drawing:
+        rows = [(one.name, (one.agent or {}).get(measure.name, NO_ESTIMATE)) for one in groups]
+        return interval_chart(measure, {"agent": rows})
+
     per_speaker = [*SPEAKER_SCORES, *SPEAKER_FIGURES]
     table = groups_table(metrics)
     differences = differences_table(metrics, MAX_DIFFERENCE_ROWS, by_speaker=True)
+    if are_agents(groups):
+        order, charts = "the agent's faults", [*map(agent_chart, shown_in("agent groups"))]
+    else:
+        order = "timing surprise"
+        charts = [chart(one) for one in shown_in("differences") if speakers and one in per_speaker]
     return Section(
         "groups",
         table.title,
-        "Ranked by timing surprise. An unscored recording counts as worse than any scored one.",
-        [chart(one) for one in shown_in("differences") if speakers and one in per_speaker],
+        f"Ranked by {order}. An unscored recording counts as worse than any scored one.",
+        charts,
         [table, differences] if differences.rows else [table],
     )
+
+
+def _fault_section(metrics: RecordingMetrics) -> Section:
+    return Section(
+        "faults",
+        "Faults",
+        fault_verdict(metrics.headline.agent or {}),
+        tables=[faults_table(metrics.groups or [metrics.headline])],
+        bullets=[f"{kind.name}: {kind.meaning}" for kind in FAULT_KINDS],
+    )
+
+
+def _tiles(headline: GroupFigures) -> list[Tile]:
+    view, prefix = (
+        (shown_in("agent headline"), "Agent: ") if headline.agent else (shown_in("headline"), "")
+    )
+    figures = headline.agent or headline.figures
+    return [
+        Tile(prefix + one.label, Cell.of(one, figures.get(one.name)), one.explanation)
+        for one in view
+    ]
 
 
 def recordings_page(folder: str, manifest: str | None) -> Page:
@@ -110,11 +143,9 @@ def recordings_page(folder: str, manifest: str | None) -> Page:
         highlights,
         format_count(metrics.num_segments, "recording"),
         metrics.groups or [metrics.headline],
-        [
-            Tile(one.label, Cell.of(one, metrics.headline.figures.get(one.name)), one.explanation)
-            for one in shown_in("headline")
-        ],
-        [_group_section(metrics, metrics.groups)] if metrics.groups else [],
+        _tiles(metrics.headline),
+        ([_fault_section(metrics)] if metrics.headline.agent else [])
+        + ([_group_section(metrics, metrics.groups)] if metrics.groups else []),
         recording_explorer(highlights.recordings, metrics.num_segments, metrics.group_by),
     )
 

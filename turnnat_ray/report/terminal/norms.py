@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from turnnat_ray.report.formats import format_number, norms_label
 from turnnat_ray.report.views import Printed, TextTable
 from turnnat_ray.scoring.norms_building import MIN_EVENTS
-from turnnat_ray.stats import histogram_quantile
+from turnnat_ray.stats import counted_quantile
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import Category
-from turnnat_ray.timing.norms import Norms
+from turnnat_ray.timing.norms import N_MEASURES, Norms
 
 
 def norms_display(norms: Norms, location: str) -> Iterator[Printed]:
     """Yield the output of `norms`."""
-    rows = []
+    rows, lengths_s = [], np.arange(N_MEASURES) / FRAME_HZ
     for category, counts in zip(Category, norms.counts, strict=True):
         shares = (0.5, 0.1, 0.01) if category == Category.BACKCHANNEL else (0.5, 0.9, 0.99)
-        seconds = [float(histogram_quantile(counts, one)) / FRAME_HZ for one in shares]
+        seconds = [float(counted_quantile(lengths_s, counts / 1, one)) for one in shares]
         name, corpus = category.name.lower().replace("_", " "), norms.distributions[category].corpus
         rows.append([name, corpus, f"{counts.sum():,}", *(format_number(s, 2) for s in seconds)])
     yield TextTable(

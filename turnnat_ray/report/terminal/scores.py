@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from turnnat_ray.report.agent_views import fault_verdict, faults_table, who_is_who
 from turnnat_ray.report.formats import format_number, format_value, norms_label
 from turnnat_ray.report.highlights import NOTE_LABELS, Highlights, ScoredClip
 from turnnat_ray.report.score_views import (
@@ -52,6 +53,12 @@ def _closing(
         yield from (f"  {moment}" for moment in moments)
     norms = norms_label(metrics.norms.name, metrics.norms.description)
     yield f"Human norms: {norms}; --norms takes your own."
+    yield from _notes(metrics, highlights)
+
+
+def _notes(metrics: RunMetrics, highlights: Highlights) -> Iterator[str]:
+    if metrics.casts:
+        yield who_is_who(metrics.casts)
     for column, notes in highlights.notes.items():
         for note in notes.rows[:SHOWN_ROWS]:
             yield f"{NOTE_LABELS[column]}: {note.id}: {note.text}"
@@ -59,17 +66,32 @@ def _closing(
             yield f"...and {notes.n - SHOWN_ROWS:,} more in segment_scores.csv"
 
 
+def _faults(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Printed]:
+    yield fault_verdict(metrics.headline.agent or {})
+    if not highlights.worst_faults:
+        return
+    groups = metrics.groups or [metrics.headline]
+    table = faults_table(groups).as_text()
+    yield table.transposed() if len(groups) > SHOWN_ROWS else table
+    yield "The worst of each kind:"
+    for fault in highlights.worst_faults:
+        yield f"  {fault.id}: {fault.text}" if metrics.num_segments > 1 else f"  {fault.text}"
+
+
 def recordings_display(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Printed]:
     """Yield the output of `score`."""
-    clips = highlights.recordings
-    yield from _scores(metrics, clips, metrics.num_segments)
+    clips, agent = highlights.recordings, metrics.headline.agent
+    if agent:
+        yield from _faults(metrics, highlights)
+    else:
+        yield from _scores(metrics, clips, metrics.num_segments)
     if metrics.groups:
         yield groups_table(metrics).as_text()
         if metrics.differences:
             yield differences_table(metrics, SHOWN_DIFFERENCES, by_speaker=False).as_text()
     elif clips:
         yield speakers_table([metrics.headline], metrics.norms).as_text().transposed()
-    yield from _closing(metrics, highlights, clips)
+    yield from _notes(metrics, highlights) if agent else _closing(metrics, highlights, clips)
 
 
 def pairs_display(metrics: PairMetrics, highlights: Highlights) -> Iterator[Printed]:

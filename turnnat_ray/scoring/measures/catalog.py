@@ -4,12 +4,14 @@ from collections import Counter
 from importlib import import_module
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Score, View
+from turnnat_ray.scoring.measures.kinds import Count, Detail, Figure, Quantile, Rate, Score, View
 from turnnat_ray.scoring.measures.timing_surprise import TIMING_SURPRISE
 
 MODULES = (
     "turnnat_ray.scoring.measures.dialog_nll",
     "turnnat_ray.scoring.measures.timing_surprise",
+    "turnnat_ray.scoring.measures.faults",
+    "turnnat_ray.scoring.measures.latency",
     "turnnat_ray.scoring.measures.speakers",
 )
 
@@ -21,9 +23,11 @@ _LISTED = [one for module in MODULES for one in import_module(module).DECLARED]
 _DECLARED = list(
     dict.fromkeys([*_LISTED, *(c for one in _LISTED if isinstance(one, Rate) for c in one.counts)])
 )
-if _twice := [name for name, n in Counter(one.name for one in _DECLARED).items() if n > 1]:
+_NAMES = Counter(one.name for one in _DECLARED if not isinstance(one, Count))
+if _twice := [name for name, n in _NAMES.items() if n > 1]:
     raise ValueError(f"{_twice[0]} is declared twice")
 
+FIGURES = [one for one in _DECLARED if isinstance(one, Figure)]
 _COLUMNS = [one for one in _DECLARED if isinstance(one, Detail | Score)]
 _SCORES = [one for one in _DECLARED if isinstance(one, Score)]
 _RATES = [one for one in _DECLARED if isinstance(one, Rate)]
@@ -42,12 +46,14 @@ SPEAKER_FIGURES: list[Rate | Quantile] = [
     for one in _DECLARED
     if isinstance(one, Quantile) or (isinstance(one, Rate) and one.is_per_speaker)
 ]
-"""Those that pool a speaker's counts and samples. Norms hold the human value of each."""
+"""Those that pool a speaker's counts and samples."""
+ROLELESS_FIGURES = [one for one in SPEAKER_FIGURES if not one.of_agent]
+"""Those that people have too."""
 SPEAKER_COUNTS = list({c: None for rate in _RATES if rate.is_per_speaker for c in rate.counts})
 SAMPLES = list({one.sample: None for one in _DECLARED if isinstance(one, Quantile)})
 
 
 def shown_in(view: View) -> list[Measure]:
     """Return the measures of a table: scores first, as they sum up the rest."""
-    every = [*_RANKED_FIRST, *SPEAKER_FIGURES, *RECORDING_RATES]
+    every: list[Figure] = [*_RANKED_FIRST, *SPEAKER_FIGURES, *RECORDING_RATES]
     return [one for one in every if view in one.shown_in]

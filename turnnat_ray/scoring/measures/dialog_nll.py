@@ -29,6 +29,7 @@ DIALOG_NLL = Score(
     "How badly the model foresaw the turns, in nats.",
     better="lower",
     of_recording=lambda a: a.dialog and a.dialog.dialog_nll,
+    rests_on=("model",),
 )
 SCORE_1_5 = Detail("score_1_5", pa.float64(), _on_five_point_scale)
 
@@ -56,6 +57,7 @@ DECLARED = (
         "How badly the model foresaw this speaker, in nats a frame.",
         better="lower",
         of_speaker=_own_nll,
+        rests_on=("model",),
         shown_in=("speaker differences",),
     ),
 )

@@ -10,9 +10,7 @@ import pyarrow as pa
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.stats import histogram_quantile, ratio
-from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.timing.events import MAX_MEASURE
+from turnnat_ray.stats import counted_quantile, ratio
 
 OfRecording = Callable[[Analysis], Any]
 OfSpeaker = Callable[[Analysis, int], Any]
@@ -20,7 +18,10 @@ OfSpeaker = Callable[[Analysis, int], Any]
 Totals = Mapping[str, Doubles]
 """Sums and histograms by name. A leading axis, such as bootstrap draws, is kept in pooling."""
 
-View = Literal["headline", "recordings", "groups", "differences", "speaker differences"]
+View = Literal[
+    "headline", "recordings", "groups", "differences", "speaker differences",
+    "agent headline", "agent groups",
+]  # fmt: skip
 """The tables that show only some measures. The speakers' table shows all that it can."""
 
 
@@ -43,18 +44,28 @@ class Detail:
 
 @dataclass(frozen=True)
 class Sample:
-    """A speaker's lengths of some kind, in frames, of which quantiles are taken."""
+    """A speaker's lengths of some kind, in milliseconds, of which quantiles are taken."""
 
     name: str
     of_speaker: Callable[[Analysis, int], Ints]
+    type: ClassVar[pa.DataType] = pa.list_(pa.int32())
 
-    def frames(self, analysis: Analysis, channel: int) -> Ints:
-        """Return the lengths, capped at the longest that a histogram holds."""
-        return np.minimum(self.of_speaker(analysis, channel), MAX_MEASURE)
+    def totals(self, values_ms: Ints, counts: Doubles | Ints) -> dict[str, Doubles]:
+        """Return its part of the `Totals`, from distinct rising values and their counts."""
+        return {self.name: counts.astype(np.float64), f"{self.name} values": values_ms / 1}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Score(Measure):
+class Figure(Measure):
+    """A measure of scoring runs."""
+
+    shown_in: tuple[View, ...] = ()
+    rests_on: tuple[str, ...] = ()
+    """The keys of `StoredRun.rules` that two runs must share for it to be subtracted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Figure):
     """A number for a recording, for each speaker, or both; None where it cannot be had.
 
     It pools as the mean over whole conversations.
@@ -65,6 +76,7 @@ class Score(Measure):
     in_pairs: bool = True
     """Whether a recording's score gets pair metrics, and a mean in `metrics.csv`."""
     shown_in: tuple[View, ...] = ("headline", "recordings", "groups", "differences")
+    rests_on: tuple[str, ...] = ("model", "norms")
     type: ClassVar[pa.DataType] = pa.float64()
 
     @property
@@ -78,7 +90,7 @@ class Score(Measure):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rate(Measure):
+class Rate(Figure):
     """A formula over counts, which are summed first. It is a speaker's if all its counts are."""
 
     counts: tuple[Detail, ...]
@@ -86,7 +98,8 @@ class Rate(Measure):
     """Takes the counts' sums, in order."""
     for_both: bool = True
     """Whether it means anything for both speakers together."""
-    shown_in: tuple[View, ...] = ()
+    of_agent: bool = False
+    """Whether only a voice agent has it."""
 
     @property
     def is_per_speaker(self) -> bool:
@@ -99,14 +112,30 @@ class Rate(Measure):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Quantile(Measure):
+class Count(Rate):
+    """The sum of one count, under that count's own name."""
+
+    formula: Callable[..., Doubles] = np.asarray
+    digits: int = 0
+    is_count: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantile(Figure):
     """A quantile, in seconds, of all the lengths of a speaker's sample."""
 
     sample: Sample
     share: float
-    shown_in: tuple[View, ...] = ()
     for_both: ClassVar[bool] = True
+    of_agent: ClassVar[bool] = False
+
+    @property
+    def is_maximum(self) -> bool:
+        """Whether it is the largest length, which grows with the corpus."""
+        return self.share == 1
 
     def pool(self, totals: Totals) -> Doubles:
         """Return the quantile."""
-        return histogram_quantile(totals[self.sample.name], self.share) / FRAME_HZ
+        name = self.sample.name
+        in_ms = counted_quantile(totals[f"{name} values"], totals[name], self.share)
+        return np.round(in_ms / 1000, 6)

@@ -1,6 +1,4 @@
-"""A speaker's usual figures: how soon they reply, how often they come in, how much they talk."""
-
-from functools import partial
+"""A speaker's usual figures: how often they come in, how soon they yield, how much they talk."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +7,7 @@ from turnnat_ray.arrays import Ints
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, OfSpeaker, Quantile, Rate, Sample, per_minute
 from turnnat_ray.stats import ratio
-from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
 from turnnat_ray.timing.events import Category
 from turnnat_ray.timing.stretch import UNANSWERED, has_mute_channel
 
@@ -27,9 +25,10 @@ def _count_of(*kinds: str, min_frames: int = 0) -> OfSpeaker:
     )
 
 
-def _yield_frames(analysis: Analysis, channel: int) -> Ints:
+def _yield_ms(analysis: Analysis, channel: int) -> Ints:
     events = analysis.timing.events
-    return (events.partner_end - events.start)[(events.channel != channel) & events.are("overlap")]
+    is_partners = (events.channel != channel) & events.are("overlap")
+    return FRAME_MS * (events.partner_end - events.start)[is_partners]
 
 
 def _unanswered(analysis: Analysis, channel: int) -> int:
@@ -43,11 +42,15 @@ def _unanswered(analysis: Analysis, channel: int) -> int:
     return count + int(not events.are_replies.any() and stretch.leaves_hanging(channel))
 
 
+def _own_name(analysis: Analysis, channel: int) -> str | None:
+    names = analysis.speech.speakers
+    return names[channel] if channel < len(names) else None
+
+
 def _speech_s(analysis: Analysis, channel: int) -> float:
     return np.count_nonzero(analysis.timing.stretch.judged[channel]) / FRAME_HZ
 
 
-GAPS = Sample("gap_frames", partial(_own_lengths, kind="gap"))
 TURNS = Detail("num_turns", pa.int64(), of_speaker=_count_of("gap", "overlap"))
 OVERLAPS = Detail("num_overlaps", pa.int64(), of_speaker=_count_of("overlap"))
 INTERRUPTIONS = Detail(
@@ -62,29 +65,12 @@ PARTNER_SPEECH_S = Detail(
 
 DECLARED = (
     Quantile(
-        "gap_p50_s",
-        "Reply gap p50",
-        "Half of the replies come within this.",
-        unit=" s",
-        sample=GAPS,
-        share=0.5,
-        shown_in=("groups", "differences"),
-    ),
-    Quantile(
-        "gap_p90_s",
-        "Reply gap p90",
-        "Nine in ten replies come within this.",
-        unit=" s",
-        sample=GAPS,
-        share=0.9,
-        shown_in=("headline", "groups", "differences"),
-    ),
-    Quantile(
         "yield_p50_s",
         "Time to yield",
         "The median time to stop once the partner has come in.",
         unit=" s",
-        sample=Sample("yield_frames", _yield_frames),
+        sample=Sample("yield_ms", _yield_ms),
+        rests_on=("latency",),
         share=0.5,
     ),
     Rate(
@@ -131,8 +117,10 @@ DECLARED = (
         digits=0,
         counts=(MISSED_REPLIES, TURNS),
         formula=lambda missed, turns: ratio(missed, turns + missed),
-        shown_in=("groups",),
+        better="lower",
+        shown_in=("groups", "agent groups"),
     ),
+    Detail("own_name", pa.string(), of_speaker=_own_name),
     TURNS,
     OVERLAPS,
     INTERRUPTIONS,

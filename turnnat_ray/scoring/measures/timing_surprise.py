@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.measures.faults import NUM_FAULTS
 from turnnat_ray.scoring.measures.kinds import Detail, Rate, Score, per_minute
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.surprise import count_windows
@@ -31,6 +32,7 @@ TIMING_SURPRISE = Score(
     better="lower",
     of_recording=lambda a: a.timing.score,
     of_speaker=lambda a, channel: a.timing.score_of(channel),
+    rests_on=("norms",),
 )
 JUDGED_S = Detail("judged_s", pa.float64(), lambda a: a.timing.stretch.judged.shape[1] / FRAME_HZ)
 FINDINGS = Detail(
@@ -49,13 +51,14 @@ DECLARED = (
         digits=0,
         of_recording=_human_percentile,
         in_pairs=False,
+        rests_on=("norms",),
         shown_in=("headline", "recordings"),
     ),
     *map(_of_worst_window, ("surprise", "start_s", "end_s")),
     JUDGED_S,
     Detail("num_events", pa.int64(), lambda a: len(a.timing.events)),
     FINDINGS,
-    Detail("worst_moment", pa.string(), lambda a: next(map(str, a.timing.worst_moments), None)),
+    Detail("worst_moment", pa.string(), lambda a: next(iter(a.worst_moments), None)),
     Detail("breakdown", pa.string(), lambda a: a.timing.breakdown and a.timing.breakdown.text),
     Rate(
         "findings_per_min",
@@ -65,6 +68,8 @@ DECLARED = (
         digits=1,
         counts=(FINDINGS, JUDGED_S),
         formula=per_minute,
+        # The user's findings within an agent's faults do not count.
+        rests_on=("norms", *NUM_FAULTS.rests_on),
         shown_in=("headline",),
     ),
 )

@@ -33,4 +33,4 @@ class CheckOptions(VadSettings, InputSettings, RunSettings):
         return self.manifest or self.audio or ""
 
 
-COMMANDS = [Command("check", CheckOptions, "check_recordings", "needs", positional="audio")]
+COMMANDS = [Command("check", CheckOptions, "check_recordings", "needs", positionals=("audio",))]

@@ -1,58 +1,74 @@
-"""The demo's stages."""
+"""The demo's stages, and the one screen that sums them up."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.io import storage
+from turnnat_ray.perturb.splicing.voices import voices_of
 from turnnat_ray.stages.catalog import COMMANDS
+from turnnat_ray.stages.demo.agents import N_CALLS, write_calls
 from turnnat_ray.stages.demo.options import DemoOptions
-from turnnat_ray.stages.jobs.job_file import Stage
-from turnnat_ray.stages.jobs.plan import run_stages
-from turnnat_ray.stages.outcome import Outcome
+from turnnat_ray.stages.outcome import NOTHING_USABLE, Outcome, chain
 
 DEMO_MANIFEST = str(storage.ASSETS / "demo" / "synthetic.csv")
 PAIRS_PER_TYPE = 6
+OPENING = f"Two versions of a synthetic agent took {N_CALLS} calls each; the second has faults."
 NOTICE = "The demo's conversations are synthetic (voiced by Piper), so its figures only illustrate."
 NO_LIVEKIT = "The end-of-turn stage was skipped. It needs: pip install 'turnnat-ray[eot]'"
 
+Step = tuple[str, str, dict[str, Any]]
+"""The folder that it fills, the command, and its other options."""
+
+
+def _steps(top: str, cache_dir: str) -> Iterator[Step]:
+    """Yield each step once those before it have run."""
+    yield "vad", "cache vad", {"manifest": DEMO_MANIFEST}
+    recordings = read_recordings(DEMO_MANIFEST, InputSettings())
+    voices = [voice for recording in recordings for voice in voices_of(recording, cache_dir)]
+    for version in ("v1", "v2"):
+        manifest = write_calls(storage.join(top, "audio", version), voices, version == "v2")
+        yield version, "score", {"manifest": manifest}
+    runs = {"old": storage.join(top, "v1"), "new": storage.join(top, "v2")}
+    yield "comparison", "compare", runs | {"pair_by": "id"}
+    yield "calls", "score", {"manifest": DEMO_MANIFEST}
+    pairs = {"natural_csv": DEMO_MANIFEST, "split": "synthetic", "per_type": PAIRS_PER_TYPE}
+    yield "pairs", "perturb", pairs
+    manifest = storage.join(top, "pairs", "manifests", "synthetic.csv")
+    yield "scores", "evaluate", {"manifest": manifest}
+    if livekit.is_installed():
+        yield "eot", "eot all", {"manifest": DEMO_MANIFEST, "limit": 1, "language": "en"}
+
+
+def _story(done: dict[str, Outcome]) -> Iterator[Any]:
+    yield from (OPENING, *done["comparison"].display[:-1])
+    pairs = done["scores"].summary
+    yield (
+        f"Perturbations: {pairs['num_pairs']} clips of {len(pairs['by_type'])} types; DialogNLL "
+        f"finds {pairs['overall']['pairwise_accuracy']:.0%} less natural than their originals."
+    )
+    if "eot" in done:
+        yield f"End of turn: LiveKit's detector judged {done['eot'].summary['n_points']} silences."
+    else:
+        yield NO_LIVEKIT
+    yield NOTICE
+
 
 def run_demo(options: DemoOptions) -> Outcome:
-    """Cache, score, perturb and evaluate the synthetic conversations, and find turn ends in one."""
-
-    def folder(*names: str) -> str:
-        return storage.join(options.output_dir, *names)
-
-    shared = RunSettings.part_of(options).model_dump() | {
-        "cache_dir": options.cache_dir or folder("vad")
-    }
-    steps: dict[str, dict[str, Any]] = {
-        "cache vad": {"manifest": DEMO_MANIFEST, "output_dir": folder("vad")},
-        "score": {"manifest": DEMO_MANIFEST, "output_dir": folder("calls")},
-        "perturb": {
-            "natural_csv": DEMO_MANIFEST,
-            "out_root": folder("pairs"),
-            "split": "synthetic",
-            "per_type": PAIRS_PER_TYPE,
-        },
-        "evaluate": {
-            "manifest": folder("pairs", "manifests", "synthetic.csv"),
-            "output_dir": folder("scores"),
-        },
-    }
-    notes = [NOTICE]
-    if livekit.is_installed():
-        steps["eot all"] = {
-            "manifest": DEMO_MANIFEST,
-            "output_dir": folder("eot"),
-            "limit": 1,
-            "language": "en",
-        }
-    else:
-        notes.append(NO_LIVEKIT)
-    outcome = run_stages(
-        Stage(COMMANDS[name], COMMANDS[name].options.model_validate(shared | values))
-        for name, values in steps.items()
-    )
-    return replace(outcome, display=[*outcome.display, *notes])
+    """Compare two versions of a synthetic agent, then perturb, evaluate and find turn ends."""
+    cache_dir = storage.absolute(options.cache_dir or storage.join(options.output_dir, "vad"))
+    shared = RunSettings.part_of(options).model_dump() | {"cache_dir": cache_dir}
+    done: dict[str, Outcome] = {}
+    for name, command, values in _steps(options.output_dir, cache_dir):
+        kind, folder = COMMANDS[command].options, storage.join(options.output_dir, name)
+        common = shared | {"output_dir": folder, "out_root": folder}
+        values |= {key: value for key, value in common.items() if key in kind.model_fields}
+        done[name] = COMMANDS[command].run(kind.model_validate(values))
+        if done[name].exit_code == NOTHING_USABLE:
+            break
+    outcome = chain(list(done.values()))
+    return outcome if outcome.exit_code else replace(outcome, display=list(_story(done)))

@@ -34,4 +34,4 @@ class JobOptions(JobSettings, RunSettings):
     """Run a job file's stages in order."""
 
 
-COMMANDS = [Command("run", JobOptions, "run_job", positional="job")]
+COMMANDS = [Command("run", JobOptions, "run_job", positionals=("job",))]

@@ -28,4 +28,4 @@ class ReportOptions(Settings):
     """Also write each recording's findings to textgrid/, for Praat and ELAN."""
 
 
-COMMANDS = [Command("report", ReportOptions, "write_report", "needs", positional="run_dir")]
+COMMANDS = [Command("report", ReportOptions, "write_report", "needs", positionals=("run_dir",))]

@@ -12,11 +12,13 @@ from turnnat_ray.scoring.settings import OutputSettings, ScoreSettings, TimingSe
 from turnnat_ray.settings import Location
 from turnnat_ray.stages.command import Command
 from turnnat_ray.stages.report.options import ReportSettings
+from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 
 
 class ScoringOptions(
     TimingSettings,
+    FaultLimits,
     LimitSettings,
     ReportSettings,
     ModelSettings,
@@ -96,7 +98,7 @@ COMMANDS = [
         "score_recordings",
         "score_needs",
         page="recordings_page",
-        positional="audio",
+        positionals=("audio",),
     ),
     Command("score-pair", ScorePairOptions, "score_pair", "score_pair_needs", page="pairs_page"),
     Command(

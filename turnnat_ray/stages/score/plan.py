@@ -20,14 +20,21 @@ from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
+from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.report.picking import HighlightPicker
 from turnnat_ray.report.terminal.scores import pairs_display, recordings_display
 from turnnat_ray.report.views import Printed
 from turnnat_ray.scoring.analysis import Rules
 from turnnat_ray.scoring.conversation import cells_read
-from turnnat_ray.scoring.metrics_file import METRICS_FILE, NormsUsed, RunHeader, ScoringModel
+from turnnat_ray.scoring.metrics_file import (
+    EDITIONS,
+    METRICS_FILE,
+    NormsUsed,
+    RunHeader,
+    ScoringModel,
+)
 from turnnat_ray.scoring.pair_metrics import REPORT_ORDER
-from turnnat_ray.scoring.rows import DETAIL_TABLES, ITEM
+from turnnat_ray.scoring.rows import DETAIL_TABLES, ITEM, SAMPLES_FILE
 from turnnat_ray.scoring.settings import OutputSettings, ScoreSettings, TimingSettings
 from turnnat_ray.scoring.summary import (
     COMPARISON_TABLES,
@@ -41,7 +48,7 @@ from turnnat_ray.stages import costs
 from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
 from turnnat_ray.stages.planning import default_folder, method_version, vad_model
-from turnnat_ray.stages.reporting import with_report
+from turnnat_ray.stages.reporting import with_report, write_summary
 from turnnat_ray.stages.score.options import (
     EvaluateOptions,
     ScoreOptions,
@@ -49,7 +56,8 @@ from turnnat_ray.stages.score.options import (
     ScoringOptions,
 )
 from turnnat_ray.stages.score.worker import AudioScoreWorker, ScoreWorker
-from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms, read_norms
+from turnnat_ray.timing.faults.settings import FaultLimits
+from turnnat_ray.timing.norms import Norms, read_norms
 from turnnat_ray.vad.settings import VadSettings
 
 log = logging.getLogger(__name__)
@@ -57,6 +65,7 @@ log = logging.getLogger(__name__)
 FILES = [
     *table_files("segment_scores", "pair_scores", "metrics", *DETAIL_TABLES, *COMPARISON_TABLES),
     *(METRICS_FILE, HIGHLIGHTS_FILE, "inference_config.json", REPORT_FILE),
+    *(SAMPLES_FILE, SUMMARY_FILE),
 ]
 # Batches gain little on a CPU, and without them its scores are the same to the last bit.
 BATCH_SIZES = {"cpu": 1, "cuda": 16}
@@ -67,7 +76,9 @@ def _score_entries(
 ) -> Results:
     """Return one `ITEM` row per entry that did not fail."""
     vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
-    rules = Rules(ScoreSettings.part_of(options), norms, options.nll_scale)
+    rules = Rules(
+        ScoreSettings.part_of(options), norms, options.nll_scale, FaultLimits.part_of(options)
+    )
     shared = model, vad, timing, rules, options.save_frame_scores, run.cache_dir
     worker, pool, model_rate = ScoreWorker(*shared), None, CPU_COSTS[model.backbone]
     if model.sample_rate:
@@ -78,7 +89,7 @@ def _score_entries(
         worker = AudioScoreWorker(*shared, device, batch_size, decoding_map(run, device))
         pool, model_rate = POOLS[device], model_rate if device == "cpu" else 0
 
-    settings = vad, rules.settings, OutputSettings.part_of(options), norms
+    settings = vad, rules.settings, rules.limits, OutputSettings.part_of(options), norms
     method = method_version(model.version(), timing.model_dump(exclude={"norms"}), *settings)
     items = []
     for entry in entries:
@@ -91,7 +102,7 @@ def _score_entries(
 
 def _write_config(run: Run, model: ScoringModel, options: ScoringOptions) -> None:
     config = model.to_json()
-    for part in (ScoreSettings, TimingSettings, VadSettings):
+    for part in (ScoreSettings, TimingSettings, FaultLimits, VadSettings):
         config |= part.part_of(options).model_dump()
     config |= {"models": run.record.models, "packages": run.record.packages}
     storage.write_json(run.path("inference_config.json"), config)
@@ -112,7 +123,7 @@ def _score(
     if model.global_step is not None:
         output_dir = storage.join(output_dir, f"step_{model.global_step:08d}")
     about_model = ScoringModel.of(model, options)
-    about_norms = NormsUsed(**dict(norms), sha256=storage.sha256(options.norms or BUILT_IN_NORMS))
+    about_norms = NormsUsed.of(norms, options.norms)
     models = vad_model() | {"fvad": asdict(model), "norms": about_norms.to_json()}
     picker = HighlightPicker(entries, summariser.labels)
 
@@ -128,7 +139,9 @@ def _score(
         names = write_score_tables(
             run.folder, entries, results.batches(ITEM.names), layout, on_batch
         )
-        header = RunHeader(**dict(about_model), manifest=manifest, norms=about_norms)
+        header = RunHeader(
+            **dict(about_model), manifest=manifest, norms=about_norms, editions=EDITIONS
+        )
         summary = summariser.summary(run.folder, header)
         tables = StoredTables(run.folder, *names, *summary.tables)
         summary.write(run.folder, tables if single else None)
@@ -139,7 +152,11 @@ def _score(
     outcome = outcome_of(
         run, summary.n_scored, tables, metrics.to_json(), display(metrics, highlights)
     )
-    return with_report(apply_limits(outcome, metrics.figures, options), run, make_page, options)
+    name = storage.stem(manifest) if manifest else entries[0].id
+    outcome = write_summary(
+        apply_limits(outcome, metrics.figures, options), f"Turn-taking in {name}"
+    )
+    return with_report(outcome, run, make_page, options)
 
 
 def scoring_cost(options: ModelSettings, load: Load) -> Cost:
@@ -183,8 +200,9 @@ def score_needs(options: ScoreOptions) -> Needs:
 def score_recordings(options: ScoreOptions) -> Outcome:
     """Score one recording, or a manifest of them.
 
-    Tables: `segment_scores`, `speaker_scores`, `events`, `units`, `metrics`, and with `group_by`
-    also `groups` and `differences`. `summary["figures"]` has every figure that a limit can test.
+    Tables: `segment_scores`, `speaker_scores`, `faults`, `turns`, `events`, `units`, `metrics`,
+    and with `group_by` also `groups` and `differences`. `summary["figures"]` has every figure that
+    a limit can test.
 
         scored = score_recordings(ScoreOptions(audio="call.wav", speakers="caller,agent"))
         scored.summary["figures"]["agent.gap_p90_s"]

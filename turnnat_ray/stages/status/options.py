@@ -11,4 +11,4 @@ class StatusOptions(Settings):
     """A run's output folder, or a folder above several."""
 
 
-COMMANDS = [Command("status", StatusOptions, "show_status", positional="run_dir")]
+COMMANDS = [Command("status", StatusOptions, "show_status", positionals=("run_dir",))]

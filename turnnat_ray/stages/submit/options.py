@@ -13,4 +13,4 @@ class SubmitOptions(JobOptions):
     """Follow the job's log and exit with its code."""
 
 
-COMMANDS = [Command("submit", SubmitOptions, "submit_job", positional="job")]
+COMMANDS = [Command("submit", SubmitOptions, "submit_job", positionals=("job",))]

@@ -36,6 +36,11 @@ class TrainOptions(DeviceSettings, InputSettings, RunSettings):
 
 COMMANDS = [
     Command(
-        "train", TrainOptions, "train_model", "needs", positional="recipe", beside_job=("recipe",)
+        "train",
+        TrainOptions,
+        "train_model",
+        "needs",
+        positionals=("recipe",),
+        beside_job=("recipe",),
     )
 ]

@@ -23,5 +23,5 @@ class FetchOptions(ModelSettings):
 
 COMMANDS = [
     Command("export", ExportOptions, "export_checkpoint", "export_needs"),
-    Command("fetch", FetchOptions, "fetch_weights", positional="job"),
+    Command("fetch", FetchOptions, "fetch_weights", positionals=("job",)),
 ]

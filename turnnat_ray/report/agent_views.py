@@ -1,0 +1,76 @@
+"""What is shown of a voice agent: who it is, its faults by kind, and its groups."""
+
+from collections.abc import Mapping, Sequence
+
+from turnnat_ray.report.formats import NO_ESTIMATE, format_count, format_value
+from turnnat_ray.report.views import Cell, Table
+from turnnat_ray.scoring.casts import Cast
+from turnnat_ray.scoring.compare import GroupFigures
+from turnnat_ray.scoring.measures.faults import BY_KIND, FAULTS_PER_MIN, NUM_FAULTS
+from turnnat_ray.scoring.roles import role_of
+from turnnat_ray.scoring.settings import CHANNEL_NAMES
+from turnnat_ray.stats import Estimate
+
+SHOWN_CASTS = 3
+
+
+def _speaker(cast: Cast, channel: int) -> str:
+    """Say who is on a channel: the role, and the names that add something to it."""
+    role = role_of(channel, cast.agent)
+    obvious = {role, CHANNEL_NAMES[channel], str(channel)}
+    given = filter(None, (cast.own_names[channel], cast.names[channel]))
+    distinct = {name.casefold(): name for name in given if name.casefold() not in obvious}
+    names = " or ".join(f'"{name}"' for name in distinct.values())
+    if role is None:
+        return f"{CHANNEL_NAMES[channel]} is {names}" if names else ""
+    return f"{CHANNEL_NAMES[channel]} is the {role}" + (f" ({names})" if names else "")
+
+
+def _cast(cast: Cast) -> str:
+    parts = [_speaker(cast, 0), _speaker(cast, 1), "neither is an agent" * (cast.agent is None)]
+    return ", ".join(filter(None, parts))
+
+
+def who_is_who(casts: Sequence[Cast], lead: str = "Speakers") -> str:
+    """Say in a sentence which speaker has which role."""
+    shown = [
+        _cast(cast) + (f", in {format_count(cast.n, 'recording')}" if len(casts) > 1 else "")
+        for cast in casts[:SHOWN_CASTS]
+    ]
+    shown += ["the rest are in speaker_scores.csv"] if len(casts) > SHOWN_CASTS else []
+    hint = " (--agent names one)" if casts and all(c.agent is None for c in casts) else ""
+    return f"{lead}: {'; '.join(shown) or 'not recorded'}{hint}."
+
+
+def _rate(per_min: float) -> str:
+    """Write the rate of some faults, which must never read as none."""
+    return f"{per_min:.2f}" if per_min >= 0.005 else "under 0.01"
+
+
+def fault_verdict(agent: Mapping[str, Estimate]) -> str:
+    """Say how many faults the agent has."""
+    if (rate := agent[FAULTS_PER_MIN.name].value) is None:
+        return "The agent's faults: nothing was left to judge."
+    if not (count := round(agent[NUM_FAULTS.name].value or 0)):
+        return "The agent's faults: none."
+    return f"The agent's faults: {count:,}, or {_rate(rate)} a minute."
+
+
+def faults_table(groups: Sequence[GroupFigures]) -> Table:
+    """Return a row for each kind of fault, with its count and rate in each group."""
+
+    def cell(group: GroupFigures, count: str, rate: str) -> Cell:
+        n, per_min = ((group.agent or {}).get(name, NO_ESTIMATE).value for name in (count, rate))
+        if n == 0:
+            return Cell("none")
+        return Cell(format_value(NUM_FAULTS, n), f"({_rate(per_min)}/min)" if per_min else "")
+
+    return Table(
+        "Faults by kind",
+        [Cell("Fault"), *(Cell(group.name if len(groups) > 1 else "Count") for group in groups)],
+        [
+            [Cell(kind.name), *(cell(group, count.name, rate.name) for group in groups)]
+            for kind, (count, rate) in BY_KIND.items()
+        ],
+        caption="All are in faults.csv.",
+    )

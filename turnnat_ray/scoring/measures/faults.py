@@ -1,0 +1,69 @@
+"""An agent's faults: a count and a rate for each kind, and for all together."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.measures.kinds import Count, Detail, Rate, View, per_minute
+from turnnat_ray.scoring.roles import role_of
+from turnnat_ray.timing.faults.kinds import FAULT_KINDS, FaultKind
+
+
+def _agent_s(analysis: Analysis, channel: int) -> float | None:
+    first_ms, end_ms = analysis.span_ms
+    return (end_ms - first_ms) / 1000 if channel == analysis.conversation.agent else None
+
+
+def _evidence(analysis: Analysis) -> str:
+    source = "audio" if analysis.speech.profile else "timing"
+    return f"{source} and words" if analysis.conversation.words else source
+
+
+ROLE = Detail("role", pa.string(), of_speaker=lambda a, c: role_of(c, a.conversation.agent))
+AGENT_S = Detail("agent_judged_s", pa.float64(), of_speaker=_agent_s)
+EVIDENCE = Detail("judged_from", pa.string(), _evidence)
+
+
+def _figures(
+    name: str, label: str, meaning: str, kinds: Sequence[FaultKind], shown_in: tuple[View, ...] = ()
+) -> tuple[Count, Rate]:
+    def count(analysis: Analysis, channel: int) -> int | None:
+        is_agent = channel == analysis.conversation.agent
+        return sum(fault.kind in kinds for fault in analysis.faults) if is_agent else None
+
+    column = Detail(f"num_{name}", pa.int64(), of_speaker=count)
+    rests_on = ("latency", "faults", "words", *{kind.limit: 0 for kind in kinds if kind.limit})
+    return Count(
+        column.name, label, meaning, counts=(column,), of_agent=True, rests_on=rests_on
+    ), Rate(
+        f"{name}_per_min",
+        label,
+        meaning,
+        unit="/min",
+        better="lower",
+        counts=(column, AGENT_S),
+        formula=per_minute,
+        of_agent=True,
+        rests_on=rests_on,
+        shown_in=shown_in,
+    )
+
+
+NUM_FAULTS, FAULTS_PER_MIN = _figures(
+    "faults",
+    "Faults",
+    "The agent's faults of all kinds.",
+    FAULT_KINDS,
+    ("agent headline", "agent groups"),
+)
+BY_KIND = {kind: _figures(kind.name, kind.label, kind.meaning, [kind]) for kind in FAULT_KINDS}
+
+
+def _declared() -> Iterator[Count | Rate | Detail]:
+    yield from (NUM_FAULTS, FAULTS_PER_MIN, ROLE, EVIDENCE)
+    for figures in BY_KIND.values():
+        yield from figures
+
+
+DECLARED = tuple(_declared())

@@ -1,0 +1,68 @@
+"""How soon a speaker replies, from where the speech truly ends and starts."""
+
+import numpy as np
+import pyarrow as pa
+
+from turnnat_ray.arrays import Ints
+from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.measures.kinds import Count, Detail, Quantile, Rate, Sample, View
+
+
+def _latencies_ms(analysis: Analysis, channel: int) -> Ints:
+    return np.array([one.latency_ms for one in analysis.replies if one.channel == channel], int)
+
+
+def _gaps_ms(analysis: Analysis, channel: int) -> Ints:
+    """Leave out the replies that overlap, or cutting users off would pass for being quick."""
+    latencies_ms = _latencies_ms(analysis, channel)
+    return latencies_ms[latencies_ms >= 0]
+
+
+def _n_slow(analysis: Analysis, channel: int) -> int:
+    return int((_gaps_ms(analysis, channel) > 1000 * analysis.rules.limits.slow_reply_s).sum())
+
+
+GAPS = Sample("gap_ms", _gaps_ms)
+REPLIES = Detail("num_replies", pa.int64(), of_speaker=lambda a, c: len(_latencies_ms(a, c)))
+OVER_LIMIT = Detail("num_replies_over_limit", pa.int64(), of_speaker=_n_slow)
+
+
+def _gap(name: str, label: str, meaning: str, share: float, *shown_in: View) -> Quantile:
+    return Quantile(
+        f"gap_{name}_s",
+        label,
+        meaning,
+        unit=" s",
+        better="lower",
+        sample=GAPS,
+        share=share,
+        shown_in=shown_in,
+        rests_on=("latency",),
+    )
+
+
+_COMPARED: tuple[View, ...] = ("groups", "differences", "agent headline", "agent groups")
+DECLARED = (
+    _gap("p50", "Reply gap p50", "Half of the replies come within this.", 0.5, *_COMPARED),
+    _gap("p90", "Reply gap p90", "Nine in ten come within this.", 0.9, "headline", *_COMPARED),
+    _gap("p95", "Reply gap p95", "19 in 20 replies come within this.", 0.95),
+    _gap("max", "Longest gap", "The longest wait for a reply.", 1),
+    Rate(
+        "slow_reply_share",
+        "Over the limit",
+        "Replies that take longer than --slow-reply-s.",
+        unit="%",
+        digits=0,
+        better="lower",
+        counts=(OVER_LIMIT, REPLIES),
+        shown_in=("agent headline",),
+        rests_on=("latency", "slow_reply_s"),
+    ),
+    Count(
+        REPLIES.name,
+        "Replies",
+        "Turns that follow one of the partner's.",
+        counts=(REPLIES,),
+        rests_on=("latency",),
+    ),
+)

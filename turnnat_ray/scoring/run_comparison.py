@@ -1,0 +1,99 @@
+"""Two stored runs, set against each other; the content of `comparison.json`."""
+
+from collections.abc import Sequence
+
+import pyarrow.compute as pc
+
+from turnnat_ray.errors import InputError
+from turnnat_ray.io.documents import Document
+from turnnat_ray.limits import Figures
+from turnnat_ray.scoring.casts import Cast
+from turnnat_ray.scoring.compare import Comparison, GroupDifference, GroupFigures
+from turnnat_ray.scoring.groups import BLANK, MAX_NAMED_SPEAKERS, Groups
+from turnnat_ray.scoring.measures.catalog import FIGURES, SPEAKER_FIGURES
+from turnnat_ray.scoring.stored_run import StoredRun, why_not_comparable
+from turnnat_ray.scoring.tally import RANKING_SCORE
+
+COMPARISON_FILE = "comparison.json"
+OLD, NEW = "old", "new"
+
+
+class Side(Document):
+    """One of the two runs."""
+
+    folder: str
+    n_failed: int
+    n_compared: int
+    """Its recordings in the figures, with failed ones unless they are paired."""
+    n_unpaired: int
+    casts: list[Cast]
+
+
+class RunComparison(Document):
+    """Each run's figures, and the new one's less the old one's."""
+
+    old: Side
+    new: Side
+    pair_by: str | None
+    figures: Figures
+    groups: list[GroupFigures]
+    """The old, then the new."""
+    difference: GroupDifference
+    withheld: dict[str, str]
+    """The measures that were not subtracted, each with the reason."""
+
+
+def _groups(runs: Sequence[StoredRun], pair_by: str | None) -> Groups:
+    # A failed recording has no row, and so no partner; unpaired, it counts as unscored.
+    sizes = [len(run) + (0 if pair_by else run.n_failed) for run in runs]
+    labels = [OLD] * sizes[0] + [NEW] * sizes[1]
+    prompts = [cell or BLANK for run in runs for cell in run.cells(pair_by)] if pair_by else None
+    names = {name for run in runs for name in pc.unique(run.speakers["speaker"]).to_pylist()}
+    groups = Groups.of_labels((OLD, NEW), labels, prompts, len(names) > MAX_NAMED_SPEAKERS, pair_by)
+    for run, first in zip(runs, (0, sizes[0]), strict=True):
+        for places, segments, speakers in run.batches():
+            groups.add(first + places, segments, speakers)
+    return groups
+
+
+def _withheld(old: StoredRun, new: StoredRun, has_agent: Sequence[bool]) -> dict[str, str]:
+    reasons = {figure.name: why_not_comparable(old, new, figure) for figure in FIGURES}
+    for name in (figure.name for figure in SPEAKER_FIGURES if figure.of_agent):
+        if not any(has_agent):
+            del reasons[name]
+        elif not all(has_agent):
+            reasons[name] = reasons[name] or f"the {NEW if has_agent[0] else OLD} run has no agent"
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunComparison:
+    """Subtract every figure that both runs measured by the same rules."""
+    if reason := why_not_comparable(old, new):
+        raise InputError(f"no figure can be compared, as {reason}; score both alike")
+    groups = _groups((old, new), pair_by)
+    comparison = Comparison(groups)
+    (difference,), each = comparison.differences(), comparison.figures()
+    withheld = _withheld(old, new, [own.agent is not None for own in each])
+    for run, own in zip((old, new), each, strict=True):
+        if not run.metrics.editions:  # It stored nothing to measure these from.
+            own.withhold({f.name for f in FIGURES if "latency" in f.rests_on})
+    difference.withhold({*withheld, *([RANKING_SCORE] if withheld else [])})
+    sides = [
+        Side(
+            folder=run.folder,
+            n_failed=run.n_failed,
+            n_compared=own.n,
+            n_unpaired=len(run) - own.n if pair_by else 0,
+            casts=run.metrics.casts,
+        )
+        for run, own in zip((old, new), each, strict=True)
+    ]
+    return RunComparison(
+        old=sides[0],
+        new=sides[1],
+        pair_by=pair_by,
+        figures=each[0].named(OLD) | each[1].named(NEW) | difference.named_both_ways(),
+        groups=each,
+        difference=difference,
+        withheld=withheld,
+    )

@@ -1,0 +1,1 @@
+"""Comparing two finished scoring runs."""

@@ -1,0 +1,65 @@
+"""Finding two runs, and storing their comparison."""
+
+from turnnat_ray.engine.record import read_record
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import table_files, write_table
+from turnnat_ray.report.markdown import SUMMARY_FILE
+from turnnat_ray.report.terminal.comparison import comparison_display
+from turnnat_ray.scoring.compare import comparison_tables
+from turnnat_ray.scoring.run_comparison import COMPARISON_FILE, compare_stored
+from turnnat_ray.scoring.stored_run import StoredRun
+from turnnat_ray.scoring.summary import COMPARISON_TABLES
+from turnnat_ray.stages.compare.options import CompareOptions
+from turnnat_ray.stages.needs import Needs
+from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
+from turnnat_ray.stages.reporting import write_summary
+
+FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, SUMMARY_FILE]
+
+
+def needs(options: CompareOptions) -> Needs:
+    """Declare `compare`."""
+    return Needs(output=options.output_dir)
+
+
+def _stored_run(location: str) -> StoredRun:
+    folder = storage.absolute(location)
+    if (record := read_record(folder)) is None:
+        # A trained checkpoint's scores lie one folder down.
+        steps = [name for name in storage.list_names(folder) if name.startswith("step_")]
+        hint = f"; give one of its folders: {', '.join(steps)}" if steps else ""
+        raise InputError(f"{folder} holds no results of score{hint}")
+    if record.command != "score":
+        raise InputError(f"{folder} holds results of {record.command}, and compare takes score's")
+    if record.state != "finished":
+        raise InputError(f"the run in {folder} has not finished; run its command again")
+    if not len(run := StoredRun(folder, record.settings, record.models, record.n_failed)):
+        raise InputError(f"the run in {folder} scored no recording")
+    return run
+
+
+def compare_runs(options: CompareOptions) -> Outcome:
+    """Subtract one stored run's figures from another's. Tables: `groups` and `differences`.
+
+    compared = compare_runs(CompareOptions(old="results/v1", new="results/v2"))
+    compared.summary["figures"]["new-old.agent.faults_per_min.ci95_low"]
+    """
+    old, new = _stored_run(options.old), _stored_run(options.new)
+    if (
+        earlier := read_record(storage.absolute(options.output_dir))
+    ) and earlier.command != "compare":
+        raise InputError(
+            f"{options.output_dir} holds results of {earlier.command}; choose another output folder"
+        )
+    comparison = compare_stored(old, new, options.pair_by)
+    tables = comparison_tables(comparison.groups, [comparison.difference])
+    with Run("compare", options.output_dir, RunSettings(), {}, FILES, in_process=True) as run:
+        run.record.settings = options.model_dump(mode="json")
+        for name, table in tables.items():
+            write_table(run.folder, name, table)
+        comparison.write(run.path(COMPARISON_FILE))
+    outcome = outcome_of(run, 1, tables, comparison.to_json(), comparison_display(comparison))
+    return write_summary(apply_limits(outcome, comparison.figures, options), "Old against new")

@@ -1,0 +1,1 @@
+"""What a voice agent does wrong."""

@@ -1,0 +1,93 @@
+"""All that is known of a call with an agent: its turns and, if it has them, its sound and words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Doubles, Floats
+from turnnat_ray.timing.activity import FRAME_MS
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.edges import level_dbfs, over_noise_dbfs
+from turnnat_ray.timing.faults.phrases import ends_sentence
+from turnnat_ray.timing.turns import Floor, Span, Speaker
+
+# Speech that is stopped falls from its usual level to nothing at once; a sentence's end fades.
+CUT_WITHIN_DB = 18
+CUT_FALL_DB = 30
+CUT_OVER_NOISE_DB = 6
+CUT_SEARCH_FRAMES = 8
+SOUND_OVER_NOISE_DB = 8
+SOUND_UNDER_SPEECH_DB = 15
+PUNCTUATED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What faults are found in."""
+
+    floor: Floor
+    agent_channel: int
+    end_ms: int
+    activity: Bools
+    levels: Floats | None = None
+    words: Annotation | None = None
+
+    @property
+    def agent(self) -> Speaker:
+        return self.floor.speakers[self.agent_channel]
+
+    @property
+    def user(self) -> Speaker:
+        return self.floor.speakers[1 - self.agent_channel]
+
+    def text(self, span: Span) -> str:
+        """Return what is said in a span; nothing without a transcript."""
+        return self.words.text_in(span.channel, span.start_ms, span.end_ms) if self.words else ""
+
+    @cached_property
+    def is_punctuated(self) -> bool:
+        """Whether the transcript marks where the agent's sentences end."""
+        texts = list(filter(None, map(self.text, self.agent.utterances)))
+        return bool(texts) and sum(map(ends_sentence, texts)) >= PUNCTUATED_SHARE * len(texts)
+
+    @cached_property
+    def _dbfs(self) -> Doubles:
+        assert self.levels is not None
+        return level_dbfs(self.levels)
+
+    @cached_property
+    def _speech_dbfs(self) -> list[float]:
+        return [
+            float(np.percentile(own[: len(active)][active], 75)) if active.any() else 0
+            for own, active in zip(self._dbfs, self.activity, strict=True)
+        ]
+
+    @cached_property
+    def _over_noise_dbfs(self) -> list[float]:
+        return list(map(over_noise_dbfs, self.activity, self._dbfs))
+
+    @cached_property
+    def _is_user_sound(self) -> Bools:
+        user = 1 - self.agent_channel
+        over_noise = self._over_noise_dbfs[user] + SOUND_OVER_NOISE_DB
+        return self._dbfs[user] >= max(over_noise, self._speech_dbfs[user] - SOUND_UNDER_SPEECH_DB)
+
+    def ends_abruptly(self, span: Span, within_db: float = CUT_WITHIN_DB) -> bool | None:
+        """Tell whether speech was stopped short, near its usual level; None without audio."""
+        if self.levels is None:
+            return None
+        end = span.end_ms // FRAME_MS
+        near = self._dbfs[span.channel, max(0, end - CUT_SEARCH_FRAMES) : end + 3]
+        before, after = near[:-2], np.maximum.accumulate(near[::-1])[::-1][2:]
+        noise = self._over_noise_dbfs[span.channel]
+        least = max(self._speech_dbfs[span.channel] - within_db, noise + CUT_OVER_NOISE_DB)
+        is_gone = after <= np.maximum(before - CUT_FALL_DB, noise)
+        return bool(((before >= least) & is_gone).any())
+
+    def user_makes_noise(self, start_ms: int, end_ms: int) -> bool:
+        """Tell whether a loud sound, speech or not, sets in on the user's side in a stretch."""
+        if self.levels is None:
+            return False
+        is_sound = self._is_user_sound[max(0, start_ms // FRAME_MS) : end_ms // FRAME_MS]
+        return bool(is_sound.any() and not is_sound[0])

@@ -1,0 +1,110 @@
+"""The kinds of fault, and how each is put into words."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.findings import clock
+
+QUOTE_MS = 1500
+QUOTE_WORDS = 12
+
+
+@dataclass(frozen=True)
+class FaultKind:
+    """Something that an agent can do wrong."""
+
+    name: str
+    label: str
+    meaning: str
+    wording: str
+    """Follows the agent's name; takes `user` and `length`."""
+    base_severity: float
+    limit: str | None
+    """The field of `FaultLimits` that it depends on."""
+
+
+CUT_OFF = FaultKind(
+    "cut_off",
+    "Cut-offs",
+    "The agent came in while the user was still speaking.",
+    "cut {user} off, and both spoke for {length}",
+    3,
+    None,
+)
+TALK_OVER = FaultKind(
+    "talk_over",
+    "Talk-overs",
+    "The user barged in, and the agent talked on.",
+    "talked on for {length} after {user} barged in",
+    3,
+    "talk_over_s",
+)
+FALSE_STOP = FaultKind(
+    "false_stop",
+    "False stops",
+    "The agent broke off for a backchannel or a noise.",
+    "broke off for a backchannel or a noise, and left {length} of silence",
+    2,
+    None,
+)
+NO_ANSWER = FaultKind(
+    "no_answer",
+    "Missing answers",
+    "The user finished, heard nothing, and spoke again or hung up.",
+    "gave {user} no answer in {length}",
+    3,
+    "dead_air_s",
+)
+DEAD_AIR = FaultKind(
+    "dead_air",
+    "Dead air",
+    "The agent spoke, and went on only after a long silence.",
+    "fell silent for {length} before going on",
+    2,
+    "dead_air_s",
+)
+SLOW_REPLY = FaultKind(
+    "slow_reply",
+    "Slow replies",
+    "The agent started late after the user's turn.",
+    "replied after {length}",
+    1,
+    "slow_reply_s",
+)
+FAULT_KINDS = (CUT_OFF, TALK_OVER, FALSE_STOP, NO_ANSWER, DEAD_AIR, SLOW_REPLY)
+
+
+class Fault(NamedTuple):
+    """A stretch of time in which the agent did wrong. Its length is its measure."""
+
+    kind: FaultKind
+    start_ms: int
+    end_ms: int
+
+    @property
+    def measure_s(self) -> float:
+        return (self.end_ms - self.start_ms) / 1000
+
+    @property
+    def severity(self) -> float:
+        """What faults are ranked by."""
+        return self.kind.base_severity + math.log1p(self.measure_s)
+
+    def quote(self, words: Annotation, channel: int) -> str | None:
+        """Return what a speaker says from just before it to just after, if anything."""
+        before = words.text_in(channel, self.start_ms - QUOTE_MS, self.end_ms)
+        whole = words.text_in(channel, self.start_ms - QUOTE_MS, self.end_ms + QUOTE_MS)
+        after = whole.removeprefix(before).split()[:QUOTE_WORDS]
+        parts = (" ".join(before.split()[-2 * QUOTE_WORDS :]), " ".join(after))
+        return " … ".join(filter(None, parts)) or None
+
+    def sentence(self, agent: str, user: str) -> str:
+        """Say when it happened, and what.
+
+        >>> Fault(SLOW_REPLY, 83_000, 85_500).sentence("agent", "caller")
+        '1:23 agent replied after 2.5 s'
+        """
+        action = self.kind.wording.format(user=user, length=f"{self.measure_s:.1f} s")
+        return f"{clock(self.start_ms / 1000)} {agent} {action}"

@@ -1,0 +1,97 @@
+"""Faults in which the agent keeps the user waiting."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turnnat_ray.timing.faults import phrases
+from turnnat_ray.timing.faults.evidence import Evidence
+from turnnat_ray.timing.faults.kinds import DEAD_AIR, NO_ANSWER, SLOW_REPLY, Fault
+from turnnat_ray.timing.faults.settings import FaultLimits
+from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS, Span, Turn
+from turnnat_ray.timing.words import has_question_mark
+
+MAX_FAREWELL_MS = 1800
+"""Without words, a last turn up to this is taken for a goodbye."""
+MAX_HOLDING_MS = 1500
+HOLDING_SHARE_OF_ANSWER = 0.85
+"""Without words: "one moment" is brief, or briefer than the answer; a question outlasts a nudge."""
+
+
+class _Silence(NamedTuple):
+    turn: Turn
+    before: Span
+    after: Span | None
+    """The same speaker's next words; None if the partner's come next, or the call ends."""
+    start_ms: int
+    end_ms: int
+
+
+def _passages(turn: Turn) -> list[Span]:
+    """Join a turn's utterances across the pauses between sentences."""
+    joined = [turn.utterances[0]]
+    for said in turn.utterances[1:]:
+        if said.start_ms - joined[-1].end_ms <= SENTENCE_PAUSE_MS:
+            joined[-1] = joined[-1]._replace(end_ms=said.end_ms)
+        else:
+            joined.append(said)
+    return joined
+
+
+def _long_silences(call: Evidence, channel: int, limits: FaultLimits) -> Iterator[_Silence]:
+    """Yield those that follow a speaker who holds the floor."""
+    for turn in call.floor.turns:
+        passages = _passages(turn) if turn.channel == channel else []
+        for before, after in zip(passages, [*passages[1:], None], strict=False):
+            following = (own.following(before.end_ms - 1) for own in call.floor.speakers)
+            end_ms = min((one.start_ms for one in following if one), default=call.end_ms)
+            if end_ms - before.end_ms >= 1000 * limits.dead_air_s:
+                yield _Silence(turn, before, after, before.end_ms, end_ms)
+
+
+def _is_goodbye(call: Evidence, silence: _Silence) -> bool:
+    text, turn = call.text(silence.before), silence.turn
+    if phrases.is_farewell(text):
+        return True
+    if silence.end_ms < call.end_ms or has_question_mark(text):
+        return False
+    agents = call.agent.latest(turn.start_ms)
+    if agents and phrases.is_farewell(call.text(agents)):
+        return True
+    return agents is not None and turn.end_ms - turn.start_ms <= MAX_FAREWELL_MS
+
+
+def no_answers(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
+    """Find where the user finishes, hears nothing, and speaks again or hangs up."""
+    for silence in _long_silences(call, 1 - call.agent_channel, limits):
+        if silence.after is None and silence.end_ms < call.end_ms:
+            continue  # The agent does answer in the end.
+        text = call.text(silence.before)
+        is_own_pause = phrases.asks_for_time(text) or phrases.is_unfinished(text)
+        if not is_own_pause and not _is_goodbye(call, silence):
+            yield Fault(NO_ANSWER, silence.start_ms, silence.end_ms)
+
+
+def _owes_the_next_words(call: Evidence, silence: _Silence) -> bool:
+    before, after = silence.before, silence.after
+    if phrases.asks_for_time(text := call.text(before)):
+        return True
+    if after is None or has_question_mark(text[-3:]) or phrases.checks_in(call.text(after)):
+        return False
+    # Before the user has said anything, and after a nudge, the agent is the one who waits.
+    if silence.turn is call.floor.turns[0] or before.start_ms > silence.turn.start_ms:
+        return False
+    return before.length_ms <= max(MAX_HOLDING_MS, HOLDING_SHARE_OF_ANSWER * after.length_ms)
+
+
+def dead_airs(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
+    """Find where the agent speaks, and goes on only after a long silence."""
+    for silence in _long_silences(call, call.agent_channel, limits):
+        if _owes_the_next_words(call, silence):
+            yield Fault(DEAD_AIR, silence.start_ms, silence.end_ms)
+
+
+def slow_replies(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
+    """Find the agent's late replies."""
+    for reply in call.floor.replies:
+        if reply.channel == call.agent_channel and reply.latency_ms > 1000 * limits.slow_reply_s:
+            yield Fault(SLOW_REPLY, reply.prompt_end_ms, reply.start_ms)
