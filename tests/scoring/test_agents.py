@@ -63,6 +63,8 @@ def test_an_annotations_own_names_give_the_roles(tmp_path):
     for options in ({}, {"speakers": "caller,agent"}):
         outcome = score_recordings(ScoreOptions(timing=call, output_dir=tmp_path / "o", **options))
         assert outcome.summary["figures"]["agent.gap_max_s"] == 3
+        names = ["caller", "agent"] if options else ["Kim", "Bot"]
+        assert outcome.tables["turns"]["speaker"].to_pylist() == names
 
 
 @pytest.mark.parametrize(
@@ -167,6 +169,54 @@ def test_groups_rank_and_show_by_the_agents_own_figures(versions):
     (table,) = (one for one in versions.display if "By version" in str(one))
     column = table.header.index("Reply gap p50")
     assert [row[column] for row in table.rows] == ["1.00 s", "1.30 s", "2.40 s"]
+
+
+def score_many(folder, calls, **options):
+    """Take (annotation, its manifest's cells) pairs."""
+    rows = [
+        {"timing_path": write_timing(folder / f"{n}.json", call), **cells}
+        for n, (call, cells) in enumerate(calls)
+    ]
+    manifest = write_csv(folder / "m.csv", rows)
+    return score_recordings(
+        ScoreOptions(manifest=manifest, output_dir=folder / "out", workers=0, **options)
+    )
+
+
+def test_a_baseline_of_people_leaves_the_agents_their_own_ranks(tmp_path):
+    calls = [
+        (agent_call([0.6] * 3, 6), {"system": "good", "speakers": "caller,agent"}),
+        (agent_call([0.6, 0.6, -1], 0.3), {"system": "cuts", "speakers": "caller,agent"}),
+        (agent_call([0.3] * 3, 0.3), {"system": "human", "speakers": "caller,desk"}),
+    ]
+    outcome = score_many(tmp_path, calls, group_by="system")
+    ranks = [(group["name"], group["rank"]) for group in outcome.summary["groups"]]
+    assert ranks == [("good", 1), ("cuts", 2), ("human", None)]
+    assert "human (no agent: both speakers)" in str(outcome.display)
+
+
+def test_an_agent_that_changes_channel_has_a_column_of_its_own(tmp_path):
+    rows = [{"speaker": "bot", "start": 0, "end": 2}, {"speaker": "bot", "start": 6.5, "end": 9}]
+    for name in ("ann", "zoe"):
+        write_csv(tmp_path / f"{name}.csv", [*rows, {"speaker": name, "start": 2.5, "end": 5}])
+    manifest = write_csv(tmp_path / "m.csv", [{"timing_path": f"{n}.csv"} for n in ("ann", "zoe")])
+    outcome = score_recordings(
+        ScoreOptions(manifest=manifest, output_dir=tmp_path / "o", workers=0)
+    )
+    (table,) = (one for one in outcome.display if not isinstance(one, str))
+    assert (table.header[1], table.rows[0][1]) == ("the agent", "1.50 s")
+
+
+def test_one_agent_among_many_calls_decides_nothing(tmp_path):
+    calls = [
+        (agent_call([latency_s] * 3), {"v": v, "speakers": "a,b" if v == "new" and n else "a,bot"})
+        for v, latency_s in {"old": 1, "new": 3}.items()
+        for n in range(6)
+    ]
+    summary = score_many(tmp_path, calls, group_by="v").summary
+    assert not summary["differences"][0]["enough_recordings"]
+    assert summary["figures"]["new-old.agent.faults_per_min"] > 0
+    assert summary["figures"]["new-old.agent.faults_per_min.ci95_low"] is None
 
 
 def test_differences_go_both_ways_and_versions_sort_as_numbers(versions):

@@ -14,13 +14,17 @@ N_CALLS = 6
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
-    def scored(*flags, extra_s=0.0, last_s=1.0, calls=range(N_CALLS), speakers="caller,agent"):
+    def scored(
+        *flags, extra_s=0.0, last_s=1.0, calls=range(N_CALLS), speakers="caller,agent", n_missing=0
+    ):
         """Score calls whose scenarios differ far more than `extra_s`; then delete the calls."""
         inputs, folder = tmp_path_factory.mktemp("calls"), tmp_path_factory.mktemp("run")
         rows = []
         for n in calls:
             call = agent_call([0.4 + 0.2 * n + extra_s] * 3 + [last_s])
             rows.append({"timing_path": write_timing(inputs / f"{n}.json", call), "Scenario": n})
+        for row in rows[:n_missing]:
+            row["timing_path"].unlink()
         flags = [*flags, "--speakers", speakers, "--output-dir", folder, "--no-report"]
         assert run("score", "--manifest", write_csv(inputs / "m.csv", rows), *flags) == 0
         shutil.rmtree(inputs)
@@ -94,6 +98,27 @@ def test_figures_by_different_limits_are_not_subtracted(old, scored, compare):
     assert figures["new-old.agent.cut_off_per_min"] == figures["new-old.agent.gap_p90_s"] == 0
     assert any("--slow-reply-s (2" in line for line in outcome.display)
     assert outcome.exit_code == 4
+
+
+def test_a_verdict_says_that_it_rests_on_less(faulty, scored, compare):
+    quicker = scored("--talk-over-s", 2, extra_s=-0.3, last_s=-0.9)
+    verdict = compare(faulty, quicker, pair_by="id").display[0]
+    assert verdict.endswith(", in what could be compared.")
+
+
+def test_a_change_too_small_to_print_is_not_called_clear(old, scored, compare):
+    outcome = compare(old, scored(extra_s=0.003, last_s=1.003), pair_by="id")
+    assert outcome.summary["figures"]["new-old.agent.gap_p50_s.ci95_low"] > 0
+    assert "not clearly" in outcome.display[0]
+
+
+def test_failed_calls_never_read_as_unchanged(old, scored, compare):
+    failing = scored("--max-failed", 2, n_missing=2)
+    name = "new-old.unscored_share"
+    assert compare(old, failing).summary["figures"][name] == pytest.approx(2 / N_CALLS)
+    paired = compare(old, failing, pair_by="id")
+    assert paired.summary["figures"][name] is None
+    assert any("(2 failed)" in line for line in paired.display)
 
 
 def test_a_run_without_an_agent_has_no_faults_to_subtract(old, scored, compare):

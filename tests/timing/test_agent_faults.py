@@ -33,6 +33,8 @@ FAULTY = {
     "a slow reply": ([(U, 4, 7), (A, 9.5, 12)], ("slow_reply", 7, 9.5)),
     "a slow reply to an eager yes": ([(U, 2.9, 3.3), (A, 5.8, 9)], ("slow_reply", 3.3, 5.8)),
     "a very late reply is still one": ([(U, 4, 7), (A, 15, 18)], ("slow_reply", 7, 15)),
+    "an um hides no wait": ([(U, 4, 7), (A, 7.4, 7.7), (A, 11.5, 14)], ("slow_reply", 7, 11.5)),
+    "nor does an mm-hm": ([(U, 4, 7), (A, 6.8, 7.2), (A, 11, 14)], ("slow_reply", 7, 11)),
     "the user asks again": ([(U, 4, 7), (U, 13, 15), (A, 16, 18)], ("no_answer", 7, 13)),
     "one moment": ([(U, 4, 7), (A, 8, 9), (A, 16, 20)], ("dead_air", 9, 16)),
     "coming in and talking on": ([(U, 4, 9), (A, 6, 12)], ("cut_off", 6, 9)),
@@ -55,6 +57,8 @@ SOUND = {
     "a slow caller": [(U, 11, 14), (A, 15, 18)],
     "a pause in the user's sentence": [(U, 4, 6), (U, 8.5, 11), (A, 12, 15)],
     "waiting, then prompting": [*ASKED, (A, 20, 21.2), (U, 22, 24), (A, 25, 27)],
+    "waiting, then asking at length": [(U, 4, 7), (A, 8, 10), (A, 17, 22), (U, 23, 25)],
+    "a brief word, a breath, and the answer": [(U, 4, 7), (A, 8, 8.5), (A, 9.5, 12)],
     "prompting after the greeting": [(A, 10, 14), (U, 15, 17), (A, 18, 20)],
     "a reply over the last 0.2 s": [(U, 4, 7), (A, 6.8, 10)],
     "the agent's mm-hm": [(U, 4, 10), (A, 6, 6.4), (A, 11, 14)],
@@ -76,6 +80,11 @@ def test_one_stretch_is_one_fault(name):
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_behaviour_is_no_fault(name):
     assert faults(SOUND[name]) == []
+
+
+def test_who_is_first_by_a_blink_makes_no_fault():
+    assert faults([(U, 0.45, 1.8), (U, 4, 7), (A, 8, 10)]) == []
+    assert faults([(U, 0.1, 1.8), (U, 4, 7), (A, 8, 10)]) == [("cut_off", 0.5, 1.8)]
 
 
 def test_a_hang_up_is_no_answer_but_a_goodbye_is_not():
@@ -120,10 +129,33 @@ AGAIN = (A, 20, 24, "We open at nine.")
         ([(U, 4, 7, "My number is, um"), (U, 14, 18, "five five one."), (A, 19, 21, "Yes.")], []),
         ([(U, 4, 10, "I would like to book."), (A, 6, 6.5, "Your name")], ["cut_off"]),
         ([(U, 4, 10, "I would like to book."), (A, 6, 6.9, "Mm-hm, okay.")], []),
+        ([(U, 4, 6, "Five five"), (A, 6.5, 9, "Thank you, so."), (U, 7, 7.6, "one.")], ["cut_off"]),
+        ([QUESTION, ANSWER, (U, 10, 10.6, "No problem.")], []),
+        ([QUESTION, ANSWER, (U, 10, 10.9, "Okay, thank you.")], []),
+        ([QUESTION, (A, 8, 16, "Is Monday good?"), (U, 15.3, 15.6, "Yes."), AGAIN], ["slow_reply"]),
+        ([QUESTION, (A, 8, 9, "One moment."), (U, 9.4, 9.8, "Okay."), AGAIN], ["dead_air"]),
+        ([QUESTION, (A, 8, 12, "I booked a second visit."), AGAIN], []),
+        ([QUESTION, (A, 8, 12, "Let me check. Please tell me your town."), AGAIN], []),
+        ([(U, 4, 7, "Hang on."), (A, 8, 9.5, "Sure, take a moment."), AGAIN], []),
     ],
 )
 def test_words_decide_where_timing_cannot(rows, kinds):
     assert [kind for kind, *_ in faults(rows)] == kinds
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I need a second appointment.",
+        "I want to take care of my bill.",
+        "Can you have a nice room ready?",
+        "I will go with plan A.",
+        "Let me think. Monday, please.",
+    ],
+)
+def test_a_listed_phrase_in_another_sense_excuses_nothing(text):
+    rows = [(U, 4, 7, text), (U, 17, 19, "Hello?"), AGAIN]
+    assert faults(rows) == [("no_answer", 7, 17)]
 
 
 def test_words_tell_a_long_goodbye_from_a_short_question():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
+from turnnat_ray.measure import Measure
 from turnnat_ray.report.formats import MISSING, NO_ESTIMATE, format_number, format_value
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.compare import FigureSet, GroupDifference, GroupFigures, are_agents
@@ -19,6 +20,15 @@ from turnnat_ray.stats import Estimate
 AGENTS_OWN = "The agent's own figures. "
 
 
+def _speakers(group: GroupFigures) -> Mapping[str, Mapping[str, Estimate]]:
+    """Put the agent first if it is none of the speakers, as when it changes channel."""
+    if not group.agent or any(
+        own.items() <= group.agent.items() for own in group.speakers.values()
+    ):
+        return group.speakers
+    return {"the agent": group.agent, **group.speakers}
+
+
 def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
     """Return a row for each group's each speaker, and one for the human norms."""
     measures = [*ROLELESS_FIGURES, *SPEAKER_SCORES]
@@ -28,7 +38,7 @@ def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
             *(Cell.of(measure, own.get(measure.name)) for measure in measures),
         ]
         for group in groups
-        for name, own in group.speakers.items()
+        for name, own in _speakers(group).items()
     ]
     human = (Cell(format_value(measure, norms.figures.get(measure.name))) for measure in measures)
     rows.append([Cell(norms.name), *human])
@@ -42,6 +52,17 @@ def _shown(one: FigureSet, of_agent: bool) -> Mapping[str, Estimate]:
     return {UNSCORED_SHARE.name: one.figures[UNSCORED_SHARE.name], **(one.agent or {})}
 
 
+def _group_row(group: GroupFigures, measures: Sequence[Measure], of_agent: bool) -> list[Cell]:
+    are_people = of_agent and not group.agent and bool(group.speakers)
+    figures = _shown(group, of_agent and not are_people)
+    return [
+        Cell(group.name, "(no agent: both speakers)" if are_people else ""),
+        Cell(str(group.rank or MISSING)),
+        Cell(f"{group.n:,}"),
+        *(Cell.of(one, figures.get(one.name)) for one in measures),
+    ]
+
+
 def groups_table(metrics: RecordingMetrics) -> Table:
     """Return a row for each group, best first."""
     of_agent = are_agents(metrics.groups or ())
@@ -49,11 +70,7 @@ def groups_table(metrics: RecordingMetrics) -> Table:
     return Table(
         f"By {metrics.group_by}",
         [Cell("Group"), Cell("Rank"), Cell("Recordings"), *map(Cell.heading, measures)],
-        [
-            [Cell(group.name), Cell(str(group.rank or MISSING)), Cell(f"{group.n:,}")]
-            + [Cell.of(one, _shown(group, of_agent).get(one.name)) for one in measures]
-            for group in metrics.groups or ()
-        ],
+        [_group_row(group, measures, of_agent) for group in metrics.groups or ()],
         caption=f"{AGENTS_OWN if of_agent else ''}Best first, with 95% intervals.",
     )
 
@@ -72,6 +89,8 @@ def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool
 
     def rows() -> Iterator[list[Cell]]:
         for one in metrics.differences or ():
+            if of_agent and not one.agent:
+                continue
             name = Cell(one.name, "" if one.enough_recordings else "(too few to decide)")
             yield [
                 name,

@@ -58,7 +58,7 @@ class GroupFigures(FigureSet):
 
     n: int
     rank: int | None = None
-    """From 1 for the best; None for a group without any whole conversation."""
+    """From 1 for the best; None without any whole conversation, or for people among agents."""
 
 
 class GroupDifference(FigureSet):
@@ -108,9 +108,8 @@ def _minus(one: Draws, other: Draws) -> Draws:
 
 
 def are_agents(groups: Sequence[GroupFigures]) -> bool:
-    """Tell whether groups are versions of an agent: all that have any result have one."""
-    having = [group.agent is not None for group in groups if group.speakers]
-    return any(having) and all(having)
+    """Tell whether groups are versions of an agent, perhaps beside a baseline of people."""
+    return any(group.agent for group in groups)
 
 
 def _place(group: GroupFigures) -> tuple[float, ...]:
@@ -150,9 +149,11 @@ class Comparison:
     def ranked(self) -> list[GroupFigures]:
         """Return each group's figures and its rank, best first."""
         groups = self.figures()
-        ordered = sorted(groups, key=_agents_place if are_agents(groups) else _place)
+        of_agents = are_agents(groups)
+        ordered = sorted(groups, key=_agents_place if of_agents else _place)
         for rank, group in enumerate(ordered, 1):
-            group.rank = None if group.figures[UNSCORED_SHARE.name].value == 1 else rank
+            is_scored = group.figures[UNSCORED_SHARE.name].value != 1
+            group.rank = rank if is_scored and (group.agent or not of_agents) else None
         return ordered
 
     def differences(self) -> list[GroupDifference]:
@@ -162,7 +163,7 @@ class Comparison:
                 name=f"{later.name} - {earlier.name}",
                 group=later.name,
                 minus=earlier.name,
-                enough_recordings=min(earlier.tally.n_blocks, later.tally.n_blocks)
+                enough_recordings=min(earlier.tally.n_telling_blocks, later.tally.n_telling_blocks)
                 >= MIN_BLOCKS_TO_DECIDE,
                 figures=_estimates(_minus(later.both, earlier.both)),
                 speakers={

@@ -28,6 +28,12 @@ class Conversation:
     words: Annotation | None = None
     """What is said, if that is known."""
 
+    def name_on(self, channel: int) -> str:
+        """Return a speaker's given name or, for want of one, an annotation's own."""
+        own = self.speech.speakers[channel : channel + 1]
+        is_unnamed = tuple(self.speakers) == CHANNEL_NAMES
+        return own[0] if is_unnamed and own and not own[0].isdigit() else self.speakers[channel]
+
     @property
     def agent_and_user(self) -> tuple[str, str]:
         """What sentences call the two, where one is an agent."""

@@ -162,7 +162,7 @@ def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     return [
         {
             "segment_id": segment_id,
-            "speaker": analysis.conversation.speakers[reply.channel],
+            "speaker": analysis.conversation.name_on(reply.channel),
             "prompt_end_s": reply.prompt_end_ms / 1000,
             "start_s": reply.start_ms / 1000,
             "end_s": reply.end_ms / 1000,
@@ -190,7 +190,7 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "sentence": fault.sentence(*conversation.agent_and_user),
             "agent_said": words and fault.quote(words, agent),
             "user_said": words and fault.quote(words, 1 - agent),
-            "speaker": conversation.speakers[agent],
+            "speaker": conversation.name_on(agent),
             "channel": agent,
         }
         for fault in analysis.faults

@@ -12,7 +12,7 @@ from turnnat_ray.scoring.compare import Comparison, GroupDifference, GroupFigure
 from turnnat_ray.scoring.groups import BLANK, MAX_NAMED_SPEAKERS, Groups
 from turnnat_ray.scoring.measures.catalog import FIGURES, SPEAKER_FIGURES
 from turnnat_ray.scoring.stored_run import StoredRun, why_not_comparable
-from turnnat_ray.scoring.tally import RANKING_SCORE
+from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE
 
 COMPARISON_FILE = "comparison.json"
 OLD, NEW = "old", "new"
@@ -74,6 +74,8 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
     comparison = Comparison(groups)
     (difference,), each = comparison.differences(), comparison.figures()
     withheld = _withheld(old, new, [own.agent is not None for own in each])
+    if pair_by and (old.n_failed or new.n_failed):
+        withheld[UNSCORED_SHARE.name] = "recordings that failed cannot be paired"
     for run, own in zip((old, new), each, strict=True):
         if not run.metrics.editions:  # It stored nothing to measure these from.
             own.withhold({f.name for f in FIGURES if "latency" in f.rests_on})

@@ -25,7 +25,7 @@ from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
 )
-from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN, ROLE
+from turnnat_ray.scoring.measures.faults import AGENT_S, FAULTS_PER_MIN, ROLE
 from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, Score, Totals
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.stats import block_weights
@@ -138,6 +138,11 @@ class Tally:
             for sums in (self._agent, *(self._speakers[name] for name in names)):
                 sums.is_agent = True
 
+    @property
+    def n_telling_blocks(self) -> int:
+        """How many blocks a verdict rests on: where there is an agent, those that have it."""
+        return int(np.count_nonzero(self._agent.sums[AGENT_S.name])) or self.n_blocks
+
     def histograms(self, sample: Sample) -> dict[str, Histogram]:
         """Return each speaker's lengths."""
         return {name: own.histograms[sample] for name, own in self._speakers.items()}
@@ -162,4 +167,6 @@ class Tally:
         agent, share = _speaker_draws(weights, self._agent), group[UNSCORED_SHARE.name]
         faults = np.nan_to_num(agent[FAULTS_PER_MIN.name])
         agent[RANKING_SCORE] = (1 - share) * faults + share * UNSCORED_FAULTS_PER_MIN
+        if self.n_telling_blocks < 2:  # Every draw that holds the one block gives the same value.
+            agent = {name: values[:1] for name, values in agent.items()}
         return TallyDraws(group, speakers, agent)

@@ -15,8 +15,10 @@ BRIEF_MS = 1000
 """Anything up to this may be a backchannel."""
 SENTENCE_PAUSE_MS = 800
 """A speaker who goes on within this has kept the floor. Synthetic voices pause longer than we."""
-EAGER_MS = 250
-"""A brief answer may end this long before the question does."""
+EAGER_MS, VERY_EAGER_MS = 250, 600
+"""How long before a question's end a brief answer may end; more if its speaker says no more."""
+FILLER_MS, PAUSE_AFTER_FILLER_MS = 600, 1500
+"""An agent's "um" with such a pause after it is no reply, or it would hide the wait for one."""
 
 
 class Span(NamedTuple):
@@ -79,14 +81,24 @@ class Reply(NamedTuple):
         return self.start_ms - self.prompt_end_ms
 
 
-def _takes_floor(own: Span, partner: Speaker) -> bool:
+def _takes_floor(own: Span, speaker: Speaker, partner: Speaker) -> bool:
     if (before := partner.latest(own.start_ms)) is None:
         return True
     if own.length_ms > BRIEF_MS:
         return own.end_ms > before.end_ms
     after = partner.following(before.start_ms)
-    goes_on = after is not None and after.start_ms - before.end_ms <= SENTENCE_PAUSE_MS
-    return not goes_on and own.end_ms >= before.end_ms - EAGER_MS
+    if after and after.start_ms - before.end_ms <= SENTENCE_PAUSE_MS:
+        return False
+    more = speaker.following(own.start_ms)
+    is_all = after is not None and (more is None or more.start_ms > after.start_ms)
+    return before.end_ms - own.end_ms <= (VERY_EAGER_MS if is_all else EAGER_MS)
+
+
+def _start_after_fillers_ms(turn: Turn) -> int:
+    for said, following in pairwise(turn.utterances):
+        if said.length_ms > FILLER_MS or following.start_ms - said.end_ms <= PAUSE_AFTER_FILLER_MS:
+            return said.start_ms
+    return turn.utterances[-1].start_ms
 
 
 @dataclass(frozen=True)
@@ -100,11 +112,12 @@ class Floor:
     """
 
     speakers: tuple[Speaker, Speaker]
+    agent_channel: int | None = None
 
     @classmethod
-    def of(cls, edges_ms: Sequence[Ints]) -> "Floor":
+    def of(cls, edges_ms: Sequence[Ints], agent_channel: int | None = None) -> "Floor":
         """Take each channel's [start, end) spans of speech."""
-        return cls((Speaker(edges_ms[0], 0), Speaker(edges_ms[1], 1)))
+        return cls((Speaker(edges_ms[0], 0), Speaker(edges_ms[1], 1)), agent_channel)
 
     @cached_property
     def turns(self) -> list[Turn]:
@@ -113,14 +126,16 @@ class Floor:
             utterance
             for own, partner in (self.speakers, self.speakers[::-1])
             for utterance in own.utterances
-            if _takes_floor(utterance, partner)
+            if _takes_floor(utterance, own, partner)
         )
         return [Turn(c, list(own)) for c, own in groupby(holding, lambda span: span.channel)]
 
     @cached_property
     def replies(self) -> list[Reply]:
         """In order of start."""
-        return [
-            Reply(turn.channel, prompt.end_ms, turn.start_ms, turn.end_ms)
-            for prompt, turn in pairwise(self.turns)
-        ]
+        replies = []
+        for prompt, turn in pairwise(self.turns):
+            is_agents = turn.channel == self.agent_channel
+            start_ms = _start_after_fillers_ms(turn) if is_agents else turn.start_ms
+            replies.append(Reply(turn.channel, prompt.end_ms, start_ms, turn.end_ms))
+        return replies

@@ -72,7 +72,8 @@ def _obeyed_barge_in(call: Call) -> None:
 
 def _waiting_then_prompting(call: Call) -> None:
     start_s = exchange(call).end_s + call.between(5.3, 9)
-    call.say(AGENT, start_s, call.one_of(call.voices[AGENT].short))
+    nudge = call.one_of(call.voices[AGENT].short)
+    call.say(AGENT, start_s, nudge if call.either() else call.sentence(AGENT))
 
 
 def _slow_reply(call: Call) -> None:

@@ -28,6 +28,12 @@ class _Change(NamedTuple):
     def is_worse(self) -> bool:
         return ((self.difference.value or 0) > 0) == (self.measure.better == "lower")
 
+    @property
+    def is_visible(self) -> bool:
+        """Whether its interval leaves out zero as it is printed, too."""
+        digits = self.measure.digits + 2 * (self.measure.unit == "%")
+        return all(round(end, digits) for end in self.difference.interval or ())
+
     def __str__(self) -> str:
         before, after = (format_value(self.measure, one.value) for one in (self.old, self.new))
         change = format_value(self.measure, self.difference.value, signed=True)
@@ -55,18 +61,18 @@ def _changes(comparison: RunComparison) -> Iterator[_Change]:
 
 def _verdicts(comparison: RunComparison) -> Iterator[str]:
     changes = list(_changes(comparison))
-    clear = [one for one in changes if comparison.difference.is_clear(one.difference)]
+    clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
     moved = [one for one in changes if one not in clear and one.difference.value]
     worse, better = ([one for one in clear if one.is_worse == side] for side in (True, False))
     subject = "The new agent" if _has_agent(comparison) else "The new run"
+    partly = ", in what could be compared" if comparison.withheld else ""
     if not comparison.difference.enough_recordings:
         needed = f"{MIN_BLOCKS_TO_DECIDE} {'pairs' if comparison.pair_by else 'in each run'}"
         yield f"There are too few recordings to be sure of any change: that takes {needed}."
     elif clear:
         verdict = "better in some ways and worse in others" if worse and better else None
-        yield f"{subject} is {verdict or ('worse' if worse else 'better')}."
+        yield f"{subject} is {verdict or ('worse' if worse else 'better')}{partly}."
     else:
-        partly = ", in what could be compared" if comparison.withheld else ""
         yield f"{subject} is not clearly better or worse{partly}."
     parts: dict[str, Sequence[_Change]] = {
         "Clearly worse (the change's 95% interval leaves out zero):": worse,
@@ -87,7 +93,7 @@ def _withheld(comparison: RunComparison) -> Iterator[str]:
     for reason, names in by_reason.items():
         more = f" and {len(names) - SHOWN_WITHHELD} more" if len(names) > SHOWN_WITHHELD else ""
         yield f"Not compared, as {reason}: {', '.join(names[:SHOWN_WITHHELD])}{more}."
-    if by_reason:
+    if comparison.withheld.keys() - {UNSCORED_SHARE.name}:
         yield "Score both runs' recordings with the same release and settings to compare those."
 
 

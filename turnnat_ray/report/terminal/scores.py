@@ -87,8 +87,8 @@ def recordings_display(metrics: RecordingMetrics, highlights: Highlights) -> Ite
         yield from _scores(metrics, clips, metrics.num_segments)
     if metrics.groups:
         yield groups_table(metrics).as_text()
-        if metrics.differences:
-            yield differences_table(metrics, SHOWN_DIFFERENCES, by_speaker=False).as_text()
+        if (differences := differences_table(metrics, SHOWN_DIFFERENCES, by_speaker=False)).rows:
+            yield differences.as_text()
     elif clips:
         yield speakers_table([metrics.headline], metrics.norms).as_text().transposed()
     yield from _notes(metrics, highlights) if agent else _closing(metrics, highlights, clips)

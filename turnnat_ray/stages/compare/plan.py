@@ -62,4 +62,5 @@ def compare_runs(options: CompareOptions) -> Outcome:
             write_table(run.folder, name, table)
         comparison.write(run.path(COMPARISON_FILE))
     outcome = outcome_of(run, 1, tables, comparison.to_json(), comparison_display(comparison))
-    return write_summary(apply_limits(outcome, comparison.figures, options), "Old against new")
+    title = f"{new.folder} against {old.folder}"
+    return write_summary(apply_limits(outcome, comparison.figures, options), title)

@@ -38,12 +38,9 @@ def _is_users_backchannel(call: Evidence, said: Span) -> bool:
 
 
 def _is_agents_backchannel(call: Evidence, said: Span) -> bool:
-    if text := call.text(said):
-        if phrases.is_assent(text):
-            return True
-        if text.isascii():
-            return False
-    if said.length_ms > AGENT_BACKCHANNEL_MS:
+    if phrases.is_assent(text := call.text(said)):
+        return True
+    if phrases.says_something(text) or said.length_ms > AGENT_BACKCHANNEL_MS:
         return False
     return said.length_ms < MIN_ABANDONED_MS or not call.ends_abruptly(said, ABANDONED_WITHIN_DB)
 
@@ -58,11 +55,18 @@ def _goes_on(call: Evidence, said: Span) -> bool:
     )
 
 
+def _both_open_the_call(call: Evidence, agents: Span, users: Span) -> bool:
+    are_first = (agents, users) == (call.agent.utterances[0], call.user.utterances[0])
+    return are_first and abs(agents.start_ms - users.start_ms) <= TOLERATED_OVERLAP_MS
+
+
 def cut_offs(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
     """Find where the agent comes in on the user's turn, or on a short pause in it."""
     for entry in call.agent.utterances:
         held = call.user.latest(entry.start_ms)
         if held is None or _goes_on(call, entry) or _is_agents_backchannel(call, entry):
+            continue
+        if _both_open_the_call(call, entry, held):
             continue
         resumed = call.user.following(entry.start_ms - 1)
         if held.end_ms - entry.start_ms > TOLERATED_OVERLAP_MS:
@@ -72,7 +76,7 @@ def cut_offs(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
             resumed
             and resumed.start_ms < min(entry.end_ms, entry.start_ms + MAX_HEAD_START_MS)
             and resumed.start_ms - held.end_ms <= MAX_OWN_PAUSE_MS
-            and _bids_for_floor(call, resumed)
+            and (_bids_for_floor(call, resumed) or phrases.says_something(call.text(resumed)))
         ):
             yield Fault(CUT_OFF, resumed.start_ms, min(entry.end_ms, resumed.end_ms))
 
@@ -84,11 +88,6 @@ def _talks_until_ms(call: Evidence, said: Span, barge_in: Span, limit_ms: float)
             break
         said = later
     return said.end_ms
-
-
-def _both_open_the_call(call: Evidence, said: Span, barge_in: Span) -> bool:
-    are_first = (said, barge_in) == (call.agent.utterances[0], call.user.utterances[0])
-    return are_first and barge_in.start_ms - said.start_ms <= TOLERATED_OVERLAP_MS
 
 
 def talk_overs(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:

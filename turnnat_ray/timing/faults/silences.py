@@ -8,13 +8,11 @@ from turnnat_ray.timing.faults.evidence import Evidence
 from turnnat_ray.timing.faults.kinds import DEAD_AIR, NO_ANSWER, SLOW_REPLY, Fault
 from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS, Span, Turn
-from turnnat_ray.timing.words import has_question_mark
 
 MAX_FAREWELL_MS = 1800
 """Without words, a last turn up to this is taken for a goodbye."""
-MAX_HOLDING_MS = 1500
-HOLDING_SHARE_OF_ANSWER = 0.85
-"""Without words: "one moment" is brief, or briefer than the answer; a question outlasts a nudge."""
+MAX_HOLDING_MS = 1700
+"""Without words, anything longer than "one moment" may have been a question."""
 
 
 class _Silence(NamedTuple):
@@ -52,7 +50,7 @@ def _is_goodbye(call: Evidence, silence: _Silence) -> bool:
     text, turn = call.text(silence.before), silence.turn
     if phrases.is_farewell(text):
         return True
-    if silence.end_ms < call.end_ms or has_question_mark(text):
+    if silence.end_ms < call.end_ms or phrases.wants_an_answer(text):
         return False
     agents = call.agent.latest(turn.start_ms)
     if agents and phrases.is_farewell(call.text(agents)):
@@ -75,18 +73,26 @@ def _owes_the_next_words(call: Evidence, silence: _Silence) -> bool:
     before, after = silence.before, silence.after
     if phrases.asks_for_time(text := call.text(before)):
         return True
-    if after is None or has_question_mark(text[-3:]) or phrases.checks_in(call.text(after)):
+    if after is None or phrases.wants_an_answer(text) or phrases.prompts_again(call.text(after)):
+        return False
+    if (users := call.user.latest(before.start_ms)) and phrases.asks_for_time(call.text(users)):
         return False
     # Before the user has said anything, and after a nudge, the agent is the one who waits.
     if silence.turn is call.floor.turns[0] or before.start_ms > silence.turn.start_ms:
         return False
-    return before.length_ms <= max(MAX_HOLDING_MS, HOLDING_SHARE_OF_ANSWER * after.length_ms)
+    return before.length_ms <= MAX_HOLDING_MS
 
 
 def dead_airs(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
     """Find where the agent speaks, and goes on only after a long silence."""
     for silence in _long_silences(call, call.agent_channel, limits):
         if _owes_the_next_words(call, silence):
+            yield Fault(DEAD_AIR, silence.start_ms, silence.end_ms)
+    # The user's "okay" to "one moment" leaves the next words with the agent.
+    for silence in _long_silences(call, 1 - call.agent_channel, limits):
+        agents = call.agent.latest(silence.before.start_ms)
+        is_held = agents is not None and phrases.asks_for_time(call.text(agents))
+        if is_held and phrases.is_assent(call.text(silence.before)):
             yield Fault(DEAD_AIR, silence.start_ms, silence.end_ms)
 
 
