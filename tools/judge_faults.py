@@ -112,8 +112,7 @@ def judge_spliced(voices, seeds, folder):
         for with_faults in (False, True):
             call, noise_below_db = spliced(voices, seed, with_faults)
             path = folder / f"{'faults' if with_faults else 'control'}_{seed}.flac"
-            if not path.exists():
-                write(call, noise_below_db, path)
+            write(call, noise_below_db, path)
             recording = Recording(path.stem, AudioSource((str(path),)))
             speech = load_speech(recording, VadSettings(), str(folder / "cache"))
             heard = Conversation(speech, agent=AGENT)

@@ -12,6 +12,11 @@ T = TypeVar("T")
 
 
 @lru_cache(maxsize=4096)
+def flag_of(option: str) -> str:
+    """Return how the command line spells an option."""
+    return "--" + option.replace("_", "-")
+
+
 def plain_key(name: str) -> str:
     """Return the one spelling of a key or a column's name: `Per-Type` is `per_type`."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())
@@ -96,7 +101,7 @@ def explain(error: ValidationError, as_flags: bool = False) -> str:
     for problem in error.errors():
         key = ".".join(str(part) for part in problem["loc"])
         if as_flags and key:
-            key = "--" + str(problem["loc"][0]).replace("_", "-")
+            key = flag_of(str(problem["loc"][0]))
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             message = "unknown key"

@@ -127,6 +127,9 @@ class Estimate(Document):
         return Estimate(value=self.value, ci95_low=min(ends), ci95_high=max(ends))
 
 
+NO_ESTIMATE = Estimate(value=None, ci95_low=None, ci95_high=None)
+
+
 class MeanEstimate(Document):
     """A mean with its normal interval, under the published code's names."""
 

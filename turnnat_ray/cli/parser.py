@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic.fields import FieldInfo
 
 from turnnat_ray.models.published import EXPERIMENTS
-from turnnat_ray.settings import Settings, split_commas
+from turnnat_ray.settings import Settings, flag_of, split_commas
 from turnnat_ray.stages.catalog import COMMANDS, GROUPS
 from turnnat_ray.stages.command import Command
 from turnnat_ray.version import __version__
@@ -55,7 +55,7 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
             parser if declaring is command.options else parser.add_argument_group(declaring.__doc__)
         )
         for name in names:
-            flags = filter(None, ["--" + name.replace("_", "-"), command.aliases.get(name)])
+            flags = filter(None, [flag_of(name), command.aliases.get(name)])
             group.add_argument(
                 *flags, dest=name, **_flag_arguments(fields.pop(name), bool(command.positionals))
             )

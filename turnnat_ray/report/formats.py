@@ -6,7 +6,6 @@ from turnnat_ray.measure import Measure
 from turnnat_ray.stats import Estimate
 
 MISSING = "-"
-NO_ESTIMATE = Estimate(value=None, ci95_low=None, ci95_high=None)
 
 
 def format_number(value: float | None, digits: int = 3) -> str:

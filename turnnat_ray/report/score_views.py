@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import MISSING, NO_ESTIMATE, format_number, format_value
+from turnnat_ray.report.formats import MISSING, format_number, format_value
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.compare import FigureSet, GroupDifference, GroupFigures, are_agents
 from turnnat_ray.scoring.measures.catalog import (
@@ -15,7 +15,7 @@ from turnnat_ray.scoring.measures.catalog import (
 from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics, RecordingMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
 from turnnat_ray.scoring.tally import UNSCORED_SHARE
-from turnnat_ray.stats import Estimate
+from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 AGENTS_OWN = "The agent's own figures. "
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import NO_ESTIMATE, format_interval, format_value
-from turnnat_ray.stats import Estimate
+from turnnat_ray.report.formats import format_interval, format_value
+from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 
 class Cell(NamedTuple):

@@ -13,7 +13,7 @@ from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE, Draws, Tally
-from turnnat_ray.stats import Estimate
+from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 MIN_BLOCKS_TO_DECIDE = 5
 
@@ -34,7 +34,7 @@ class FigureSet(Document):
         """Make these measures missing, for every speaker."""
         for figures in (self.figures, *self.speakers.values(), self.agent or {}):
             for name in figures.keys() & measures:
-                figures[name] = Estimate(value=None, ci95_low=None, ci95_high=None)
+                figures[name] = NO_ESTIMATE
 
     def estimates(self) -> Iterator[tuple[str | None, str, Estimate]]:
         """Yield each speaker, measure and estimate; the speaker is None for both together."""

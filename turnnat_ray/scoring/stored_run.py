@@ -11,13 +11,12 @@ import pyarrow as pa
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import read_parquet
-from turnnat_ray.scoring.measures.catalog import SAMPLES
 from turnnat_ray.scoring.measures.faults import EVIDENCE
 from turnnat_ray.scoring.measures.kinds import Figure
 from turnnat_ray.scoring.metrics_file import EDITIONS, METRICS_FILE, RecordingMetrics
-from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SEGMENT
+from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SAMPLES_ROW, SEGMENT
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.settings import plain_key
+from turnnat_ray.settings import flag_of, plain_key
 from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 
@@ -36,7 +35,7 @@ def _with_columns(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def _flags(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {f"--{name.replace('_', '-')}": settings.get(name) for name in names}
+    return {flag_of(name): settings.get(name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -66,11 +65,8 @@ class StoredRun:
         """Two rows for each recording, with the samples."""
         table = _with_columns(self._read("speaker_scores.parquet"), DETAIL_TABLES["speaker_scores"])
         stored = self._read(SAMPLES_FILE) if self.metrics.editions else table.select([])
-        for sample in SAMPLES:
-            is_stored = sample.name in stored.column_names
-            values = stored[sample.name] if is_stored else pa.nulls(len(table), sample.type)
-            table = table.append_column(sample.name, values)
-        return table
+        samples = _with_columns(stored, SAMPLES_ROW)
+        return pa.table(table.columns + samples.columns, table.column_names + samples.column_names)
 
     def __len__(self) -> int:
         return len(self._segments)

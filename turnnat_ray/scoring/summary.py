@@ -33,7 +33,7 @@ from turnnat_ray.scoring.pair_metrics import (
     PairSummary,
     summarise_pairs,
 )
-from turnnat_ray.scoring.roles import AGENT, named_like_an_agent
+from turnnat_ray.scoring.roles import AGENT, AGENT_NAMES
 from turnnat_ray.scoring.settings import TimingSettings
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.stats import MeanEstimate
@@ -189,7 +189,7 @@ class RecordingSummariser:
         self, recordings: Sequence[Recording], timing: TimingSettings
     ) -> Iterator[tuple[str, str]]:
         (everyone,) = self._all.speakers(recordings, timing)
-        if timing.agent or any(named_like_an_agent([name]) == 0 for name in everyone):
+        if timing.agent or any(name.casefold() in AGENT_NAMES for name in everyone):
             everyone.add(AGENT)
         yield from ((speaker, f"the speaker {speaker!r}") for speaker in sorted(everyone))
         if not self._group_by:

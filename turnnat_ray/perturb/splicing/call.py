@@ -13,6 +13,7 @@ from turnnat_ray.timing.annotation import Annotation
 
 USER, AGENT = 0, 1
 SENTENCE_PAUSE_S = 0.35, 0.55
+SOUND_LATENCY_S = 0.5, 1.5
 
 
 class Placed(NamedTuple):
@@ -52,8 +53,6 @@ class Call:
     voices: tuple[Voice, Voice]
     """The user's, then the agent's."""
     rng: np.random.Generator
-    latency_s: tuple[float, float] = (0.5, 1.5)
-    """The range of the agent's sound replies."""
     placed: list[Placed] = field(default_factory=list)
     faults: list[TrueFault] = field(default_factory=list)
     replies_s: list[tuple[float, float]] = field(default_factory=list)
@@ -106,7 +105,7 @@ class Call:
         self, prompt: Placed, latency_s: float | None = None, phrase: Phrase | None = None
     ) -> Placed:
         """Add the agent's reply; by default a sentence, in good time."""
-        start_s = prompt.end_s + (latency_s or self.between(*self.latency_s))
+        start_s = prompt.end_s + (latency_s or self.between(*SOUND_LATENCY_S))
         self.replies_s.append((prompt.end_s, start_s))
         return self.say(AGENT, start_s, phrase or self.sentence(AGENT))
 

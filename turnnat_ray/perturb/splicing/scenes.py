@@ -166,9 +166,8 @@ def hang_up_unanswered(call: Call) -> None:
     call.note("no_answer", end_s, end_s + call.closing_silence_s)
 
 
-def play(call: Call, scenes: Sequence[Scene]) -> Call:
+def play(call: Call, scenes: Sequence[Scene]) -> None:
     """Have the agent greet, and then play the scenes."""
     call.say(AGENT, call.between(0.3, 1.5), call.sentence(AGENT))
     for scene in scenes:
         scene(call)
-    return call

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from turnnat_ray.io import storage
 from turnnat_ray.measure import Measure
 from turnnat_ray.report.agent_views import fault_verdict, faults_table, who_is_who
-from turnnat_ray.report.formats import NO_ESTIMATE, format_count, format_value, norms_label
+from turnnat_ray.report.formats import format_count, format_value, norms_label
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, NOTE_LABELS, Highlights
 from turnnat_ray.report.html.gaps import gap_charts
 from turnnat_ray.report.html.page import (
@@ -36,6 +36,7 @@ from turnnat_ray.scoring.measures.catalog import (
 )
 from turnnat_ray.scoring.metrics_file import METRICS_FILE, PairMetrics, RecordingMetrics, RunMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
+from turnnat_ray.stats import NO_ESTIMATE
 from turnnat_ray.timing.faults.kinds import FAULT_KINDS
 
 MAX_DIFFERENCE_ROWS = 90

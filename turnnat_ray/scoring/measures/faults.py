@@ -1,6 +1,7 @@
 """An agent's faults: a count and a rate for each kind, and for all together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 
 import pyarrow as pa
 
@@ -59,11 +60,4 @@ NUM_FAULTS, FAULTS_PER_MIN = _figures(
 )
 BY_KIND = {kind: _figures(kind.name, kind.label, kind.meaning, [kind]) for kind in FAULT_KINDS}
 
-
-def _declared() -> Iterator[Count | Rate | Detail]:
-    yield from (NUM_FAULTS, FAULTS_PER_MIN, ROLE, EVIDENCE)
-    for figures in BY_KIND.values():
-        yield from figures
-
-
-DECLARED = tuple(_declared())
+DECLARED = (NUM_FAULTS, FAULTS_PER_MIN, ROLE, EVIDENCE, *chain(*BY_KIND.values()))

@@ -10,10 +10,13 @@ from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.io import storage
 from turnnat_ray.perturb.splicing.voices import voices_of
+from turnnat_ray.report.views import Printed
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.demo.agents import N_CALLS, write_calls
 from turnnat_ray.stages.demo.options import DemoOptions
-from turnnat_ray.stages.outcome import NOTHING_USABLE, Outcome, chain
+from turnnat_ray.stages.jobs.job_file import Stage
+from turnnat_ray.stages.jobs.plan import run_stages
+from turnnat_ray.stages.outcome import Outcome, chain
 
 DEMO_MANIFEST = str(storage.ASSETS / "demo" / "synthetic.csv")
 PAIRS_PER_TYPE = 6
@@ -44,7 +47,7 @@ def _steps(top: str, cache_dir: str) -> Iterator[Step]:
         yield "eot", "eot all", {"manifest": DEMO_MANIFEST, "limit": 1, "language": "en"}
 
 
-def _story(done: dict[str, Outcome]) -> Iterator[Any]:
+def _story(done: dict[str, Outcome]) -> Iterator[Printed]:
     yield from (OPENING, *done["comparison"].display[:-1])
     pairs = done["scores"].summary
     yield (
@@ -62,13 +65,13 @@ def run_demo(options: DemoOptions) -> Outcome:
     """Compare two versions of a synthetic agent, then perturb, evaluate and find turn ends."""
     cache_dir = storage.absolute(options.cache_dir or storage.join(options.output_dir, "vad"))
     shared = RunSettings.part_of(options).model_dump() | {"cache_dir": cache_dir}
-    done: dict[str, Outcome] = {}
-    for name, command, values in _steps(options.output_dir, cache_dir):
+
+    def stage(name: str, command: str, values: dict[str, Any]) -> Stage:
         kind, folder = COMMANDS[command].options, storage.join(options.output_dir, name)
         common = shared | {"output_dir": folder, "out_root": folder}
-        values |= {key: value for key, value in common.items() if key in kind.model_fields}
-        done[name] = COMMANDS[command].run(kind.model_validate(values))
-        if done[name].exit_code == NOTHING_USABLE:
-            break
-    outcome = chain(list(done.values()))
+        taken = {key: value for key, value in common.items() if key in kind.model_fields}
+        return Stage(COMMANDS[command], kind.model_validate(values | taken))
+
+    outcomes = run_stages(stage(*step) for step in _steps(options.output_dir, cache_dir))
+    outcome, done = chain(outcomes), {storage.stem(one.output_dir): one for one in outcomes}
     return outcome if outcome.exit_code else replace(outcome, display=list(_story(done)))

@@ -11,14 +11,14 @@ from turnnat_ray.stages.jobs.options import JobOptions
 from turnnat_ray.stages.outcome import NOTHING_USABLE, Outcome, chain
 
 
-def run_stages(stages: Iterable[Stage]) -> Outcome:
-    """Run stages until one yields nothing usable."""
+def run_stages(stages: Iterable[Stage]) -> list[Outcome]:
+    """Run stages until one yields nothing usable, and return the outcome of each."""
     outcomes = []
     for command, options in stages:
         outcomes.append(command.run(options))
         if outcomes[-1].exit_code == NOTHING_USABLE:
             break
-    return chain(outcomes)
+    return outcomes
 
 
 def stages_of(options: JobOptions) -> list[Stage]:
@@ -39,4 +39,4 @@ def run_job(options: JobOptions) -> Outcome:
             from turnnat_ray.stages.jobs.estimate import estimate_job
 
             return estimate_job(stages)
-        return run_stages(stages)
+        return chain(run_stages(stages))

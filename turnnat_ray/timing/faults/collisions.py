@@ -132,7 +132,6 @@ def false_stops(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
             reaction_ms = said.end_ms - sound.start_ms
         elif not call.user_makes_noise(earliest_ms, latest_ms):
             continue
-        following = (own.following(said.end_ms - 1) for own in call.floor.speakers)
-        end_ms = min((one.start_ms for one in following if one), default=call.end_ms)
+        end_ms = call.next_speech_ms(said.end_ms)
         if end_ms - said.end_ms > SENTENCE_PAUSE_MS and _breaks_off(call, said, reaction_ms):
             yield Fault(FALSE_STOP, said.end_ms, end_ms)

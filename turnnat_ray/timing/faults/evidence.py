@@ -45,6 +45,11 @@ class Evidence:
         """Return what is said in a span; nothing without a transcript."""
         return self.words.text_in(span.channel, span.start_ms, span.end_ms) if self.words else ""
 
+    def next_speech_ms(self, time_ms: int) -> int:
+        """Return when either next starts to speak, from a time on, or else the call's end."""
+        following = (own.following(time_ms - 1) for own in self.floor.speakers)
+        return min((one.start_ms for one in following if one), default=self.end_ms)
+
     @cached_property
     def is_punctuated(self) -> bool:
         """Whether the transcript marks where the agent's sentences end."""

@@ -20,8 +20,11 @@ class _Silence(NamedTuple):
     before: Span
     after: Span | None
     """The same speaker's next words; None if the partner's come next, or the call ends."""
-    start_ms: int
     end_ms: int
+
+    @property
+    def start_ms(self) -> int:
+        return self.before.end_ms
 
 
 def _passages(turn: Turn) -> list[Span]:
@@ -40,10 +43,9 @@ def _long_silences(call: Evidence, channel: int, limits: FaultLimits) -> Iterato
     for turn in call.floor.turns:
         passages = _passages(turn) if turn.channel == channel else []
         for before, after in zip(passages, [*passages[1:], None], strict=False):
-            following = (own.following(before.end_ms - 1) for own in call.floor.speakers)
-            end_ms = min((one.start_ms for one in following if one), default=call.end_ms)
+            end_ms = call.next_speech_ms(before.end_ms)
             if end_ms - before.end_ms >= 1000 * limits.dead_air_s:
-                yield _Silence(turn, before, after, before.end_ms, end_ms)
+                yield _Silence(turn, before, after, end_ms)
 
 
 def _is_goodbye(call: Evidence, silence: _Silence) -> bool:
