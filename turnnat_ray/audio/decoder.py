@@ -44,3 +44,7 @@ class Decoder(ABC):
     def warnings(self) -> list[str]:
         """Return what had to be mended in the part that was read."""
         return []
+
+    def doubts(self) -> list[str]:
+        """Return why the timing of what was read cannot be trusted, each with its remedy."""
+        return []

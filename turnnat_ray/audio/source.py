@@ -38,6 +38,8 @@ class AudioSource:
     """One per path, or members of the archive. A blank one is the audio's `.json` twin."""
     session_json: str = ""
     """The JSON that named the speakers' files, whose redactions hold for both."""
+    track_offset_s: float = 0
+    """How much later than the first speaker's track the second's began."""
 
     @property
     def files(self) -> list[File]:
@@ -79,6 +81,8 @@ class ConversationAudio:
         """`files` holds each file's tracks, whose channels are numbered through."""
         self.warnings: list[str] = []
         """Complete once `blocks` has run to the end."""
+        self.doubts: list[str] = []
+        """Why its timing cannot be trusted; complete likewise."""
         offered = [[(t, c) for t in tracks for c in range(t.n_channels)] for tracks in files]
         self.n_channels = sum(map(len, offered))
         self.is_mono = self.n_channels == 1
@@ -147,6 +151,7 @@ class ConversationAudio:
             yield block
             start += n_block
         self.warnings = list(dict.fromkeys([*self.warnings, *self._length_warnings()]))
+        self.doubts = list(dict.fromkeys(doubt for d in self._decoders for doubt in d.doubts()))
 
     def _length_warnings(self) -> Iterator[str]:
         lengths_s = [self._lengths[decoder] / self.sample_rate for decoder in self._decoders]

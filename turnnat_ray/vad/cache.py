@@ -29,6 +29,7 @@ def _from_bytes(content: bytes) -> Profile:
     entry = parse_npz(content, ("facts", *_ARRAYS))
     facts = json.loads(entry["facts"].tobytes())
     facts["warnings"] = tuple(facts["warnings"])
+    facts["doubts"] = tuple(facts.get("doubts", ()))
     facts["leaks"] = tuple(leak and Leak(*leak) for leak in facts["leaks"])
     return Profile(entry["probabilities"], entry["levels"], **facts)
 

@@ -41,6 +41,8 @@ class Profile:
     is_one_signal: bool = False
     leaks_are_suppressed: bool = False
     """In the probabilities. The levels stay those of the audio."""
+    doubts: tuple[str, ...] = ()
+    """Why the decoded timing cannot be trusted."""
 
     @property
     def own_levels(self) -> Floats:
@@ -106,6 +108,7 @@ def measure(source: AudioSource) -> Profile:
         tuple(audio.warnings),
         audio.encoding,
         audio.n_channels,
+        doubts=tuple(audio.doubts),
     )
     return profile if audio.is_mono else _with_crosstalk(profile)
 

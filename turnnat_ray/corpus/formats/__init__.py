@@ -1,0 +1,1 @@
+"""A short reader for each format of annotations and transcripts, all onto one type."""
