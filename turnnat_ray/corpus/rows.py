@@ -192,8 +192,10 @@ def _delimited_rows(
         raise InputError(f"{path}, row {number + 1}: {error}; check its quotes") from None
 
 
-def _rows(path: str, stream: BinaryIO, expected: Collection[str]) -> Iterator[InputRow]:
-    magic, suffix = stream.read(4), storage.suffix(path)
+def _rows(
+    path: str, stream: BinaryIO, suffix: str, expected: Collection[str]
+) -> Iterator[InputRow]:
+    magic = stream.read(4)
     stream.seek(0)
     for start, advice in _OTHER_FORMATS.items():
         if magic.startswith(start):
@@ -219,10 +221,15 @@ def _json_lines(path: str, lines: Iterable[str]) -> Iterator[InputRow]:
     return _object_rows(path, ((n, parse_json(line, f"{path}, row {n}")) for n, line in filled))
 
 
+def rows_in(stream: BinaryIO, name: str, suffix: str, *expected: str) -> Iterator[InputRow]:
+    """Yield an open file's rows, as `read_rows` does. Errors cite `name`."""
+    try:
+        yield from _rows(name, stream, suffix, {"id", *expected})
+    except (csv.Error, pa.ArrowException) as error:
+        raise InputError(f"{name} cannot be read as a table: {error}") from None
+
+
 def read_rows(path: str, *expected: str) -> Iterator[InputRow]:
     """Yield the rows that are not empty. `expected` columns tell the header from a title."""
-    try:
-        with storage.open_read(path) as stream:
-            yield from _rows(path, stream, {"id", *expected})
-    except (csv.Error, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read as a table: {error}") from None
+    with storage.open_read(path) as stream:
+        yield from rows_in(stream, path, storage.suffix(path), *expected)

@@ -1,0 +1,220 @@
+"""The formats that are read, and the choice among them."""
+
+import gzip
+import posixpath
+import re
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain
+from typing import BinaryIO, NamedTuple, cast
+
+from turnnat_ray.audio.decode import AUDIO_SUFFIXES
+from turnnat_ray.audio.files import File
+from turnnat_ray.corpus.formats import (
+    audacity,
+    captions,
+    chat,
+    elan,
+    nist,
+    plain_json,
+    table,
+    textgrid,
+)
+from turnnat_ray.corpus.formats.checks import transcript_of
+from turnnat_ray.corpus.formats.draft import Draft, Json
+from turnnat_ray.corpus.formats.records import layout_of
+from turnnat_ray.corpus.formats.transcript import Transcript, UnknownFormatError
+from turnnat_ray.corpus.formats.vendors import (
+    assemblyai,
+    aws,
+    azure,
+    deepgram,
+    elevenlabs,
+    google,
+    retell,
+    vapi,
+)
+from turnnat_ray.corpus.rows import InputRow, rows_in
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.text import as_text, parse_json, text_of
+
+
+class TextFormat(NamedTuple):
+    """A format that is known by its suffix or, under any other, by its first line."""
+
+    name: str
+    read: Callable[[str, str], Draft]
+    suffix: str = ""
+    first_line: re.Pattern[str] | None = None
+
+
+TEXT_FORMATS = (
+    TextFormat("RTTM", nist.read_rttm, ".rttm", re.compile(r"SPEAKER\s.*<NA>.*")),
+    TextFormat("TextGrid", textgrid.read, ".TextGrid", re.compile(r'File type = "ooTextFile.*')),
+    TextFormat("WebVTT", captions.read, ".vtt", re.compile(r"WEBVTT.*")),
+    TextFormat("SRT", captions.read, ".srt"),
+    TextFormat("ELAN", elan.read, ".eaf"),
+    TextFormat("CHAT", chat.read, ".cha"),
+    TextFormat("STM", nist.read_stm, ".stm"),
+    TextFormat("CTM", nist.read_ctm, ".ctm"),
+    TextFormat("Audacity labels", audacity.read, first_line=audacity.LINE),
+    TextFormat("ELAN's tab-delimited text", elan.read_export, first_line=elan.EXPORT_LINE),
+)
+VENDORS: dict[str, Callable[[Json], Draft | None]] = {
+    "Deepgram": deepgram.read,
+    "AssemblyAI": assemblyai.read,
+    "Amazon Transcribe": aws.read_transcribe,
+    "Contact Lens or Call Analytics": aws.read_call_analysis,
+    "Google Speech-to-Text": google.read,
+    "Azure Speech": azure.read,
+    "ElevenLabs": elevenlabs.read,
+    "Retell": retell.read,
+    "Vapi": vapi.read,
+}
+SUFFIXES = (".json", *(known.suffix for known in TEXT_FORMATS if known.suffix))
+"""The suffixes that only annotations have, in order of preference."""
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+WHAT_IS_READ = (
+    f"{', '.join(known.name for known in TEXT_FORMATS)}; JSON from {', '.join(VENDORS)}, Whisper "
+    "or WhisperX, or with a `segments` or `words` list; lhotse supervisions; NeMo manifests; and "
+    "CSV, TSV, JSON Lines or Parquet with speaker or channel, start, and end or duration"
+)
+HEAD_CHARACTERS = 4096
+_BY_SUFFIX = {known.suffix.lower(): known for known in TEXT_FORMATS if known.suffix}
+_MANIFEST_COLUMN = re.compile(r"(natural_)?(audio|timing|json)_path|tar_path|participant\d.*")
+_JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
+_SECOND_OBJECT = re.compile(r"\s*\{.*\}[ \t\r]*\n\s*\{")
+
+
+def _unknown(file: File, cause: str = "") -> UnknownFormatError:
+    problem = cause or f"{file} is in no known format of annotations or transcripts"
+    return UnknownFormatError(f"{problem}. These are read: {WHAT_IS_READ}")
+
+
+def _suffix(file: File) -> str:
+    name = file.member or file.path
+    return storage.suffix(posixpath.splitext(name)[0] if storage.suffix(name) == ".gz" else name)
+
+
+@contextmanager
+def _open(file: File) -> Iterator[BinaryIO]:
+    with file.open() as stream:
+        if storage.suffix(file.member or file.path) != ".gz":
+            yield stream
+            return
+        try:
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb"))
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{file} is not a whole gzip file ({error})") from None
+
+
+def _text(file: File) -> str:
+    with _open(file) as stream:
+        return text_of(stream, str(file))
+
+
+def _head(file: File) -> str:
+    with _open(file) as stream, as_text(stream, str(file), errors="replace") as text:
+        return text.read(HEAD_CHARACTERS)
+
+
+def _rows(file: File, suffix: str) -> Generator[InputRow, None, None]:
+    with _open(file) as stream:
+        yield from rows_in(stream, str(file), suffix, *table.HEADER_COLUMNS)
+
+
+def _read_table(file: File, suffix: str) -> Transcript:
+    rows = _rows(file, suffix)
+    with closing(rows):
+        try:
+            first = next(rows, None)
+        except InputError as error:
+            if suffix in TABLE_SUFFIXES:
+                raise
+            # Advice on a row would mislead where the file is no table at all.
+            raise _unknown(file, "" if ", row " in str(error) else str(error)) from None
+        if first is None and suffix in TABLE_SUFFIXES:
+            return Transcript([], "table")
+        if first is None or not table.has_times(first):
+            raise _unknown(file)
+        format_name = table.format_name(first)
+        return transcript_of(table.read(chain([first], rows)), str(file), format_name)
+
+
+@contextmanager
+def _laid_out_as(format_name: str, file: File) -> Iterator[None]:
+    """Turn a reader's stumble over a value of the wrong type into an error for the user."""
+    try:
+        yield
+    except (TypeError, AttributeError, LookupError, ValueError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{file} cannot be read as {format_name} ({cause})") from None
+
+
+def _read_json(file: File) -> Transcript:
+    name, text = str(file), _text(file)
+    try:
+        document = parse_json(text, name)
+    except InputError:
+        if _SECOND_OBJECT.match(text):  # NeMo calls its JSON Lines .json.
+            return _read_table(file, ".jsonl")
+        raise
+    if isinstance(document, dict) and not document.keys() <= plain_json.OWN_KEYS:
+        for vendor, read in VENDORS.items():
+            with _laid_out_as(f"JSON from {vendor}", file):
+                draft = read(document)
+            if draft:
+                return transcript_of(draft, name, vendor)
+    with _laid_out_as("a list of spans", file):
+        draft = plain_json.read(document, name)
+    if draft is None:
+        raise _unknown(file)
+    return transcript_of(draft, name, "JSON")
+
+
+def read_file(file: File) -> Transcript:
+    """Read an annotation or a transcript. One in no known format is an `UnknownFormatError`."""
+    suffix = _suffix(file)
+    if suffix in AUDIO_SUFFIXES:
+        raise InputError(f"{file} is audio, where an annotation of timing was expected")
+    if suffix == ".json":
+        return _read_json(file)
+    known = _BY_SUFFIX.get(suffix)
+    if known is None and suffix not in (".jsonl", ".ndjson", ".parquet"):
+        head = _head(file)
+        if suffix not in TABLE_SUFFIXES and _JSON_START.match(head):
+            return _read_json(file)
+        line = next((line for line in head.splitlines() if line.strip()), "")
+        known = next(
+            (f for f in TEXT_FORMATS if f.first_line and f.first_line.fullmatch(line)), None
+        )
+    if known is None:
+        return _read_table(file, suffix)
+    return transcript_of(known.read(_text(file), str(file)), str(file), known.name)
+
+
+def read_vad_spans(file: File) -> Transcript | None:
+    """Return the speech that a JSON file lists under `vad`, if it does."""
+    if _suffix(file) != ".json" and not _head(file).lstrip().startswith("{"):
+        return None
+    if "vad" not in (text := _text(file)) or _SECOND_OBJECT.match(text):
+        return None
+    with _laid_out_as("a list of spans", file):
+        draft = plain_json.read_vad(parse_json(text, str(file)))
+    return transcript_of(draft, str(file), "JSON") if draft else None
+
+
+def is_span_table(path: str) -> bool:
+    """Tell a table of spans from a manifest, by its first row. A bad file is neither."""
+    rows = _rows(File(path), _suffix(File(path)))
+    try:
+        with closing(rows):
+            first = next(rows, None)
+    except (InputError, OSError):
+        return False
+    if first is None or any(map(_MANIFEST_COLUMN.fullmatch, first.cells)):
+        return False
+    layout = layout_of(tuple(first.cells))
+    return bool(layout.end and (layout.speakers or layout.channels))

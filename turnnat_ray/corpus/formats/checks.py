@@ -1,0 +1,138 @@
+"""From a reader's draft to a transcript: the rules that hold for every format."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from turnnat_ray.audio.decoder import MAX_DURATION_S
+from turnnat_ray.corpus.formats.draft import Draft, Entry, seconds
+from turnnat_ray.corpus.formats.labels import is_no_speaker, is_speech, is_word_list, names_event
+from turnnat_ray.corpus.formats.transcript import Span, Transcript, UnknownFormatError
+from turnnat_ray.corpus.formats.units import are_milliseconds
+from turnnat_ray.errors import InputError
+
+MAX_UNTIMED_SHARE = 0.2
+# A stated duration this many times the speech is in another unit.
+MAX_DURATION_RATIO = 500
+
+
+def _joined(first: str, second: str) -> str:
+    return f"{first} {second}".strip() if any(map(str.isalnum, second)) else first + second
+
+
+def _timed_words(words: Sequence[Entry]) -> list[Entry]:
+    """Return the words with times. The text of others goes to a neighbour in the same voice."""
+    timed: list[Entry] = []
+    waiting = ""
+    for word in words:
+        if word.start is not None and word.end is not None:
+            timed.append(replace(word, text=_joined(waiting, word.text)) if waiting else word)
+            waiting = ""
+        elif not is_speech(word.text):
+            continue
+        elif (
+            timed
+            and not waiting
+            and word.speaker in ("", timed[-1].speaker)
+            and word.channel in (None, timed[-1].channel)
+        ):
+            timed[-1].text = _joined(timed[-1].text, word.text)
+        else:
+            waiting = _joined(waiting, word.text)
+    return timed
+
+
+def _flattened(draft: Draft, name: str) -> tuple[list[Span], list[int], int]:
+    """Return the finest timed spans, their numbers (negative for words), and how many lack times."""
+    spans, numbers, n_untimed = [], [], 0
+    entries = (draft.are_words and _timed_words(draft.entries)) or draft.entries
+    for position, entry in enumerate(entries, 1):
+        if not is_speech(entry.text):
+            continue
+        number = entry.number or position
+        words = entry.words and _timed_words(entry.words)
+        if not words and (entry.start is None or entry.end is None):
+            n_untimed += 1
+            continue
+        for part in words or (entry,):
+            if not (isinstance(part.start, float) and isinstance(part.end, float)):
+                raise InputError(
+                    f"{name}, {draft.place} {number}: start and end must be numbers of seconds, "
+                    f"not {part.start!r:.40} and {part.end!r:.40}"
+                )
+            if part is entry or is_speech(part.text):
+                speaker = part.speaker or entry.speaker
+                channel = entry.channel if part.channel is None else part.channel
+                spans.append(
+                    Span(part.start, part.end, part.text, speaker, channel, entry.recording)
+                )
+                numbers.append(-number if words or draft.are_words else number)
+    if n_untimed > MAX_UNTIMED_SHARE * len(entries):
+        raise UnknownFormatError(
+            f"{name} gives no start and end for {n_untimed} of its {len(entries)} entries; "
+            "export it with times, for each word if possible"
+        )
+    return spans, numbers, n_untimed
+
+
+def _in_range(span: Span, slack_s: float, where: str) -> Span:
+    start_s, end_s = span[:2]
+    if -slack_s <= start_s <= MAX_DURATION_S and start_s - slack_s <= end_s <= MAX_DURATION_S:
+        return span._replace(start_s=max(0.0, start_s), end_s=max(0.0, start_s, end_s))
+    raise InputError(f"{where}: {start_s} to {end_s} is not a span of seconds within 24 hours")
+
+
+def _duration_s(stated: Any, spans: Sequence[Span], name: str, warnings: list[str]) -> float | None:
+    if not stated:
+        return None
+    duration_s, problem = seconds(stated), "the duration must be seconds within 24 hours"
+    if not isinstance(duration_s, float):
+        warnings.append(f"{problem}, so {stated!r:.40} was left out")
+        return None
+    if 0 < MAX_DURATION_RATIO * max((span.end_s for span in spans), default=0) < duration_s:
+        warnings.append(f"the duration {stated} is far beyond the last speech, and was left out")
+        return None
+    if not 0 <= duration_s <= MAX_DURATION_S:
+        raise InputError(f"{name}: {problem}, not {stated!r}")
+    return duration_s
+
+
+def _sounds(spans: Sequence[Span], numbers: Sequence[int], draft: Draft) -> set[int]:
+    """Return the positions of spans that a bare label, or a speaker's name, marks as a sound."""
+    voices = set(filter(is_no_speaker, {span.speaker for span in spans}))
+    events = set() if draft.is_recognised else set(filter(names_event, {s.text for s in spans}))
+    if events and is_word_list([span.text for span in spans]):
+        events = set()
+    if not voices and not events:
+        return set()
+    return {
+        index
+        for index, span in enumerate(spans)
+        if span.speaker in voices or (span.text in events and numbers[index] > 0)
+    }
+
+
+def transcript_of(draft: Draft, name: str, format_name: str) -> Transcript:
+    """Check a draft. `name` is the file's, for errors."""
+    spans, numbers, n_untimed = _flattened(draft, name)
+    warnings = list(draft.warnings)
+    if n_untimed:
+        warnings.append(f"{n_untimed} {draft.place}(s) without a start or an end were left out")
+    if sounds := _sounds(spans, numbers, draft):
+        labels = {spans[index].text.lower() for index in sounds} - {"silence", "silent"}
+        if doubtful := sorted(filter(names_event, labels)):
+            warnings.append(f"spans labelled only {', '.join(doubtful)} were taken for non-speech")
+        spans = [span for index, span in enumerate(spans) if index not in sounds]
+        numbers = [number for index, number in enumerate(numbers) if index not in sounds]
+    are_words = max(numbers, default=0) < 0
+    if not draft.is_unit_certain and are_milliseconds(spans, name, are_words):
+        spans = [Span(span.start_s / 1000, span.end_s / 1000, *span[2:]) for span in spans]
+        warnings.append("its times are too large for seconds, and were read as milliseconds")
+    for index, span in enumerate(spans):
+        if not 0 <= span.start_s <= span.end_s <= MAX_DURATION_S:
+            # Recognisers now and then end a word before its start.
+            is_word = numbers[index] < 0 and (draft.slack_s or draft.is_recognised)
+            where = f"{name}, {draft.place} {abs(numbers[index])}"
+            spans[index] = _in_range(span, MAX_DURATION_S if is_word else draft.slack_s, where)
+    duration_s = _duration_s(draft.duration, spans, name, warnings)
+    return Transcript(spans, format_name, duration_s, tuple(warnings), draft.is_captions)

@@ -1,0 +1,1 @@
+"""The JSON of speech services. Each `read` returns None for a document of another shape."""
