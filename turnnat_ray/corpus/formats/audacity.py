@@ -6,7 +6,9 @@ from turnnat_ray.corpus.formats.draft import Draft, Entry, seconds
 from turnnat_ray.corpus.formats.voices import take_labels_as_names
 from turnnat_ray.errors import InputError
 
-LINE = re.compile(r"(-?\d+(?:[.,]\d+)?)\t(-?\d+(?:[.,]\d+)?)(?:\t(.*))?")
+# Whole numbers would also fit a table without a header: channel, start and end.
+FIRST_LINE = re.compile(r"-?\d+[.,]\d+\t\d+[.,]\d+(?:\t.*)?")
+_LINE = re.compile(r"(-?\d+(?:[.,]\d+)?)\t(-?\d+(?:[.,]\d+)?)(?:\t(.*))?")
 
 
 def read(text: str, name: str) -> Draft:
@@ -16,7 +18,7 @@ def read(text: str, name: str) -> Draft:
         # A backslash starts the frequencies of the label above.
         if not line.strip() or line.startswith("\\"):
             continue
-        if not (match := LINE.fullmatch(line)):
+        if not (match := _LINE.fullmatch(line)):
             raise InputError(f"{name}, line {number}: expected a start, an end and a label")
         start, end = (seconds(time.replace(",", ".")) for time in match.group(1, 2))
         if start != end:  # Else it marks a point.

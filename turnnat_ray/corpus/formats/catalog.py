@@ -59,7 +59,7 @@ TEXT_FORMATS = (
     TextFormat("CHAT", chat.read, ".cha"),
     TextFormat("STM", nist.read_stm, ".stm"),
     TextFormat("CTM", nist.read_ctm, ".ctm"),
-    TextFormat("Audacity labels", audacity.read, first_line=audacity.LINE),
+    TextFormat("Audacity labels", audacity.read, first_line=audacity.FIRST_LINE),
     TextFormat("ELAN's tab-delimited text", elan.read_export, first_line=elan.EXPORT_LINE),
 )
 VENDORS: dict[str, Callable[[Json], Draft | None]] = {

@@ -13,7 +13,7 @@ from turnnat_ray.errors import InputError
 
 MAX_UNTIMED_SHARE = 0.2
 # A stated duration this many times the speech is in another unit.
-MAX_DURATION_RATIO = 500
+MAX_DURATION_RATIO = 950
 
 
 def _joined(first: str, second: str) -> str:
@@ -42,15 +42,23 @@ def _timed_words(words: Sequence[Entry]) -> list[Entry]:
     return timed
 
 
+def _words_of(entry: Entry) -> list[Entry]:
+    """Return the words that stand for an entry: none, if it has times and most of them do not."""
+    n_untimed = sum(word.end is None and any(map(str.isalnum, word.text)) for word in entry.words)
+    if 3 * n_untimed > 2 * len(entry.words) and entry.end is not None:
+        return []
+    return _timed_words(entry.words)
+
+
 def _flattened(draft: Draft, name: str) -> tuple[list[Span], list[int], int]:
-    """Return the finest timed spans, their numbers (negative for words), and how many lack times."""
+    """Return the finest spans, their numbers (negative for words), and how many lack times."""
     spans, numbers, n_untimed = [], [], 0
     entries = (draft.are_words and _timed_words(draft.entries)) or draft.entries
     for position, entry in enumerate(entries, 1):
         if not is_speech(entry.text):
             continue
         number = entry.number or position
-        words = entry.words and _timed_words(entry.words)
+        words = entry.words and _words_of(entry)
         if not words and (entry.start is None or entry.end is None):
             n_untimed += 1
             continue
@@ -63,9 +71,8 @@ def _flattened(draft: Draft, name: str) -> tuple[list[Span], list[int], int]:
             if part is entry or is_speech(part.text):
                 speaker = part.speaker or entry.speaker
                 channel = entry.channel if part.channel is None else part.channel
-                spans.append(
-                    Span(part.start, part.end, part.text, speaker, channel, entry.recording)
-                )
+                fields = part.start, part.end, part.text, speaker, channel, entry.recording
+                spans.append(Span._make(fields))
                 numbers.append(-number if words or draft.are_words else number)
     if n_untimed > MAX_UNTIMED_SHARE * len(entries):
         raise UnknownFormatError(

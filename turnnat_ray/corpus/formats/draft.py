@@ -25,6 +25,10 @@ class Entry:
     number: int = 0
     """Its line or row; 0 stands for its position."""
 
+    @property
+    def is_timed(self) -> bool:
+        return isinstance(self.start, float) and isinstance(self.end, float)
+
 
 @dataclass(slots=True)
 class Draft:

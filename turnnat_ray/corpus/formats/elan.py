@@ -44,7 +44,7 @@ def read(text: str, name: str) -> Draft:
         elif (
             (parent := tiers.get(element.attrib["PARENT_REF"]))
             and person_and_level(tier.name)[1] == Level.WORDS
-            and all(entry.start is not None and entry.end is not None for entry in entries)
+            and all(entry.is_timed for entry in entries)
         ):
             person = parent.person or person_and_level(parent.name)[0] or parent.name
             tiers[parent.name] = parent._replace(person=person)

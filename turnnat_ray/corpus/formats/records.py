@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from turnnat_ray.corpus.formats.draft import Entry, end_of, name_of, seconds, text_of
@@ -84,7 +86,7 @@ def layout_of(keys: tuple[str, ...]) -> Layout:
     """Find the fields among a record's keys."""
     spelled = {bare_key(key): key for key in reversed(keys)}
     matches = [(match, key) for bare, key in spelled.items() if (match := _TIME.fullmatch(bare))]
-    matches.sort(key=lambda found: (not found[0][3], not found[0][2]))
+    matches.sort(key=lambda found: (not found[0][3], not found[0][2], len(found[0][0])))
 
     def times(*stems: str) -> list[Time]:
         return [
@@ -196,8 +198,33 @@ class RecordReader:
             entry.words = entry.words or _aligned_words(record.get("alignment"))
         return entry
 
+    def _plain_entries(self, records: Sequence[Any]) -> list[Entry] | None:
+        """Read a list quickly if it is as this project writes it, which a corpus mostly is."""
+        keys = records[0].keys() if records and isinstance(records[0], dict) else {}.keys()
+        if keys - {"channel", "speaker"} != {"start", "end", "text"} or len(keys) != 4:
+            return None
+        voice, kind = ("channel", int) if "channel" in keys else ("speaker", str)
+        try:
+            starts, ends, texts, voices = zip(
+                *map(itemgetter("start", "end", "text", voice), records), strict=True
+            )
+        except (KeyError, TypeError):
+            return None
+        kinds = [set(map(type, column)) for column in (starts + ends, texts, voices)]
+        if kinds != [{float}, {str}, {kind}] or max(map(len, records)) > 4:
+            return None
+        self.layout(tuple(keys))
+        stripped = map(str.strip, texts)
+        if kind is str:
+            return list(map(Entry, starts, ends, stripped, map(name_of, voices)))
+        return (
+            list(map(Entry, starts, ends, stripped, repeat(""), voices))
+            if min(voices) >= 0
+            else None
+        )
+
     def entries(self, records: Sequence[Any]) -> list[Entry]:
-        return [
+        return self._plain_entries(records) or [
             entry
             for number, record in enumerate(records, 1)
             if isinstance(record, dict) and (entry := self.entry(record, number))

@@ -50,11 +50,15 @@ class _TableReader(RecordReader):
         return row.number_in(time.key) / (time.per_second or 1)
 
     def row_entry(self, row: InputRow) -> Entry | None:
-        record: dict[str, Any] = {key: cell for key, cell in row.cells.items() if cell}
-        if not layout_of(tuple(record)).end:
-            if not has_times(row):
-                raise row.error("needs a start, and an end or a duration")
-            record = dict(row.cells)  # The blank time is then named.
+        record: dict[str, Any] = dict(row.cells)
+        start, end = self.layout(tuple(record))[:2]
+        if not (start and end):
+            raise row.error("needs a start, and an end or a duration")
+        if not (record[start.key] and record[end.key]):
+            # Other columns may stand in for a blank time. If none does, the error names it.
+            filled = {key: cell for key, cell in record.items() if cell}
+            other = layout_of(tuple(filled))
+            record = filled if other.end and other.start != end else record
         for key in _NESTED_COLUMNS:
             if record.get(key, " ")[:1] in ("[", "{"):
                 with suppress(ValueError, RecursionError):

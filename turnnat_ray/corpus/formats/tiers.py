@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
+from statistics import median
 from typing import NamedTuple
 
 from turnnat_ray.corpus.formats.draft import Draft, Entry
@@ -45,7 +46,7 @@ _PATTERNS = [
     for level, names in _LEVEL_NAMES.items()
     for pattern in [shape.format(names)]
 ]
-_SPEAKER_TIER = re.compile(r"speakers?|spk|who|turns?|diari[sz]ation", re.IGNORECASE)
+MAX_PHONE_S = 0.25
 
 
 def person_and_level(name: str) -> tuple[str, Level]:
@@ -57,50 +58,76 @@ def person_and_level(name: str) -> tuple[str, Level]:
     return name, Level.PHONES if name.lower().endswith("phones") else Level.UNNAMED
 
 
-def _chosen(tiers: Sequence[Tier]) -> tuple[list[tuple[str, Level, Tier]], list[str]]:
-    """Return the tier to read for each person, and the names of tiers whose loss may surprise."""
+class _Choice(NamedTuple):
+    speaker: str
+    level: Level
+    tier: Tier
+    is_anonymous: bool
+    """Its name says only what it holds, such as `words`."""
+
+
+def _is_on_the_phone(tier: Tier) -> bool:
+    """Tell a person whose tier is called `phone` from phones, which are short."""
+    lengths_s = [entry.end - entry.start for entry in tier.entries if entry.is_timed]
+    return not tier.name.lower().endswith("phones") and median(lengths_s or [0]) > MAX_PHONE_S
+
+
+def _choose(tiers: Sequence[Tier], left_out: list[str]) -> list[_Choice]:
+    """Return the best tier of each person. Tiers whose loss may surprise go to `left_out`."""
     people: dict[str, list[tuple[Level, Tier]]] = defaultdict(list)
     for tier in tiers:
         person, level = person_and_level(tier.name)
         if tier.entries:
             people[tier.person or person].append((level, tier))
-    chosen, left_out = [], []
+    chosen = []
     for person, own in people.items():
         best = min(level for level, _ in own)
         left_out += [tier.name for level, tier in own if level == Level.NOTES]
         equals = [tier for level, tier in own if level == best]
-        # With no other tier beside it, `phone` is someone on the telephone.
-        if best == Level.PHONES and equals[0].name.lower().endswith("phone"):
+        if best == Level.PHONES and _is_on_the_phone(equals[0]):
             person, best = equals[0].name, Level.UNNAMED
         if best >= Level.PHONES:
             continue
+        # Tiers of one name are Praat's for each channel; of several, one person's.
         if equals[0].person or len({tier.name for tier in equals}) > 1:
             left_out += [tier.name for tier in equals[1:]]
             equals = equals[:1]
         for number, tier in enumerate(equals, 1):
             name = person or tier.name.strip()
-            chosen.append((f"{name} {number}" if equals[1:] else name, best, tier))
-    return chosen, left_out
+            chosen.append(
+                _Choice(f"{name} {number}" if equals[1:] else name, best, tier, not person)
+            )
+    return chosen
+
+
+def _by_labels(named: _Choice, anonymous: Sequence[_Choice]) -> _Choice | None:
+    """Return the tier to read, with its speakers set, if the named one's labels are speakers."""
+    turns = named.tier
+    if named.level != Level.UNNAMED or turns.person or not take_labels_as_names(turns.entries):
+        return None
+    if not anonymous:
+        return named
+    inherit_voices(anonymous[0].tier.entries, turns.entries)
+    return anonymous[0]
 
 
 def draft_of_tiers(tiers: Sequence[Tier]) -> Draft:
     """Name each entry's speaker, by its tier or, where one tier holds everyone, by its label."""
-    chosen, left_out = _chosen(tiers)
-    warnings = [f"the tier {name!r} was left out, as it is no speaker's own" for name in left_out]
-    are_words = bool(chosen) and all(level == Level.WORDS for _, level, _ in chosen)
-    owned = [(level, tier) for _, level, tier in chosen if person_and_level(tier.name)[0]]
-    if len(owned) == 1 and not owned[0][1].person and owned[0][0] == Level.UNNAMED:
-        turns = owned[0][1]
-        may_hold_names = len(chosen) == 1 or _SPEAKER_TIER.fullmatch(turns.name.strip())
-        if may_hold_names and take_labels_as_names(turns.entries):
-            texts = [(level, tier) for _, level, tier in chosen if tier is not turns]
-            if not texts:
-                return Draft(turns.entries, warnings=warnings)
-            level, tier = texts[0]
-            inherit_voices(tier.entries, turns.entries)
-            return Draft(tier.entries, warnings=warnings, are_words=level == Level.WORDS)
-    for name, _, tier in chosen:
-        for entry in tier.entries:
-            entry.speaker = name
-    entries = [entry for _, _, tier in chosen for entry in tier.entries]
-    return Draft(entries, warnings=warnings, are_words=are_words)
+    left_out: list[str] = []
+    chosen = _choose(tiers, left_out)
+    named = [choice for choice in chosen if not choice.is_anonymous]
+    anonymous = [choice for choice in chosen if choice.is_anonymous]
+    if len(named) == 1 and (labelled := _by_labels(named[0], anonymous)):
+        chosen = [labelled]
+    else:
+        # Beside people's own tiers, one such as `words` is a second view of their speech.
+        left_out += [choice.tier.name for choice in anonymous if named]
+        chosen = named or anonymous
+        for choice in chosen:
+            for entry in choice.tier.entries:
+                entry.speaker = choice.speaker
+    return Draft(
+        [entry for choice in chosen for entry in choice.tier.entries],
+        warnings=[f"the tier {name!r} was not taken for a speaker" for name in left_out],
+        are_words=all(choice.level == Level.WORDS for choice in chosen),
+    )

@@ -50,13 +50,9 @@ def take_labels_as_names(entries: Sequence[Entry]) -> bool:
 
 def inherit_voices(words: Sequence[Entry], turns: Sequence[Entry]) -> None:
     """Give each word the speaker and channel of the turn that it overlaps most."""
-
-    def timed(entries: Sequence[Entry]) -> list[Entry]:
-        return [e for e in entries if isinstance(e.start, float) and isinstance(e.end, float)]
-
-    turns = sorted(timed(turns), key=lambda turn: turn.start)
+    turns = sorted((turn for turn in turns if turn.is_timed), key=lambda turn: turn.start)
     starts = [turn.start for turn in turns]
-    for word in timed(words):
+    for word in (word for word in words if word.is_timed):
         last = bisect_right(starts, word.end)
         nearby = turns[max(0, last - NEARBY_TURNS) : last]
         shared = [min(word.end, turn.end) - max(word.start, turn.start) for turn in nearby]
