@@ -21,8 +21,8 @@ from turnnat_ray.scoring.audio_inference import audio_frame_nll
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.activity import clean, fill
 from turnnat_ray.timing.labels import NO_LABEL, state_labels
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 # As long as the clips of TurnNat's benchmark.
 DURATION_S = 25

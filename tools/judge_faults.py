@@ -29,8 +29,8 @@ from turnnat_ray.perturb.splicing.voices import RATE, voices_of
 from turnnat_ray.scoring.analysis import Analysis, Rules
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.stages.demo.plan import DEMO_MANIFEST
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 NOISE_BELOW_DB = (np.inf, 40, 30, 20, 15)
 MATCH_S = 0.5

@@ -17,8 +17,9 @@ from turnnat_ray.scoring.judge import Judgement, judge
 from turnnat_ray.scoring.pair_metrics import discrimination
 from turnnat_ray.scoring.rows import event_rows
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import Speech, load_speech
+from turnnat_ray.vad.speech import Speech
 
 TIMED_TYPES = ("early_entry", "late_response", "hold_instead_of_shift", "excessive_backchannel")
 RULES = Rules()

@@ -13,8 +13,8 @@ from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.io import storage
 from turnnat_ray.models.timing import STRIDE, TimingModel
 from turnnat_ray.timing.labels import N_STATES, NO_LABEL, state_labels
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 
 def main(manifest, checkpoint):

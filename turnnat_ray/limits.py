@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from pydantic import field_validator
 
 from turnnat_ray.errors import InputError
-from turnnat_ray.settings import Settings, TextList
+from turnnat_ray.settings import Settings, TextList, name_key
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _LIMIT = re.compile(r"\s*(\S.*?)\s*([<>]=?)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*")
@@ -66,10 +66,13 @@ class Limit(NamedTuple):
 
     def verdict(self, figures: Figures) -> tuple[bool, str]:
         """Return whether the run fails, which it does for a missing figure too, and why."""
-        if self.figure not in figures:
+        # Files spell their speakers' names as they like.
+        alike = (name for name in figures if name_key(name) == name_key(self.figure))
+        names = [self.figure] if self.figure in figures else list(alike)
+        if len(names) != 1:
             similar = ", ".join(get_close_matches(self.figure, figures, n=4, cutoff=0))
             return True, f"this run has no such figure; the nearest are {similar or 'none'}"
-        value = figures[self.figure]
+        value = figures[names[0]]
         if value is None or math.isnan(value):
             return True, "it could not be measured"
         return _COMPARISONS[self.comparison](value, self.bound), f"it is {value:.4g}"

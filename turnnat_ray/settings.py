@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -20,6 +21,13 @@ def flag_of(option: str) -> str:
 def plain_key(name: str) -> str:
     """Return the one spelling of a key or a column's name: `Per-Type` is `per_type`."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """Return what two spellings of a person's name share, whatever their case or Unicode form."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+    return " ".join(folded.split())
 
 
 def _path_as_text(value: Any) -> Any:

@@ -11,8 +11,8 @@ from tests.support import DEMO_CALL
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 RATE = 16_000
 

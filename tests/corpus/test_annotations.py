@@ -8,12 +8,15 @@ import pyarrow.parquet as pq
 import pytest
 from praatio import textgrid
 
+from tests.audio.media import source_of, talk, write_plain
 from tests.support import drawn, scripted_talk, write_csv, write_timing
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.errors import InputError
+from turnnat_ray.perturb.layout import load_layout
+from turnnat_ray.perturb.settings import TurnSettings
 
 TALK = scripted_talk(0, duration_s=30)
 SPANS = [(s["channel"], s["start"], s["end"]) for s in TALK.as_segments()]
@@ -75,7 +78,7 @@ def test_every_format_gives_the_same_spans(tmp_path):
         ("a.rttm", "SPEAKER call 1 0.5\n", "line 1: expected the fields"),
         ("a.csv", "channel,start,end\n0,1,2\n1,5,3\n", "row 3: 5.0 to 3.0 is not a span"),
         ("a.csv", "channel,start,end\n0,1,2\n1,5,900000\n", "row 3: .*within 24 hours"),
-        ("a.csv", "start,end\n1,2\n", "row 2: needs a channel or a speaker"),
+        ("a.csv", "start,end\n1,2\n", "100% of its speech needs a channel or a speaker"),
         ("a.json", '{"segments": [], "duration": 1e12}', "duration must be seconds"),
         ("a.json", '{"segments": [1]}', "list of objects"),
         ("a.TextGrid", "hello", "not a TextGrid"),
@@ -139,5 +142,8 @@ def test_other_json_beside_the_audio_is_no_transcript(tmp_path, document):
 
 
 def test_a_broken_transcript_is_named(tmp_path):
-    with pytest.raises(InputError, match=r"a\.json has a bad start.*--no-transcripts"):
+    with pytest.raises(InputError, match=r"a\.json, span 1: start and end must be numbers"):
         transcript(tmp_path, {"a": {"words": [{"channel": 0, "start": "soon", "end": 1}]}})
+    recording = Recording("a", source_of(write_plain(tmp_path / "a.wav", talk(5))))
+    with pytest.raises(InputError, match=r"a\.json, span 1: .*--no-transcripts"):
+        load_layout(recording, TurnSettings(), None)

@@ -7,8 +7,8 @@ from turnnat_ray.eot.points import Point, read_points
 from turnnat_ray.eot.rules import derive_points, place_points
 from turnnat_ray.eot.settings import LabelRules
 from turnnat_ray.errors import InputError
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 # A mark is 0.2 s. Each drawing is about the user's first silence.
 SCENES = {

@@ -24,8 +24,8 @@ from turnnat_ray.scoring.audio_inference import audio_frame_nll
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.stages.score.options import ScoreOptions
 from turnnat_ray.stages.score.plan import score_recordings
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 DURATIONS_S = (10.37, 14.9, 12.01, 21.5)
 

@@ -196,8 +196,11 @@ def test_a_baseline_of_people_leaves_the_agents_their_own_ranks(tmp_path):
 
 
 def test_an_agent_that_changes_channel_has_a_column_of_its_own(tmp_path):
-    rows = [{"speaker": "bot", "start": 0, "end": 2}, {"speaker": "bot", "start": 6.5, "end": 9}]
-    for name in ("ann", "zoe"):
+    for name, agent in (("ann", "bot"), ("zoe", "assistant")):
+        rows = [
+            {"speaker": agent, "start": 0, "end": 2},
+            {"speaker": agent, "start": 6.5, "end": 9},
+        ]
         write_csv(tmp_path / f"{name}.csv", [*rows, {"speaker": name, "start": 2.5, "end": 5}])
     manifest = write_csv(tmp_path / "m.csv", [{"timing_path": f"{n}.csv"} for n in ("ann", "zoe")])
     outcome = score_recordings(

@@ -11,6 +11,7 @@ from turnnat_ray.scoring.analysis import Rules
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.judge import judge
 from turnnat_ray.scoring.rows import event_rows
+from turnnat_ray.vad.health import ChannelHealth
 from turnnat_ray.vad.speech import Speech
 
 RULES = Rules()
@@ -22,7 +23,8 @@ def talk(caller, agent):
 
 
 def judged(activity, from_s=0, dead_from_s=ALIVE):
-    speech = replace(Speech.of(activity), dead_from_s=dead_from_s)
+    health = tuple(ChannelHealth(0.5, dead_from_s=own_s) for own_s in dead_from_s)
+    speech = replace(Speech.of(activity), health=health)
     found = judge(Conversation(speech, ("caller", "agent"), from_s), RULES)
     return SimpleNamespace(
         segment=found.scores,

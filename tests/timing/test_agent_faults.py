@@ -6,8 +6,8 @@ from turnnat_ray.scoring.analysis import Analysis, Rules
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.faults.settings import FaultLimits
+from turnnat_ray.vad.loading import annotated_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import annotated_speech
 
 U, A = 0, 1
 GREETING = (A, 0.5, 3, "Hello, how can I help?")

@@ -23,6 +23,19 @@ SPEAKER_LENGTH_TOLERANCE_S = 0.1
 MONO_WAS_DOUBLED = "mono audio was doubled, so all speech counts as overlap"
 
 
+class MonoError(InputError):
+    """Audio that has both voices in one signal."""
+
+
+def mono_error(cause: str) -> MonoError:
+    """Return the refusal of such audio, with its remedies."""
+    return MonoError(
+        f"{cause}, and turn-taking needs one speaker per channel. To score it, give a transcript "
+        "or RTTM with speaker labels, beside it under the same name or with --timing "
+        "(--allow-mono doubles it, for DialogNLL alone)"
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class AudioSource:
     """Where the audio is, in one two-channel file or one file per speaker, and how to take it."""
@@ -114,10 +127,7 @@ class ConversationAudio:
         name, n_channels = source.name, self.n_channels
         if n_channels == 1:
             if not source.allow_mono:
-                raise InputError(
-                    f"{name} is mono, and turn-taking needs one speaker per channel "
-                    "(--allow-mono doubles the channel)"
-                )
+                raise mono_error(f"{name} is mono")
             self.warnings.append(MONO_WAS_DOUBLED)
             return [0, 0]
         if source.channels and max(source.channels) >= n_channels:

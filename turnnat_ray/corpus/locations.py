@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
+from turnnat_ray.corpus.formats.catalog import SUFFIXES
 from turnnat_ray.corpus.rows import InputRow
 from turnnat_ray.io import storage
 
-TIMING_SUFFIXES = frozenset({".rttm", ".textgrid", ".json"})
 MAX_REMEMBERED_FOLDERS = 100_000
 
 
@@ -87,5 +87,11 @@ def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
 def list_recordings(folder: str) -> list[str]:
     """Return the paths, from `folder`, of the audio under it or else of the annotations."""
     paths = list(_walk(folder))
-    audio = [path for path in paths if storage.suffix(path) in AUDIO_SUFFIXES]
-    return audio or [path for path in paths if storage.suffix(path) in TIMING_SUFFIXES]
+    if audio := [path for path in paths if storage.suffix(path) in AUDIO_SUFFIXES]:
+        return audio
+    # Tools write one transcript in several formats, of which the most exact is taken.
+    annotations: dict[str, str] = {}
+    for suffix in map(str.lower, SUFFIXES):
+        for path in (path for path in paths if storage.suffix(path) == suffix):
+            annotations.setdefault(storage.with_suffix(path, ""), path)
+    return sorted(annotations.values())

@@ -6,16 +6,26 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
+from turnnat_ray.corpus.annotations import list_recordings_in
+from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_span_table
 from turnnat_ray.corpus.locations import is_folder, list_recordings
 from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
-from turnnat_ray.corpus.row_reader import KNOWN_COLUMNS, RowReader, audio_source
+from turnnat_ray.corpus.row_reader import (
+    KNOWN_COLUMNS,
+    OFFSET_NEEDS_AUDIO,
+    RowReader,
+    audio_source,
+    reading_of,
+)
 from turnnat_ray.corpus.rows import InputFile, InputRow, read_rows
-from turnnat_ray.corpus.settings import InputSettings, Partition
+from turnnat_ray.corpus.settings import InputSettings, NamedFiles, Partition
 from turnnat_ray.corpus.span_corpus import is_span_corpus, list_conversations
+from turnnat_ray.corpus.speakers import names_in_stems
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 
@@ -35,7 +45,21 @@ def item_id(entry: Recording | Pair) -> str:
 
 def audio_recording(recording_id: str, path: str, settings: InputSettings) -> Recording:
     """Describe a single two-channel file."""
-    return Recording(recording_id, audio_source(settings, (storage.absolute(path),)))
+    source = audio_source(settings, (storage.absolute(path),))
+    return Recording(recording_id, source, reading=reading_of(settings))
+
+
+def _without_audio(recordings: Iterable[Recording], settings: InputSettings) -> list[Recording]:
+    if settings.track_offset_s:
+        raise InputError(f"--track-offset-s: {OFFSET_NEEDS_AUDIO}")
+    reading = reading_of(settings)
+    return [replace(recording, reading=reading) for recording in recordings]
+
+
+def _annotated(path: str, recording_id: str) -> list[Recording]:
+    """Return the recordings of an annotation, which may be a whole corpus."""
+    several = list_conversations(path) if is_span_corpus(path) else list_recordings_in(path)
+    return several or [Recording(recording_id, TimingSource(path))]
 
 
 @contextmanager
@@ -96,7 +120,7 @@ def _folder_recordings(folder: str, settings: InputSettings) -> Iterator[tuple[s
         if storage.suffix(name) in AUDIO_SUFFIXES:
             yield name, audio_recording(recording_id, path, settings)
         else:
-            yield name, Recording(recording_id, TimingSource(path))
+            yield name, _without_audio([Recording(recording_id, TimingSource(path))], settings)[0]
 
 
 def _rows(path: str) -> Iterator[InputRow]:
@@ -105,13 +129,42 @@ def _rows(path: str) -> Iterator[InputRow]:
     return read_rows(path, *KNOWN_COLUMNS)
 
 
+def _holds_spans(path: str) -> bool:
+    """Tell a corpus of spans from a manifest of files. JSON may be either."""
+    is_annotation = storage.suffix(path) in {suffix.lower() for suffix in SUFFIXES} - {".json"}
+    return is_annotation or is_span_corpus(path) or is_span_table(path)
+
+
+def named_recordings(files: NamedFiles, recording_id: str | None = None) -> list[Recording]:
+    """Return the recordings that a command's options name: one, unless a file holds a corpus."""
+    if files.manifest:
+        return read_recordings(files.manifest, files)
+    timing = storage.absolute(files.timing) if files.timing else ""
+    if not files.audio:
+        found = _without_audio(_annotated(timing, recording_id or storage.stem(timing)), files)
+        if len(found) == 1:
+            return [replace(found[0], id=recording_id or storage.stem(timing))]
+        named = [recording for recording in found if recording.id == recording_id]
+        if recording_id and not named:
+            raise InputError(f"--segment-id: {timing} holds no recording {recording_id!r}")
+        return named or _select(timing, enumerate(found, 1), files)
+    paths = tuple(map(storage.absolute, filter(None, (files.audio, files.second_audio))))
+    if storage.suffix(paths[-1]) in map(str.lower, SUFFIXES):
+        raise InputError(f"{paths[-1]} is no audio; give an annotation or transcript with --timing")
+    stems = [*map(storage.stem, paths)]
+    names = names_in_stems(stems) if files.second_audio else ()
+    reading = replace(reading_of(files), transcript_path=timing, file_names=names)
+    return [Recording(recording_id or "+".join(stems), audio_source(files, paths), reading=reading)]
+
+
 def read_recordings(manifest: str, settings: InputSettings) -> list[Recording]:
     """Return the recordings of a manifest, a corpus of spans or a folder, in id order."""
     path = storage.absolute(manifest)
     if is_folder(path):
         return _select(path, _folder_recordings(path, settings), settings)
-    if is_span_corpus(path):
-        return _select(path, enumerate(list_conversations(path), 1), settings)
+    if _holds_spans(path):
+        recordings = _without_audio(_annotated(path, storage.stem(path)), settings)
+        return _select(path, enumerate(recordings, 1), settings)
     reader = RowReader(path, settings)
     recordings = _select(path, ((r.number, reader.recording(r)) for r in _rows(path)), settings)
     # Sidecars are opened here only if the first shows that they name the speakers' files.
@@ -124,7 +177,7 @@ def read_recordings(manifest: str, settings: InputSettings) -> list[Recording]:
 def has_pairs(manifest: str) -> bool:
     """Tell whether a manifest's first row names a natural clip."""
     path = storage.absolute(manifest)
-    first = None if is_folder(path) else next(_rows(path), None)
+    first = None if is_folder(path) or _holds_spans(path) else next(_rows(path), None)
     return bool(first and first.first("natural_audio_path", "natural_timing_path"))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, Given, given_speakers
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 
@@ -16,11 +17,27 @@ TYPICAL_TIMING_BYTES_PER_S = 200
 
 @dataclass(frozen=True, slots=True)
 class TimingSource:
-    """An annotation file, or one conversation of a Parquet corpus of spans."""
+    """An annotation file, or one conversation of a corpus of spans."""
 
     path: str
     conversation: str | None = None
     row_groups: tuple[int, ...] = ()
+    """Where a Parquet corpus holds it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What the user has said of a recording, beside where it is."""
+
+    speakers: tuple[str, ...] = CHANNEL_NAMES
+    """The option, which the row's own cell outranks."""
+    trust_timing: bool = False
+    transcript_path: str = ""
+    """An annotation that goes with the audio."""
+    file_names: tuple[str, ...] = ()
+    """The speakers, as the names of their two files have them."""
+    warnings: tuple[str, ...] = ()
+    """About its row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +51,7 @@ class Recording:
     """The manifest row, as text."""
     expected_duration_s: float | None = None
     """The manifest's word for this very file, which its decoded length is checked against."""
+    reading: Reading = Reading()
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -43,9 +61,17 @@ class Recording:
     def has_audio(self) -> bool:
         return isinstance(self.source, AudioSource)
 
+    @property
+    def given_speakers(self) -> list[Given]:
+        return given_speakers(self.columns.get(SPEAKERS_COLUMN), self.reading.speakers)
+
     def version(self) -> list[Any]:
-        """Return what must be unchanged for results from this input to hold."""
-        return [*source_version(self.source), self.expected_duration_s]
+        """Return what must be unchanged for the activity in this input to hold."""
+        version = [*source_version(self.source), self.expected_duration_s]
+        # Only where they are stated, as stored training runs are found by this.
+        picks = self.columns.get(SPEAKERS_COLUMN) or self.reading.speakers
+        version += [picks] if picks != CHANNEL_NAMES and not self.has_audio else []
+        return version + ["trusted"] * self.reading.trust_timing
 
     def estimated_duration_s(self) -> float:
         if self.stated_duration_s:
@@ -70,7 +96,9 @@ class Pair:
         """Named as the reference names it. Made when asked for, to keep a million pairs small."""
         edited = self.edited
         name = f"{self.id}__natural_ref_for__{edited.id}"
-        return Recording(name, self.natural_source, edited.stated_duration_s, edited.columns)
+        reading = Reading(edited.reading.speakers, edited.reading.trust_timing)
+        source, duration_s = self.natural_source, edited.stated_duration_s
+        return Recording(name, source, duration_s, edited.columns, reading=reading)
 
     @property
     def source_id(self) -> str:

@@ -1,16 +1,19 @@
 """What a manifest's columns mean: from a row to a recording or a pair."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.locations import Locator
-from turnnat_ray.corpus.recording import Pair, Recording, TimingSource, make_pair
+from turnnat_ray.corpus.recording import Pair, Reading, Recording, TimingSource, make_pair
 from turnnat_ray.corpus.rows import Cells, InputFile, InputRow
-from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.corpus.settings import MAX_OFFSET_S, InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.text import parse_json, read_text
+
+log = logging.getLogger(__name__)
 
 SPEAKER_COLUMNS = ("participant1_relpath_abs", "participant2_relpath_abs")
 SIDECAR_COLUMNS = ("participant1_json_path", "participant2_json_path")
@@ -20,8 +23,10 @@ ID_COLUMNS = ("id", "session_id", "source_natural_stem", "natural_stem")
 PAIR_ID_COLUMNS = ("session_id", "id", "pair_id")
 TYPE_COLUMNS = ("edit_type", "type", "augmentation_type")
 DURATION_COLUMNS = ("duration_sec", "duration_s")
+OFFSET_COLUMN = "track_offset_s"
+OFFSET_NEEDS_AUDIO = "a track offset moves audio; shift an annotation's times in its file"
 INPUT_COLUMNS = frozenset(
-    {*SPEAKER_COLUMNS, *SIDECAR_COLUMNS, *TAR_COLUMNS}
+    {*SPEAKER_COLUMNS, *SIDECAR_COLUMNS, *TAR_COLUMNS, OFFSET_COLUMN}
     | {f"{side}{kind}_path" for side in ("", "natural_") for kind in ("audio", "timing", "json")}
 )
 KNOWN_COLUMNS = INPUT_COLUMNS.union(ID_COLUMNS, PAIR_ID_COLUMNS, TYPE_COLUMNS, DURATION_COLUMNS)
@@ -36,13 +41,28 @@ def audio_source(
 ) -> AudioSource:
     """Return the source that reads `paths` with the run's channel settings."""
     return AudioSource(
-        paths, settings.channels, settings.allow_mono, settings.suppress_leakage, member, sidecars
+        paths,
+        settings.channels,
+        settings.allow_mono,
+        settings.suppress_leakage,
+        member,
+        sidecars,
+        track_offset_s=settings.track_offset_s,
     )
+
+
+def reading_of(settings: InputSettings) -> Reading:
+    """Return what the options say of every recording."""
+    return Reading(settings.speakers, settings.trust_timing)
 
 
 def _read_object(location: str) -> dict[str, Any]:
     document = parse_json(read_text(location), location)
     return document if isinstance(document, dict) else {}
+
+
+def _cause(error: InputError, row: InputRow) -> str:
+    return str(error).removeprefix(str(row.error("")))
 
 
 class RowReader:
@@ -51,6 +71,8 @@ class RowReader:
     def __init__(self, path: str, settings: InputSettings) -> None:
         self._folder = storage.parent(path)
         self._settings = settings
+        self._reading = reading_of(settings)
+        self._has_warned = False
         self._locator = Locator(settings.path_map)
         self._table: InputFile | None = None
         self._carried_names: tuple[str, ...] = ()
@@ -93,7 +115,7 @@ class RowReader:
             return None
         if speakers is None or not any(map(storage.exists, speakers.paths)):
             return None
-        return replace(recording, source=speakers)
+        return replace(recording, source=replace(speakers, track_offset_s=source.track_offset_s))
 
     def _source(self, row: InputRow) -> AudioSource | TimingSource:
         cells, settings = row.cells, self._settings
@@ -124,13 +146,31 @@ class RowReader:
             f"the columns are {', '.join(row.table.spellings.values())}"
         )
 
-    def _duration_s(self, row: InputRow) -> float | None:
-        """The decoded length is what counts, so an unreadable duration is ignored."""
+    def _with_offset(
+        self, row: InputRow, source: AudioSource | TimingSource
+    ) -> AudioSource | TimingSource:
+        offset_s = self._settings.track_offset_s
+        if row.cells.get(OFFSET_COLUMN):
+            if abs(offset_s := row.number_in(OFFSET_COLUMN)) > MAX_OFFSET_S:
+                raise row.error(f"{OFFSET_COLUMN} must be seconds within an hour, not {offset_s:g}")
+            if isinstance(source, AudioSource):
+                return replace(source, track_offset_s=offset_s)
+        if offset_s and isinstance(source, TimingSource):
+            raise row.error(OFFSET_NEEDS_AUDIO)
+        return source
+
+    def _duration_s(self, row: InputRow) -> tuple[float | None, tuple[str, ...]]:
+        """The decoded length is what counts, so an unreadable duration costs only a warning."""
         try:
             duration_s = row.number_in(*DURATION_COLUMNS) if row.first(*DURATION_COLUMNS) else 0
-        except InputError:
-            return None
-        return duration_s if duration_s > 0 else None
+            if duration_s < 0:
+                raise row.error(f"{next(filter(row.cells.get, DURATION_COLUMNS))} is negative")
+        except InputError as error:
+            if not self._has_warned:
+                log.warning("%s (such rows are taken without a stated length)", error)
+                self._has_warned = True
+            return None, (f"its length was not checked, as the manifest's {_cause(error, row)}",)
+        return duration_s or None, ()
 
     def _columns(self, row: InputRow) -> Cells:
         """Return the cells to carry into results; users' own columns keep their spelling."""
@@ -147,7 +187,7 @@ class RowReader:
         return Cells(self._carried_names, self._carried_places, shared)
 
     def recording(self, row: InputRow, id_columns: tuple[str, ...] = ID_COLUMNS) -> Recording:
-        source, recording_id = self._source(row), row.first(*id_columns)
+        source, recording_id = self._with_offset(row, self._source(row)), row.first(*id_columns)
         if not recording_id:
             if blank := [name for name in id_columns if name in row.cells]:
                 raise row.error(f"{blank[0]} is blank; fill it or remove the row")
@@ -157,8 +197,11 @@ class RowReader:
                 else source.member or source.paths[0]
             )
             recording_id = storage.stem(file)
-        duration_s = self._duration_s(row)
-        return Recording(recording_id, source, duration_s, self._columns(row), duration_s)
+        (duration_s, warnings), reading = self._duration_s(row), self._reading
+        transcript = self._path(row, "timing_path") if isinstance(source, AudioSource) else ""
+        if transcript or warnings:
+            reading = replace(reading, transcript_path=transcript, warnings=warnings)
+        return Recording(recording_id, source, duration_s, self._columns(row), duration_s, reading)
 
     def _natural_source(self, row: InputRow) -> AudioSource | TimingSource | None:
         if audio := self._path(row, "natural_audio_path"):
@@ -189,4 +232,6 @@ class RowReader:
             )
         if not edit_type:
             raise row.error("a pair needs edit_type, or augmentation_type in the file at json_path")
-        return make_pair(edited, natural, edit_type, row.first("pair_id"), source_id)
+        return make_pair(
+            edited, self._with_offset(row, natural), edit_type, row.first("pair_id"), source_id
+        )

@@ -1,15 +1,32 @@
 """Which rows of a manifest to take, and how to read their audio."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from turnnat_ray.settings import CommaList, Settings, TextList
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES, two_names
+from turnnat_ray.settings import CommaList, Location, Settings, TextList
 
 Partition = Literal["all", "train", "dev", "test"]
+MAX_OFFSET_S = 3600
 
 
-class InputSettings(Settings):
+class SpeakerSettings(Settings):
+    """Speakers"""
+
+    speakers: Annotated[CommaList[str], AfterValidator(two_names)] = CHANNEL_NAMES
+    """The two speakers, such as caller,agent: by channel, by a file's own names, or as
+    caller=A,agent=B. A manifest's `speakers` column outranks it."""
+
+
+class InputSettings(SpeakerSettings):
     """Input"""
 
     limit: PositiveInt | None = None
@@ -23,10 +40,14 @@ class InputSettings(Settings):
     channels: Annotated[CommaList[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None
     """The two channels to use, as I,J from 0, for files with more than two."""
     allow_mono: bool = False
-    """Double a mono file instead of refusing it; all its speech then counts as overlap."""
-
+    """Double a mono file, as the published code does, for its DialogNLL alone."""
+    track_offset_s: Annotated[float, Field(ge=-MAX_OFFSET_S, le=MAX_OFFSET_S)] = 0
+    """How much later the second speaker's track began than the first's; negative if earlier. A
+    manifest's `track_offset_s` column outranks it."""
+    trust_timing: bool = False
+    """Take a recording even if its timing cannot be trusted."""
     suppress_leakage: bool = False
-    """Drop speech activity that is only the partner's voice leaking into a channel."""
+    """Keep the partner's echo out of DialogNLL's activity too, as it is out of other figures."""
     path_map: TextList = ()
     """OLD=NEW: read the manifest's paths under the folder OLD from NEW. May be repeated."""
 
@@ -44,3 +65,36 @@ class InputSettings(Settings):
         if channels and channels[0] == channels[1]:
             raise ValueError("name two different channels")
         return channels
+
+
+class NamedFiles(InputSettings):
+    """Files"""
+
+    audio: Location | None = None
+    """A two-channel audio file, a mono one with speaker labels, or the first speaker's."""
+    second_audio: Location | None = None
+    """The second speaker's audio, if each has a file."""
+    timing: Location | None = None
+    """An annotation or transcript, in place of audio or to go with it."""
+    manifest: Location | None = None
+    """A manifest of recordings, or a folder of them."""
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if bool(self.manifest) == bool(self.audio or self.timing):
+            raise ValueError(
+                "give exactly one of --manifest and a recording (--audio, --timing or both)"
+            )
+        if self.second_audio and not self.audio:
+            raise ValueError("--second-audio needs --audio")
+        return self
+
+    @property
+    def locations(self) -> list[str]:
+        """The inputs that were given."""
+        return [*filter(None, (self.manifest, self.audio, self.second_audio, self.timing))]
+
+    @property
+    def location(self) -> str:
+        """The one that results are named after."""
+        return self.locations[0]

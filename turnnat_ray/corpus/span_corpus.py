@@ -2,16 +2,22 @@
 
 from collections import defaultdict
 from functools import lru_cache
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from turnnat_ray.corpus.formats.checks import transcript_of
+from turnnat_ray.corpus.formats.draft import Draft, Entry, name_of, seconds, text_of
+from turnnat_ray.corpus.formats.transcript import Transcript
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.io import storage
 
 SPAN_COLUMNS = ("conversation", "channel", "start", "end")
+_ENTRY_COLUMNS = ("start", "end", "channel", "speaker", "text")
 
 
 def is_span_corpus(path: str) -> bool:
@@ -54,7 +60,9 @@ def list_conversations(path: str) -> list[Recording]:
 def _conversations_in(path: str, group: int, _stamp: storage.Stamp | None) -> dict[str, pa.Table]:
     with storage.open_read(path) as stream:
         file = pq.ParquetFile(stream)
-        columns = [name for name in (*SPAN_COLUMNS, "text") if name in file.schema_arrow.names]
+        columns = [
+            name for name in ("conversation", *_ENTRY_COLUMNS) if name in file.schema_arrow.names
+        ]
         spans = _read_group(file, group, columns)
     names = pc.dictionary_encode(spans["conversation"].fill_null("").combine_chunks())
     codes = names.indices.to_numpy()
@@ -68,10 +76,22 @@ def _conversations_in(path: str, group: int, _stamp: storage.Stamp | None) -> di
     }
 
 
-def read_spans(source: TimingSource) -> pa.Table:
-    """Return one conversation's channel, start, end and (if present) text columns."""
+def _entry(start: Any, end: Any, channel: Any, speaker: Any, text: Any) -> Entry:
+    if type(start) is not float or type(end) is not float:
+        start, end = seconds(start), seconds(end)
+    if type(channel) is int:
+        return Entry(start, end, text_of(text), name_of(speaker), channel)
+    if (name := name_of(channel)).isdecimal():
+        return Entry(start, end, text_of(text), name_of(speaker), int(name))
+    return Entry(start, end, text_of(text), name_of(speaker) or name)
+
+
+def read_conversation(source: TimingSource, where: str) -> Transcript:
+    """Return one conversation's spans. `where` names it in errors."""
     stamp = storage.stamp(source.path)
-    return pa.concat_tables(
+    columns = pa.concat_tables(
         _conversations_in(source.path, group, stamp)[source.conversation or ""]
         for group in source.row_groups
-    )
+    ).to_pydict()
+    cells = (columns.get(name) or repeat(None) for name in _ENTRY_COLUMNS)
+    return transcript_of(Draft([*map(_entry, *cells)]), where, "table")

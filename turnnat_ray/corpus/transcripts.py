@@ -1,114 +1,114 @@
-"""Transcripts beside audio. They are used where present and never required."""
+"""Finding and reading the transcripts beside audio. Two channels never need one."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from turnnat_ray.arrays import Bools
-from turnnat_ray.audio.decoder import MAX_DURATION_S
 from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.annotations import annotation_of, transcript_in
+from turnnat_ray.corpus.formats.catalog import SUFFIXES, read_vad_spans
+from turnnat_ray.corpus.formats.transcript import Transcript, UnknownFormatError
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.seating import on_channels, one_per_speaker
 from turnnat_ray.errors import InputError
-from turnnat_ray.io.text import parse_json
-from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.io import storage
 from turnnat_ray.timing.annotation import Annotation
 
-Timed = tuple[float, float, str]
+_TIME_KEY = re.compile(r'"(start|begin|offset)\w*"\s*:', re.IGNORECASE)
+_OWN_KEY = re.compile(r'"(augmentation_type|redacted_segments|participant1_abs|(metadata:)?vad)"')
+MIN_TIME_KEYS = 4
 
 
-def _sidecars(recording: Recording) -> list[File | None]:
-    source = recording.source
-    if not isinstance(source, AudioSource):
+def _candidates(recording: Recording) -> list[list[File]]:
+    """Return, for each audio file, those that may hold its transcript, the likeliest first."""
+    if not isinstance(source := recording.source, AudioSource):
         return []
-    return [sidecar if sidecar.exists() else None for sidecar in source.sidecars]
+    if recording.reading.transcript_path:
+        return [[File(recording.reading.transcript_path)]]
+    found = []
+    for audio, sidecar in zip(source.files, source.sidecars, strict=True):
+        stem = storage.with_suffix(audio.member or audio.path, "")
+        twins = (
+            File(audio.path, stem + suffix) if audio.member else File(stem + suffix, is_guess=True)
+            for suffix in SUFFIXES
+            if suffix != ".json"
+        )
+        found.append([file for file in (sidecar, *twins) if file.exists()])
+    return found
 
 
-def transcript_paths(recording: Recording) -> list[str | None]:
-    """Return the file that holds each audio file's sidecar, or None where there is none."""
-    return [sidecar.path if sidecar else None for sidecar in _sidecars(recording)]
+def labels_version(recording: Recording) -> list[Any]:
+    """Return what must be unchanged for a recording's words and speakers to hold."""
+    stamps = [[str(file), file.stamp()] for own in _candidates(recording) for file in own]
+    return [stamps, storage.stated_fields(recording.reading)]
 
 
-def _entries(document: Any, *keys: str) -> list[dict[str, Any]]:
-    """Find a list under a key, in any of Seamless Interaction's three spellings."""
-    if not isinstance(document, dict):
-        return []
-    nested = document.get("metadata")
-    for key in keys:
-        for found in (
-            document.get(f"metadata:{key}"),
-            document.get(key),
-            nested.get(key) if isinstance(nested, dict) else None,
-        ):
-            if found and isinstance(found, list):
-                return [entry for entry in found if isinstance(entry, dict)]
-    return []
+def _is_only_notes(file: File) -> bool:
+    """Most JSON beside audio only describes the call. One full of times must not go unnoticed."""
+    if storage.suffix(file.member or file.path) != ".json":
+        return False
+    text = file.read_text()
+    return len(_TIME_KEY.findall(text)) < MIN_TIME_KEYS or bool(_OWN_KEY.search(text))
 
 
-def _timed(entry: dict[str, Any]) -> Timed | None:
-    if entry.get("start") is None or entry.get("end") is None:
-        return None
-    start_s, end_s = float(entry["start"]), float(entry["end"])
-    if not (abs(start_s) <= MAX_DURATION_S and abs(end_s) <= MAX_DURATION_S):
-        raise ValueError(f"{start_s} to {end_s} is not within 24 hours")
-    text = str(entry.get("word") or entry.get("text") or entry.get("transcript") or "").strip()
-    # Recognisers now and then end a word before its start.
-    return max(0, start_s), max(0, start_s, end_s), text
-
-
-def _timed_texts(utterance: dict[str, Any]) -> list[Timed]:
-    """Return an utterance's words if they all have times, else the utterance whole."""
-    words = [_timed(word) for word in _entries(utterance, "words")]
-    return list(filter(None, words if words and all(words) else [_timed(utterance)]))
-
-
-def _sole_speaker(activity: Bools, start_s: float, end_s: float) -> int | None:
-    """Return the channel that speaks more in a span, if either does."""
-    first, second = activity[:, int(start_s * FRAME_HZ) : int(end_s * FRAME_HZ) + 1].sum(axis=1)
-    return None if first == second else int(second > first)
-
-
-def _spans(
-    entries: list[dict[str, Any]], speaker: int | None, source: AudioSource, activity: Bools | None
-) -> Iterator[tuple[int, float, float, str]]:
-    places = {channel: place for place, channel in enumerate(source.channels or (0, 1))}
-    for entry in entries:
-        for start_s, end_s, text in _timed_texts(entry):
-            channel = speaker
-            if channel is None and entry.get("channel") is not None:
-                channel = places.get(int(entry["channel"]))
-                if channel is None and not source.channels:
-                    raise ValueError(f"the channel must be 0 or 1, not {entry['channel']}")
-            elif channel is None and activity is not None:
-                channel = _sole_speaker(activity, start_s, end_s)
-            if channel is not None:
-                yield channel, start_s, end_s, text
-
-
-def _read_sidecars(recording: Recording, activity: Bools | None, *keys: str) -> Annotation | None:
-    source, sidecars = recording.source, _sidecars(recording)
-    spans: list[tuple[int, float, float, str]] = []
-    for speaker, sidecar in enumerate(sidecars):
-        if sidecar is None or not isinstance(source, AudioSource):
-            continue
-        entries = _entries(parse_json(sidecar.read_text(), str(sidecar)), *keys)
+def _readable(recording: Recording, files: list[File]) -> Iterator[tuple[File, Transcript]]:
+    """Yield those that hold speech. Should none, raise for any that could not be read."""
+    stems = (storage.stem(path) for path in recording.paths)
+    names, unknown = (recording.id, *stems), []
+    for file in files:
         try:
-            spans += _spans(entries, speaker if len(sidecars) == 2 else None, source, activity)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{sidecar} has a bad start, end or channel ({error}); "
-                "mend it, or use --no-transcripts"
-            ) from None
-    return Annotation.of(spans) if spans else None
+            if (transcript := transcript_in(file, *names)).spans:
+                yield file, transcript
+        except UnknownFormatError as error:
+            unknown += (
+                [error] if recording.reading.transcript_path or not _is_only_notes(file) else []
+            )
+    if unknown:
+        raise unknown[0]
+
+
+def _joined(
+    recording: Recording, transcripts: list[Transcript | None], activity: Bools | None
+) -> Annotation | None:
+    source = recording.source
+    if not isinstance(source, AudioSource) or not any(transcripts):
+        return None
+    if len(transcripts) == 2:
+        return one_per_speaker(transcripts, source)
+    assert transcripts[0]
+    return on_channels(transcripts[0], source, activity)
 
 
 def read_transcript(recording: Recording, activity: Bools | None = None) -> Annotation | None:
-    """Return the recording's timed words or utterances, if it has any.
+    """Return the recording's timed words or utterances, on its channels, if it has any.
 
-    Whisper names no channels, so in a file for both speakers its words need `activity`.
+    Where the file names no channels, its words need `activity`.
     """
-    return _read_sidecars(recording, activity, "transcript", "words", "segments")
+    found = [next(_readable(recording, own), (None, None))[1] for own in _candidates(recording)]
+    return _joined(recording, found, activity)
+
+
+def read_labels(recording: Recording) -> Annotation | None:
+    """Return who speaks when by the transcript alone, for audio that has both in one channel."""
+    refusals = []
+    for own in _candidates(recording):
+        for file, transcript in _readable(recording, own):
+            try:
+                labels = annotation_of(str(file), transcript, recording.given_speakers)
+            except InputError as error:
+                refusals.append(error)
+                continue
+            if len(set(labels.channels.tolist())) == 2:
+                return labels
+            refusals.append(InputError(f"{file} does not tell two speakers apart"))
+    if refusals:
+        raise refusals[0]
+    return None
 
 
 def read_sidecar_vad(recording: Recording) -> Annotation | None:
     """Return the speech spans that the sidecars list under `vad`, if any."""
-    return _read_sidecars(recording, None, "vad")
+    sidecars = recording.source.sidecars if isinstance(recording.source, AudioSource) else []
+    return _joined(recording, [read_vad_spans(f) if f.exists() else None for f in sidecars], None)

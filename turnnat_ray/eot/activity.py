@@ -8,9 +8,9 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.timing.activity import clean
+from turnnat_ray.vad.hearing import raw_activity
 from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import raw_activity
 from turnnat_ray.vad.weights import SAMPLE_RATE
 
 

@@ -16,8 +16,9 @@ from turnnat_ray.eot.settings import LabelRules
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import Speech, load_speech
+from turnnat_ray.vad.speech import Speech
 
 MONO = "it is mono, and labels are derived from two channels; give --points"
 _POINT = pa.struct(

@@ -94,7 +94,7 @@ def _cut(annotation: Annotation, tracks: list[list[Piece]]) -> Annotation:
                 end_ms = min(ends_ms[index], high) - low + offset_ms
                 rows.append((channel, start_ms / 1000, end_ms / 1000, annotation.texts[index]))
             offset_ms += piece.length_ms
-    return Annotation.of(rows, offset_ms / 1000)
+    return replace(Annotation.of(rows, offset_ms / 1000), speakers=annotation.speakers)
 
 
 def render_timing(candidate: Candidate, annotation: Annotation) -> tuple[Annotation, Annotation]:

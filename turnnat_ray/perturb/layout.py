@@ -1,24 +1,23 @@
 """A recording as the perturbations see it: turns, their words, and where it is quiet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats, Ints
-from turnnat_ray.corpus.annotations import read_annotation
-from turnnat_ray.corpus.recording import Recording, TimingSource
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.speakers import names_by_channel
 from turnnat_ray.corpus.transcripts import read_sidecar_vad, read_transcript
 from turnnat_ray.errors import InputError
 from turnnat_ray.perturb.settings import TurnSettings
 from turnnat_ray.timing.activity import FRAME_MS, fill, join_close, runs
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.words import could_be_backchannel, words
-from turnnat_ray.vad.cache import cached_profile
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.profile import Profile
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.spans import SAMPLES_PER_MS, speech_spans
-from turnnat_ray.vad.speech import heard_speech
 
 MAX_BACKCHANNEL_MS = 1120
 MIN_SUBSTANTIVE_MS = 960
@@ -157,24 +156,30 @@ def _heard_speech_ms(profile: Profile, channel: int, settings: TurnSettings) -> 
     return spans // SAMPLES_PER_MS
 
 
+def _words(recording: Recording, heard: Bools) -> Annotation | None:
+    try:
+        return read_transcript(recording, heard)
+    except InputError as error:
+        raise InputError(f"{error}; mend it, or use --no-transcripts") from None
+
+
 def load_layout(recording: Recording, settings: TurnSettings, cache_dir: str | None) -> TurnLayout:
     """Return a recording's turns, from its annotation or the source that the settings name."""
-    annotation: Annotation | None
-    warnings: tuple[str, ...] = ()
-    if isinstance(recording.source, TimingSource):
-        annotation = read_annotation(recording.source)
+    found = load_speech(recording, VadSettings(), cache_dir)
+    annotation, profile, warnings = found.annotation, found.profile, found.warnings
+    if profile is None:
+        assert annotation
+        # The clips have channels, by which a doubt about who is who would pass unnoticed.
+        names_by_channel(recording.given_speakers, annotation.speakers, annotation.has_channels)
         speech = [annotation.speech_ms(channel) for channel in (0, 1)]
         duration_ms, levels = annotation.duration_ms, None
         if not settings.transcripts:
-            blank = [""] * len(annotation.texts)
-            annotation = Annotation(annotation.channels, annotation.spans_ms, blank, duration_ms)
+            annotation = replace(annotation, texts=[""] * len(annotation.texts))
     else:
-        profile = cached_profile(recording.source, cache_dir)
-        warnings = heard_speech(recording, profile, VadSettings()).warnings
         duration_ms, levels = int(1000 * profile.duration_s), profile.levels
         speech = [_heard_speech_ms(profile, channel, settings) for channel in (0, 1)]
         heard = np.stack([fill(spans // FRAME_MS, levels.shape[1]) for spans in speech])
-        annotation = read_transcript(recording, heard) if settings.transcripts else None
+        annotation = _words(recording, heard) if settings.transcripts else None
         if settings.turn_source not in ("silero", "rms"):
             stated = (
                 read_transcript(recording, heard)
@@ -183,7 +188,7 @@ def load_layout(recording: Recording, settings: TurnSettings, cache_dir: str | N
             )
             if stated is None:
                 raise InputError(
-                    f"{recording.source.name} has no sidecar with the times that "
+                    f"{' and '.join(recording.paths)} has no sidecar with the times that "
                     f"--turn-source {settings.turn_source} needs"
                 )
             speech = [np.minimum(stated.speech_ms(channel), duration_ms) for channel in (0, 1)]

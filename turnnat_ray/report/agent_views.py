@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.report.formats import format_count, format_value
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.casts import Cast
 from turnnat_ray.scoring.compare import GroupFigures
 from turnnat_ray.scoring.measures.faults import BY_KIND, FAULTS_PER_MIN, NUM_FAULTS
 from turnnat_ray.scoring.roles import role_of
-from turnnat_ray.scoring.settings import CHANNEL_NAMES
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 SHOWN_CASTS = 3
@@ -49,11 +49,18 @@ def _rate(per_min: float) -> str:
 
 def fault_verdict(agent: Mapping[str, Estimate]) -> str:
     """Say how many faults the agent has."""
+    n_shown = round(sum(agent[count.name].value or 0 for count, _ in BY_KIND.values()))
     if (rate := agent[FAULTS_PER_MIN.name].value) is None:
-        return "The agent's faults: nothing was left to judge."
-    if not (count := round(agent[NUM_FAULTS.name].value or 0)):
-        return "The agent's faults: none."
-    return f"The agent's faults: {count:,}, or {_rate(rate)} a minute."
+        if all(agent[own_rate.name].value is None for _, own_rate in BY_KIND.values()):
+            return "The agent's faults: nothing was left to judge."
+        return f"The agent's faults of the kinds that mono audio shows: {n_shown or 'none'}."
+    count = round(agent[NUM_FAULTS.name].value or 0)
+    in_mono = f" Mono recordings show {n_shown - count:,} more." if n_shown > count else ""
+    if not count:
+        return (
+            f"The agent's faults{' in two-channel recordings' if in_mono else ''}: none.{in_mono}"
+        )
+    return f"The agent's faults: {count:,}, or {_rate(rate)} a minute.{in_mono}"
 
 
 def faults_table(groups: Sequence[GroupFigures]) -> Table:

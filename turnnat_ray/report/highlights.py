@@ -14,6 +14,7 @@ MAX_LISTED_PROBLEMS = 200
 NOTE_LABELS = {
     "unscored_reason": "Not scored",
     "breakdown": "No whole conversation",
+    "withheld": "Withheld",
     "warnings": "Warning",
 }
 """By column of `segment_scores`."""

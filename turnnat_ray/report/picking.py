@@ -40,9 +40,11 @@ from turnnat_ray.report.html.gaps import gap_counts
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
+from turnnat_ray.timing.activity import FRAME_HZ, fill
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.norms import Norms
 from turnnat_ray.timing.stretch import BreakdownKind
@@ -63,12 +65,14 @@ class _Kept(NamedTuple):
     item: pa.Table
 
 
-def _transcript(recording: Recording) -> Annotation | None:
+def _transcript(recording: Recording, timeline: Timeline) -> Annotation | None:
     # Quotes only decorate the report, and scoring did not need the transcript.
     with suppress(InputError):
         if isinstance(recording.source, TimingSource):
-            return read_annotation(recording.source)
-        return read_transcript(recording)
+            return read_annotation(recording.source, recording.given_speakers, recording.id)
+        spans = (np.array(own, np.int64).reshape(-1, 2) for own in timeline.speech_frames)
+        activity = np.stack([fill(own, round(timeline.end_s * FRAME_HZ)) for own in spans])
+        return read_transcript(recording, activity)
     return None
 
 
@@ -83,8 +87,8 @@ def _quotes(event: Row, transcript: Annotation) -> list[tuple[int, str]]:
     return [(channel, " ".join(words)) for channel, words in quoted if words]
 
 
-def _findings(events: Sequence[Row], recording: Recording) -> list[Finding]:
-    transcript = _transcript(recording) if events else None
+def _findings(events: Sequence[Row], recording: Recording, timeline: Timeline) -> list[Finding]:
+    transcript = _transcript(recording, timeline) if events else None
     return [Finding(**one, quotes=_quotes(one, transcript) if transcript else []) for one in events]
 
 
@@ -110,14 +114,12 @@ def _clip(recording: Recording, index: int, item: Row) -> ScoredClip:
     curve = {"curve": list(row["curve"]), "curve_step": CURVE_STEP_NATS, "no_value": NO_VALUE}
     timeline = Timeline.model_validate(row | curve)
     speakers = item["speaker_scores"][2 * index : 2 * index + 2]
-    n_faults = next((row["num_faults"] for row in speakers if row["role"] == AGENT), None)
-    listed = item["faults"] if n_faults is not None else [e for e in item["events"] if e["finding"]]
-    shown = [
-        row
-        for row in listed
-        if row["segment_id"] == recording.id
-        and timeline.start_s <= row["start_time"] <= timeline.end_s
-    ]
+    has_agent = any(row["role"] == AGENT for row in speakers)
+    listed = (
+        item["faults"] if has_agent else [event for event in item["events"] if event["finding"]]
+    )
+    listed = [row for row in listed if row["segment_id"] == recording.id]
+    shown = [row for row in listed if timeline.start_s <= row["start_time"] <= timeline.end_s]
     shown = sorted(shown, key=lambda row: (-row["severity"], -row["measure_s"]))[:SHOWN_FINDINGS]
     source = recording.source
     return ScoredClip(
@@ -125,8 +127,8 @@ def _clip(recording: Recording, index: int, item: Row) -> ScoredClip:
         scores=item["segments"][index],
         speakers=[row["speaker"] for row in speakers],
         timeline=timeline,
-        findings=_findings(shown, recording) if n_faults is None else [*map(_fault, shown)],
-        n_faults=n_faults,
+        findings=[*map(_fault, shown)] if has_agent else _findings(shown, recording, timeline),
+        n_faults=len(listed) if has_agent else None,
         audio=AudioReference.of(source) if isinstance(source, AudioSource) else None,
     )
 
@@ -157,6 +159,7 @@ class HighlightPicker:
         """By type and role."""
         self._worst_faults: dict[str, Row] = {}
         self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
+        self.n_untrusted = 0
 
     def _add_notes(self, batch: ScoredBatch) -> None:
         segments = batch.segments.append_column("kind", batch.timelines["breakdown_kind"])
@@ -198,6 +201,7 @@ class HighlightPicker:
     def add(self, batch: ScoredBatch) -> None:
         """Look through a batch."""
         self._add_notes(batch)
+        self.n_untrusted += batch.segments[JUDGED_S.name].null_count
         (self._add_pairs if isinstance(self._entries[0], Pair) else self._add_recordings)(batch)
 
     def _recordings(self) -> Iterator[ScoredClip]:

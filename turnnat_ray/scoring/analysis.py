@@ -1,17 +1,19 @@
 """All that is worked out about one conversation, from which measures take their values."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from turnnat_ray.arrays import Bools
+from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.dialog import DialogScore, FrameNll, score_dialog
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.scoring.withholding import Basis, Withheld
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
 from turnnat_ray.timing.analysis import WORST_MOMENTS, TimingAnalysis
+from turnnat_ray.timing.events import Events
 from turnnat_ray.timing.faults.evidence import Evidence
 from turnnat_ray.timing.faults.finding import find_faults
 from turnnat_ray.timing.faults.kinds import Fault
@@ -52,10 +54,29 @@ class Analysis:
         return self.conversation.speech
 
     @cached_property
+    def withheld(self) -> Withheld:
+        """Events, replies and faults that rest on what it lacks are left out below."""
+        return Withheld.of(self.speech)
+
+    def _are_own(self, starts_ms: Ints | int, ends_ms: Ints | int) -> Bools:
+        """Tell which stretches are the two speakers' alone. A third's turn is nobody's silence."""
+        if not (annotation := self.speech.annotation):
+            return np.ones(np.shape(starts_ms), bool)
+        first, last = annotation.others_ms.T
+        return np.searchsorted(first, ends_ms) <= np.searchsorted(last, starts_ms, side="right")
+
+    def _known(self, events: Events) -> Events:
+        is_silence = events.are("gap") | events.are("pause")
+        is_own = self._are_own(FRAME_MS * events.start, FRAME_MS * events.end)
+        lacks_edges, lacks_overlap = map(self.withheld.affects, (Basis.EDGES, Basis.OVERLAP))
+        return events[np.where(is_silence, is_own & (not lacks_edges), not lacks_overlap)]
+
+    @cached_property
     def timing(self) -> TimingAnalysis:
         """The events after the prompt, and before any channel dies."""
         speech, conversation = self.speech, self.conversation
         stretch = judged_stretch(speech.activity, conversation.score_from_s, speech.dead_from_s)
+        stretch = replace(stretch, events=self._known(stretch.events))
         names, norms = conversation.speakers, self.rules.norms
         return TimingAnalysis(
             stretch, names, norms, speech.edges_ms, conversation.agent, self.faults
@@ -80,21 +101,26 @@ class Analysis:
         first_ms = self.span_ms[0]
         return [
             one
-            for one in self._floor.replies
+            for one in ([] if self.withheld.affects(Basis.EDGES) else self._floor.replies)
             if one.start_ms >= first_ms or one.end_ms > first_ms + QUICK_REPLY_MS
+            if one.latency_ms <= 0 or self._are_own(one.prompt_end_ms, one.start_ms)
         ]
 
     @cached_property
     def faults(self) -> list[Fault]:
         """The agent's, in order of start; none without an agent."""
         speech, agent, (first_ms, end_ms) = self.speech, self.conversation.agent, self.span_ms
-        if agent is None:
+        if agent is None or self.withheld.affects(Basis.EDGES):
             return []
-        levels = speech.profile.own_levels if speech.profile else None
         call = Evidence(
-            self._floor, agent, end_ms, speech.activity, levels, self.conversation.words
+            self._floor, agent, end_ms, speech.activity, speech.levels, self.conversation.words
         )
-        return [fault for fault in find_faults(call, self.rules.limits) if fault.end_ms > first_ms]
+        found = find_faults(call, self.rules.limits, not self.withheld.affects(Basis.OVERLAP))
+        return [
+            fault
+            for fault in found
+            if fault.end_ms > first_ms and self._are_own(fault.start_ms, fault.end_ms)
+        ]
 
     @cached_property
     def worst_moments(self) -> list[str]:
@@ -107,7 +133,9 @@ class Analysis:
     @cached_property
     def nll(self) -> FrameNll:
         """The joint NLL is NaN in the prompt, and where a frame's future holds a dead channel."""
-        nll = self.model_nll or FrameNll.joined([], FRAME_HZ)
+        nll = self.model_nll
+        if nll is None or self.withheld.affects(Basis.MODEL):
+            nll = FrameNll.joined([], FRAME_HZ)
         times_s = np.arange(len(nll.joint)) / nll.frame_hz
         stop_s = first_death_s(self.speech.dead_from_s) - HORIZON_FRAMES / FRAME_HZ
         is_judged = (times_s >= self.conversation.score_from_s) & (times_s < stop_s)
@@ -122,8 +150,7 @@ class Analysis:
     @cached_property
     def dialog(self) -> DialogScore | None:
         """None without a model, without speech, or if the recording is too short."""
-        speech, nll = self.speech, self.nll
-        if self.model_nll is None or not speech.activity.any():
+        activity, nll, settings = self.speech.published_activity, self.nll, self.rules.settings
+        if not len(nll.joint) or not activity.any():
             return None
-        settings = self.rules.settings
-        return score_dialog(nll.joint, nll.frame_hz, speech.activity, speech.duration_s, settings)
+        return score_dialog(nll.joint, nll.frame_hz, activity, self.speech.duration_s, settings)

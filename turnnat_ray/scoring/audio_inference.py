@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import tee
 from typing import Any, NamedTuple
@@ -84,7 +84,7 @@ def _predict(model: FvadModel, pieces: list[_Piece], audio: list[Floats]) -> lis
     waveform = np.zeros((len(audio), 2, n_samples), np.float32)
     activity = np.zeros((len(audio), 2, n_samples // model.info.samples_per_frame * stride), bool)
     for row, ((clip, window), samples) in enumerate(zip(pieces, audio, strict=True)):
-        own = clip.speech.activity[:, window.start * stride : window.stop * stride]
+        own = clip.speech.published_activity[:, window.start * stride : window.stop * stride]
         waveform[row, :, : samples.shape[1]], activity[row, :, : own.shape[1]] = samples, own
     try:
         return list(model.predict(Batch(torch.from_numpy(activity), torch.from_numpy(waveform))))
@@ -119,8 +119,10 @@ def audio_frame_nll(
             elif not isinstance(source := recordings[index].source, AudioSource):
                 errors[index] = InputError(f"{info.name} needs audio, and this is only timing")
             else:
-                n_frames = count_frames(info, speech.activity, speech.duration_s)
-                targets = Targets(speech.activity, n_frames, info, settings)
+                activity = speech.published_activity
+                n_frames = count_frames(info, activity, speech.duration_s)
+                targets = Targets(activity, n_frames, info, settings)
+                source = replace(source, allow_mono=speech.is_mono)
                 clips.append(clip := _Clip(index, source, speech, targets))
                 yield from ((clip, window) for window in windows(n_frames, info))
 

@@ -6,13 +6,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 import pyarrow as pa
+from pydantic import Field
 
 from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures, figure_name
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.roles import AGENT
-from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE, Draws, Tally
+from turnnat_ray.scoring.tally import RANKING_SCORE, Draws, Tally
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 MIN_BLOCKS_TO_DECIDE = 5
@@ -26,13 +27,16 @@ class FigureSet(Document):
     speakers: dict[str, dict[str, Estimate]]
     agent: dict[str, Estimate] | None = None
     """Of the voice agent, whatever its name."""
+    channels: dict[str, dict[str, Estimate]] = Field(default_factory=dict)
+    """Of whoever is on each, where files have named the speakers."""
 
     def _parts(self) -> dict[str | None, dict[str, Estimate]]:
-        return {None: self.figures} | self.speakers | ({AGENT: self.agent} if self.agent else {})
+        agent = {AGENT: self.agent} if self.agent else {}
+        return {None: self.figures} | self.speakers | self.channels | agent
 
     def withhold(self, measures: Collection[str]) -> None:
         """Make these measures missing, for every speaker."""
-        for figures in (self.figures, *self.speakers.values(), self.agent or {}):
+        for figures in (*self._parts().values(), *self.speakers.values()):
             for name in figures.keys() & measures:
                 figures[name] = NO_ESTIMATE
 
@@ -58,7 +62,7 @@ class GroupFigures(FigureSet):
 
     n: int
     rank: int | None = None
-    """From 1 for the best; None without any whole conversation, or for people among agents."""
+    """From 1 for the best; None without a whole two-channel call, or for people among agents."""
 
 
 class GroupDifference(FigureSet):
@@ -92,6 +96,7 @@ class _GroupDraws(NamedTuple):
     both: Draws
     speakers: dict[str, Draws]
     agent: Draws | None
+    channels: dict[str, Draws]
 
 
 def _estimates(draws: Draws) -> dict[str, Estimate]:
@@ -107,13 +112,18 @@ def _minus(one: Draws, other: Draws) -> Draws:
     }
 
 
+def _each_minus(one: dict[str, Draws], other: dict[str, Draws]) -> dict[str, dict[str, Estimate]]:
+    return {name: _estimates(_minus(one[name], other[name])) for name in one if name in other}
+
+
 def are_agents(groups: Sequence[GroupFigures]) -> bool:
     """Tell whether groups are versions of an agent, perhaps beside a baseline of people."""
     return any(group.agent for group in groups)
 
 
 def _place(group: GroupFigures) -> tuple[float, ...]:
-    return (group.figures[RANKING_SCORE].value or 0,)
+    value = group.figures[RANKING_SCORE].value
+    return (math.inf if value is None else value,)
 
 
 def _agents_place(group: GroupFigures) -> tuple[float, ...]:
@@ -129,7 +139,9 @@ class Comparison:
 
     def __init__(self, groups: Groups) -> None:
         self._groups = [
-            _GroupDraws(name, tally, *tally.draws(seed=0 if groups.paired else number))
+            _GroupDraws(
+                name, tally, *tally.draws(0 if groups.paired else number, groups.has_own_names)
+            )
             for number, (name, tally) in enumerate(zip(groups.names, groups.tallies, strict=True))
         ]
 
@@ -142,6 +154,7 @@ class Comparison:
                 figures=_estimates(group.both),
                 speakers={name: _estimates(draws) for name, draws in group.speakers.items()},
                 agent=_estimates(group.agent) if group.agent else None,
+                channels={name: _estimates(draws) for name, draws in group.channels.items()},
             )
             for group in self._groups
         ]
@@ -152,7 +165,7 @@ class Comparison:
         of_agents = are_agents(groups)
         ordered = sorted(groups, key=_agents_place if of_agents else _place)
         for rank, group in enumerate(ordered, 1):
-            is_scored = group.figures[UNSCORED_SHARE.name].value != 1
+            is_scored = group.figures[RANKED_BY.name].value is not None
             group.rank = rank if is_scored and (group.agent or not of_agents) else None
         return ordered
 
@@ -166,11 +179,8 @@ class Comparison:
                 enough_recordings=min(earlier.tally.n_telling_blocks, later.tally.n_telling_blocks)
                 >= MIN_BLOCKS_TO_DECIDE,
                 figures=_estimates(_minus(later.both, earlier.both)),
-                speakers={
-                    name: _estimates(_minus(draws, earlier.speakers[name]))
-                    for name, draws in later.speakers.items()
-                    if name in earlier.speakers
-                },
+                speakers=_each_minus(later.speakers, earlier.speakers),
+                channels=_each_minus(later.channels, earlier.channels),
                 agent=_estimates(_minus(later.agent, earlier.agent))
                 if later.agent and earlier.agent
                 else None,

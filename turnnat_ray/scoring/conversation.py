@@ -4,14 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.speakers import (
+    AGENT_NAMES,
+    CHANNEL_NAMES,
+    SPEAKERS_COLUMN,
+    Given,
+    given_speakers,
+    names_by_channel,
+    with_role,
+)
 from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.errors import InputError
-from turnnat_ray.scoring.roles import agent_channel, named_like_an_agent
-from turnnat_ray.scoring.settings import CHANNEL_NAMES, TimingSettings, two_names
+from turnnat_ray.scoring.roles import agent_channel
+from turnnat_ray.scoring.settings import TimingSettings
+from turnnat_ray.settings import name_key
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.vad.speech import Speech
 
-SPEAKERS_COLUMN, SCORE_FROM_COLUMN = "speakers", "score_from_s"
+SCORE_FROM_COLUMN = "score_from_s"
 
 
 @dataclass(frozen=True)
@@ -28,28 +38,12 @@ class Conversation:
     words: Annotation | None = None
     """What is said, if that is known."""
 
-    def name_on(self, channel: int) -> str:
-        """Return a speaker's given name or, for want of one, an annotation's own."""
-        own = self.speech.speakers[channel : channel + 1]
-        is_unnamed = tuple(self.speakers) == CHANNEL_NAMES
-        return own[0] if is_unnamed and own and not own[0].isdigit() else self.speakers[channel]
-
     @property
     def agent_and_user(self) -> tuple[str, str]:
         """What sentences call the two, where one is an agent."""
         if self.agent is None or tuple(self.speakers) == CHANNEL_NAMES:
             return "the agent", "the user"
         return self.speakers[self.agent], self.speakers[1 - self.agent]
-
-
-def given_speakers(cell: str | None, settings: TimingSettings) -> tuple[str, ...]:
-    """Return the two names in a manifest's `speakers` cell or, if it is blank, in the settings."""
-    if not cell:
-        return settings.speakers
-    try:
-        return two_names(tuple(name.strip() for name in cell.split(",")))
-    except ValueError as error:
-        raise InputError(f"{SPEAKERS_COLUMN}: {error}") from None
 
 
 def _score_from_s(cell: str | None, settings: TimingSettings) -> float:
@@ -66,29 +60,43 @@ def cells_read(recording: Recording) -> list[str | None]:
     return [recording.columns.get(name) for name in (SPEAKERS_COLUMN, SCORE_FROM_COLUMN)]
 
 
-def _are_crossed(given: Sequence[str], own: Sequence[str]) -> bool:
-    """Tell whether an annotation has the speakers, or their roles, the other way round."""
-    if any(a.casefold() == b.casefold() for a, b in zip(given, reversed(own), strict=False)):
-        return True
-    return {named_like_an_agent(given), named_like_an_agent(own)} == {0, 1}
-
-
-def _with_words(conversation: Conversation, recording: Recording) -> Conversation:
-    speech = conversation.speech
+def _with_words(recording: Recording, speech: Speech) -> tuple[Speech, Annotation | None]:
+    """Return the speech with what a transcript says of its speakers, and that transcript."""
+    if speech.annotation:
+        return speech, speech.annotation
     try:
-        words = speech.annotation or read_transcript(recording, speech.activity)
+        words = read_transcript(recording, speech.activity)
+        names, warnings = (words.speakers, words.warnings) if words else ((), ())
     except InputError as error:
-        reason = str(error).partition("; ")[0]
-        warnings = (*speech.warnings, f"faults were found without words, as {reason}")
-        return replace(conversation, speech=replace(speech, warnings=warnings))
-    return replace(conversation, words=words if words and any(words.texts) else None)
+        if recording.reading.transcript_path:
+            raise
+        words, names, warnings = None, (), (f"it was judged without words, as {error}",)
+    names = recording.reading.file_names or names
+    return replace(speech, speakers=names, warnings=speech.warnings + warnings), words
+
+
+def _tied_to_agent(given: list[Given], own_names: Sequence[str], agent: str | None) -> list[Given]:
+    """Let `--speakers caller,agent --agent B` say that B is the one to be called agent."""
+    place = with_role([one.name for one in given], AGENT_NAMES)
+    is_own = agent is not None and name_key(agent) in map(name_key, own_names)
+    if place is None or not is_own or any(one.own for one in given):
+        return given
+    return [one._replace(own=agent or "") if n == place else one for n, one in enumerate(given)]
 
 
 def conversation_of(recording: Recording, speech: Speech, settings: TimingSettings) -> Conversation:
-    """Join a recording's speech to its names and roles. An annotation's own word counts."""
+    """Join a recording's speech to its names, roles and words."""
     speakers_cell, score_from_cell = cells_read(recording)
-    names = given_speakers(speakers_cell, settings)
-    names = names[::-1] if _are_crossed(names, speech.speakers) else names
-    agent = agent_channel(names, speech.speakers, settings.agent)
-    conversation = Conversation(speech, names, _score_from_s(score_from_cell, settings), agent)
-    return conversation if agent is None else _with_words(conversation, recording)
+    speech, words = _with_words(recording, speech)
+    given = given_speakers(speakers_cell, settings.speakers)
+    has_channels = speech.annotation is None or speech.annotation.has_channels
+    if not has_channels:
+        given = _tied_to_agent(given, speech.speakers, settings.agent)
+    names = names_by_channel(given, speech.speakers, has_channels)
+    return Conversation(
+        speech,
+        names,
+        _score_from_s(score_from_cell, settings),
+        agent_channel(names, speech.speakers, settings.agent),
+        words if words and any(words.texts) else None,
+    )

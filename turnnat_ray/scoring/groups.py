@@ -5,18 +5,19 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import eq
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.recording import Pair, Recording
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, given_speakers, parse_given
 from turnnat_ray.errors import InputError
-from turnnat_ray.scoring.conversation import SPEAKERS_COLUMN, given_speakers
 from turnnat_ray.scoring.measures.catalog import RANKED_BY
-from turnnat_ray.scoring.settings import CHANNEL_NAMES, TimingSettings
+from turnnat_ray.scoring.settings import TimingSettings
 from turnnat_ray.scoring.tally import MAX_BLOCKS, Tally
+from turnnat_ray.settings import name_key
 
 log = logging.getLogger(__name__)
 
@@ -72,11 +73,15 @@ class Groups:
 
     def __post_init__(self) -> None:
         self.tallies = [Tally(self.block[self.group == n]) for n in range(len(self.names))]
+        self._spellings: dict[str, str] = {}
+        self.has_own_names = False
+        """Whether files have named speakers, whose figures are then given by channel as well."""
 
     @staticmethod
     def _has_many_speakers(recordings: Sequence[Recording]) -> bool:
         cells = {recording.columns.get(SPEAKERS_COLUMN, "") for recording in recordings}
-        return len({n.strip() for cell in cells for n in cell.split(",")}) > MAX_NAMED_SPEAKERS
+        names = {name_key(one.name) for cell in cells for one in parse_given(cell.split(","))}
+        return len(names) > MAX_NAMED_SPEAKERS
 
     @classmethod
     def of_recordings(
@@ -139,16 +144,33 @@ class Groups:
         for number, cell in set(zip(self.group.tolist(), cells, strict=True)):
             with suppress(InputError):  # A bad cell costs its own row, later.
                 if number >= 0:
-                    found[number].update(given_speakers(cell, settings))
+                    given = given_speakers(cell, settings.speakers)
+                    found[number].update([one.name for one in given] or CHANNEL_NAMES)
         return found
+
+    def _names(self, speakers: pa.Table) -> pa.Array:
+        """Return whose figures each row adds to: one spelling of each name, or its channel's."""
+        names = speakers["speaker"].to_pylist()
+        for name in () if self.by_channel else dict.fromkeys(names):
+            self._spellings.setdefault(name_key(name), name)
+        if not self.by_channel and len(self._spellings) > MAX_NAMED_SPEAKERS:
+            self.by_channel = True
+            for tally in self.tallies:
+                tally.forget_names()
+        if self.by_channel:
+            return pa.array(CHANNEL_NAMES).take(speakers["channel"])
+        self.has_own_names |= any(map(eq, names, speakers["own_name"].to_pylist()))
+        return pa.array([self._spellings[name_key(name)] for name in names], pa.string())
 
     def add(self, clips: Ints, segments: pa.Table, speakers: pa.Table) -> None:
         """Take the rows of the clips at these places in the plan; two speaker rows each."""
-        is_whole = pc.and_(segments[RANKED_BY.name].is_valid(), segments["breakdown"].is_null())
-        added = {"block": self.block[clips], "is_whole": is_whole.to_numpy()}
-        if self.by_channel:
-            names = pa.array(CHANNEL_NAMES).take(speakers["channel"])
-            speakers = speakers.drop_columns("speaker").append_column("speaker", names)
+        is_unbroken = segments["breakdown"].is_null().to_numpy()
+        added = {
+            "block": self.block[clips],
+            "is_whole": is_unbroken & segments[RANKED_BY.name].is_valid().to_numpy(),
+            "is_mono": is_unbroken & segments["withheld"].is_valid().to_numpy(),
+        }
+        speakers = speakers.drop_columns("speaker").append_column("speaker", self._names(speakers))
         for name, values in added.items():
             segments = segments.append_column(name, pa.array(values))
             speakers = speakers.append_column(name, pa.array(values.repeat(2)))

@@ -18,6 +18,7 @@ from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_COUNTS,
     SPEAKER_FIGURES,
 )
+from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.stats import plain
 
 
@@ -41,14 +42,24 @@ class Judgement:
     speakers: tuple[SpeakerJudgement, SpeakerJudgement]
     """By channel."""
     unscored_reason: str | None
+    withheld_reason: str | None
+    """Why some figures are missing, though it is scored."""
     warnings: tuple[str, ...]
     analysis: Analysis
     """The events, units and frames behind the scores."""
 
 
 def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
-    scores = {c.name: c.of_speaker(analysis, channel) for c in PER_SPEAKER_COLUMNS if c.of_speaker}
-    samples = {sample.name: sample.of_speaker(analysis, channel) for sample in SAMPLES}
+    lacks = analysis.withheld.affects
+    scores = {
+        one.name: None if lacks(one.basis) else one.of_speaker(analysis, channel)
+        for one in PER_SPEAKER_COLUMNS
+        if one.of_speaker
+    }
+    samples = {
+        one.name: np.zeros(0, np.int64) if lacks(one.basis) else one.of_speaker(analysis, channel)
+        for one in SAMPLES
+    }
     totals: dict[str, NDArray[Any]] = {
         c.name: np.array(scores[c.name], float) for c in SPEAKER_COUNTS
     }
@@ -59,8 +70,12 @@ def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
 
 
 def _unscored_reason(analysis: Analysis) -> str | None:
+    if analysis.withheld.affects(Basis.EDGES):
+        return analysis.withheld.reason
     if not analysis.speech.activity.any():
         return "no speech was found"
+    if analysis.withheld.reason:
+        return None
     if analysis.model_nll and not analysis.dialog:
         skipped_s = max(analysis.rules.settings.context_s, analysis.conversation.score_from_s)
         return f"too short: DialogNLL skips the first {skipped_s:g} s and the last 2 s"
@@ -84,10 +99,16 @@ def judge(conversation: Conversation, rules: Rules, nll: FrameNll | None = None)
     warnings = conversation.speech.warnings
     if analysis.dialog and analysis.dialog.units[0].unit.utterance is None:
         warnings += ("no utterance edge could be scored, so the score is a fallback",)
+    withheld, unscored_reason = analysis.withheld, _unscored_reason(analysis)
     return Judgement(
-        {c.name: c.of_recording(analysis) for c in PER_RECORDING_COLUMNS if c.of_recording},
+        {
+            one.name: None if withheld.affects(one.basis) else one.of_recording(analysis)
+            for one in PER_RECORDING_COLUMNS
+            if one.of_recording
+        },
         (_judge_speaker(analysis, 0), _judge_speaker(analysis, 1)),
-        _unscored_reason(analysis),
+        unscored_reason,
+        None if unscored_reason else withheld.reason,
         warnings,
         analysis,
     )

@@ -53,7 +53,8 @@ ReadRows = Callable[[list[str]], Iterable[Row]]
 def norms_row(speech: Speech, rules: Rules, human_channel: int | None) -> Row:
     """Return what one recording adds to the norms: of both speakers, or of the human one."""
     analysis = Analysis(Conversation(speech), rules)
-    events, channels = analysis.timing.events, (0, 1) if human_channel is None else (human_channel,)
+    events = analysis.timing.stretch.events
+    channels = (0, 1) if human_channel is None else (human_channel,)
     return {
         "n_frames": analysis.timing.stretch.stop,
         **vars(events[np.isin(events.channel, channels)]),

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from turnnat_ray.corpus.speakers import AGENT_NAMES, CHANNEL_NAMES, with_role
 from turnnat_ray.errors import InputError
-from turnnat_ray.scoring.settings import CHANNEL_NAMES
+from turnnat_ray.settings import name_key
 
 AGENT, USER = "agent", "user"
-AGENT_NAMES = frozenset({AGENT, "assistant", "bot"})
 
 
 def role_of(channel: int, agent: int | None) -> str | None:
@@ -14,17 +14,11 @@ def role_of(channel: int, agent: int | None) -> str | None:
     return None if agent is None else AGENT if channel == agent else USER
 
 
-def named_like_an_agent(names: Sequence[str]) -> int | None:
-    """Return the channel of the one speaker with an agent's name, if exactly one has."""
-    found = [channel for channel, name in enumerate(names) if name.casefold() in AGENT_NAMES]
-    return found[0] if len(found) == 1 else None
-
-
 def _chosen(names: Sequence[str], own_names: Sequence[str], wanted: str) -> int:
     for known in (names, CHANNEL_NAMES, ("0", "1"), own_names):
-        if wanted.casefold() in (folded := [name.casefold() for name in known]):
-            return folded.index(wanted.casefold())
-    known = " and ".join(own_names if own_names and tuple(names) == CHANNEL_NAMES else names)
+        if name_key(wanted) in (keys := [*map(name_key, known)]):
+            return keys.index(name_key(wanted))
+    known = " and ".join(names)
     raise InputError(f"--agent {wanted}: the speakers are {known}; give one of them, or 0 or 1")
 
 
@@ -35,10 +29,10 @@ def agent_channel(names: Sequence[str], own_names: Sequence[str], wanted: str | 
     (1, 0)
     """
     if wanted is None:
-        given = named_like_an_agent(names)
-        return named_like_an_agent(own_names) if given is None else given
+        given = with_role(names, AGENT_NAMES)
+        return with_role(own_names, AGENT_NAMES) if given is None else given
     channel = _chosen(names, own_names, wanted)
-    if names[1 - channel] == AGENT:
+    if name_key(names[1 - channel]) == AGENT:
         raise InputError(
             f"--agent {wanted}: the other speaker is named agent, and both would have "
             "figures named agent.*; rename that one with --speakers"

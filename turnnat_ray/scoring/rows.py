@@ -29,7 +29,7 @@ from turnnat_ray.timing.events import KINDS, Category
 _TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
 SEGMENT = pa.schema(
     {column.name: column.type for column in PER_RECORDING_COLUMNS}
-    | {"unscored_reason": _TEXT, "warnings": _TEXT}
+    | {"unscored_reason": _TEXT, "warnings": _TEXT, "withheld": _TEXT}
 )
 _SPEAKER = pa.schema(
     {"segment_id": _TEXT, "speaker": _TEXT, "channel": _INT}
@@ -162,7 +162,7 @@ def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     return [
         {
             "segment_id": segment_id,
-            "speaker": analysis.conversation.name_on(reply.channel),
+            "speaker": analysis.conversation.speakers[reply.channel],
             "prompt_end_s": reply.prompt_end_ms / 1000,
             "start_s": reply.start_ms / 1000,
             "end_s": reply.end_ms / 1000,
@@ -190,7 +190,7 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "sentence": fault.sentence(*conversation.agent_and_user),
             "agent_said": words and fault.quote(words, agent),
             "user_said": words and fault.quote(words, 1 - agent),
-            "speaker": conversation.name_on(agent),
+            "speaker": conversation.speakers[agent],
             "channel": agent,
         }
         for fault in analysis.faults
@@ -213,7 +213,11 @@ def _frame_rows(segment_id: str, analysis: Analysis) -> list[Row]:
 def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str, list[Row]]:
     """Return a conversation's rows, by column of `ITEM`."""
     analysis = judged.analysis
-    notes = {"unscored_reason": judged.unscored_reason, "warnings": "; ".join(judged.warnings)}
+    notes = {
+        "unscored_reason": judged.unscored_reason,
+        "warnings": "; ".join(judged.warnings),
+        "withheld": judged.withheld_reason,
+    }
     return {
         "segments": [{**judged.scores, **notes}],
         "units": [

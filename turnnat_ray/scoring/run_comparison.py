@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-import pyarrow.compute as pc
-
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures
 from turnnat_ray.scoring.casts import Cast
 from turnnat_ray.scoring.compare import Comparison, GroupDifference, GroupFigures
-from turnnat_ray.scoring.groups import BLANK, MAX_NAMED_SPEAKERS, Groups
+from turnnat_ray.scoring.groups import BLANK, Groups
 from turnnat_ray.scoring.measures.catalog import FIGURES, SPEAKER_FIGURES
 from turnnat_ray.scoring.stored_run import StoredRun, why_not_comparable
 from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE
@@ -48,8 +46,7 @@ def _groups(runs: Sequence[StoredRun], pair_by: str | None) -> Groups:
     sizes = [len(run) + (0 if pair_by else run.n_failed) for run in runs]
     labels = [OLD] * sizes[0] + [NEW] * sizes[1]
     prompts = [cell or BLANK for run in runs for cell in run.cells(pair_by)] if pair_by else None
-    names = {name for run in runs for name in pc.unique(run.speakers["speaker"]).to_pylist()}
-    groups = Groups.of_labels((OLD, NEW), labels, prompts, len(names) > MAX_NAMED_SPEAKERS, pair_by)
+    groups = Groups.of_labels((OLD, NEW), labels, prompts, False, pair_by)
     for run, first in zip(runs, (0, sizes[0]), strict=True):
         for places, segments, speakers in run.batches():
             groups.add(first + places, segments, speakers)

@@ -2,16 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
-from turnnat_ray.settings import CommaList, Location, Settings
+from turnnat_ray.corpus.settings import SpeakerSettings
+from turnnat_ray.settings import Location, Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -49,27 +43,13 @@ class ScoreSettings(Settings):
     """How a native-8 head's eight cross-entropies make a frame's NLL."""
 
 
-CHANNEL_NAMES = ("channel 0", "channel 1")
-
-
-def two_names(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the speakers' names if they are two different ones; else raise `ValueError`."""
-    if len(names) != 2 or not all(names) or names[0] == names[1]:
-        raise ValueError(
-            f"expected two different names such as caller,agent, not {','.join(names)!r}"
-        )
-    return names
-
-
 def _number_as_text(value: object) -> object:
     return str(value) if isinstance(value, int) else value
 
 
-class TimingSettings(Settings):
+class TimingSettings(SpeakerSettings):
     """Timing events"""
 
-    speakers: Annotated[CommaList[str], AfterValidator(two_names)] = CHANNEL_NAMES
-    """The two channels' names, such as caller,agent. A manifest's `speakers` column outranks it."""
     agent: Annotated[str | None, BeforeValidator(_number_as_text)] = None
     """The speaker or channel (0 or 1) that is a voice agent, if not named agent, assistant or
     bot."""

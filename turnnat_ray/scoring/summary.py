@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Bools
 from turnnat_ray.corpus.recording import Pair, Recording
+from turnnat_ray.corpus.speakers import AGENT_NAMES
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import read_parquet, remove_table, write_table
@@ -33,7 +34,7 @@ from turnnat_ray.scoring.pair_metrics import (
     PairSummary,
     summarise_pairs,
 )
-from turnnat_ray.scoring.roles import AGENT, AGENT_NAMES
+from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.settings import TimingSettings
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.stats import MeanEstimate
@@ -219,7 +220,8 @@ class RecordingSummariser:
 
     def summary(self, folder: str, header: RunHeader) -> ScoreSummary[RecordingMetrics]:
         """Give the figures of all recordings, of each group, and between the groups."""
-        segments = read_parquet(storage.join(folder, "segment_scores.parquet"), _AVERAGED)
+        location = storage.join(folder, "segment_scores.parquet")
+        segments = read_parquet(location, [*_AVERAGED, "withheld"])
         means = {name: MeanEstimate.of(segments[name].drop_null().to_numpy()) for name in _AVERAGED}
         (headline,) = Comparison(self._all).figures()
         metrics = RecordingMetrics(
@@ -242,4 +244,5 @@ class RecordingSummariser:
                 metrics.figures |= group.named(group.name)
             for one in metrics.differences:
                 metrics.figures |= one.named_both_ways()
-        return ScoreSummary(metrics, tables, max(one.n for one in means.values()))
+        n_in_part = len(segments["withheld"].drop_null())
+        return ScoreSummary(metrics, tables, max(n_in_part, *(one.n for one in means.values())))

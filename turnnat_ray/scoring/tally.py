@@ -4,6 +4,7 @@ Recordings are dealt into at most `MAX_BLOCKS` blocks. Only each block's sums ar
 bootstrap resamples blocks. Up to that many recordings, each is a block of its own.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Doubles, Ints
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.histogram import Histogram
 from turnnat_ray.scoring.measures.catalog import (
@@ -21,14 +23,14 @@ from turnnat_ray.scoring.measures.catalog import (
     RECORDING_SCORES,
     ROLELESS_FIGURES,
     SAMPLES,
-    SPEAKER_COUNTS,
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
 )
-from turnnat_ray.scoring.measures.faults import AGENT_S, FAULTS_PER_MIN, ROLE
-from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, Score, Totals
+from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN, ROLE
+from turnnat_ray.scoring.measures.kinds import Quantile, Rate, Sample, Score, Totals
+from turnnat_ray.scoring.measures.latency import REPLIES
 from turnnat_ray.scoring.roles import AGENT
-from turnnat_ray.stats import block_weights
+from turnnat_ray.stats import block_weights, ratio
 
 MAX_BLOCKS = 500
 UNSCORED_SURPRISE = 15.0
@@ -43,7 +45,7 @@ UNSCORED_SHARE = Measure(
     better="lower",
 )
 RANKING_SCORE = "ranking_score"
-_RECORDING_COUNTS = list({count: None for rate in RECORDING_RATES for count in rate.counts})
+_SPEAKER_RATES = [one for one in SPEAKER_FIGURES if isinstance(one, Rate)]
 
 Draws = dict[str, Doubles]
 """Per figure: its value, then its value in each bootstrap draw."""
@@ -56,6 +58,16 @@ class TallyDraws(NamedTuple):
     speakers: dict[str, Draws]
     agent: Draws | None
     """Of whichever speaker is the agent in each recording."""
+    channels: dict[str, Draws]
+    """Of whoever is on each, where the files name the speakers."""
+
+
+def _sum_names(rate: Rate) -> list[str]:
+    return [f"{count.name} for {rate.name}" for count in rate.counts]
+
+
+def _n_name(rate_name: str) -> str:
+    return f"recordings for {rate_name}"
 
 
 class _BlockSums:
@@ -65,20 +77,24 @@ class _BlockSums:
         self,
         n_blocks: int,
         scores: Sequence[Score],
-        counts: Sequence[Detail],
+        rates: Sequence[Rate],
         samples: Sequence[Sample] = (),
     ) -> None:
-        self._scores, self._counts = scores, counts
+        self._scores, self._rates = scores, rates
         self.is_agent = False
-        names = [count.name for count in counts]
+        names = [name for rate in rates for name in (*_sum_names(rate), _n_name(rate.name))]
         names += [name for score in scores for name in (score.name, score.count_name)]
         self.sums = {name: np.zeros(n_blocks) for name in names}
         self.histograms = {s: Histogram(n_blocks) for s in samples}
 
     def add(self, rows: pa.Table) -> None:
         blocks, parts = rows["block"].to_numpy(), {}
-        for count in self._counts:
-            parts[count.name] = np.nan_to_num(rows[count.name].to_numpy())
+        self.is_agent |= ROLE.name in rows.column_names and AGENT in rows[ROLE.name].to_pylist()
+        for rate in self._rates:
+            # Where one of its counts is withheld, the others must not water the rate down.
+            counts = np.array([rows[count.name].to_numpy() for count in rate.counts], np.float64)
+            parts[_n_name(rate.name)] = counted = ~np.isnan(counts).any(axis=0)
+            parts |= dict(zip(_sum_names(rate), np.where(counted, counts, 0), strict=True))
         for score in self._scores:
             values = rows[score.name].to_numpy()
             counted = rows["is_whole"].to_numpy() & ~np.isnan(values)
@@ -100,10 +116,18 @@ def _resampled(weights: Doubles, parts: Sequence[_BlockSums]) -> Totals:
     return totals
 
 
+def _pool(measure: Score | Rate | Quantile, totals: Totals) -> Doubles:
+    if not isinstance(measure, Rate):
+        return measure.pool(totals)
+    sums = zip(measure.counts, _sum_names(measure), strict=True)
+    pooled = measure.pool({count.name: totals[name] for count, name in sums})
+    return np.where(totals[_n_name(measure.name)] > 0, pooled, np.nan)
+
+
 def _pooled(measures: Iterable[Score | Rate | Quantile], totals: Totals) -> Draws:
     # No draw can exceed a maximum, so a bootstrap says nothing true of one.
     return {
-        one.name: one.pool(totals)[: 1 if isinstance(one, Quantile) and one.is_maximum else None]
+        one.name: _pool(one, totals)[: 1 if isinstance(one, Quantile) and one.is_maximum else None]
         for one in measures
     }
 
@@ -120,53 +144,67 @@ class Tally:
         """`planned_blocks` has the block of every recording, even one that will fail."""
         self._planned = np.bincount(planned_blocks).astype(np.float64)
         self.n_blocks, self.n_recordings = len(self._planned), len(planned_blocks)
-        self._recordings = _BlockSums(self.n_blocks, RECORDING_SCORES, _RECORDING_COUNTS)
+        self._recordings = _BlockSums(self.n_blocks, RECORDING_SCORES, RECORDING_RATES)
+        self._mono = np.zeros(self.n_blocks)
         self._speakers: dict[str, _BlockSums] = defaultdict(self._new_speaker)
+        self._channels: dict[str, _BlockSums] = defaultdict(self._new_speaker)
         self._agent = self._new_speaker()
 
     def _new_speaker(self) -> _BlockSums:
-        return _BlockSums(self.n_blocks, SPEAKER_SCORES, SPEAKER_COUNTS, SAMPLES)
+        return _BlockSums(self.n_blocks, SPEAKER_SCORES, _SPEAKER_RATES, SAMPLES)
 
     def add(self, segments: pa.Table, speakers: pa.Table) -> None:
-        """Take rows of the result tables, with `block` and `is_whole` columns added."""
+        """Take rows of the result tables, with `block`, `is_whole` and `is_mono` added."""
         self._recordings.add(segments)
-        for name in pc.unique(speakers["speaker"]).to_pylist():
-            self._speakers[name].add(speakers.filter(pc.field("speaker") == name))
-        if len(agents := speakers.filter(pc.field(ROLE.name) == AGENT)):
-            self._agent.add(agents)
-            names = pc.unique(agents["speaker"]).to_pylist()
-            for sums in (self._agent, *(self._speakers[name] for name in names)):
-                sums.is_agent = True
+        blocks, is_mono = segments["block"].to_numpy(), segments["is_mono"].to_numpy()
+        self._mono += np.bincount(blocks, is_mono, self.n_blocks)
+        channels = pa.chunked_array(
+            [pa.array(CHANNEL_NAMES).take(speakers["channel"].combine_chunks())]
+        )
+        for sums, names in ((self._speakers, speakers["speaker"]), (self._channels, channels)):
+            for name in pc.unique(names).to_pylist():
+                sums[name].add(speakers.filter(pc.equal(names, name)))
+        self._agent.add(speakers.filter(pc.field(ROLE.name) == AGENT))
+
+    def forget_names(self) -> None:
+        """Give the figures by channel, from the first recording on."""
+        self._speakers.clear()
+        self._speakers |= copy.deepcopy(dict(self._channels))
 
     @property
     def n_telling_blocks(self) -> int:
         """How many blocks a verdict rests on: where there is an agent, those that have it."""
-        return int(np.count_nonzero(self._agent.sums[AGENT_S.name])) or self.n_blocks
+        return int(np.count_nonzero(self._agent.sums[_n_name(REPLIES.name)])) or self.n_blocks
 
     def histograms(self, sample: Sample) -> dict[str, Histogram]:
         """Return each speaker's lengths."""
         return {name: own.histograms[sample] for name, own in self._speakers.items()}
 
-    def draws(self, seed: int) -> TallyDraws:
+    def draws(self, seed: int, with_channels: bool = False) -> TallyDraws:
         """Return the group's figures and each speaker's. Equal seeds pair two groups' draws."""
         weights = np.array(list(block_weights(self.n_blocks, seed=seed)), np.float64)
         totals = _resampled(weights, [self._recordings])
         both = _resampled(weights, list(self._speakers.values()) or [self._new_speaker()])
         planned = weights @ self._planned
-        unscored = planned - totals[RANKED_BY.count_name]
+        # A mono recording gives what it can, so it is no failure; nor can it enter a rank.
+        rankable = planned - weights @ self._mono
+        unscored = rankable - totals[RANKED_BY.count_name]
         group = {
             **_pooled(RECORDING_SCORES, totals),
             **_pooled((figure for figure in ROLELESS_FIGURES if figure.for_both), both),
             **_pooled(RECORDING_RATES, totals),
             UNSCORED_SHARE.name: unscored / planned,
-            RANKING_SCORE: (totals[RANKED_BY.name] + UNSCORED_SURPRISE * unscored) / planned,
+            RANKING_SCORE: ratio(totals[RANKED_BY.name] + UNSCORED_SURPRISE * unscored, rankable),
         }
-        speakers = {name: _speaker_draws(weights, own) for name, own in self._speakers.items()}
+        speakers, channels = (
+            {name: _speaker_draws(weights, own) for name, own in sums.items()}
+            for sums in (self._speakers, self._channels if with_channels else {})
+        )
         if not self._agent.is_agent:
-            return TallyDraws(group, speakers, None)
-        agent, share = _speaker_draws(weights, self._agent), group[UNSCORED_SHARE.name]
+            return TallyDraws(group, speakers, None, channels)
+        agent, share = _speaker_draws(weights, self._agent), ratio(unscored, rankable)
         faults = np.nan_to_num(agent[FAULTS_PER_MIN.name])
         agent[RANKING_SCORE] = (1 - share) * faults + share * UNSCORED_FAULTS_PER_MIN
         if self.n_telling_blocks < 2:  # Every draw that holds the one block gives the same value.
             agent = {name: values[:1] for name, values in agent.items()}
-        return TallyDraws(group, speakers, agent)
+        return TallyDraws(group, speakers, agent, channels)

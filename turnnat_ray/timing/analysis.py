@@ -1,14 +1,14 @@
 """A conversation's events, set against human norms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, runs
-from turnnat_ray.timing.events import Events
+from turnnat_ray.timing.events import Category, Events
 from turnnat_ray.timing.faults.kinds import Fault
 from turnnat_ray.timing.findings import FINDING_SEVERITY, Sentence, describe, severity
 from turnnat_ray.timing.norms import Norms
@@ -32,14 +32,38 @@ class TimingAnalysis:
     agent: int | None = None
     faults: Sequence[Fault] = ()
 
-    @property
+    @cached_property
+    def _only_touch(self) -> Bools:
+        """Which events are overlaps by the activity's padding alone."""
+        events = self.stretch.events
+        only_touch = events.are("overlap")
+        starts = [runs(own)[:, 0] for own in self.stretch.activity]
+        for own, partner in ((0, 1), (1, 0)):
+            chosen = only_touch & (events.channel == own)
+            entering = np.searchsorted(starts[own], events.start[chosen])
+            leaving = np.searchsorted(starts[partner], events.partner_end[chosen]) - 1
+            only_touch[chosen] = (
+                self.edges_ms[own][entering, 0] >= self.edges_ms[partner][leaving, 1]
+            )
+        return only_touch
+
+    @cached_property
     def events(self) -> Events:
-        """Those of the judged stretch, in order of start."""
-        return self.stretch.events
+        """Those of the judged stretch, in order of start. Turns that only touch leave a gap of 0.
+
+        Surprise goes by the stretch's own events, as norms are made of those.
+        """
+        events, only_touch = self.stretch.events, self._only_touch
+        return replace(
+            events,
+            category=np.where(only_touch, Category.REPLY, events.category),
+            end=np.where(only_touch, events.start, events.end),
+            measure=np.where(only_touch, 0, events.measure),
+        )
 
     @cached_property
     def _shares(self) -> Doubles:
-        return self.norms.share_as_extreme(self.events)
+        return self.norms.share_as_extreme(self.stretch.events)
 
     @cached_property
     def surprise(self) -> Doubles:
@@ -54,7 +78,7 @@ class TimingAnalysis:
     @cached_property
     def severity(self) -> Doubles:
         """What findings are ranked by."""
-        return severity(self.events, self.surprise)
+        return severity(self.events, self.surprise) * ~self._only_touch
 
     @cached_property
     def is_finding(self) -> Bools:
@@ -94,7 +118,8 @@ class TimingAnalysis:
     def worst_moments(self) -> list[Sentence]:
         """The worst few events, even where they are too ordinary to be findings."""
         worst_first = np.lexsort((-self.events.measure, -self.severity))
-        return self.sentences(worst_first[self.percentile[worst_first] > 50][:WORST_MOMENTS])
+        is_unusual = (self.percentile > 50) & ~self._only_touch
+        return self.sentences(worst_first[is_unusual[worst_first]][:WORST_MOMENTS])
 
     @cached_property
     def breakdown(self) -> Breakdown | None:
@@ -103,7 +128,7 @@ class TimingAnalysis:
 
     @cached_property
     def _windows(self) -> Windows:
-        return pool(self.events, self.surprise, self.stretch.first, self.stretch.stop)
+        return pool(self.stretch.events, self.surprise, self.stretch.first, self.stretch.stop)
 
     @cached_property
     def score(self) -> float | None:
@@ -118,4 +143,4 @@ class TimingAnalysis:
     def score_of(self, channel: int) -> float | None:
         """Return the `timing_surprise` of one speaker's own events."""
         own, stretch = self.events.channel == channel, self.stretch
-        return pool(self.events[own], self.surprise[own], stretch.first, stretch.stop).score()
+        return pool(stretch.events[own], self.surprise[own], stretch.first, stretch.stop).score()

@@ -1,6 +1,6 @@
 """Timed spans of speech, from a transcript or an annotation, and the activity they imply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,13 @@ class Annotation:
     duration_ms: int
     speakers: tuple[str, ...] = ()
     """What its file calls channels 0 and 1."""
+    has_channels: bool = True
+    """Whether its file says which is channel 0, or they are only sorted by name."""
+    others_ms: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    """Where somebody else speaks, so that a silence of the two is no wait."""
+    warnings: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Why its times cannot stand in for audio."""
 
     @classmethod
     def of(
@@ -37,6 +44,13 @@ class Annotation:
             [row[3] for row in rows],
             max(round(1000 * (duration_s or 0)), int(spans_ms.max(initial=0))),
         )
+
+    def shifted(self, by_ms: int) -> "Annotation":
+        """Return it later, or earlier, but no part before 0."""
+        spans_ms, others_ms = (
+            np.maximum(0, own + by_ms) for own in (self.spans_ms, self.others_ms)
+        )
+        return replace(self, spans_ms=spans_ms, others_ms=others_ms)
 
     def speech_ms(self, channel: int) -> Ints:
         """Return one speaker's widened, disjoint [start, end) spans."""
@@ -56,8 +70,10 @@ class Annotation:
 
     def as_segments(self) -> list[dict[str, int | float | str]]:
         """Return the spans as they are written in JSON."""
+        named = {c: {"speaker": n} for c, n in enumerate(self.speakers) if n and not n.isdigit()}
         return [
             {"channel": channel, "start": start_ms / 1000, "end": end_ms / 1000, "text": text}
+            | named.get(channel, {})
             for channel, (start_ms, end_ms), text in zip(
                 self.channels.tolist(), self.spans_ms.tolist(), self.texts, strict=True
             )

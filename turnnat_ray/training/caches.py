@@ -19,8 +19,9 @@ from turnnat_ray.io.npz import npz_bytes, parse_npz
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.labels import NATIVE_BIN_EDGES, NATIVE_HZ
 from turnnat_ray.timing.signals import TASKS, Signals
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import Speech, load_speech
+from turnnat_ray.vad.speech import Speech
 from turnnat_ray.vad.weights import SAMPLE_RATE
 
 SUMMARY_FILE = "summary.json"
@@ -52,7 +53,7 @@ class ActivitySource:
         if self.vad_cache_dir:
             return read_activity(self.vad_cache_dir, recording.id)
         speech = load_speech(recording, self.vad, self.cache_dir)
-        return speech.activity, speech.duration_s
+        return speech.published_activity, speech.duration_s
 
     def stamp(self, recording_id: str) -> Stamp | None:
         """Return the stamp of the file that it reads from such a folder."""
@@ -86,7 +87,7 @@ def _read_npz(location: str, names: Iterable[str], command: str) -> Signals:
 def write_activity(folder: str, recording_id: str, speech: Speech) -> None:
     """Write a recording's cleaned and raw activity, for `read_activity`."""
     content = npz_bytes(
-        vad_50hz=speech.activity.astype(np.int8),
+        vad_50hz=speech.published_activity.astype(np.int8),
         vad_raw_50hz=speech.raw_activity.astype(np.int8),
         sample_rate=SAMPLE_RATE,
         frame_hz=float(FRAME_HZ),

@@ -20,8 +20,8 @@ from turnnat_ray.scoring.pair_metrics import discrimination
 from turnnat_ray.scoring.settings import ScoreSettings, TimingSettings
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.distributed import DistributedContext
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 
 def judge_pairs(

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from turnnat_ray.artefacts import Artefact
-from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.errors import InputError
+from turnnat_ray.audio.source import AudioSource, mono_error
 from turnnat_ray.io.npz import npz_bytes, parse_npz
 from turnnat_ray.vad.leakage import Leak
 from turnnat_ray.vad.profile import Profile, measure, measure_without_leaks
@@ -47,10 +46,7 @@ def cached_profile(source: AudioSource, cache_dir: str | None) -> Profile:
     as_it_is = replace(source, suppress_leakage=False)
     profile = PROFILE.load(cache_dir, as_it_is, partial(measure, source), weights_sha256())
     if profile.is_one_signal and not source.allow_mono:
-        raise InputError(
-            f"{source.name}: both channels carry the same sound, and turn-taking needs one speaker "
-            "per channel (--allow-mono takes it as it is)"
-        )
+        raise mono_error(f"{source.name}: both channels carry the same sound")
     if source.suppress_leakage and any(profile.leaks):
         without_leaks = partial(measure_without_leaks, source, profile)
         return PROFILE.load(cache_dir, source, without_leaks, weights_sha256())

@@ -44,13 +44,17 @@ class HealthSummary(Document):
 
 def health_row(recording: Recording, speech: Speech) -> Row:
     """Return a recording's row of `MEASURED`."""
-    profile, warnings = speech.profile, list(speech.warnings)
+    profile, warnings = speech.profile, [*filter(None, [speech.distrust]), *speech.warnings]
+    if speech.is_mono and speech.annotation:
+        warnings.append("it is mono, so it gives no figure that needs both voices at once")
     row: Row = dict.fromkeys(MEASURED.names) | {"format": "annotation"}
     if profile:
         row |= {"format": profile.encoding, "sample_rate": profile.sample_rate}
         row["n_channels"] = profile.n_channels
         try:
-            row["has_transcript"] = read_transcript(recording, speech.activity) is not None
+            words = speech.annotation or read_transcript(recording, speech.activity)
+            row["has_transcript"] = words is not None
+            warnings += words.warnings if words and not speech.annotation else ()
         except InputError as error:
             warnings.append(str(error))
     for channel, health in enumerate(speech.health):
@@ -63,7 +67,7 @@ def health_row(recording: Recording, speech: Speech) -> Row:
             value = values[name]
             row[f"channel_{channel}_{name}"] = None if value is None else round(value, 3)
     return row | {
-        "status": WARNING if warnings else OK,
+        "status": UNUSABLE if speech.doubts else WARNING if warnings else OK,
         "problems": "; ".join(warnings),
         "duration_s": speech.duration_s,
     }

@@ -1,23 +1,17 @@
-"""A recording's speech activity, from its audio or from an annotation in its place."""
+"""A recording's speech activity, and how far it can be trusted."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from turnnat_ray.arrays import Bools, Ints
-from turnnat_ray.audio.source import AudioSource, much_is_missing
-from turnnat_ray.corpus.annotations import read_annotation
-from turnnat_ray.corpus.recording import Recording, TimingSource
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, clean, fill, runs
+from turnnat_ray.arrays import Bools, Floats, Ints
+from turnnat_ray.errors import InputError
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, runs
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.edges import annotated_edges_ms, heard_edges_ms
-from turnnat_ray.vad.cache import cached_profile
-from turnnat_ray.vad.health import ChannelHealth, channel_health, channel_warnings
-from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
-from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.spans import speech_spans
+from turnnat_ray.vad.health import ChannelHealth
+from turnnat_ray.vad.profile import Profile
+
+TAKE_ANYWAY = "--trust-timing takes it as it is"
 
 
 @dataclass(frozen=True)
@@ -25,102 +19,58 @@ class Speech:
     """Who speaks when in one recording, and whether its channels can be trusted."""
 
     activity: Bools
-    """Cleaned, [2, frames] at 50 Hz."""
+    """Of each speaker's own voice; cleaned, [2, frames] at 50 Hz."""
+    published_activity: Bools
+    """As the published method finds it, echo and background included. Models take this."""
     raw_activity: Bools
+    """The same, before cleaning."""
     duration_s: float
     profile: Profile | None = None
-    """None for a recording without audio."""
+    """None for a recording without audio, like `levels`."""
+    levels: Floats | None = None
+    """Of each speaker's own voice."""
     warnings: tuple[str, ...] = ()
-    dead_from_s: tuple[float | None, float | None] = (None, None)
-    """Per channel, the time from which it is dead (0 if it never speaks), or None."""
+    doubts: tuple[str, ...] = ()
+    """Why its timing cannot be trusted, each with a remedy."""
     health: tuple[ChannelHealth, ...] = ()
     speakers: tuple[str, ...] = ()
-    """What an annotation calls the channels."""
+    """What its files call the channels."""
     annotation: Annotation | None = None
-    """For a recording without audio."""
+    """What says who speaks, for a recording without audio or with both voices in one channel."""
+    is_mono: bool = False
+    """Whether its audio has both voices in one signal, which is then doubled for models."""
+    allows_doubling: bool = False
+    is_taken_on_trust: bool = False
+
+    @property
+    def dead_from_s(self) -> list[float | None]:
+        """Per channel, the time from which it is dead (0 if it never speaks), or None."""
+        return [own.dead_from_s for own in self.health] or [None, None]
 
     @cached_property
     def edges_ms(self) -> list[Ints]:
         """Per channel, where each run of the activity truly starts and ends."""
-        if self.profile:
-            return list(map(heard_edges_ms, self.activity, self.profile.own_levels))
+        if self.levels is not None:
+            return list(map(heard_edges_ms, self.activity, self.levels))
         if self.annotation:
             return [annotated_edges_ms(self.activity[c], self.annotation, c) for c in (0, 1)]
         return [FRAME_MS * runs(own) for own in self.activity]
 
+    @property
+    def distrust(self) -> str | None:
+        """All the doubts in a sentence, if there are any."""
+        reasons = "; ".join(self.doubts)
+        return f"its timing cannot be trusted, as {reasons} ({TAKE_ANYWAY})" if reasons else None
+
+    def trusted(self) -> "Speech":
+        """Return itself, for work that has no way to withhold a result; or raise `InputError`."""
+        if self.distrust:
+            raise InputError(self.distrust)
+        if self.is_mono and not self.allows_doubling:
+            raise InputError("it is mono, and this needs each voice on a channel of its own")
+        return self
+
     @classmethod
     def of(cls, activity: Bools) -> "Speech":
         """Take [2, frames] activity at 50 Hz as it is, with both channels alive."""
-        return cls(activity, activity, activity.shape[1] / FRAME_HZ)
-
-
-def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
-    """Return [2, frames] activity from Silero or from levels, before any cleaning."""
-    if settings.vad_source == "rms":
-        return profile.own_levels >= settings.rms_threshold
-    n_samples = profile.n_samples_16k
-    spans = [
-        speech_spans(
-            probabilities,
-            n_samples,
-            settings.silero_threshold,
-            settings.silero_min_speech_ms,
-            settings.silero_min_silence_ms,
-        )
-        for probabilities in profile.probabilities
-    ]
-    return np.stack([fill(own // FRAME_SAMPLES, n_samples // FRAME_SAMPLES) for own in spans])
-
-
-def _audio_warnings(recording: Recording, profile: Profile) -> Iterator[str]:
-    yield from profile.warnings
-    source, expected_s = recording.source, recording.expected_duration_s
-    if isinstance(source, AudioSource):
-        for stated, sidecar in zip(source.stated_sidecars, source.sidecars, strict=False):
-            if stated and not sidecar.exists():
-                yield f"the sidecar {sidecar} is missing"
-    if expected_s and much_is_missing(profile.duration_s, expected_s):
-        yield f"the audio lasts {profile.duration_s:.1f} s, and the manifest says {expected_s:g} s"
-    if profile.is_one_signal:
-        yield "both channels carry the same sound, so all speech counts as overlap"
-    for channel, leak in enumerate(profile.leaks):
-        if leak:
-            late = f", {leak.delay_ms} ms late" if leak.delay_ms else ""
-            remedy = "suppressed" if profile.leaks_are_suppressed else "see --suppress-leakage"
-            yield (
-                f"channel {1 - channel} leaks into channel {channel} "
-                f"at {round(leak.gain_db)} dB{late} ({remedy})"
-            )
-
-
-def _speech(
-    raw: Bools,
-    duration_s: float,
-    settings: VadSettings,
-    profile: Profile | None = None,
-    found: Iterable[str] = (),
-) -> Speech:
-    activity = clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)
-    health = tuple(channel_health(activity, profile.levels if profile else None, c) for c in (0, 1))
-    warnings = (*found, *channel_warnings(health[0], 0), *channel_warnings(health[1], 1))
-    dead_from_s = (health[0].dead_from_s, health[1].dead_from_s)
-    return Speech(activity, raw, duration_s, profile, warnings, dead_from_s, health)
-
-
-def heard_speech(recording: Recording, profile: Profile, settings: VadSettings) -> Speech:
-    """Return the speech in a recording's profile, with warnings about its audio."""
-    raw, found = raw_activity(profile, settings), _audio_warnings(recording, profile)
-    return _speech(raw, profile.duration_s, settings, profile, found)
-
-
-def annotated_speech(annotation: Annotation, settings: VadSettings) -> Speech:
-    """Return the speech that an annotation states."""
-    speech = _speech(annotation.activity(), annotation.duration_ms / 1000, settings)
-    return replace(speech, speakers=annotation.speakers, annotation=annotation)
-
-
-def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
-    """Return a recording's speech, from its annotation or, through the cache, its audio."""
-    if isinstance(recording.source, TimingSource):
-        return annotated_speech(read_annotation(recording.source), settings)
-    return heard_speech(recording, cached_profile(recording.source, cache_dir), settings)
+        return cls(activity, activity, activity, activity.shape[1] / FRAME_HZ)

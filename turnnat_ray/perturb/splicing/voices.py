@@ -14,8 +14,8 @@ from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
 from turnnat_ray.timing.events import TURN_BREAK
 from turnnat_ray.timing.words import is_backchannel_phrase
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 RATE = 16_000
 SOUND_SHARE_OF_PEAK = 0.02

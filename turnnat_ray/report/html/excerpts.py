@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -74,7 +75,7 @@ def _encode(samples: Floats, sample_rate: int) -> bytes:
 def _unchanged(audio: AudioReference) -> AudioSource:
     if AudioReference.of(audio.source) != audio:
         raise InputError(f"{audio.source.paths[0]} has changed or gone since it was scored")
-    return audio.source
+    return replace(audio.source, allow_mono=True)
 
 
 class Excerpts:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import format_value
+from turnnat_ray.report.formats import MISSING, format_value
 from turnnat_ray.report.highlights import ScoredClip, ScoredPair
 from turnnat_ray.report.html.excerpts import ExcerptRequest, SpanS
 from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES, shown_in
-from turnnat_ray.scoring.measures.timing_surprise import FINDINGS
+from turnnat_ray.scoring.measures.timing_surprise import FINDINGS, JUDGED_S
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.findings import clock
 
@@ -16,7 +16,22 @@ NLL_AXIS_NATS = 16
 
 
 def _n_moments(scored: ScoredClip) -> int:
-    return scored.scores[FINDINGS.name] if scored.n_faults is None else scored.n_faults
+    if scored.n_faults is not None:
+        return scored.n_faults
+    return scored.scores[FINDINGS.name] or len(scored.findings)
+
+
+def _is_untrusted(scored: ScoredClip) -> bool:
+    return scored.scores[JUDGED_S.name] is None
+
+
+def _why_no_moments(scored: ScoredClip) -> str:
+    if _is_untrusted(scored):
+        return "Nothing was judged here."
+    shown = " that mono audio can show" if scored.scores.get("withheld") else ""
+    if scored.n_faults is None:
+        return f"Nothing here{shown} stands out from human talk."
+    return f"The agent made no fault here{shown}."
 
 
 def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: float) -> Clip:
@@ -30,6 +45,7 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
     notes = [f"{one.label} {format_value(one, scores.get(one.name))}" for one in PAIRED_SCORES]
     n_hidden, has_agent = _n_moments(scored) - len(scored.findings), scored.n_faults is not None
     where = "faults are in faults.csv" if has_agent else "findings are in events.csv"
+    notes += [scores["unscored_reason"] if _is_untrusted(scored) else scores.get("withheld", "")]
     notes += [scores["breakdown"], f"{n_hidden:,} more {where}" if n_hidden else ""]
     drawing = {
         "title": title,
@@ -64,9 +80,7 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
             }
             for finding in scored.findings
         ],
-        "no_moments": "The agent made no fault here."
-        if has_agent
-        else "Nothing here stands out from human talk.",
+        "no_moments": _why_no_moments(scored),
         **extra,
     }
     spans = [*([edit] if edit else []), *((f.start_time, f.end_time) for f in scored.findings)]
@@ -87,14 +101,14 @@ def recording_explorer(
     measures, entries = [] if has_agent else shown_in("recordings"), []
     moments, order = ("faults", "their faults") if has_agent else ("findings", "timing surprise")
     for recording in recordings:
-        scores = recording.scores
+        scores, n_moments = recording.scores, _n_moments(recording)
         labels = [recording.id, *([recording.group or ""] if group_by else [])]
         worst = recording.timeline.worst_event or scores["worst_moment"] or ""
         cells = [
             *((text, text) for text in labels),
             (clock(scores["duration_s"]), scores["duration_s"]),
             *(_number(measure, scores.get(measure.name)) for measure in measures),
-            (str(_n_moments(recording)), _n_moments(recording)),
+            (MISSING, None) if _is_untrusted(recording) else (str(n_moments), n_moments),
             (worst, worst),
         ]
         entries.append(ExplorerRow(cells, [_clip(recording, recording.id)]))

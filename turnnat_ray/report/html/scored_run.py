@@ -60,7 +60,8 @@ def _page(
         gap_charts(highlights.gaps, metrics.norms.name),
         [speakers_table(groups, metrics.norms)],
     )
-    name = storage.stem(manifest) if manifest else explorer.entries[0].cells[0][0]
+    corpus = manifest or metrics.manifest
+    name = storage.stem(corpus) if corpus else explorer.entries[0].cells[0][0]
     return Page(
         f"Turn-taking in {name}",
         f"{counted} · model: {metrics.model_id} · human norms: {norms}"

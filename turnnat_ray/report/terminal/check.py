@@ -6,7 +6,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
 from turnnat_ray.report.formats import MISSING, format_number
 from turnnat_ray.report.views import Printed, TextTable
-from turnnat_ray.vad.health_table import WARNING, HealthSummary
+from turnnat_ray.vad.health_table import HealthSummary
 
 
 def health_display(summary: HealthSummary, worst: Sequence[Row], folder: str) -> Iterator[Printed]:
@@ -33,7 +33,9 @@ def health_display(summary: HealthSummary, worst: Sequence[Row], folder: str) ->
     is_part = summary.total > len(worst)
     part = f", {len(worst)} of {summary.total:,} with the worst first" if is_part else ""
     yield TextTable(f"Recordings (channel 0 / 1){part}", header, cells)
-    yield from (f"{row['id']}: {row['problems']}" for row in worst if row["status"] == WARNING)
+    # Those that could not be measured are listed as failures.
+    measured = (row for row in worst if row["problems"] and row["format"])
+    yield from (f"{row['id']}: {row['problems']}" for row in measured)
     yield (
         f"{summary.ok:,} ok, {summary.warning:,} with warnings, {summary.unusable:,} unusable; "
         f"{summary.hours:,.2f} h in all. Every measure is in {storage.join(folder, 'health.csv')}"

@@ -16,6 +16,7 @@ from turnnat_ray.report.score_views import (
 from turnnat_ray.report.views import Printed, TextTable
 from turnnat_ray.scoring.measures.catalog import shown_in
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.measures.latency import REPLIES
 from turnnat_ray.scoring.metrics_file import PairMetrics, RecordingMetrics, RunMetrics
 
 SHOWN_ROWS = 5
@@ -78,9 +79,17 @@ def _faults(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Print
         yield f"  {fault.id}: {fault.text}" if metrics.num_segments > 1 else f"  {fault.text}"
 
 
+def _has_figures(metrics: RecordingMetrics) -> bool:
+    replies = (own[REPLIES.name].value for own in metrics.headline.speakers.values())
+    return bool(metrics.overall.n) or any(count is not None for count in replies)
+
+
 def recordings_display(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Printed]:
     """Yield the output of `score`."""
     clips, agent = highlights.recordings, metrics.headline.agent
+    if not _has_figures(metrics):
+        yield from _notes(metrics, highlights)
+        return
     if agent:
         yield from _faults(metrics, highlights)
     else:

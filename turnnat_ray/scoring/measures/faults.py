@@ -8,6 +8,7 @@ import pyarrow as pa
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Count, Detail, Rate, View, per_minute
 from turnnat_ray.scoring.roles import role_of
+from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.timing.faults.kinds import FAULT_KINDS, FaultKind
 
 
@@ -17,13 +18,19 @@ def _agent_s(analysis: Analysis, channel: int) -> float | None:
 
 
 def _evidence(analysis: Analysis) -> str:
-    source = "audio" if analysis.speech.profile else "timing"
+    speech = analysis.speech
+    source = "mono audio" if speech.is_mono else "audio" if speech.profile else "timing"
     return f"{source} and words" if analysis.conversation.words else source
 
 
-ROLE = Detail("role", pa.string(), of_speaker=lambda a, c: role_of(c, a.conversation.agent))
-AGENT_S = Detail("agent_judged_s", pa.float64(), of_speaker=_agent_s)
-EVIDENCE = Detail("judged_from", pa.string(), _evidence)
+ROLE = Detail(
+    "role",
+    pa.string(),
+    of_speaker=lambda a, c: role_of(c, a.conversation.agent),
+    basis=Basis.NOTHING,
+)
+AGENT_S = Detail("agent_judged_s", pa.float64(), of_speaker=_agent_s, basis=Basis.EDGES)
+EVIDENCE = Detail("judged_from", pa.string(), _evidence, basis=Basis.NOTHING)
 
 
 def _figures(
@@ -33,7 +40,8 @@ def _figures(
         is_agent = channel == analysis.conversation.agent
         return sum(fault.kind in kinds for fault in analysis.faults) if is_agent else None
 
-    column = Detail(f"num_{name}", pa.int64(), of_speaker=count)
+    basis = Basis.TIMING if any(kind.needs_both_voices for kind in kinds) else Basis.EDGES
+    column = Detail(f"num_{name}", pa.int64(), of_speaker=count, basis=basis)
     rests_on = ("latency", "faults", "words", *{kind.limit: 0 for kind in kinds if kind.limit})
     return Count(
         column.name, label, meaning, counts=(column,), of_agent=True, rests_on=rests_on

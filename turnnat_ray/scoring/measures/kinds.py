@@ -10,6 +10,7 @@ import pyarrow as pa
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.stats import counted_quantile, ratio
 
 OfRecording = Callable[[Analysis], Any]
@@ -40,6 +41,8 @@ class Detail:
     of_speaker: OfSpeaker | None = None
     in_pairs: bool = False
     """Whether `pair_scores` repeats it for both clips."""
+    basis: Basis = Basis.TIMING
+    """It is None for a recording that lacks any of this."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Sample:
 
     name: str
     of_speaker: Callable[[Analysis, int], Ints]
+    basis: Basis = Basis.TIMING
     type: ClassVar[pa.DataType] = pa.list_(pa.int32())
 
     def totals(self, values_ms: Ints, counts: Doubles | Ints) -> dict[str, Doubles]:
@@ -77,6 +81,7 @@ class Score(Figure):
     """Whether a recording's score gets pair metrics, and a mean in `metrics.csv`."""
     shown_in: tuple[View, ...] = ("headline", "recordings", "groups", "differences")
     rests_on: tuple[str, ...] = ("model", "norms")
+    basis: Basis = Basis.TIMING
     type: ClassVar[pa.DataType] = pa.float64()
 
     @property

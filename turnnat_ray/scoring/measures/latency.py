@@ -6,6 +6,7 @@ import pyarrow as pa
 from turnnat_ray.arrays import Ints
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Count, Detail, Quantile, Rate, Sample, View
+from turnnat_ray.scoring.withholding import Basis
 
 
 def _latencies_ms(analysis: Analysis, channel: int) -> Ints:
@@ -22,9 +23,11 @@ def _n_slow(analysis: Analysis, channel: int) -> int:
     return int((_gaps_ms(analysis, channel) > 1000 * analysis.rules.limits.slow_reply_s).sum())
 
 
-GAPS = Sample("gap_ms", _gaps_ms)
-REPLIES = Detail("num_replies", pa.int64(), of_speaker=lambda a, c: len(_latencies_ms(a, c)))
-OVER_LIMIT = Detail("num_replies_over_limit", pa.int64(), of_speaker=_n_slow)
+GAPS = Sample("gap_ms", _gaps_ms, Basis.EDGES)
+REPLIES = Detail(
+    "num_replies", pa.int64(), of_speaker=lambda a, c: len(_latencies_ms(a, c)), basis=Basis.EDGES
+)
+OVER_LIMIT = Detail("num_replies_over_limit", pa.int64(), of_speaker=_n_slow, basis=Basis.EDGES)
 
 
 def _gap(name: str, label: str, meaning: str, share: float, *shown_in: View) -> Quantile:

@@ -6,6 +6,7 @@ import pyarrow as pa
 from turnnat_ray.arrays import Ints
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, OfSpeaker, Quantile, Rate, Sample, per_minute
+from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.stats import ratio
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
 from turnnat_ray.timing.events import Category
@@ -44,7 +45,7 @@ def _unanswered(analysis: Analysis, channel: int) -> int:
 
 def _own_name(analysis: Analysis, channel: int) -> str | None:
     names = analysis.speech.speakers
-    return names[channel] if channel < len(names) else None
+    return names[channel] or None if names else None
 
 
 def _speech_s(analysis: Analysis, channel: int) -> float:
@@ -58,9 +59,12 @@ INTERRUPTIONS = Detail(
 )
 BACKCHANNELS = Detail("num_backchannels", pa.int64(), of_speaker=_count_of("backchannel"))
 MISSED_REPLIES = Detail("num_unanswered", pa.int64(), of_speaker=_unanswered)
-SPEECH_S = Detail("speech_s", pa.float64(), of_speaker=_speech_s)
+SPEECH_S = Detail("speech_s", pa.float64(), of_speaker=_speech_s, basis=Basis.EDGES)
 PARTNER_SPEECH_S = Detail(
-    "partner_speech_s", pa.float64(), of_speaker=lambda a, channel: _speech_s(a, 1 - channel)
+    "partner_speech_s",
+    pa.float64(),
+    of_speaker=lambda a, channel: _speech_s(a, 1 - channel),
+    basis=Basis.EDGES,
 )
 
 DECLARED = (
@@ -80,6 +84,7 @@ DECLARED = (
         unit="%",
         digits=0,
         counts=(OVERLAPS, TURNS),
+        rests_on=("latency",),
     ),
     Rate(
         "interruption_rate",
@@ -120,7 +125,7 @@ DECLARED = (
         better="lower",
         shown_in=("groups", "agent groups"),
     ),
-    Detail("own_name", pa.string(), of_speaker=_own_name),
+    Detail("own_name", pa.string(), of_speaker=_own_name, basis=Basis.NOTHING),
     TURNS,
     OVERLAPS,
     INTERRUPTIONS,

@@ -5,6 +5,7 @@ import pyarrow as pa
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.faults import NUM_FAULTS
 from turnnat_ray.scoring.measures.kinds import Detail, Rate, Score, per_minute
+from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.surprise import count_windows
 
@@ -34,7 +35,12 @@ TIMING_SURPRISE = Score(
     of_speaker=lambda a, channel: a.timing.score_of(channel),
     rests_on=("norms",),
 )
-JUDGED_S = Detail("judged_s", pa.float64(), lambda a: a.timing.stretch.judged.shape[1] / FRAME_HZ)
+JUDGED_S = Detail(
+    "judged_s",
+    pa.float64(),
+    lambda a: a.timing.stretch.judged.shape[1] / FRAME_HZ,
+    basis=Basis.EDGES,
+)
 FINDINGS = Detail(
     "num_findings",
     pa.int64(),
@@ -58,8 +64,15 @@ DECLARED = (
     JUDGED_S,
     Detail("num_events", pa.int64(), lambda a: len(a.timing.events)),
     FINDINGS,
-    Detail("worst_moment", pa.string(), lambda a: next(iter(a.worst_moments), None)),
-    Detail("breakdown", pa.string(), lambda a: a.timing.breakdown and a.timing.breakdown.text),
+    Detail(
+        "worst_moment", pa.string(), lambda a: next(iter(a.worst_moments), None), basis=Basis.EDGES
+    ),
+    Detail(
+        "breakdown",
+        pa.string(),
+        lambda a: a.timing.breakdown and a.timing.breakdown.text,
+        basis=Basis.EDGES,
+    ),
     Rate(
         "findings_per_min",
         "Findings",

@@ -16,8 +16,8 @@ from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.signals import EVENT_TASKS, signal_labels
 from turnnat_ray.training import caches
 from turnnat_ray.training.caches import ActivitySource
+from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class VadWorker(Worker[Recording]):
         return {
             "file": caches.npz_name(recording.id),
             "duration_s": speech.duration_s,
-            **{f"speech_{c}_s": speech.activity[c].sum() / FRAME_HZ for c in (0, 1)},
+            **{f"speech_{c}_s": speech.published_activity[c].sum() / FRAME_HZ for c in (0, 1)},
             "warnings": "; ".join(speech.warnings),
             "outputs": [caches.npz_name(recording.id)],
         }

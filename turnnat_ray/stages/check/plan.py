@@ -1,27 +1,26 @@
 """The check stage: what each recording is, and what is wrong with it."""
 
+from dataclasses import replace
 from functools import partial
 
-from turnnat_ray.corpus.manifest import audio_recording, has_pairs, read_pairs, read_recordings
+from turnnat_ray.corpus.manifest import has_pairs, named_recordings, read_pairs
 from turnnat_ray.corpus.recording import Recording, clips_of
+from turnnat_ray.corpus.transcripts import labels_version
 from turnnat_ray.engine.run import Run
-from turnnat_ray.io import storage
 from turnnat_ray.io.tables import StoredTables, table_files
 from turnnat_ray.report.terminal.check import health_display
 from turnnat_ray.stages.check.options import CheckOptions
 from turnnat_ray.stages.check.worker import CheckWorker
 from turnnat_ray.stages.needs import Needs
-from turnnat_ray.stages.outcome import Outcome, outcome_of
+from turnnat_ray.stages.outcome import DONE, FAILED_ITEMS, Outcome, outcome_of
 from turnnat_ray.stages.planning import default_folder, method_version, recording_items, vad_model
 from turnnat_ray.vad.health_table import MEASURED, write_health
 from turnnat_ray.vad.settings import VadSettings
 
 
 def _recordings(options: CheckOptions) -> list[Recording]:
-    if options.audio:
-        return [audio_recording(storage.stem(options.audio), options.audio, options)]
-    if not has_pairs(options.location):
-        return read_recordings(options.location, options)
+    if not options.manifest or not has_pairs(options.manifest):
+        return named_recordings(options)
     return [clip for pair in read_pairs(options.location, options) for clip in clips_of(pair)]
 
 
@@ -32,7 +31,7 @@ def _folder(options: CheckOptions) -> str:
 def needs(options: CheckOptions) -> Needs:
     """Declare `check`."""
     return Needs(
-        inputs=[options.location],
+        inputs=options.locations,
         read=partial(_recordings, options),
         output=_folder(options),
         cache_dir=options.cache_dir,
@@ -42,9 +41,12 @@ def needs(options: CheckOptions) -> Needs:
 def check_recordings(options: CheckOptions) -> Outcome:
     """Measure every recording. Table: `health`, in which one that cannot be used has a row too."""
     recordings, settings = _recordings(options), VadSettings.part_of(options)
-    files, single = [*table_files("health"), "summary.json"], not options.manifest
+    files, single = (
+        [*table_files("health"), "summary.json"],
+        not (options.manifest or recordings[1:]),
+    )
     with Run("check", _folder(options), options, vad_model(), files, in_process=single) as run:
-        items = recording_items(recordings, method_version(settings))
+        items = recording_items(recordings, method_version(settings), labels_version)
         results = run.map("check", items, CheckWorker(settings, run.cache_dir))
         measured, reasons = results.rows(MEASURED.names), run.reasons("check")
         rows = (
@@ -54,4 +56,7 @@ def check_recordings(options: CheckOptions) -> Outcome:
         summary, worst = write_health(run.folder, rows)
         summary.write(run.path("summary.json"))
     tables, display = StoredTables(run.folder, "health"), health_display(summary, worst, run.folder)
-    return outcome_of(run, len(results), tables, summary.to_json(), display)
+    outcome = outcome_of(run, len(results), tables, summary.to_json(), display)
+    # One whose timing cannot be trusted is measured, yet unusable.
+    is_failed = outcome.exit_code == DONE and summary.unusable > options.max_failed
+    return replace(outcome, exit_code=FAILED_ITEMS) if is_failed else outcome

@@ -6,8 +6,8 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.work import Worker
 from turnnat_ray.io.tables import Row
 from turnnat_ray.vad.health_table import MEASURED, health_row
+from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import load_speech
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,4 @@ class CheckWorker(Worker[Recording]):
     schema = MEASURED
 
     def process(self, recording: Recording) -> Row:
-        return health_row(recording, load_speech(recording, self.settings, self.cache_dir))
+        return health_row(recording, find_speech(recording, self.settings, self.cache_dir))

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.transcripts import transcript_paths
+from turnnat_ray.corpus.transcripts import labels_version
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.work import Item
@@ -36,10 +36,6 @@ class _Wave(NamedTuple):
     results: Results
 
 
-def _transcript_stamps(recording: Recording) -> list[Any]:
-    return [path and [path, storage.stamp(path)] for path in transcript_paths(recording)]
-
-
 def _first_wave_size(options: PerturbOptions) -> int:
     return max(MIN_WAVE, 2 * options.n_pairs)
 
@@ -64,7 +60,7 @@ def _survey(
     n_able: Counter[str] = Counter()
     while remaining and any(n_able[kind] < options.per_type for kind in types):
         wave, remaining = sorted(remaining[:size], key=lambda r: r.id), remaining[size:]
-        results = run.map("survey", recording_items(wave, method, _transcript_stamps), worker)
+        results = run.map("survey", recording_items(wave, method, labels_version), worker)
         waves.append(_Wave(wave, results))
         for position, row in results.rows(["warnings", "offers"]):
             for one in row["offers"]:
@@ -98,7 +94,7 @@ def _render(run: Run, step: str, pairs: list[PlannedPair], options: PerturbOptio
     turns, levels = TurnSettings.part_of(options), LevelSettings.part_of(options)
     method, items = method_version(turns, levels, options.seed), []
     for pair in pairs:
-        source = pair.recording.id, pair.recording.version(), _transcript_stamps(pair.recording)
+        source = pair.recording.id, pair.recording.version(), labels_version(pair.recording)
         fingerprint = storage.fingerprint(method, pair.name, source, pair.candidate_json)
         items.append(Item(pair.name, fingerprint, costs.RENDERING_A_PAIR_S, pair))
     writer = PairWriter(turns, levels, options.seed, options.split, run.folder)

@@ -56,7 +56,7 @@ def perturb_and_score(options: PerturbAndScoreOptions) -> Outcome:
     if generated.exit_code == NOTHING_USABLE:
         return generated
     # The clips are already chosen and have two channels, but keep their source's faults.
-    spent_fields = _INPUT_FIELDS - {"allow_mono", "suppress_leakage"}
+    spent_fields = _INPUT_FIELDS - {"allow_mono", "suppress_leakage", "speakers", "trust_timing"}
     scoring = EvaluateOptions(
         **options.model_dump(include=set(ScoringOptions.model_fields) - spent_fields),
         manifest=generated.summary["manifest"],

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.corpus.settings import InputSettings, NamedFiles
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.limits import LimitSettings
 from turnnat_ray.models.settings import ModelSettings
@@ -31,15 +31,9 @@ class ScoringOptions(
     """What all scoring commands take."""
 
 
-class ScoreOptions(ScoringOptions):
+class ScoreOptions(NamedFiles, ScoringOptions):
     """Score one recording, or a manifest of them."""
 
-    audio: Location | None = None
-    """A two-channel audio file."""
-    timing: Location | None = None
-    """An annotation of who speaks when, in place of audio."""
-    manifest: Location | None = None
-    """A manifest of recordings."""
     segment_id: str | None = None
     """A single recording's id; by default its file's name."""
     output_dir: Location | None = None
@@ -50,19 +44,12 @@ class ScoreOptions(ScoringOptions):
     """Pair the groups' recordings on this column, such as a shared prompt."""
 
     @model_validator(mode="after")
-    def _has_one_input(self) -> Self:
-        if sum(map(bool, (self.audio, self.timing, self.manifest))) != 1:
-            raise ValueError("give exactly one of --audio, --timing and --manifest")
+    def _can_be_grouped(self) -> Self:
         if self.pair_by and not self.group_by:
             raise ValueError("--pair-by needs --group-by")
         if self.group_by and not self.manifest:
             raise ValueError("--group-by needs --manifest")
         return self
-
-    @property
-    def location(self) -> str:
-        """The one input that was given."""
-        return self.manifest or self.audio or self.timing or ""
 
 
 class ScorePairOptions(ScoringOptions):
@@ -98,7 +85,7 @@ COMMANDS = [
         "score_recordings",
         "score_needs",
         page="recordings_page",
-        positionals=("audio",),
+        positionals=("audio", "second_audio"),
     ),
     Command("score-pair", ScorePairOptions, "score_pair", "score_pair_needs", page="pairs_page"),
     Command(

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 
-from turnnat_ray.corpus.manifest import audio_recording, item_id, read_pairs, read_recordings
-from turnnat_ray.corpus.recording import Entry, Pair, Recording, TimingSource, clips_of, make_pair
+from turnnat_ray.corpus.manifest import audio_recording, item_id, named_recordings, read_pairs
+from turnnat_ray.corpus.recording import Entry, Pair, clips_of, make_pair
+from turnnat_ray.corpus.transcripts import labels_version
 from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
@@ -94,7 +95,9 @@ def _score_entries(
     items = []
     for entry in entries:
         clips = clips_of(entry)
-        inputs = [(clip.id, clip.version(), cells_read(clip)) for clip in clips]
+        inputs = [
+            (clip.id, clip.version(), labels_version(clip), cells_read(clip)) for clip in clips
+        ]
         cost_s = sum(costs.recording_cost_s(clip, model_rate) for clip in clips)
         items.append(Item(item_id(entry), storage.fingerprint(method, inputs), cost_s, entry))
     return run.map("score", items, worker, pool)
@@ -149,9 +152,9 @@ def _score(
         highlights.write(run.path(HIGHLIGHTS_FILE))
         _write_config(run, about_model, options)
     metrics = summary.metrics
-    outcome = outcome_of(
-        run, summary.n_scored, tables, metrics.to_json(), display(metrics, highlights)
-    )
+    # With only untrusted recordings, a limit that fails says more than "nothing usable".
+    n_usable = summary.n_scored or (picker.n_untrusted if options.fail_if else 0)
+    outcome = outcome_of(run, n_usable, tables, metrics.to_json(), display(metrics, highlights))
     name = storage.stem(manifest) if manifest else entries[0].id
     outcome = write_summary(
         apply_limits(outcome, metrics.figures, options), f"Turn-taking in {name}"
@@ -182,19 +185,11 @@ def _needs(
     )
 
 
-def _recordings(options: ScoreOptions) -> list[Recording]:
-    if options.manifest:
-        return read_recordings(options.manifest, options)
-    recording_id = options.segment_id or storage.stem(options.location)
-    if options.audio:
-        return [audio_recording(recording_id, options.audio, options)]
-    return [Recording(recording_id, TimingSource(storage.absolute(options.location)))]
-
-
 def score_needs(options: ScoreOptions) -> Needs:
     """Declare `score`."""
     folder = options.output_dir or default_folder(options.location)
-    return _needs(options, [options.location], partial(_recordings, options), folder)
+    read = partial(named_recordings, options, options.segment_id)
+    return _needs(options, options.locations, read, folder)
 
 
 def score_recordings(options: ScoreOptions) -> Outcome:
@@ -207,11 +202,11 @@ def score_recordings(options: ScoreOptions) -> Outcome:
         scored = score_recordings(ScoreOptions(audio="call.wav", speakers="caller,agent"))
         scored.summary["figures"]["agent.gap_p90_s"]
     """
-    recordings = _recordings(options)
+    recordings = named_recordings(options, options.segment_id)
     return _score(
         "score",
         recordings,
-        options.manifest,
+        options.timing if recordings[1:] and options.timing else options.manifest,
         options.output_dir or default_folder(options.location),
         options,
         RecordingSummariser(recordings, options, options.group_by, options.pair_by),

@@ -17,8 +17,9 @@ from turnnat_ray.scoring.dialog import FrameNll
 from turnnat_ray.scoring.judge import judge
 from turnnat_ray.scoring.rows import ITEM, item_rows
 from turnnat_ray.scoring.settings import TimingSettings
+from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import Speech, load_speech
+from turnnat_ray.vad.speech import Speech
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,9 @@ class ScoreWorker(Worker[Entry]):
         from turnnat_ray.scoring.frames import frame_nll
 
         model, settings = load_model(self.model), self.rules.settings
-        speeches = [load_speech(clip, self.vad, self.cache_dir) for clip in clips_of(entry)]
-        return self._row(entry, [(s, frame_nll(model, s.activity, settings)) for s in speeches])
+        speeches = [find_speech(clip, self.vad, self.cache_dir) for clip in clips_of(entry)]
+        scored = [(one, frame_nll(model, one.published_activity, settings)) for one in speeches]
+        return self._row(entry, scored)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class AudioScoreWorker(ScoreWorker):
             audio_frame_nll(
                 load_model(self.model, self.device),
                 [clip for entry in payloads for clip in clips_of(entry)],
-                partial(load_speech, settings=self.vad, cache_dir=self.cache_dir),
+                partial(find_speech, settings=self.vad, cache_dir=self.cache_dir),
                 self.rules.settings,
                 self.batch_size,
                 self.decoding_map,

@@ -11,15 +11,16 @@ from turnnat_ray.timing.faults.silences import dead_airs, no_answers, slow_repli
 from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS
 
 _COLLISIONS = (cut_offs, talk_overs)
-_FINDERS = (*_COLLISIONS, false_stops, no_answers, dead_airs, slow_replies)
+_SILENCES = (no_answers, dead_airs, slow_replies)
+_FINDERS = (*_COLLISIONS, false_stops, *_SILENCES)
 """The most specific first."""
 _START = attrgetter("start_ms")
 
 
-def find_faults(call: Evidence, limits: FaultLimits) -> list[Fault]:
+def find_faults(call: Evidence, limits: FaultLimits, hears_both: bool = True) -> list[Fault]:
     """Return the agent's faults, in order of start. No two overlap."""
     kept: list[Fault] = []
-    for find in _FINDERS:
+    for find in _FINDERS if hears_both else _SILENCES:
         # Two who take a breath and go on talking at once are still in one collision.
         apart_ms = SENTENCE_PAUSE_MS if find in _COLLISIONS else 0
         for fault in find(call, limits):

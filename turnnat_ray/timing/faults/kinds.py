@@ -23,6 +23,7 @@ class FaultKind:
     base_severity: float
     limit: str | None
     """The field of `FaultLimits` that it depends on."""
+    needs_both_voices: bool = False
 
 
 CUT_OFF = FaultKind(
@@ -32,6 +33,7 @@ CUT_OFF = FaultKind(
     "cut {user} off, and both spoke for {length}",
     3,
     None,
+    needs_both_voices=True,
 )
 TALK_OVER = FaultKind(
     "talk_over",
@@ -40,6 +42,7 @@ TALK_OVER = FaultKind(
     "talked on for {length} after {user} barged in",
     3,
     "talk_over_s",
+    needs_both_voices=True,
 )
 FALSE_STOP = FaultKind(
     "false_stop",
@@ -48,6 +51,7 @@ FALSE_STOP = FaultKind(
     "broke off for a backchannel or a noise, and left {length} of silence",
     2,
     None,
+    needs_both_voices=True,
 )
 NO_ANSWER = FaultKind(
     "no_answer",

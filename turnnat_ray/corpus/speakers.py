@@ -1,0 +1,116 @@
+"""Matching the names that a user gives two speakers to those that a file gives them."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from turnnat_ray.errors import InputError
+from turnnat_ray.settings import name_key
+
+CHANNEL_NAMES = ("channel 0", "channel 1")
+SPEAKERS_COLUMN = "speakers"
+AGENT_NAMES = frozenset({"agent", "assistant", "bot"})
+USER_NAMES = frozenset({"user", "caller", "customer", "client", "human", "patient"})
+SHOWN_NAMES = 6
+
+
+class Given(NamedTuple):
+    """One half of `--speakers`: a name and, if stated as NAME=OWN, the file's name for them."""
+
+    name: str
+    own: str = ""
+
+
+def parse_given(texts: Sequence[str]) -> list[Given]:
+    """Split NAME=OWN only if both halves are written so, as a name may hold that sign."""
+    split = [Given(*map(str.strip, text.split("=", 1))) for text in texts]
+    return split if all(map(all, split)) else [*map(Given, texts)]
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return the first few names, for a message."""
+    return ", ".join(names[:SHOWN_NAMES]) + (", ..." if names[SHOWN_NAMES:] else "")
+
+
+def two_names(texts: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the halves of `--speakers` if they name two people; else raise `ValueError`."""
+    keys = [name_key(one.name) for one in parse_given(texts)]
+    if len(texts) != 2 or not all(texts) or len(set(keys)) != 2:
+        raise ValueError(
+            f"expected two different names such as caller,agent, not {','.join(texts)!r}"
+        )
+    return texts
+
+
+def given_speakers(cell: str | None, default: Sequence[str]) -> list[Given]:
+    """Return the two in a manifest's `speakers` cell or, if it is blank, in the option; or none."""
+    try:
+        texts = two_names(tuple(map(str.strip, cell.split(",")))) if cell else tuple(default)
+    except ValueError as error:
+        raise InputError(f"{SPEAKERS_COLUMN}: {error}") from None
+    return [] if texts == CHANNEL_NAMES else parse_given(texts)
+
+
+def names_in_stems(stems: Sequence[str]) -> tuple[str, ...]:
+    """Name two speakers by the words in which the names of their files differ, if they do.
+
+    >>> names_in_stems(["call-7_user", "call-7_bot"])
+    ('user', 'bot')
+    """
+    words = [re.split(r"[\s._-]+", stem) for stem in stems]
+    names = tuple(
+        " ".join(word for word in own if word not in other) for own, other in (words, words[::-1])
+    )
+    return names if all(names) and name_key(names[0]) != name_key(names[1]) else ()
+
+
+def is_anonymous(name: str) -> bool:
+    """Tell a diariser's label, such as A or SPEAKER_01, from a name."""
+    return bool(re.fullmatch(r"(speaker|spk|guest)?[ _-]?(\d+[a-z]?|[a-z])", name_key(name)))
+
+
+def with_role(names: Sequence[str], role_names: Collection[str]) -> int | None:
+    """Return the place of the one name that is a word for a role, if exactly one is."""
+    found = [place for place, name in enumerate(names) if name_key(name) in role_names]
+    return found[0] if len(found) == 1 else None
+
+
+def place_of(given: Given, own_names: Sequence[str]) -> int | None:
+    """Find a speaker among a file's by name or, failing that, by a word for the same role.
+
+    >>> place_of(Given("Caller"), ["assistant", "user"]), place_of(Given("agent", "a"), "AB")
+    (1, 0)
+    """
+    keys, key = [*map(name_key, own_names)], name_key(given.own or given.name)
+    if key in keys:
+        return keys.index(key)
+    roles = [] if given.own else [role for role in (AGENT_NAMES, USER_NAMES) if key in role]
+    return with_role(own_names, roles[0]) if roles else None
+
+
+def names_by_channel(
+    given: Sequence[Given], own_names: Sequence[str], has_channels: bool
+) -> tuple[str, ...]:
+    """Name channels 0 and 1. A file's own word on who is who outranks the order of `given`."""
+    if not given:
+        are_names = len(own_names) == 2 and not all(name.isdigit() for name in own_names if name)
+        named = zip(own_names, CHANNEL_NAMES, strict=False)
+        return tuple(own or channel for own, channel in named) if are_names else CHANNEL_NAMES
+    are_swapped = set()
+    for stated_place, one in enumerate(given):
+        place = place_of(one, own_names)
+        if place is None and one.own and (place := place_of(one, ("0", "1"))) is None:
+            raise InputError(
+                f"no speaker is named {one.own!r}, as --speakers says; they are "
+                f"{listed([*filter(None, own_names)] or ['0', '1'])}"
+            )
+        if place is not None:
+            are_swapped.add(place != stated_place)
+    first, second = (one.name for one in given)
+    if len(are_swapped) == 2 or not (are_swapped or has_channels):
+        a, b = own_names or "01"
+        raise InputError(
+            f"which of {a} and {b} is {second}? Say --speakers '{first}={a},{second}={b}' "
+            f"or '{first}={b},{second}={a}'"
+        )
+    return (second, first) if True in are_swapped else (first, second)

@@ -1,0 +1,52 @@
+"""Which figures a recording cannot give, and why."""
+
+from enum import Flag, auto
+from typing import NamedTuple
+
+from turnnat_ray.vad.speech import Speech
+
+
+class Basis(Flag):
+    """What must be known for a figure to be right."""
+
+    NOTHING = 0
+    EDGES = auto()
+    """When each speaker starts and stops, where they speak alone."""
+    OVERLAP = auto()
+    """Who makes a sound while the other speaks."""
+    MODEL = auto()
+    """Two channels as the published method takes them."""
+    TIMING = EDGES | OVERLAP
+
+
+MONO = (
+    "it is mono, so figures that need both voices at once are missing (overlaps, backchannels, "
+    "the faults of both speaking, and the scores); record each speaker on a channel for those"
+)
+DOUBLED = (
+    "it is mono and was doubled, which gives no figure but DialogNLL; "
+    "give a transcript or RTTM with speaker labels"
+)
+
+
+class Withheld(NamedTuple):
+    """What a recording lacks."""
+
+    basis: Basis
+    reason: str | None
+
+    @classmethod
+    def of(cls, speech: Speech) -> "Withheld":
+        if speech.doubts:
+            return cls(Basis.TIMING | Basis.MODEL, speech.distrust)
+        if speech.is_mono and speech.annotation:
+            return cls(
+                Basis.OVERLAP | (Basis.NOTHING if speech.allows_doubling else Basis.MODEL), MONO
+            )
+        if speech.is_mono and not speech.is_taken_on_trust:
+            return cls(Basis.TIMING, DOUBLED)
+        return cls(Basis.NOTHING, None)
+
+    def affects(self, basis: Basis) -> bool:
+        """Tell whether a figure with this basis is missing."""
+        return bool(self.basis & basis)

@@ -1,0 +1,101 @@
+"""Two speakers in one channel: a transcript says who speaks, and the audio says when."""
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, join_close, runs
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.vad.voices import Voices
+
+REACH_FRAMES = 15
+"""How far from its label a sound may lie, as recognisers' times are loose."""
+MIN_SHARED_FRAMES, MIN_PADDED_SHARED_FRAMES = 20, 75
+"""A run of sound is split only if each has this much of it; more if a label spills into it."""
+WORD_BREAK_FRAMES = 10
+MAX_LAG_FRAMES, LAG_STEP_FRAMES = 10 * FRAME_HZ, 5
+MIN_FIT, MIN_GAIN_IN_FIT = 0.75, 0.05
+MIN_LEAD_ON_CHANCE = 0.4
+"""Of the way from the fit at any lag to a perfect one. Padded labels fit any call quite well."""
+MIN_UNLABELLED_S = 2
+_LAGS = np.array(sorted(range(-MAX_LAG_FRAMES, MAX_LAG_FRAMES + 1, LAG_STEP_FRAMES), key=abs))
+
+
+def _distances(labelled: Bools) -> Ints:
+    """Return each frame's distance from a labelled one."""
+    frames, far = np.arange(len(labelled)), 2 * len(labelled)
+    before = np.maximum.accumulate(np.where(labelled, frames, -far))
+    after = np.minimum.accumulate(np.where(labelled, frames, 2 * far)[::-1])[::-1]
+    return np.minimum(frames - before, after - frames)
+
+
+def _labelled(labels: Annotation, n_frames: int) -> Bools:
+    spans = [labels.spans_ms[labels.channels == channel] // FRAME_MS for channel in (0, 1)]
+    return np.stack([fill(join_close(own, WORD_BREAK_FRAMES), n_frames) for own in spans])
+
+
+def _has_part(own: Bools, start: int, end: int) -> bool:
+    """Tell whether a speaker's labels claim enough of a run of sound."""
+    around = own[max(0, start - REACH_FRAMES) : start + 1], own[end - 1 : end + REACH_FRAMES]
+    spills = any(side.all() for side in around)
+    return own[start:end].sum() >= (MIN_PADDED_SHARED_FRAMES if spills else MIN_SHARED_FRAMES)
+
+
+def _dealt(heard: Bools, labelled: Bools) -> Bools:
+    """Give each run of sound to the speaker whose label covers it, or split it between both."""
+    distances = np.stack([*map(_distances, labelled)])
+    activity = np.zeros_like(labelled)
+    for start, end in runs(heard).tolist():
+        near = distances[:, start:end]
+        if near.min() > REACH_FRAMES:
+            continue
+        if all(_has_part(own, start, end) for own in labelled):
+            activity[:, start:end] = near == near.min(axis=0)
+        else:
+            activity[near.mean(axis=1).argmin(), start:end] = True
+    return activity
+
+
+def _own_levels(levels: Floats, heard: Bools, activity: Bools) -> Floats:
+    """Put the line's noise in place of the other speaker, and of whatever is nearer to them."""
+    levels = levels[: len(heard)]
+    silence = levels[~heard] if not heard.all() else np.zeros(1, np.float32)
+    distances = np.stack([*map(_distances, activity)])
+    is_others = (distances > distances[::-1]) & (distances[::-1] <= REACH_FRAMES)
+    # Edges go by how much the noise varies, so real noise fills in where it cannot lengthen one.
+    noise = np.where(distances > REACH_FRAMES, np.resize(silence, len(levels)), np.median(silence))
+    return np.where(is_others, np.minimum(levels, noise), levels)
+
+
+def _fits(heard: Bools, labels: Annotation) -> Doubles:
+    """Return, for each of `_LAGS`, the share of sound under the label of its run's main speaker."""
+    sounds, labelled = runs(heard), _labelled(labels, len(heard) + MAX_LAG_FRAMES)
+    totals = np.pad(np.cumsum(labelled, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
+    covered = [
+        np.diff(totals.take(sounds + lag, axis=1, mode="clip")).max(axis=0).sum() for lag in _LAGS
+    ]
+    return np.array(covered) / max(1, np.diff(sounds).sum())
+
+
+def lag_ms(heard: Bools, labels: Annotation) -> int:
+    """Return how late the labels are, as captions often are; 0 unless that is clear."""
+    fits = _fits(heard, labels)
+    is_clear = fits.max() >= max(MIN_FIT, fits[0] + MIN_GAIN_IN_FIT)
+    return FRAME_MS * int(_LAGS[fits.argmax()]) if is_clear else 0
+
+
+def labelled_voices(heard: Bools, levels: Floats, labels: Annotation) -> Voices:
+    """Take one channel's activity and levels, and return each speaker's."""
+    labelled = _labelled(labels, len(heard))
+    theirs = heard & (labelled.any(axis=0) | ~fill(labels.others_ms // FRAME_MS, len(heard)))
+    activity = _dealt(theirs, labelled)
+    voices = Voices(activity, _own_levels(levels, heard, activity))
+    fit, chance = (fits := _fits(theirs, labels))[0], np.median(fits)
+    if theirs.any() and fit < max(MIN_FIT, chance + MIN_LEAD_ON_CHANCE * (1 - chance)):
+        doubt = (
+            f"only {fit:.0%} of the speech falls clearly under one speaker's label; check that "
+            "the transcript is this call's, or record each speaker on a channel"
+        )
+        return voices._replace(doubts=(doubt,))
+    if (left_s := (theirs & ~activity.any(axis=0)).sum() / FRAME_HZ) >= MIN_UNLABELLED_S:
+        return voices._replace(warnings=(f"{left_s:.1f} s without a label count as silence",))
+    return voices
