@@ -69,3 +69,19 @@ def decode(*paths, **fields):
 
 def speech_of(*paths, **fields):
     return load_speech(Recording("call", source_of(*paths, **fields)), VadSettings(), None)
+
+
+def doubts_of(*paths, **fields):
+    with open_audio(source_of(*paths, **fields)) as audio:
+        list(audio.blocks())
+        return "; ".join(audio.doubts)
+
+
+def assert_ranges_agree(*paths, atol=0.0, **fields):
+    """Check that reads in any order give what a whole pass gives."""
+    whole, _ = decode(*paths, **fields)
+    with open_audio(source_of(*paths, **fields)) as audio:
+        for share in (0.8, 0.3, 0, 0.97, 0.48, 1.5, 0.05):
+            start, n_read = int(share * whole.shape[1]), audio.sample_rate
+            expected = whole[:, start : start + n_read]
+            np.testing.assert_allclose(audio.read(start, start + n_read), expected, atol=atol)

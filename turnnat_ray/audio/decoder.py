@@ -8,10 +8,21 @@ from turnnat_ray.errors import InputError
 MAX_DURATION_S = 24 * 3600
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 4000, 384_000
 MAX_CHANNELS = 32
+# Timestamps jitter by less than this, and one lost packet moves them by more.
+JITTER_S = 0.015
+# Speech that may be further than this from its true time is not trusted.
+TIMING_TOLERANCE_S = 0.1
 
 
 class Decoder(ABC):
-    """One track of one file."""
+    """One track of one file, whose first sample is number 0."""
+
+    clock_s: float = 0
+    """The file's timestamp for that sample."""
+    n_trimmed = 0
+    """Samples of codec delay that were dropped before it."""
+    n_tracks = 1
+    """In the file."""
 
     def __init__(
         self, name: str, encoding: str, sample_rate: int, n_channels: int, stated_s: float | None
@@ -40,6 +51,20 @@ class Decoder(ABC):
     @abstractmethod
     def read(self, start: int, stop: int) -> Floats:
         """Return samples [start, stop) as [n, channels], fewer at the file's end."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the codec. The stream stays open."""
+
+    @property
+    def filled_s(self) -> float:
+        """The silence that stands for missing packets in the part that was read."""
+        return 0
+
+    @property
+    def has_untimed_joins(self) -> bool:
+        """Whether that part joins chunks with no record of the time between them."""
+        return False
 
     def warnings(self) -> list[str]:
         """Return what had to be mended in the part that was read."""

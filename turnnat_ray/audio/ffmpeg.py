@@ -14,16 +14,13 @@ import av
 import numpy as np
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.audio.decoder import Decoder
+from turnnat_ray.audio.decoder import JITTER_S, TIMING_TOLERANCE_S, Decoder
 from turnnat_ray.audio.files import ByteRange
+from turnnat_ray.audio.ogg import OggGaps, Packet
 from turnnat_ray.errors import InputError
 
-# Timestamps jitter by less than this, and one lost packet moves them by more.
-JITTER_S = 0.015
 ROUNDING_S = 0.002
 MAX_OVERLAP_S = 1.0
-# A first timestamp below this is the codec's delay; above the other, an arbitrary clock.
-CODEC_DELAY_S, MAX_LATE_START_S = 0.1, 600
 # Decoded before a sought position, so that the codec's state has settled.
 RUN_UP_S = 2
 MAX_SKIP_S = 10
@@ -38,6 +35,10 @@ class _Frame(NamedTuple):
         return self.start + len(self.samples)
 
 
+def _n_to_trim(packet: Packet) -> int:
+    return int.from_bytes(bytes(packet.get_sidedata("skip_samples"))[:4], "little")
+
+
 class FfmpegDecoder(Decoder):
     """Decodes one audio track of a container through PyAV."""
 
@@ -45,31 +46,39 @@ class FfmpegDecoder(Decoder):
         self.name, self._demuxer, self._track = name, demuxer, track
         self._stream, self._n_bytes = stream, stream.seek(0, io.SEEK_END)
         self._n_filled = self._n_damaged = 0
+        self._ogg_gaps = OggGaps(stream)
         with self._translating_errors():
             self._container = self._open()
             tracks = self._container.streams.audio
             self.n_tracks = len(tracks)
-            if not tracks or (first := next(self._decoded(), None)) is None:
+            packets = self._packets() if tracks else iter(())
+            opening = list(islice(packets, 1))
+            self.n_trimmed = sum(map(_n_to_trim, opening))
+            if (first := next(self._decoded(chain(opening, packets)), None)) is None:
                 raise InputError(f"{name} holds no audio that can be decoded")
         own, rate = tracks[track], first.sample_rate
         stated_s = None
-        if own.duration and own.time_base:
+        # Matroska states one length, which FFmpeg may hand to a track that ends earlier.
+        if own.duration and own.time_base and demuxer != "matroska":
             stated_s = float(own.duration * own.time_base)
         elif self._container.duration and len(self._container.streams) == 1:
             stated_s = self._container.duration / av.time_base
+        if demuxer in ("aac", "mp3") and not self.n_trimmed:
+            stated_s = None  # No header states it, and FFmpeg guesses from the first bit rate.
         encoding = f"{demuxer.replace('mov', 'mp4')} {own.codec_context.codec.canonical_name}"
         super().__init__(name, encoding, rate, first.layout.nb_channels, stated_s)
 
-        first_start = self._stamped_start(first) or 0
-        self._starts_at_s = first_start / rate
-        # Tracks of one call share a clock, so one that starts late starts with silence.
-        self._origin = 0 if CODEC_DELAY_S < self._starts_at_s < MAX_LATE_START_S else first_start
-        self._first_stop = first_start + first.samples - self._origin
-        if self._starts_at_s < MAX_LATE_START_S:
-            self.require_within_limit(stated_s or 0)
-        else:
-            self.stated_s = None
+        self._origin, self._first_stop = self._stamped_start(first) or 0, first.samples
+        # MP3 and some MP4 count the codec's delay, which is dropped, into the first timestamp.
+        if self._origin > self.n_trimmed + ROUNDING_S * rate:
+            self.clock_s = self._origin / rate
+        # Some containers count their length from zero, and none is trusted to say which.
+        if self.clock_s > TIMING_TOLERANCE_S and stated_s:
+            self.stated_s = stated_s - self.clock_s if stated_s > self.clock_s else None
+        self.require_within_limit(self.stated_s or 0)
         self._kept: deque[_Frame] = deque()
+        self._n_samples: int | None = None
+        """Known once the end has been reached."""
         self._rewind()
 
     @contextmanager
@@ -91,8 +100,15 @@ class FfmpegDecoder(Decoder):
             metadata_errors="ignore",
         )
 
-    def _decoded(self) -> Iterator[av.AudioFrame]:
-        for packet in self._container.demux(self._container.streams.audio[self._track]):
+    def _packets(self) -> Iterator[Packet]:
+        track = self._container.streams.audio[self._track]
+        packets = self._container.demux(track)
+        if self._demuxer == "ogg" and track.codec.canonical_name in ("opus", "vorbis"):
+            return self._ogg_gaps.placed(packets, track)
+        return packets
+
+    def _decoded(self, packets: Iterator[Packet]) -> Iterator[av.AudioFrame]:
+        for packet in packets:
             try:
                 yield from packet.decode()
             except av.InvalidDataError:
@@ -117,7 +133,7 @@ class FfmpegDecoder(Decoder):
         """Yield frames in order, each after the last unless its timestamp clearly differs."""
         to_float, rate = av.AudioResampler(format="fltp"), self.sample_rate
         position = None
-        for frame in islice(self._decoded(), n_skipped, None):
+        for frame in islice(self._decoded(self._packets()), n_skipped, None):
             if (frame.sample_rate, frame.layout.nb_channels) != (rate, self.n_channels):
                 raise InputError(
                     f"{self.name} changes its sample rate or channels part-way; convert it to WAV"
@@ -131,7 +147,8 @@ class FfmpegDecoder(Decoder):
             elif position - start > MAX_OVERLAP_S * rate:
                 raise InputError(
                     f"{self.name}: its clock jumps back at {position / rate:.1f} s, as when files "
-                    "are joined; convert it to WAV"
+                    "are joined; if no time was lost there, count its samples instead with "
+                    "`ffmpeg -i IN -af asetpts=N/SR/TB OUT.wav`"
                 )
             else:
                 start = self._on_grid(start, frame.samples)
@@ -169,6 +186,8 @@ class FfmpegDecoder(Decoder):
         self._rewind()
 
     def read(self, start: int, stop: int) -> Floats:
+        if self._n_samples is not None and start >= self._n_samples:
+            return np.zeros((0, self.n_channels), np.float32)
         kept = self._kept
         with self._translating_errors():
             reached = kept[-1].stop if kept else 0
@@ -177,6 +196,7 @@ class FfmpegDecoder(Decoder):
             self._kept_from = start
             while not kept or kept[-1].stop < stop:
                 if (frame := next(self._frames, None)) is None:
+                    self._n_samples = kept[-1].stop if kept else None
                     break
                 kept.append(frame)
                 while len(kept) > 1 and kept[0].stop <= start:
@@ -190,14 +210,17 @@ class FfmpegDecoder(Decoder):
                 samples[first - start : last - start] = part
         return samples
 
+    @property
+    def filled_s(self) -> float:
+        return self._n_filled / self.sample_rate
+
+    def doubts(self) -> list[str]:
+        return self._ogg_gaps.doubts()
+
     def warnings(self) -> list[str]:
         found = []
-        if self._starts_at_s > CODEC_DELAY_S:
-            mended = "that was ignored" if self._origin else "silence was put before it"
-            found.append(f"the audio's clock starts at {self._starts_at_s:.2f} s, and {mended}")
-        if self._n_filled:
-            filled_s = self._n_filled / self.sample_rate
-            found.append(f"{filled_s:.2f} s without packets were filled with silence")
+        if self._n_filled and not self.doubts():
+            found.append(f"{self.filled_s:.2f} s without packets were filled with silence")
         if self._n_damaged:
             found.append(f"{self._n_damaged} damaged packet(s) were skipped")
         return found

@@ -12,8 +12,10 @@ import numpy as np
 import soundfile
 
 from turnnat_ray.arrays import Floats
+from turnnat_ray.audio.chunks import find_all
 from turnnat_ray.audio.decoder import Decoder
 from turnnat_ray.audio.files import ByteRange
+from turnnat_ray.audio.mpeg import id3_bytes
 from turnnat_ray.errors import InputError
 
 UNKNOWN_FRAMES = 2**63 - 1
@@ -22,6 +24,15 @@ SYSTEM_ERROR = 2
 PLACEHOLDER_SIZES = (range(1), range(0x7FFF0000, 0x80000001), range(0xFFFFFF00, 0x100000000))
 MAX_WAV_CHUNKS = 100
 SKIPPED_AT_ONCE = 1 << 20
+# Formats whose chunks are not looked for on opening: in FLAC that would take reading it all.
+LATER_HEADERS = {
+    "FLAC": rb"fLaC[\x00\x80]\x00\x00\x22",
+    "AU": rb"\.snd\x00\x00.{6}\x00\x00\x00",
+    "CAF": rb"caff\x00\x01\x00\x00desc",
+    "RF64": rb"RF64....WAVE",
+}
+# More than libFLAC reads ahead of the samples it has given.
+READ_AHEAD_BYTES = 1 << 17
 
 
 class _WavData(NamedTuple):
@@ -89,8 +100,10 @@ class SndfileDecoder(Decoder):
         self._callbacks: _Callbacks | None = None
         wav = _wav_data(stream, self._n_bytes)
         stream.seek(0)
-        sphere = re.match(rb"NIST_1A.*?sample_count -i (\d+)", stream.read(1024), re.DOTALL)
+        head = stream.read(1024)
+        sphere = re.match(rb"NIST_1A.*?sample_count -i (\d+)", head, re.DOTALL)
         file = self._file = self._open()
+        self._later_header, self._n_tag = LATER_HEADERS.get(file.format), id3_bytes(head)
         encoding = f"{file.format} {file.subtype}".lower()
         if wav and wav.is_unfinished:
             file.close()
@@ -151,18 +164,44 @@ class SndfileDecoder(Decoder):
     def read(self, start: int, stop: int) -> Floats:
         samples = np.empty((max(0, min(stop, self._n_frames) - start), self.n_channels), np.float32)
         if not len(samples):
+            if start < stop and self._position == self._n_frames:
+                self._refuse_if_joined()
             return samples
         with self._translating_errors():
             try:
                 self._go_to(start)
                 samples = self._file.read(out=samples)
                 self._position = start + len(samples)
+                if self._position < stop:
+                    self._refuse_if_joined()
             except soundfile.LibsndfileError as error:
                 if self._file.format != "FLAC" or error.code == SYSTEM_ERROR:
                     raise
+                self._refuse_if_joined()
                 samples = samples[: self._end_at_damage(start) - start]
         self.require_within_limit((start + len(samples)) / self.sample_rate)
         return samples
+
+    def _refuse_if_joined(self) -> None:
+        """Look for another header in what is left where the samples end, once."""
+        if not (header := self._later_header):
+            return
+        self._later_header = None
+        stream = self._stream
+        reached = (
+            self._callbacks.tell() if self._callbacks else os.lseek(stream.fileno(), 0, os.SEEK_CUR)
+        )
+        # As in `_open`, the stream's buffer must not trust a descriptor that libsndfile has moved.
+        stream.seek(0, io.SEEK_END)
+        is_joined = any(find_all(stream, header, max(self._n_tag + 1, reached - READ_AHEAD_BYTES)))
+        if not self._callbacks:
+            os.lseek(stream.fileno(), reached, os.SEEK_SET)
+        if is_joined:
+            raise InputError(
+                f"{self.name} is several files joined byte by byte, each with its own header; if "
+                "no time was lost between them, join the original chunks with "
+                "`sox CHUNK1 CHUNK2 ... call.wav`"
+            )
 
     def _end_at_damage(self, start: int) -> int:
         """Make a truncated FLAC file end where it broke off. The handle is of no more use."""

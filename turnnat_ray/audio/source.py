@@ -1,15 +1,17 @@
 """A conversation's audio as two aligned channels, whatever files hold it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from turnnat_ray.arrays import Floats
+from turnnat_ray.audio.clocks import clock_warnings, origin_s, starts_of
 from turnnat_ray.audio.decode import open_tracks
-from turnnat_ray.audio.decoder import Decoder
+from turnnat_ray.audio.decoder import MAX_DURATION_S, TIMING_TOLERANCE_S, Decoder
 from turnnat_ray.audio.files import File
+from turnnat_ray.audio.joined import REMEDY as JOINED_REMEDY
 from turnnat_ray.audio.redaction import Redaction, read_redactions
 from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.errors import InputError
@@ -55,6 +57,11 @@ class AudioSource:
     """How much later than the first speaker's track the second's began."""
 
     @property
+    def delays_s(self) -> tuple[float, float]:
+        """The silence that the stated offset puts before each speaker."""
+        return max(0.0, -self.track_offset_s), max(0.0, self.track_offset_s)
+
+    @property
     def files(self) -> list[File]:
         return [File(path, self.member) for path in self.paths]
 
@@ -83,15 +90,40 @@ def much_is_missing(decoded_s: float, stated_s: float) -> bool:
     return stated_s - decoded_s > max(LENGTH_TOLERANCE_S, LENGTH_TOLERANCE_SHARE * stated_s)
 
 
-def _read_at(decoder: Decoder, rate: int, start: int, stop: int) -> Floats:
-    return read_resampled(lambda a, b: decoder.read(a, b).T, decoder.sample_rate, rate, start, stop)
+@dataclass(eq=False, slots=True)
+class _Track:
+    """A decoder's sound, at its place in the recording."""
+
+    decoder: Decoder
+    lead_s: float
+    """The silence before it by the file's clock."""
+    delay_s: float
+    """And by the stated offset."""
+    n_read: int = 0
+    """Up to the last sample seen, at the recording's rate."""
+
+    def _read_own(self, start: int, stop: int) -> Floats:
+        decoder = self.decoder
+        n_before = round((self.lead_s + self.delay_s) * decoder.sample_rate)
+        if start >= n_before:
+            return decoder.read(start - n_before, stop - n_before).T
+        if stop <= n_before:
+            return np.zeros((decoder.n_channels, max(0, stop - start)), np.float32)
+        return np.pad(decoder.read(0, stop - n_before).T, ((0, 0), (n_before - start, 0)))
+
+    def read(self, rate: int, start: int, stop: int) -> Floats:
+        samples = read_resampled(self._read_own, self.decoder.sample_rate, rate, start, stop)
+        if samples.size:
+            self.n_read = max(self.n_read, start + samples.shape[1])
+        return samples
 
 
 class ConversationAudio:
     """Open audio. Samples are float32 [2, n], at `sample_rate`, with no gain change."""
 
-    def __init__(self, source: AudioSource, files: Sequence[Sequence[Decoder]]) -> None:
-        """`files` holds each file's tracks, whose channels are numbered through."""
+    def __init__(self, source: AudioSource, open_file: Callable[[File], list[Decoder]]) -> None:
+        """`open_file` gives a file's tracks, whose channels are numbered through."""
+        files = [open_file(file) for file in source.files]
         self.warnings: list[str] = []
         """Complete once `blocks` has run to the end."""
         self.doubts: list[str] = []
@@ -100,28 +132,62 @@ class ConversationAudio:
         self.n_channels = sum(map(len, offered))
         self.is_mono = self.n_channels == 1
         if len(files) == 1:
-            self._speakers = [offered[0][c] for c in self._pick_channels(source)]
+            speakers = [offered[0][c] for c in self._pick_channels(source)]
         else:
-            self._speakers = [channels[0] for channels in offered]
+            speakers = [channels[0] for channels in offered]
             self.warnings += [
                 f"speaker {speaker}'s file has {len(channels)} channels, and the first was used"
                 for speaker, channels in enumerate(offered)
                 if len(channels) > 1
             ]
-        self._decoders = list(dict.fromkeys(decoder for decoder, _ in self._speakers))
-        self._lengths = dict.fromkeys(self._decoders, 0)
-        self.encoding = " and ".join(dict.fromkeys(d.encoding for d in self._decoders))
-        rates = [decoder.sample_rate for decoder in self._decoders]
+        decoders = [decoder for decoder, _ in speakers]
+        leads_s, clock_doubts = starts_of(decoders, files)
+        if source.track_offset_s:
+            self._check_offset(source)
+            if decoders[0] is decoders[1]:
+                # One decoder would have to go back and forth between the two places.
+                decoders[1] = open_file(source.files[0])[files[0].index(decoders[0])]
+        else:
+            self.doubts += clock_doubts
+        self._is_on_one_clock = not clock_doubts
+        tracks = {d: _Track(d, leads_s[i], source.delays_s[i]) for i, d in enumerate(decoders)}
+        self._tracks = list(tracks.values())
+        self._speakers = [(tracks[d], c) for d, (_, c) in zip(decoders, speakers, strict=True)]
+        self._is_one_track = speakers[0][0] is speakers[1][0]
+        self.encoding = " and ".join(dict.fromkeys(d.encoding for d in tracks))
+        rates = [decoder.sample_rate for decoder in tracks]
         self.sample_rate = max(rates)
         if len(set(rates)) > 1:
             self.warnings.append(
                 f"the speakers' sample rates are {rates[0]} and {rates[1]} Hz, "
                 "and the lower was raised"
             )
-        self._redactions = source.redactions()
-        if stretches := {(start_s, end_s) for _, start_s, end_s in self._redactions}:
+        redactions = source.redactions()
+        # A redaction is in the time of its file, as that would play alone.
+        shifts_s = [
+            track.delay_s + track.lead_s - (own.clock_s - origin_s(file))
+            for (track, _), (own, _), file in zip(
+                self._speakers, speakers, (files[0], files[-1]), strict=True
+            )
+        ]
+        self._redactions = [
+            Redaction(c, start_s + shifts_s[c], end_s + shifts_s[c])
+            for c, start_s, end_s in redactions
+        ]
+        if stretches := {(start_s, end_s) for _, start_s, end_s in redactions}:
             redacted_s = sum(end_s - start_s for start_s, end_s in stretches)
             self.warnings.append(f"{redacted_s:.1f} s are redacted, and count as silence")
+
+    def _check_offset(self, source: AudioSource) -> None:
+        if self.is_mono:
+            raise InputError(
+                f"{source.name} is mono, so it has no track to move; leave out --track-offset-s"
+            )
+        if not abs(source.track_offset_s) < MAX_DURATION_S:
+            raise InputError(
+                f"{source.name}: a track offset of {source.track_offset_s:g} s is longer than any "
+                "recording; give it in seconds"
+            )
 
     def _pick_channels(self, source: AudioSource) -> list[int]:
         name, n_channels = source.name, self.n_channels
@@ -142,12 +208,11 @@ class ConversationAudio:
     def read(self, start: int, stop: int) -> Floats:
         """Return samples [start, stop), fewer where the recording ends first."""
         rate = self.sample_rate
-        parts = {decoder: _read_at(decoder, rate, start, stop) for decoder in self._decoders}
+        parts = {track: track.read(rate, start, stop) for track in self._tracks}
         samples = np.empty((2, max(part.shape[1] for part in parts.values())), np.float32)
-        for row, (decoder, channel) in zip(samples, self._speakers, strict=True):
-            if n_read := parts[decoder].shape[1]:
-                row[:n_read] = parts[decoder][channel]
-                self._lengths[decoder] = max(self._lengths[decoder], start + n_read)
+        for row, (track, channel) in zip(samples, self._speakers, strict=True):
+            if n_read := parts[track].shape[1]:
+                row[:n_read] = parts[track][channel]
             row[n_read:] = 0
         for channel, start_s, end_s in self._redactions:
             first, last = (max(0, round(time_s * rate) - start) for time_s in (start_s, end_s))
@@ -160,26 +225,50 @@ class ConversationAudio:
         while (block := self.read(start, start + n_block)).size:
             yield block
             start += n_block
-        self.warnings = list(dict.fromkeys([*self.warnings, *self._length_warnings()]))
-        self.doubts = list(dict.fromkeys(doubt for d in self._decoders for doubt in d.doubts()))
+        self.warnings = list(dict.fromkeys([*self.warnings, *self._track_warnings()]))
+        self.doubts = list(dict.fromkeys([*self.doubts, *self._track_doubts()]))
 
-    def _length_warnings(self) -> Iterator[str]:
-        lengths_s = [self._lengths[decoder] / self.sample_rate for decoder in self._decoders]
-        for speaker, (decoder, length_s) in enumerate(zip(self._decoders, lengths_s, strict=True)):
-            whose = f"speaker {speaker}: " if len(self._decoders) == 2 else ""
+    def _whose(self, speaker: int) -> str:
+        return "" if self._is_one_track else f"speaker {speaker}: "
+
+    def _padded_s(self, track: _Track) -> float:
+        """Return how much earlier than the other a track ends, unless the offset explains it."""
+        early_s = max((other.n_read - track.n_read) / self.sample_rate for other in self._tracks)
+        early_without_offset_s = max(
+            (other.n_read - track.n_read) / self.sample_rate - (other.delay_s - track.delay_s)
+            for other in self._tracks
+        )
+        return early_s if early_without_offset_s > SPEAKER_LENGTH_TOLERANCE_S else 0
+
+    def _track_warnings(self) -> Iterator[str]:
+        for speaker, track in enumerate(self._tracks):
+            decoder, whose = track.decoder, self._whose(speaker)
+            if self._is_on_one_clock:
+                yield from (whose + warning for warning in clock_warnings(decoder, track.lead_s))
             yield from (whose + warning for warning in decoder.warnings())
+            length_s = track.n_read / self.sample_rate - track.lead_s - track.delay_s
             if decoder.stated_s and much_is_missing(length_s, decoder.stated_s):
                 yield (
                     f"{whose}the file is truncated or damaged, with {length_s:.1f} s "
                     f"of the {decoder.stated_s:.1f} s that its header states"
                 )
-            if (padded_s := max(lengths_s) - length_s) > SPEAKER_LENGTH_TOLERANCE_S:
+            if (padded_s := self._padded_s(track)) > SPEAKER_LENGTH_TOLERANCE_S:
                 yield f"{whose}the audio is {padded_s:.2f} s shorter, and was padded at the end"
+
+    def _track_doubts(self) -> Iterator[str]:
+        for speaker, track in enumerate(self._tracks):
+            yield from (self._whose(speaker) + doubt for doubt in track.decoder.doubts())
+        # Time lost between one speaker's chunks moves all that follows against the other.
+        apart_s = max(map(self._padded_s, self._tracks))
+        if apart_s > TIMING_TOLERANCE_S and any(t.decoder.has_untimed_joins for t in self._tracks):
+            yield (
+                f"a speaker's file is joined chunks, and ends {apart_s:.2f} s apart from the "
+                f"other's, so time may be missing between them; {JOINED_REMEDY}"
+            )
 
 
 @contextmanager
 def open_audio(source: AudioSource) -> Iterator[ConversationAudio]:
     """Open a conversation's files as two channels, for the length of a `with` block."""
     with ExitStack() as stack:
-        files = [stack.enter_context(open_tracks(file)) for file in source.files]
-        yield ConversationAudio(source, files)
+        yield ConversationAudio(source, lambda file: stack.enter_context(open_tracks(file)))
