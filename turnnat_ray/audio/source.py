@@ -126,8 +126,6 @@ class ConversationAudio:
         files = [open_file(file) for file in source.files]
         self.warnings: list[str] = []
         """Complete once `blocks` has run to the end."""
-        self.doubts: list[str] = []
-        """Why its timing cannot be trusted; complete likewise."""
         offered = [[(t, c) for t in tracks for c in range(t.n_channels)] for tracks in files]
         self.n_channels = sum(map(len, offered))
         self.is_mono = self.n_channels == 1
@@ -147,8 +145,7 @@ class ConversationAudio:
             if decoders[0] is decoders[1]:
                 # One decoder would have to go back and forth between the two places.
                 decoders[1] = open_file(source.files[0])[files[0].index(decoders[0])]
-        else:
-            self.doubts += clock_doubts
+        self._clock_doubts = () if source.track_offset_s else clock_doubts
         self._is_on_one_clock = not clock_doubts
         tracks = {d: _Track(d, leads_s[i], source.delays_s[i]) for i, d in enumerate(decoders)}
         self._tracks = list(tracks.values())
@@ -226,7 +223,11 @@ class ConversationAudio:
             yield block
             start += n_block
         self.warnings = list(dict.fromkeys([*self.warnings, *self._track_warnings()]))
-        self.doubts = list(dict.fromkeys([*self.doubts, *self._track_doubts()]))
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the timing of what has been read cannot be trusted."""
+        return list(dict.fromkeys([*self._clock_doubts, *self._track_doubts()]))
 
     def _whose(self, speaker: int) -> str:
         return "" if self._is_one_track else f"speaker {speaker}: "

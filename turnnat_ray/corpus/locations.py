@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
+from turnnat_ray.audio.headerless import HEADERLESS_SUFFIXES
 from turnnat_ray.corpus.formats.catalog import SUFFIXES
 from turnnat_ray.corpus.rows import InputRow
 from turnnat_ray.io import storage
@@ -94,4 +95,6 @@ def list_recordings(folder: str) -> list[str]:
     for suffix in map(str.lower, SUFFIXES):
         for path in (path for path in paths if storage.suffix(path) == suffix):
             annotations.setdefault(storage.with_suffix(path, ""), path)
-    return sorted(annotations.values())
+    # These cannot be read, but their refusal says what to do.
+    headerless = [path for path in paths if storage.suffix(path) in HEADERLESS_SUFFIXES]
+    return sorted(annotations.values()) or headerless

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import TypeVar
 
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
+from turnnat_ray.audio.headerless import HEADERLESS_SUFFIXES
 from turnnat_ray.corpus.annotations import list_recordings_in
 from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_span_table
 from turnnat_ray.corpus.locations import is_folder, list_recordings
@@ -117,7 +118,7 @@ def _folder_recordings(folder: str, settings: InputSettings) -> Iterator[tuple[s
         if re.search("[\udc80-\udcff]", name):
             raise InputError(f"{folder}: the name {name!a} is not UTF-8; rename the file")
         path, recording_id = storage.join(folder, name), storage.with_suffix(name, "")
-        if storage.suffix(name) in AUDIO_SUFFIXES:
+        if storage.suffix(name) in AUDIO_SUFFIXES | HEADERLESS_SUFFIXES:
             yield name, audio_recording(recording_id, path, settings)
         else:
             yield name, _without_audio([Recording(recording_id, TimingSource(path))], settings)[0]

@@ -18,7 +18,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
 from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import Speech
+from turnnat_ray.vad.speech import Speech, distrust
 
 MONO = "it is mono, and labels are derived from two channels; give --points"
 _POINT = pa.struct(
@@ -110,6 +110,8 @@ class Surveyor:
                 points = list(placed)
                 if self.timelines and not (n_samples := sum(b.shape[1] for b in audio.blocks())):
                     raise InputError(f"{source.name} holds no audio")
+                if audio.doubts and not recording.reading.trust_timing:
+                    raise InputError(distrust(audio.doubts))
                 warnings = [*audio.warnings, *([MONO] if given is None else [])]
         duration_us = n_samples and n_samples * US_PER_S // audio.sample_rate
         return Survey(recording, points, duration_us, [*map(_sha256, source.files)], warnings)

@@ -3,7 +3,7 @@
 from enum import Flag, auto
 from typing import NamedTuple
 
-from turnnat_ray.vad.speech import Speech
+from turnnat_ray.vad.speech import Speech, distrust
 
 
 class Basis(Flag):
@@ -38,7 +38,7 @@ class Withheld(NamedTuple):
     @classmethod
     def of(cls, speech: Speech) -> "Withheld":
         if speech.doubts:
-            return cls(Basis.TIMING | Basis.MODEL, speech.distrust)
+            return cls(Basis.TIMING | Basis.MODEL, distrust(speech.doubts))
         if speech.is_mono and speech.annotation:
             return cls(
                 Basis.OVERLAP | (Basis.NOTHING if speech.allows_doubling else Basis.MODEL), MONO

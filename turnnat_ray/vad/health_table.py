@@ -10,7 +10,7 @@ from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row, row_writer, table_writer
-from turnnat_ray.vad.speech import Speech
+from turnnat_ray.vad.speech import Speech, distrust
 
 OK, WARNING, UNUSABLE = "ok", "warning", "unusable"
 CHANNEL_COLUMNS = (
@@ -44,7 +44,8 @@ class HealthSummary(Document):
 
 def health_row(recording: Recording, speech: Speech) -> Row:
     """Return a recording's row of `MEASURED`."""
-    profile, warnings = speech.profile, [*filter(None, [speech.distrust]), *speech.warnings]
+    profile = speech.profile
+    warnings = [*([distrust(speech.doubts)] if speech.doubts else ()), *speech.warnings]
     if speech.is_mono and speech.annotation:
         warnings.append("it is mono, so it gives no figure that needs both voices at once")
     row: Row = dict.fromkeys(MEASURED.names) | {"format": "annotation"}

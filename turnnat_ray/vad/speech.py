@@ -1,5 +1,6 @@
 """A recording's speech activity, and how far it can be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,11 @@ from turnnat_ray.vad.health import ChannelHealth
 from turnnat_ray.vad.profile import Profile
 
 TAKE_ANYWAY = "--trust-timing takes it as it is"
+
+
+def distrust(doubts: Sequence[str]) -> str:
+    """Put the reasons against a recording into one sentence."""
+    return f"its timing cannot be trusted: {'; '.join(doubts)} ({TAKE_ANYWAY})"
 
 
 @dataclass(frozen=True)
@@ -56,16 +62,10 @@ class Speech:
             return [annotated_edges_ms(self.activity[c], self.annotation, c) for c in (0, 1)]
         return [FRAME_MS * runs(own) for own in self.activity]
 
-    @property
-    def distrust(self) -> str | None:
-        """All the doubts in a sentence, if there are any."""
-        reasons = "; ".join(self.doubts)
-        return f"its timing cannot be trusted, as {reasons} ({TAKE_ANYWAY})" if reasons else None
-
     def trusted(self) -> "Speech":
         """Return itself, for work that has no way to withhold a result; or raise `InputError`."""
-        if self.distrust:
-            raise InputError(self.distrust)
+        if self.doubts:
+            raise InputError(distrust(self.doubts))
         if self.is_mono and not self.allows_doubling:
             raise InputError("it is mono, and this needs each voice on a channel of its own")
         return self
