@@ -12,7 +12,9 @@ from tests.audio.media import source_of, talk, write_plain
 from tests.support import drawn, scripted_talk, write_csv, write_timing
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.annotations import read_annotation
+from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording, TimingSource
+from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.errors import InputError
 from turnnat_ray.perturb.layout import load_layout
@@ -147,3 +149,18 @@ def test_a_broken_transcript_is_named(tmp_path):
     recording = Recording("a", source_of(write_plain(tmp_path / "a.wav", talk(5))))
     with pytest.raises(InputError, match=r"a\.json, span 1: .*--no-transcripts"):
         load_layout(recording, TurnSettings(), None)
+
+
+@pytest.mark.parametrize("fault", [None, "milliseconds", "[noise]", "silence", "names"])
+def test_a_parquet_corpus_is_held_to_the_same_rules(tmp_path, fault):
+    scale = 1000 if fault == "milliseconds" else 1
+    rows = [(c, scale * start, scale * end, "") for c, start, end in SPANS]
+    rows += [(1, 0.1, 0.9, fault)] if fault in ("[noise]", "silence") else []
+    table = pa.table([*zip(*rows, strict=True)], ["channel", "start", "end", "text"])
+    if fault == "names":
+        table = table.append_column("speaker", [[NAMES[row[0]] for row in rows]])
+    pq.write_table(table.append_column("conversation", [["a"] * len(rows)]), tmp_path / "a.parquet")
+    (recording,) = read_recordings(str(tmp_path / "a.parquet"), InputSettings())
+    annotation = read_annotation(recording.source)
+    assert annotation.spans_ms.tolist() == TALK.spans_ms.tolist()
+    assert annotation.speakers == (NAMES if fault == "names" else ("0", "1"))

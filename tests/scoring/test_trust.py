@@ -64,8 +64,9 @@ def test_the_least_true_overlap_still_counts(tmp_path, score):
 
 @pytest.mark.parametrize(("apart_s", "is_trusted"), [(0.08, False), (0.5, True)])
 def test_captions_that_run_into_each_other_are_withheld(tmp_path, score, apart_s, is_trusted):
+    names = ("user", "bot")
     cues = (
-        f"00:{one['start']:06.3f} --> 00:{one['end']:06.3f}\n<v {('user', 'bot')[one['channel']]}>Hi"
+        f"00:{one['start']:06.3f} --> 00:{one['end']:06.3f}\n<v {names[one['channel']]}>Hi"
         for one in agent_call([apart_s] * 5, apart_s).as_segments()
     )
     (tmp_path / "call.vtt").write_text("\n\n".join(["WEBVTT", *cues]))

@@ -10,9 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from turnnat_ray.audio.decoder import MAX_DURATION_S
 from turnnat_ray.corpus.formats.checks import transcript_of
 from turnnat_ray.corpus.formats.draft import Draft, Entry, name_of, seconds, text_of
-from turnnat_ray.corpus.formats.transcript import Transcript
+from turnnat_ray.corpus.formats.labels import is_speech, is_word_list, names_event
+from turnnat_ray.corpus.formats.transcript import Span, Transcript
+from turnnat_ray.corpus.formats.units import MAX_WORD_S
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.io import storage
 
@@ -86,12 +89,34 @@ def _entry(start: Any, end: Any, channel: Any, speaker: Any, text: Any) -> Entry
     return Entry(start, end, text_of(text), name_of(speaker) or name)
 
 
+def _plain_spans(table: pa.Table) -> list[Span] | None:
+    """Take a usual corpus as it is, at a third of the cost; None if any rule might apply."""
+    types = [table[name].type for name in ("start", "end", "channel")]
+    if "speaker" in table.column_names or not (
+        all(map(pa.types.is_floating, types[:2])) and pa.types.is_integer(types[2])
+    ):
+        return None
+    starts, ends, channels = (table[name].to_numpy() for name in ("start", "end", "channel"))
+    is_sound = (starts >= 0) & (starts <= ends) & (ends <= MAX_DURATION_S) & (channels >= 0)
+    if not is_sound.all() or np.mean(ends - starts >= MAX_WORD_S) > 0.25 * np.mean(ends > starts):
+        return None
+    texts = table["text"].to_pylist() if "text" in table.column_names else [""] * len(table)
+    if not all(type(text) is str and is_speech(text) for text in set(texts)):
+        return None
+    if any(map(names_event, set(texts))) and not is_word_list(texts):
+        return None
+    return [*map(Span, starts.tolist(), ends.tolist(), texts, repeat(""), channels.tolist())]
+
+
 def read_conversation(source: TimingSource, where: str) -> Transcript:
     """Return one conversation's spans. `where` names it in errors."""
     stamp = storage.stamp(source.path)
-    columns = pa.concat_tables(
+    table = pa.concat_tables(
         _conversations_in(source.path, group, stamp)[source.conversation or ""]
         for group in source.row_groups
-    ).to_pydict()
+    )
+    if spans := _plain_spans(table):
+        return Transcript(spans, "table")
+    columns = table.to_pydict()
     cells = (columns.get(name) or repeat(None) for name in _ENTRY_COLUMNS)
     return transcript_of(Draft([*map(_entry, *cells)]), where, "table")

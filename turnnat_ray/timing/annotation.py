@@ -1,6 +1,7 @@
 """Timed spans of speech, from a transcript or an annotation, and the activity they imply."""
 
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Annotation:
         cls, rows: list[tuple[int, float, float, str]], duration_s: float | None = None
     ) -> "Annotation":
         """Build from (channel, start_s, end_s, text) rows in any order."""
-        rows = sorted(rows, key=lambda row: (row[1], row[2], row[0], row[3]))
+        rows = sorted(rows, key=itemgetter(1, 2, 0, 3))
         spans_s = np.array([row[1:3] for row in rows], np.float64).reshape(-1, 2)
         spans_ms = np.rint(1000 * spans_s).astype(np.int64)
         return cls(

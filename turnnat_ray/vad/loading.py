@@ -14,7 +14,7 @@ from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.vad.cache import cached_profile
 from turnnat_ray.vad.health import channel_health, channel_warnings
 from turnnat_ray.vad.hearing import raw_activity
-from turnnat_ray.vad.mono import labelled_voices, lag_ms
+from turnnat_ray.vad.mono import labelled_voices
 from turnnat_ray.vad.profile import Profile
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech
@@ -99,16 +99,8 @@ def _heard_speech(
     published = _cleaned(raw := raw_activity(profile, settings), settings)
     warnings, doubts = list(_audio_warnings(recording, source, profile)), list(profile.doubts)
     if labels:
-        if late_ms := lag_ms(published[0], labels):
-            labels = labels.shifted(-late_ms)
-            warnings.append(
-                f"the transcript was moved by {-late_ms / 1000:+.1f} s to fit the audio"
-            )
-        voices = labelled_voices(published[0], profile.levels[0], labels)
-        warnings = [
-            *(w for w in warnings if w not in (MONO_WAS_DOUBLED, ONE_SIGNAL)),
-            *labels.warnings,
-        ]
+        voices, labels = labelled_voices(published[0], profile.levels[0], labels)
+        warnings = [text for text in warnings if text not in (MONO_WAS_DOUBLED, ONE_SIGNAL)]
     elif _is_mono(profile):
         voices = Voices(published, profile.levels)
     else:

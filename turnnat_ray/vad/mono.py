@@ -1,5 +1,8 @@
 """Two speakers in one channel: a transcript says who speaks, and the audio says when."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
@@ -16,7 +19,7 @@ MAX_LAG_FRAMES, LAG_STEP_FRAMES = 10 * FRAME_HZ, 5
 MIN_FIT, MIN_GAIN_IN_FIT = 0.75, 0.05
 MIN_LEAD_ON_CHANCE = 0.4
 """Of the way from the fit at any lag to a perfect one. Padded labels fit any call quite well."""
-MIN_UNLABELLED_S = 2
+MIN_WORD_FRAMES, WORD_WITHIN_DB = 15, 6
 _LAGS = np.array(sorted(range(-MAX_LAG_FRAMES, MAX_LAG_FRAMES + 1, LAG_STEP_FRAMES), key=abs))
 
 
@@ -76,26 +79,45 @@ def _fits(heard: Bools, labels: Annotation) -> Doubles:
     return np.array(covered) / max(1, np.diff(sounds).sum())
 
 
-def lag_ms(heard: Bools, labels: Annotation) -> int:
+def _lag_ms(heard: Bools, labels: Annotation) -> int:
     """Return how late the labels are, as captions often are; 0 unless that is clear."""
     fits = _fits(heard, labels)
     is_clear = fits.max() >= max(MIN_FIT, fits[0] + MIN_GAIN_IN_FIT)
     return FRAME_MS * int(_LAGS[fits.argmax()]) if is_clear else 0
 
 
-def labelled_voices(heard: Bools, levels: Floats, labels: Annotation) -> Voices:
-    """Take one channel's activity and levels, and return each speaker's."""
-    labelled = _labelled(labels, len(heard))
-    theirs = heard & (labelled.any(axis=0) | ~fill(labels.others_ms // FRAME_MS, len(heard)))
-    activity = _dealt(theirs, labelled)
-    voices = Voices(activity, _own_levels(levels, heard, activity))
-    fit, chance = (fits := _fits(theirs, labels))[0], np.median(fits)
-    if theirs.any() and fit < max(MIN_FIT, chance + MIN_LEAD_ON_CHANCE * (1 - chance)):
-        doubt = (
+def _unclaimed(heard: Bools, levels: Floats, activity: Bools) -> Ints:
+    """Return the runs of sound that have no speaker, yet are as long and as loud as a word."""
+    sounds, is_spoken = runs(heard & ~(activity[0] | activity[1])), activity[0] | activity[1]
+    if not is_spoken.any():
+        return sounds
+    least = np.percentile(levels[: len(heard)][is_spoken], 90) * 10 ** (-WORD_WITHIN_DB / 20)
+    return sounds[[b - a >= MIN_WORD_FRAMES and levels[a:b].max() >= least for a, b in sounds]]
+
+
+def _misfit(heard: Bools, labels: Annotation) -> Iterator[str]:
+    fit, chance = (fits := _fits(heard, labels))[0], np.median(fits)
+    if heard.any() and fit < max(MIN_FIT, chance + MIN_LEAD_ON_CHANCE * (1 - chance)):
+        yield (
             f"only {fit:.0%} of the speech falls clearly under one speaker's label; check that "
             "the transcript is this call's, or record each speaker on a channel"
         )
-        return voices._replace(doubts=(doubt,))
-    if (left_s := (theirs & ~activity.any(axis=0)).sum() / FRAME_HZ) >= MIN_UNLABELLED_S:
-        return voices._replace(warnings=(f"{left_s:.1f} s without a label count as silence",))
-    return voices
+
+
+def labelled_voices(heard: Bools, levels: Floats, labels: Annotation) -> tuple[Voices, Annotation]:
+    """Take one channel's activity and levels. Return each speaker's, and the labels as they fit."""
+    warnings = list(labels.warnings)
+    if late_ms := _lag_ms(heard, labels):
+        labels = labels.shifted(-late_ms)
+        warnings.append(f"the transcript was moved by {-late_ms / 1000:+.1f} s to fit the audio")
+    labelled = _labelled(labels, len(heard))
+    theirs = heard & (labelled.any(axis=0) | ~fill(labels.others_ms // FRAME_MS, len(heard)))
+    activity = _dealt(theirs, labelled)
+    if len(unclaimed := _unclaimed(theirs, levels, activity)):
+        warnings.append(
+            f"{len(unclaimed)} word-like sound(s) have no label, so the waits around them are "
+            "left out"
+        )
+    others_ms = join_close(np.r_[labels.others_ms, FRAME_MS * unclaimed], 0)
+    own_levels, doubts = _own_levels(levels, heard, activity), (*_misfit(theirs, labels),)
+    return Voices(activity, own_levels, (*warnings,), doubts), replace(labels, others_ms=others_ms)

@@ -35,7 +35,7 @@ def _is_event_tag(content: str) -> bool:
     return bool(_EVENT_IN_TAG.search(content) or _PAUSE_IN_TAG.fullmatch(content))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def is_speech(text: str) -> bool:
     """Tell whether a span with this text is speech. Blank text and unknown tags are.
 
@@ -51,7 +51,7 @@ def is_speech(text: str) -> bool:
     return not all(map(_is_event_tag, tags)) if tags else text[0] not in "♪♫"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def names_event(text: str) -> bool:
     """Tell whether a text is a bare word such as `music`, which may be a label or be spoken."""
     return bool(_BARE_EVENT.fullmatch(text))
