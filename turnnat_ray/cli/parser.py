@@ -79,7 +79,11 @@ def build_parser() -> argparse.ArgumentParser:
             menu = menus[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
             menus[group] = menu.add_subparsers(metavar="COMMAND", required=True)
         about = command.options.__doc__
-        positional = "".join(f" {name.upper()}" for name in command.positionals)
+        fields = command.options.model_fields
+        positional = "".join(
+            f" {name.upper()}" if fields[name].is_required() else f" [{name.upper()}]"
+            for name in command.positionals
+        )
         own = menus[group].add_parser(
             word,
             help=about,

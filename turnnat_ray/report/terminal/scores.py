@@ -1,5 +1,6 @@
 """What the scoring commands print."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,10 +25,10 @@ SHOWN_DIFFERENCES = 10
 
 
 def _scores(metrics: RunMetrics, clips: Sequence[ScoredClip], n_all: int) -> Iterator[Printed]:
-    if not (shown := clips[:SHOWN_ROWS]):
+    measures, shown = shown_in("recordings"), clips[:SHOWN_ROWS]
+    if all(clip.scores[one.name] is None for clip in shown for one in measures):
         return
     title = f"{len(shown)} worst of {n_all:,}" if len(shown) < n_all else "Scores"
-    measures = shown_in("recordings")
     yield TextTable(
         f"{title} (model: {metrics.model_id}); lower is more natural",
         ["Recording", "Seconds", *(measure.label for measure in measures), "MeanNLL", "TailNLL"],
@@ -61,8 +62,11 @@ def _notes(metrics: RunMetrics, highlights: Highlights) -> Iterator[str]:
     if metrics.casts:
         yield who_is_who(metrics.casts)
     for column, notes in highlights.notes.items():
+        ids_by_text = defaultdict(list)
         for note in notes.rows[:SHOWN_ROWS]:
-            yield f"{NOTE_LABELS[column]}: {note.id}: {note.text}"
+            ids_by_text[note.text].append(note.id)
+        for text, ids in ids_by_text.items():
+            yield f"{NOTE_LABELS[column]}: {', '.join(ids)}: {text}"
         if notes.n > SHOWN_ROWS:
             yield f"...and {notes.n - SHOWN_ROWS:,} more in segment_scores.csv"
 
