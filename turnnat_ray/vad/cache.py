@@ -1,16 +1,22 @@
 """The VAD cache: one profile per recording."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from turnnat_ray.artefacts import Artefact
+from turnnat_ray.audio.released import may_be_misread
 from turnnat_ray.audio.source import AudioSource, mono_error
+from turnnat_ray.errors import TurnNatError
+from turnnat_ray.io import storage
 from turnnat_ray.io.npz import npz_bytes, parse_npz
 from turnnat_ray.vad.leakage import Leak
-from turnnat_ray.vad.profile import Profile, measure, measure_without_leaks
+from turnnat_ray.vad.offset import may_have_offset
+from turnnat_ray.vad.profile import Profile, measure, measure_without_leaks, with_crosstalk
 from turnnat_ray.vad.weights import weights_sha256
 
 FORMAT_VERSION = 1
@@ -30,6 +36,7 @@ def _from_bytes(content: bytes) -> Profile:
     facts["warnings"] = tuple(facts["warnings"])
     facts["doubts"] = tuple(facts.get("doubts", ()))
     facts["leaks"] = tuple(leak and Leak(*leak) for leak in facts["leaks"])
+    facts["leak_steps"] = tuple(tuple(map(tuple, own)) for own in facts.get("leak_steps", [(), ()]))
     return Profile(entry["probabilities"], entry["levels"], **facts)
 
 
@@ -41,13 +48,67 @@ def entry_path(source: AudioSource, cache_dir: str) -> str:
     return PROFILE.location(cache_dir, source, weights_sha256())
 
 
+def _up_to_date(source: AudioSource, entry: Profile) -> Profile:
+    """Give an entry of 0.1.0 the facts that it lacks, from its levels where they suffice."""
+    if entry.has_offset is not None:
+        return entry
+    if may_be_misread(entry.encoding, entry.warnings) or any(map(may_have_offset, entry.levels)):
+        return measure(source)
+    entry = replace(entry, has_offset=False)
+    return entry if entry.n_channels == 1 else with_crosstalk(entry)
+
+
+def _load(
+    source: AudioSource,
+    cache_dir: str | None,
+    compute: Callable[[], Profile],
+    renew: Callable[[Profile], Profile],
+    *depends_on: str,
+) -> Profile:
+    """Return an entry as `renew` leaves it, and store it if that is another."""
+    entry = PROFILE.load(cache_dir, source, compute, weights_sha256(), *depends_on)
+    if (renewed := renew(entry)) is not entry and cache_dir is not None:
+        location = PROFILE.location(cache_dir, source, weights_sha256(), *depends_on)
+        with suppress(OSError, TurnNatError):  # A full cache may be read-only.
+            storage.write_bytes(location, _to_bytes(renewed))
+    return renewed
+
+
+def _centred(source: AudioSource, cache_dir: str | None) -> Profile:
+    as_it_is, compute = replace(source, suppress_leakage=False), partial(measure, source, True)
+    return PROFILE.load(cache_dir, as_it_is, compute, weights_sha256(), "centred")
+
+
+def _without_leaks(source: AudioSource, profile: Profile, cache_dir: str | None) -> Profile:
+    if not any(profile.leaks) or profile.leaks_are_suppressed:
+        return profile
+    compute = partial(measure_without_leaks, source, profile)
+
+    def renew(entry: Profile) -> Profile:
+        is_same = (entry.leaks, entry.leak_steps) == (profile.leaks, profile.leak_steps)
+        return entry if is_same and np.array_equal(entry.levels, profile.levels) else compute()
+
+    suppressed = replace(source, suppress_leakage=True)
+    entry = _load(suppressed, cache_dir, compute, renew, *["centred"] * profile.is_centred)
+    return replace(profile, probabilities=entry.probabilities, leaks_are_suppressed=True)
+
+
 def cached_profile(source: AudioSource, cache_dir: str | None) -> Profile:
     """Return the audio's profile, measuring and storing it if the cache has none."""
     as_it_is = replace(source, suppress_leakage=False)
-    profile = PROFILE.load(cache_dir, as_it_is, partial(measure, source), weights_sha256())
+    profile = _load(as_it_is, cache_dir, partial(measure, source), partial(_up_to_date, source))
+    if profile.has_offset and profile.n_channels > 1:
+        # An offset flattens the levels: it hides a leak, and makes two channels look alike.
+        own = _centred(source, cache_dir)
+        profile = replace(
+            profile, leaks=own.leaks, leak_steps=own.leak_steps, is_one_signal=own.is_one_signal
+        )
     if profile.is_one_signal and not source.allow_mono:
         raise mono_error(f"{source.name}: both channels carry the same sound")
-    if source.suppress_leakage and any(profile.leaks):
-        without_leaks = partial(measure_without_leaks, source, profile)
-        return PROFILE.load(cache_dir, source, without_leaks, weights_sha256())
-    return profile
+    return _without_leaks(source, profile, cache_dir) if source.suppress_leakage else profile
+
+
+def own_profile(source: AudioSource, profile: Profile, cache_dir: str | None) -> Profile:
+    """Return what is heard without an offset and leaks; with neither, that is `profile` itself."""
+    centred = _centred(source, cache_dir) if profile.has_offset else profile
+    return _without_leaks(source, centred, cache_dir)

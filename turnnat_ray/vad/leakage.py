@@ -53,6 +53,10 @@ class Leak(NamedTuple):
     delay_ms: int
 
 
+Steps = tuple[tuple[int, int | None, int], ...]
+"""The source's frames [start, stop) for which each delay in milliseconds holds."""
+
+
 def decibels(power: Doubles) -> Doubles:
     """Return power in dB, no lower than `SILENCE_DB`."""
     return 10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10)))
@@ -120,30 +124,44 @@ def _noise_level(levels: Floats) -> float:
     return float(np.quantile(levels, FLOOR_QUANTILE))
 
 
-def _own_spans(own: Floats, partner: Floats, leak: Leak) -> Ints:
-    source, leaked = _power(partner) * 10 ** (leak.gain_db / 10), np.zeros(len(own))
+def leaked_power(partner: Floats, leak: Leak, steps: Steps) -> Doubles:
+    """Return the most power that a leak of the levels `partner` should have in each frame."""
+    source, faded = np.pad(_power(partner), (1, 0)), np.zeros(len(partner) + 1)
     for lag in range(-1, DECAY_FRAMES):
-        faded = 10 ** (-DECAY_DB_PER_FRAME * max(0, lag - 1) / 10)
-        np.maximum(leaked, faded * _delayed(source, leak.delay_ms // FRAME_MS + lag), out=leaked)
+        gain_db = leak.gain_db - DECAY_DB_PER_FRAME * max(0, lag - 1)
+        np.maximum(faded, 10 ** (gain_db / 10) * _delayed(source, lag), out=faded)
+    leaked = np.zeros(len(faded))
+    for start, stop, delay_ms in steps or [(0, None, leak.delay_ms)]:
+        later, part = leaked[start + delay_ms // FRAME_MS :], faded[start:stop]
+        n_frames = min(len(later), len(part))
+        np.maximum(later[:n_frames], part[:n_frames], out=later[:n_frames])
+    return leaked[1:]
+
+
+def _own_spans(own: Floats, leaked: Doubles) -> Ints:
     noise = max(_noise_level(own) ** 2, 10 ** (SILENCE_DB / 10))
     spans = runs(_power(own) > 10 ** (OWN_MARGIN_DB / 10) * (leaked + noise))
     return spans[spans[:, 1] - spans[:, 0] >= MIN_OWN_FRAMES]
 
 
 def own_sound(
-    levels: Floats, leaks: Sequence[Leak | None], margins: tuple[int, int] = HOLD_FRAMES
+    levels: Floats,
+    leaks: Sequence[Leak | None],
+    steps: Sequence[Steps],
+    margins: tuple[int, int] = HOLD_FRAMES,
 ) -> Bools:
     """Return [2, frames]: where a channel holds more than its leak, widened by `margins`."""
     kept, (n_before, n_after) = np.ones(levels.shape, bool), margins
     for channel, leak in enumerate(leaks):
         if leak:
-            spans = _own_spans(levels[channel], levels[1 - channel], leak)
+            leaked = leaked_power(levels[1 - channel], leak, steps[channel])
+            spans = _own_spans(levels[channel], leaked)
             kept[channel] = fill(spans + np.array([-n_before, n_after]), levels.shape[1])
     return kept
 
 
-def muting_gains(levels: Floats, leaks: Sequence[Leak | None]) -> Floats:
+def muting_gains(levels: Floats, leaks: Sequence[Leak | None], steps: Sequence[Steps]) -> Floats:
     """Return [2, frames] gains that turn what is only leak down to the channel's noise."""
     noise = np.array([[_noise_level(own)] for own in levels], np.float32)
-    is_muted = ~own_sound(levels, leaks, FADE_FRAMES) & (levels > noise)
+    is_muted = ~own_sound(levels, leaks, steps, FADE_FRAMES) & (levels > noise)
     return np.divide(noise, levels, out=np.ones_like(levels), where=is_muted)

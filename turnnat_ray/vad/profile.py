@@ -1,6 +1,6 @@
 """A recording's profile: all that later stages need from its audio, measured in one pass."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from turnnat_ray.arrays import Floats
+from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.audio.resample import resample_blocks, resampled_length
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.errors import InputError
 from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.vad.leakage import Leak, find_leak, is_one_signal, muting_gains, own_sound
+from turnnat_ray.vad.echo import find_echo
+from turnnat_ray.vad.leakage import Leak, Steps, find_leak, is_one_signal, muting_gains, own_sound
+from turnnat_ray.vad.offset import MIN_OFFSET, centred, offsets
 from turnnat_ray.vad.weights import SAMPLE_RATE, WINDOW_SAMPLES
 
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_HZ
@@ -43,13 +45,19 @@ class Profile:
     """In the probabilities. The levels stay those of the audio."""
     doubts: tuple[str, ...] = ()
     """Why the decoded timing cannot be trusted."""
+    leak_steps: tuple[Steps, Steps] = ((), ())
+    """For each leak whose delay changes during the call."""
+    has_offset: bool | None = None
+    """Whether the samples may have a DC offset that matters. None in an entry of 0.1.0."""
+    is_centred: bool = False
+    """Whether the offset was taken out before all else was measured."""
 
     @property
     def own_levels(self) -> Floats:
         """The levels, with zero where a suppressed leak is all there is."""
         if not self.leaks_are_suppressed:
             return self.levels
-        return self.levels * own_sound(self.levels, self.leaks)
+        return self.levels * own_sound(self.levels, self.leaks, self.leak_steps)
 
     @property
     def duration_s(self) -> float:
@@ -79,12 +87,25 @@ def _levels(block: Floats) -> Floats:
     return levels
 
 
-def measure(source: AudioSource) -> Profile:
+def _centred(blocks: Iterable[Floats], rate: int) -> Iterator[Floats]:
+    found = np.zeros(2, np.float32)
+    for block in blocks:
+        without, found = centred(block, rate, found)
+        yield without
+
+
+def _heard_blocks(blocks: Iterable[Floats], rate: int, is_centred: bool) -> Iterator[Floats]:
+    # An offset goes first, since resampling would turn some of it into a tone.
+    taken = _centred(blocks, rate) if is_centred else blocks
+    return _in_fixed_blocks(resample_blocks(taken, rate, SAMPLE_RATE))
+
+
+def measure(source: AudioSource, is_centred: bool = False) -> Profile:
     """Decode the audio once, in blocks, so that memory does not grow with its length."""
     from turnnat_ray.vad.silero import SileroStream
 
     silero = SileroStream()
-    probabilities, levels, n_samples = [], [], 0
+    probabilities, levels, n_samples, has_offset = [], [], 0, False
     with open_audio(source) as audio:
 
         def counted() -> Iterator[Floats]:
@@ -93,10 +114,11 @@ def measure(source: AudioSource) -> Profile:
                 n_samples += block.shape[1]
                 yield block
 
-        for block in _in_fixed_blocks(resample_blocks(counted(), audio.sample_rate, SAMPLE_RATE)):
+        for block in _heard_blocks(counted(), audio.sample_rate, is_centred):
             levels.append(_levels(block))
             if not np.isfinite(levels[-1]).all():
                 raise InputError(f"{source.name} holds samples that are NaN or infinite")
+            has_offset |= bool(np.abs(offsets(block, SAMPLE_RATE)).max() >= MIN_OFFSET)
             probabilities.append(silero.push(block))
     if not n_samples:
         raise InputError(f"{source.name} holds no audio")
@@ -109,8 +131,10 @@ def measure(source: AudioSource) -> Profile:
         audio.encoding,
         audio.n_channels,
         doubts=tuple(audio.doubts),
+        has_offset=has_offset,
+        is_centred=is_centred,
     )
-    return profile if audio.is_mono else _with_crosstalk(profile)
+    return profile if audio.is_mono else with_crosstalk(profile)
 
 
 def _regrid(values: NDArray[Any], n_own: int, n_new: int, n_steps: int) -> NDArray[Any]:
@@ -119,13 +143,32 @@ def _regrid(values: NDArray[Any], n_own: int, n_new: int, n_steps: int) -> NDArr
     return values[:, np.minimum(middles // n_own, values.shape[1] - 1)]
 
 
-def _with_crosstalk(profile: Profile) -> Profile:
-    levels = profile.levels
-    speaks = _regrid(profile.probabilities > 0.5, WINDOW_SAMPLES, FRAME_SAMPLES, levels.shape[1])
-    first, second = (find_leak(levels[c], levels[1 - c], speaks[1 - c]) for c in (0, 1))
-    if is_one_signal(levels, speaks, (first, second)):
+def frame_probabilities(profile: Profile) -> Floats:
+    """Return Silero's probabilities for the frames of the levels."""
+    return _regrid(profile.probabilities, WINDOW_SAMPLES, FRAME_SAMPLES, profile.levels.shape[1])
+
+
+def _with_echoes(profile: Profile, speaks: Bools, steady: Sequence[Leak | None]) -> Profile:
+    """A `steady` leak is measured more finely, so it stands unless its delay is seen to step."""
+    levels, found = profile.levels, []
+    for c in (0, 1):
+        leak, steps = find_echo(levels[c], levels[1 - c], speaks[1 - c]) or (None, ())
+        found.append((leak, steps) if len(steps) > 1 else (steady[c] or leak, ()))
+    leaks, leak_steps = zip(*found, strict=True)
+    return replace(profile, leaks=leaks, leak_steps=leak_steps)
+
+
+def with_crosstalk(profile: Profile) -> Profile:
+    """Return the profile with what its levels show of either channel in the other."""
+    levels, speaks = profile.levels, frame_probabilities(profile) > 0.5
+    steady = [find_leak(levels[c], levels[1 - c], speaks[1 - c]) for c in (0, 1)]
+    if is_one_signal(levels, speaks, steady):
         return replace(profile, is_one_signal=True)
-    return replace(profile, leaks=(first, second))
+    found = _with_echoes(profile, speaks, steady)
+    if not any(found.leaks):
+        return found
+    # The echo of one channel is not the other's speech, and hides an echo that runs the other way.
+    return _with_echoes(profile, speaks & own_sound(levels, found.leaks, found.leak_steps), steady)
 
 
 def measure_without_leaks(source: AudioSource, profile: Profile) -> Profile:
@@ -137,13 +180,13 @@ def measure_without_leaks(source: AudioSource, profile: Profile) -> Profile:
     from turnnat_ray.vad.silero import SileroStream
 
     silero, parts = SileroStream(), []
-    gains = muting_gains(profile.levels, profile.leaks)
+    gains = muting_gains(profile.levels, profile.leaks, profile.leak_steps)
     with open_audio(source) as audio:
-        blocks = _in_fixed_blocks(resample_blocks(audio.blocks(), audio.sample_rate, SAMPLE_RATE))
+        blocks = _heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
         for start, block in zip(count(0, BLOCK_SAMPLES // FRAME_SAMPLES), blocks):
             own = gains[:, start : start + BLOCK_SAMPLES // FRAME_SAMPLES]
             parts.append(silero.push(block * own.repeat(FRAME_SAMPLES, axis=1)[:, : len(block[0])]))
     probabilities = np.concatenate(parts, axis=1)
-    kept = own_sound(profile.levels, profile.leaks)
+    kept = own_sound(profile.levels, profile.leaks, profile.leak_steps)
     probabilities *= _regrid(kept, FRAME_SAMPLES, WINDOW_SAMPLES, probabilities.shape[1])
     return replace(profile, probabilities=probabilities, leaks_are_suppressed=True)
