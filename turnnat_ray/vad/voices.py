@@ -1,11 +1,26 @@
 """Each speaker's own voice, without what else a real line carries."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
+
+import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.vad.profile import Profile
+from turnnat_ray.timing.activity import FRAME_HZ, clean
+from turnnat_ray.vad.background import Line
+from turnnat_ray.vad.cache import own_profile
+from turnnat_ray.vad.hearing import raw_activity
+from turnnat_ray.vad.leakage import decibels, leaked_power
+from turnnat_ray.vad.line_doubts import line_doubts
+from turnnat_ray.vad.profile import Profile, frame_probabilities
+from turnnat_ray.vad.separation import separate
 from turnnat_ray.vad.settings import VadSettings
+
+# Ordinary calls have some seconds of faint rustling, breath and half-cancelled echo.
+NOTABLE_SPEECH_S = 5
+NOTABLE_DB, NOTABLE_S, NOTABLE_SHARE = 25, 2, 0.08
 
 
 class Voices(NamedTuple):
@@ -21,6 +36,42 @@ class Voices(NamedTuple):
     """Why the activity cannot be trusted, each with its remedy."""
 
 
+def _leak_warnings(profile: Profile) -> Iterator[str]:
+    for channel, (leak, steps) in enumerate(zip(profile.leaks, profile.leak_steps, strict=True)):
+        if leak:
+            delays_ms = sorted({delay_ms for *_, delay_ms in steps} or {leak.delay_ms})
+            span = " to ".join(map(str, dict.fromkeys([delays_ms[0], delays_ms[-1]])))
+            late = f", {span} ms late" if delays_ms[-1] else ""
+            fate = "left out, but DialogNLL still hears it unless --suppress-leakage is given"
+            yield (
+                f"channel {1 - channel} leaks into channel {channel} at {round(leak.gain_db)} dB"
+                f"{late} ({'suppressed' if profile.leaks_are_suppressed else fate})"
+            )
+
+
+def _line(profile: Profile, active: Bools, channel: int) -> Line:
+    levels, n_frames = profile.levels, len(active)
+    leaked_db = np.full(n_frames, -np.inf)
+    if leak := profile.leaks[channel]:
+        leaked_db = decibels(leaked_power(levels[1 - channel], leak, profile.leak_steps[channel]))
+    probabilities = frame_probabilities(profile)[channel, :n_frames]
+    return Line(active, levels[channel, :n_frames], probabilities, leaked_db[:n_frames])
+
+
+def _background_warning(line: Line, own: Bools, channel: int) -> Iterator[str]:
+    is_there = np.isfinite(line.background_db) & ~own
+    left_out_s = np.sum(line.active & is_there) / FRAME_HZ
+    n_loud = np.sum(is_there & (line.level_db > line.speech_db - NOTABLE_DB))
+    is_loud = n_loud >= max(NOTABLE_S * FRAME_HZ, NOTABLE_SHARE * int(np.sum(~own)))
+    if is_loud or left_out_s >= NOTABLE_SPEECH_S:
+        under_db = max(0, line.speech_db - float(np.median(line.background_db[is_there])))
+        left_out = f" ({left_out_s:.1f} s of it are left out, but DialogNLL hears them as speech)"
+        yield (
+            f"channel {channel} has background sound about {under_db:.0f} dB under its speaker"
+            + left_out * bool(left_out_s)
+        )
+
+
 def own_voices(
     source: AudioSource,
     profile: Profile,
@@ -29,4 +80,16 @@ def own_voices(
     cache_dir: str | None,
 ) -> Voices:
     """Return what is left of the `published` activity without echo and background."""
-    return Voices(published, profile.own_levels)
+    min_ms = settings.clean_min_speech_ms, settings.clean_min_silence_ms
+    heard = own_profile(source, profile, cache_dir)
+    activity = published if heard is profile else clean(raw_activity(heard, settings), *min_ms)
+    lines = [_line(heard, activity[channel], channel) for channel in (0, 1)]
+    own, levels = activity.copy(), heard.levels.copy()
+    warnings = list(_leak_warnings(profile))
+    doubts: list[str] = []
+    for channel, (line, partner) in enumerate((lines, lines[::-1])):
+        if line.active.any():
+            own[channel], levels[channel, : own.shape[1]] = separate(line, partner)
+            warnings += _background_warning(line, own[channel], channel)
+            doubts += islice(line_doubts(line, partner, own[channel], channel), 1)
+    return Voices(clean(own, *min_ms), levels, tuple(warnings), tuple(doubts))

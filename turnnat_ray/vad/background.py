@@ -1,0 +1,151 @@
+"""How loud a channel's speaker is, and how loud whatever else it carries."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
+from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, runs
+from turnnat_ray.timing.edges import level_dbfs
+
+# Chosen on disturbed calls; docs/lines.md has the method.
+PEAK_FRAMES = 20
+"""Speech reaches its usual peak about once in this time."""
+TOP_QUANTILE, SPEAKER_RANGE_DB = 0.95, 8
+LOUD_UNDER_DB, MIN_SPOKEN_FRAMES = 8, 16
+"""Speech this near the usual peak is the speaker's. Less time may be the first note of a tune."""
+NEAR_LOUD_FRAMES = 4, 15
+TURN_BREAK_FRAMES = 25
+NOISE_QUANTILE, OVER_NOISE_DB = 0.1, 4
+FAINTEST_DB = 42
+OVER_ECHO_DB = 6
+
+BREAK_FRAMES, MIN_LASTING_FRAMES = 15, 35
+PEAK_QUANTILE = 0.7
+MIN_SOUND_FRAMES, SOUND_REACH_FRAMES = 75, 30
+TALK_SHARE = 0.3
+TALK_REACH_FRAMES = 20 * FRAME_HZ
+"""Talk comes and goes, so it is expected well beyond where it is heard."""
+MIN_TALK_PEAKS, MIN_NEAR_TALK_PEAKS, NEAR_TALK_DB = 3, 6, 15
+"""Talk near the speaker's level takes more proof, since it may be their own mumbling."""
+MIN_KNOWN_FRAMES = 3 * FRAME_HZ
+"""With less of the speaker's speech, their level is too unsure to set near talk apart."""
+
+
+def widened(frames: Bools, n_before: int, n_after: int) -> Bools:
+    """Return the frames with some more before and after each run."""
+    return fill(runs(frames) + np.array([-n_before, n_after]), len(frames))
+
+
+def lengths(spans: Ints) -> Ints:
+    """Return the length of each [start, end) span."""
+    return spans[:, 1] - spans[:, 0]
+
+
+def counts(frames: Bools, spans: Ints) -> Ints:
+    """Return how many of the frames lie in each [start, end) span."""
+    totals = np.r_[0, np.cumsum(frames)]
+    return lengths(totals.take(spans, mode="clip"))
+
+
+def _peaks_db(level_db: Doubles) -> Doubles:
+    starts = np.arange(0, max(1, len(level_db) - PEAK_FRAMES // 2), PEAK_FRAMES)
+    return np.maximum.reduceat(level_db, starts)
+
+
+def _usual_db(peaks_db: Doubles) -> float:
+    return float(np.sort(peaks_db)[int(PEAK_QUANTILE * (len(peaks_db) - 1))])
+
+
+@dataclass(frozen=True)
+class Line:
+    """One channel. Arrays have an entry for each frame, and levels are -inf for "none"."""
+
+    active: Bools
+    levels: Floats
+    probabilities: Floats
+    leaked_db: Doubles
+    """The most that the partner's leak is expected to reach."""
+
+    @cached_property
+    def level_db(self) -> Doubles:
+        return level_dbfs(self.levels)
+
+    @cached_property
+    def noise_db(self) -> float:
+        return float(np.quantile(self.level_db, NOISE_QUANTILE))
+
+    @cached_property
+    def speech_db(self) -> float:
+        """The speaker's usual peak. Theirs is the loudest voice, though not the most heard."""
+        if not self.active.any():
+            return 0
+        peaks_db = _peaks_db(self.level_db[self.active])
+        found_db = np.quantile(peaks_db, TOP_QUANTILE, method="lower")
+        for _ in range(3):
+            found_db = np.median(peaks_db[peaks_db >= found_db - SPEAKER_RANGE_DB])
+        return float(found_db)
+
+    @cached_property
+    def _is_loud(self) -> Bools:
+        spans = runs(self.active)
+        is_spoken = fill(spans[lengths(spans) >= MIN_SPOKEN_FRAMES], len(self.active))
+        return is_spoken & (self.level_db >= self.speech_db - LOUD_UNDER_DB)
+
+    @cached_property
+    def talks(self) -> Bools:
+        """Where the speaker surely does."""
+        return fill(join_close(runs(self._is_loud), TURN_BREAK_FRAMES), len(self.active))
+
+    @cached_property
+    def echo_db(self) -> Doubles:
+        """The leak, where it can be heard."""
+        return np.where(self.leaked_db > self.noise_db - OVER_ECHO_DB, self.leaked_db, -np.inf)
+
+    @cached_property
+    def _lasting(self) -> Ints:
+        """The stretches of sound in which the speaker is never heard at their usual level."""
+        least_db = max(self.noise_db + OVER_NOISE_DB, self.speech_db - FAINTEST_DB)
+        is_sound = (self.active | (self.level_db > least_db)) & (
+            self.level_db >= self.echo_db + OVER_ECHO_DB
+        )
+        is_sound &= ~widened(self._is_loud, *NEAR_LOUD_FRAMES)
+        spans = join_close(runs(is_sound), BREAK_FRAMES)
+        is_dense = counts(is_sound, spans) >= MIN_LASTING_FRAMES // 2
+        return spans[is_dense & (lengths(spans) >= MIN_LASTING_FRAMES)]
+
+    @cached_property
+    def sound_db(self) -> Doubles:
+        """The peaks of what the detector does not take for speech, such as music or typing."""
+        found_db = np.full(len(self.active), -np.inf)
+        n_frames = counts(~self.active, self._lasting)
+        if n_frames[n_frames >= MIN_LASTING_FRAMES].sum() >= MIN_SOUND_FRAMES:
+            for start, stop in self._lasting[n_frames >= MIN_LASTING_FRAMES // 2].tolist():
+                peaks_db = _peaks_db(self.level_db[start:stop][~self.active[start:stop]])
+                near_db = found_db[max(0, start - SOUND_REACH_FRAMES) : stop + SOUND_REACH_FRAMES]
+                np.maximum(near_db, _usual_db(peaks_db), out=near_db)
+        return found_db
+
+    @cached_property
+    def talk_db(self) -> Doubles:
+        """The peaks of what it does take for speech."""
+        n_frames, spans = len(self.active), self._lasting
+        found_db = np.full(n_frames, -np.inf)
+        is_talk = fill(spans[counts(self.active, spans) >= TALK_SHARE * lengths(spans)], n_frames)
+        if not len(frames := np.flatnonzero(is_talk & self.active)):
+            return found_db
+        peaks_db = _peaks_db(self.level_db[frames])
+        times = frames[::PEAK_FRAMES][: len(peaks_db)]
+        is_known = self.talks.sum() >= MIN_KNOWN_FRAMES
+        for start in range(0, n_frames, step := TALK_REACH_FRAMES // 4):
+            reach = start - TALK_REACH_FRAMES, start + step + TALK_REACH_FRAMES
+            if len(near_db := peaks_db[slice(*np.searchsorted(times, reach))]) >= MIN_TALK_PEAKS:
+                is_far = (usual_db := _usual_db(near_db)) < self.speech_db - NEAR_TALK_DB
+                if is_far or (is_known and len(near_db) >= MIN_NEAR_TALK_PEAKS):
+                    found_db[start : start + step] = usual_db
+        return found_db
+
+    @cached_property
+    def background_db(self) -> Doubles:
+        return np.maximum(self.sound_db, self.talk_db)
