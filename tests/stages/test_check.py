@@ -81,7 +81,7 @@ def test_no_id_leaves_the_output_folder(manifest, tmp_path):
 
 def test_one_file_is_checked_and_an_error_is_one_line(manifest, tmp_path, capsys):
     assert run("check", manifest.with_name("leaky.wav"), "--output-dir", tmp_path) == 0
-    assert "see --suppress-leakage" in capsys.readouterr().out
+    assert "channel 1 leaks into channel 0" in capsys.readouterr().out
     assert run("check", "--manifest", manifest.with_name("leaky.wav")) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "leaky.wav is audio, not a manifest" in line

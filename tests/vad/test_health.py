@@ -12,7 +12,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.perturb.layout import load_layout
 from turnnat_ray.perturb.settings import TurnSettings
 from turnnat_ray.vad.health import channel_health, channel_warnings
-from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.loading import find_speech, load_speech
 from turnnat_ray.vad.settings import VadSettings
 
 
@@ -34,8 +34,9 @@ def test_a_leak_is_measured_and_can_be_suppressed(tmp_path, delay_ms):
     for leak in leaky.profile.leaks:
         assert leak == (pytest.approx(-20, abs=1), delay_ms)
     assert "channel 1 leaks into channel 0 at -20 dB" in leaky.warnings[0]
-    assert (leaky.activity == clean.activity).mean() < 0.8
-    assert (mended.activity == clean.activity).mean() >= 0.97
+    assert (leaky.published_activity == clean.activity).mean() < 0.8
+    assert (mended.published_activity == clean.activity).mean() >= 0.97
+    assert (leaky.activity == clean.activity).mean() >= 0.97
     assert all("(suppressed)" in warning for warning in mended.warnings)
 
 
@@ -46,7 +47,7 @@ def test_an_echo_through_a_room_is_found_on_its_side_alone(tmp_path):
     samples[0] += 0.1 * fftconvolve(samples[1], room)[: samples.shape[1]]
     mended = heard(tmp_path, samples, suppress_leakage=True)
     assert mended.profile.leaks == ((pytest.approx(-19, abs=3), pytest.approx(200, abs=20)), None)
-    assert (mended.activity == heard(tmp_path, talk(60)).activity).mean() >= 0.97
+    assert (mended.published_activity == heard(tmp_path, talk(60)).activity).mean() >= 0.97
 
 
 @pytest.mark.parametrize("source", ["silero", "rms"])
@@ -70,9 +71,11 @@ def test_the_real_calls_are_healthy_and_a_leak_in_them_is_undone(tmp_path, share
         assert clean.warnings == (), path
         for delay_ms in (0, 150):
             leaky = with_leak(samples.T, delay_ms, rate)
-            mended = heard(tmp_path, leaky, rate, suppress_leakage=True)
+            copy = write_plain(tmp_path / "a.wav", leaky, rate, subtype="FLOAT")
+            recording = Recording("a", source_of(copy, suppress_leakage=True))
+            mended = find_speech(recording, VadSettings(), None)
             assert all(mended.profile.leaks), path
-            agreements.append((mended.activity == clean.activity).mean())
+            agreements.append((mended.published_activity == clean.published_activity).mean())
     assert len(agreements) == 40
     assert min(agreements) >= 0.97
     assert np.mean(agreements) >= 0.99

@@ -1,6 +1,7 @@
 """Background sound, echo and offsets give the clean call's timing, or a doubt."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -203,6 +204,19 @@ def test_audio_is_decoded_only_as_often_as_needed(tmp_path, monkeypatch, kind, n
     assert len(opened) == n_cold + n_renewed
     assert np.array_equal(renewed.activity, first.activity)
     assert renewed.warnings == first.warnings
+
+
+def test_a_released_entry_with_a_misread_clock_is_measured_again(tmp_path):
+    source = source_of(write_plain(tmp_path / "a.wav", talk(10)))
+    true = cache.cached_profile(source, str(tmp_path))
+    entry, warnings = (
+        Path(cache.entry_path(source, str(tmp_path))),
+        ("the audio's clock starts at",),
+    )
+    entry.write_bytes(cache.PROFILE.to_bytes(replace(true, warnings=warnings, n_samples=1)))
+    assert cache.cached_profile(source, str(tmp_path)).n_samples == 1
+    as_released(entry)
+    assert cache.cached_profile(source, str(tmp_path)).n_samples == true.n_samples
 
 
 @pytest.mark.parametrize("n_samples", [1, 500, 8000])

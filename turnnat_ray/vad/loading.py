@@ -11,7 +11,7 @@ from turnnat_ray.corpus.transcripts import read_labels
 from turnnat_ray.errors import InputError
 from turnnat_ray.timing.activity import clean
 from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.vad.cache import cached_profile
+from turnnat_ray.vad.cache import cached_profile, own_profile
 from turnnat_ray.vad.health import channel_health, channel_warnings
 from turnnat_ray.vad.hearing import raw_activity
 from turnnat_ray.vad.mono import labelled_voices
@@ -99,7 +99,9 @@ def _heard_speech(
     published = _cleaned(raw := raw_activity(profile, settings), settings)
     warnings, doubts = list(_audio_warnings(recording, source, profile)), list(profile.doubts)
     if labels:
-        voices, labels = labelled_voices(published[0], profile.levels[0], labels)
+        own = own_profile(replace(source, allow_mono=True), profile, cache_dir)
+        heard = _cleaned(raw_activity(own, settings), settings)
+        voices, labels = labelled_voices(heard[0], own.levels[0], labels)
         warnings = [text for text in warnings if text not in (MONO_WAS_DOUBLED, ONE_SIGNAL)]
     elif _is_mono(profile):
         voices = Voices(published, profile.levels)

@@ -49,9 +49,9 @@ class Speech:
     is_taken_on_trust: bool = False
 
     @property
-    def dead_from_s(self) -> list[float | None]:
+    def dead_from_s(self) -> tuple[float | None, ...]:
         """Per channel, the time from which it is dead (0 if it never speaks), or None."""
-        return [own.dead_from_s for own in self.health] or [None, None]
+        return tuple(own.dead_from_s for own in self.health) or (None, None)
 
     @cached_property
     def edges_ms(self) -> list[Ints]:

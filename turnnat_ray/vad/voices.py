@@ -42,7 +42,7 @@ def _leak_warnings(profile: Profile) -> Iterator[str]:
             delays_ms = sorted({delay_ms for *_, delay_ms in steps} or {leak.delay_ms})
             span = " to ".join(map(str, dict.fromkeys([delays_ms[0], delays_ms[-1]])))
             late = f", {span} ms late" if delays_ms[-1] else ""
-            fate = "left out, but DialogNLL still hears it unless --suppress-leakage is given"
+            fate = "left out, but DialogNLL and perturb hear it without --suppress-leakage"
             yield (
                 f"channel {1 - channel} leaks into channel {channel} at {round(leak.gain_db)} dB"
                 f"{late} ({'suppressed' if profile.leaks_are_suppressed else fate})"
