@@ -78,6 +78,11 @@ def points_in(tmp_path, text, skip_others=False):
     return read_points(str(tmp_path / "points.csv"), {"a", "-b"}, skip_others)
 
 
+def test_a_typed_id_finds_a_decomposed_file_name(tmp_path):
+    (path := tmp_path / "points.csv").write_text("id,time_s,label\nzo\u00eb,1,eot\n", "utf-8")
+    assert list(read_points(str(path), {"zoe\u0308"}, False)) == ["zoe\u0308"]
+
+
 def test_points_are_read_as_people_write_them(tmp_path):
     text = (
         "id,time_s,label,silence_start_s,silence_end_s\n"

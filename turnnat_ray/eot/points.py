@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from typing import NamedTuple
+from unicodedata import normalize
 
 from turnnat_ray.corpus.rows import InputRow, read_rows
 from turnnat_ray.eot.context import US_PER_S
@@ -68,6 +69,8 @@ def read_points(path: str, ids: Collection[str], skip_others: bool) -> dict[str,
     """Return each recording's points in order of time, without those labelled unclear."""
     points: dict[str, list[Point]] = {}
     row_numbers: dict[tuple[str, int], int] = {}
+    # Ids from macOS's file names are decomposed, and typed ones are not.
+    by_composed = {normalize("NFC", one): one for one in ids}
     for row in read_rows(path, *COLUMNS):
         if missing := [name for name in COLUMNS if name not in row.cells]:
             raise InputError(
@@ -75,6 +78,8 @@ def read_points(path: str, ids: Collection[str], skip_others: bool) -> dict[str,
                 f"and has {', '.join(row.cells)}"
             )
         label, recording_id = row.first("label").lower(), row.first("id")
+        if recording_id not in ids:
+            recording_id = by_composed.get(normalize("NFC", recording_id), recording_id)
         if label not in (EOT, HOLD, UNCLEAR):
             raise row.error(f"label must be eot, hold or unclear, not {row.first('label')!r}")
         if recording_id not in ids and not skip_others:
