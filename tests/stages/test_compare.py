@@ -135,6 +135,20 @@ def test_the_first_releases_padded_gaps_are_not_subtracted(old, compare):
     assert figures["new-old.dialog_nll"] == figures["new.dialog_nll"] - figures["old.dialog_nll"]
 
 
+def test_no_timing_figure_is_subtracted_across_editions_of_the_rules(old, compare, tmp_path):
+    earlier = shutil.copytree(old, tmp_path / "earlier")
+    metrics = json.loads((earlier / "metrics.json").read_text())
+    metrics["editions"] = {"latency": 1, "faults": 1}
+    (earlier / "metrics.json").write_text(json.dumps(metrics))
+    figures = compare(earlier, old).summary["figures"]
+    subtracted = {
+        name.split(".")[-1]
+        for name, value in figures.items()
+        if name.startswith("new-old.") and ".ci95" not in name and value is not None
+    }
+    assert subtracted == {"dialog_nll", "unscored_share"}
+
+
 def test_what_cannot_be_compared_is_an_error(old, scored, tmp_path, capsys):
     before = (old / "run.json").read_bytes()
     cases = {

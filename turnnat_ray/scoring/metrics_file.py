@@ -16,7 +16,7 @@ from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms
 
 METRICS_FILE = "metrics.json"
-EDITIONS = {"latency": 1, "faults": 1}
+EDITIONS = {"events": 1, "latency": 2, "faults": 2}
 """Raise one when its figures change, so that `compare` does not take that for a change in calls."""
 
 

@@ -93,6 +93,7 @@ DECLARED = (
         unit="%",
         digits=0,
         counts=(INTERRUPTIONS, TURNS),
+        rests_on=("events",),
         shown_in=("speaker differences",),
     ),
     Rate(
@@ -102,6 +103,7 @@ DECLARED = (
         unit="/min",
         digits=1,
         counts=(BACKCHANNELS, PARTNER_SPEECH_S),
+        rests_on=("events",),
         formula=per_minute,
     ),
     Rate(
@@ -111,6 +113,7 @@ DECLARED = (
         unit="%",
         digits=0,
         counts=(SPEECH_S, PARTNER_SPEECH_S),
+        rests_on=("events",),
         formula=lambda own_s, partner_s: ratio(own_s, own_s + partner_s),
         for_both=False,
     ),
@@ -121,6 +124,7 @@ DECLARED = (
         unit="%",
         digits=0,
         counts=(MISSED_REPLIES, TURNS),
+        rests_on=("events",),
         formula=lambda missed, turns: ratio(missed, turns + missed),
         better="lower",
         shown_in=("groups", "agent groups"),

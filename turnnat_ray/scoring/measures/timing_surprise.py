@@ -33,7 +33,7 @@ TIMING_SURPRISE = Score(
     better="lower",
     of_recording=lambda a: a.timing.score,
     of_speaker=lambda a, channel: a.timing.score_of(channel),
-    rests_on=("norms",),
+    rests_on=("events", "norms"),
 )
 JUDGED_S = Detail(
     "judged_s",
@@ -57,7 +57,7 @@ DECLARED = (
         digits=0,
         of_recording=_human_percentile,
         in_pairs=False,
-        rests_on=("norms",),
+        rests_on=TIMING_SURPRISE.rests_on,
         shown_in=("headline", "recordings"),
     ),
     *map(_of_worst_window, ("surprise", "start_s", "end_s")),
