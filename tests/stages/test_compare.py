@@ -146,7 +146,7 @@ def test_no_timing_figure_is_subtracted_across_editions_of_the_rules(old, compar
         for name, value in figures.items()
         if name.startswith("new-old.") and ".ci95" not in name and value is not None
     }
-    assert subtracted == {"dialog_nll", "unscored_share"}
+    assert subtracted == {"dialog_nll", "nll", "unscored_share"}
 
 
 def test_what_cannot_be_compared_is_an_error(old, scored, tmp_path, capsys):
