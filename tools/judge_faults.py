@@ -29,7 +29,7 @@ from turnnat_ray.perturb.splicing.voices import RATE, voices_of
 from turnnat_ray.scoring.analysis import Analysis, Rules
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.stages.demo.plan import DEMO_MANIFEST
-from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 
 NOISE_BELOW_DB = (np.inf, 40, 30, 20, 15)
@@ -66,7 +66,7 @@ class Tally:
 
     def __init__(self):
         self.spliced, self.found, self.false, self.extra = (Counter() for _ in range(4))
-        self.control_s = 0
+        self.control_s, self.untrusted = 0, Counter()
 
     def add(self, call, analysis):
         for true in call.faults:
@@ -114,7 +114,10 @@ def judge_spliced(voices, seeds, folder):
             path = folder / f"{'faults' if with_faults else 'control'}_{seed}.flac"
             write(call, noise_below_db, path)
             recording = Recording(path.stem, AudioSource((str(path),)))
-            speech = load_speech(recording, VadSettings(), str(folder / "cache"))
+            speech = find_speech(recording, VadSettings(), str(folder / "cache"))
+            if speech.doubts:
+                without_words.untrusted[noise_below_db] += 1
+                continue
             heard = Conversation(speech, agent=AGENT)
             without_words.add(call, analysis := Analysis(heard, Rules()))
             with_words.add(call, Analysis(replace(heard, words=call.annotation()), Rules()))
@@ -135,6 +138,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(options.keep or scratch).absolute()).mkdir(parents=True, exist_ok=True)
         without_words, with_words, errors_ms = judge_spliced(voices, range(*options.seeds), folder)
+    print(f"Calls left out as not trusted, by dB of noise below: {dict(without_words.untrusted)}")
     without_words.show(f"{len(voices)} voices, audio alone")
     with_words.show("With a transcript")
     show_latency(errors_ms)
