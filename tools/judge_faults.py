@@ -66,7 +66,7 @@ class Tally:
 
     def __init__(self):
         self.spliced, self.found, self.false, self.extra = (Counter() for _ in range(4))
-        self.control_s, self.untrusted = 0, Counter()
+        self.control_s = 0
 
     def add(self, call, analysis):
         for true in call.faults:
@@ -106,8 +106,11 @@ def show_latency(errors_ms):
 
 
 def judge_spliced(voices, seeds, folder):
-    """Return a `Tally` without words, one with them, and latency errors by noise level."""
+    """Return a `Tally` without words, one with them, and by noise level the latency errors
+    and the number of calls left out as not trusted.
+    """
     without_words, with_words, errors_ms = Tally(), Tally(), defaultdict(list)
+    untrusted = Counter()
     for seed in seeds:
         for with_faults in (False, True):
             call, noise_below_db = spliced(voices, seed, with_faults)
@@ -116,13 +119,13 @@ def judge_spliced(voices, seeds, folder):
             recording = Recording(path.stem, AudioSource((str(path),)))
             speech = find_speech(recording, VadSettings(), str(folder / "cache"))
             if speech.doubts:
-                without_words.untrusted[noise_below_db] += 1
+                untrusted[noise_below_db] += 1
                 continue
             heard = Conversation(speech, agent=AGENT)
             without_words.add(call, analysis := Analysis(heard, Rules()))
             with_words.add(call, Analysis(replace(heard, words=call.annotation()), Rules()))
             errors_ms[noise_below_db] += latency_errors_ms(call, analysis)
-    return without_words, with_words, errors_ms
+    return without_words, with_words, errors_ms, untrusted
 
 
 def main():
@@ -137,8 +140,9 @@ def main():
         parser.error("under two speakers there have a backchannel, a short and three long phrases")
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(options.keep or scratch).absolute()).mkdir(parents=True, exist_ok=True)
-        without_words, with_words, errors_ms = judge_spliced(voices, range(*options.seeds), folder)
-    print(f"Calls left out as not trusted, by dB of noise below: {dict(without_words.untrusted)}")
+        seeds = range(*options.seeds)
+        without_words, with_words, errors_ms, untrusted = judge_spliced(voices, seeds, folder)
+    print(f"Calls left out as not trusted, by dB of noise below: {dict(untrusted)}")
     without_words.show(f"{len(voices)} voices, audio alone")
     with_words.show("With a transcript")
     show_latency(errors_ms)

@@ -17,7 +17,8 @@ def judged(demo_recordings, cache_dir, tmp_path_factory):
 
 
 def test_spliced_faults_are_found_and_controls_stay_clean(judged):
-    without_words, with_words, _ = judged
+    without_words, with_words, _, untrusted = judged
+    assert not untrusted
     assert len(with_words.spliced) == 6
     assert with_words.found == with_words.spliced
     # A stop between two words fades as a sentence's end does, so audio alone misses some.
