@@ -62,6 +62,13 @@ class Sense:
     description: str
 
 
+@dataclass(frozen=True)
+class Bare:
+    """Marks an option of a few choices whose flag may stand alone, and then means this one."""
+
+    choice: str
+
+
 class Settings(BaseModel):
     """Frozen, validated values. A field's docstring is its help text."""
 

@@ -29,7 +29,7 @@ def judged(activity, from_s=0, dead_from_s=ALIVE):
     return SimpleNamespace(
         segment=found.scores,
         speakers=[speaker.scores for speaker in found.speakers],
-        events=event_rows("call", found.analysis.timing),
+        events=event_rows("call", found.analysis),
         worst_moments=[str(moment) for moment in found.analysis.timing.worst_moments],
     )
 

@@ -1,16 +1,36 @@
 """Flags and help, made from each command's options."""
 
 import argparse
+import re
 import typing
+from itertools import pairwise
 from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
 from turnnat_ray.models.published import EXPERIMENTS
-from turnnat_ray.settings import Settings, flag_of, split_commas
+from turnnat_ray.settings import Bare, Settings, flag_of, plain_key, split_commas
 from turnnat_ray.stages.catalog import COMMANDS, GROUPS
 from turnnat_ray.stages.command import Command
 from turnnat_ray.version import __version__
+
+_PATH_MARK = re.compile(r"[./\\]")
+"""No choice has one, and a mistyped choice is still reported as such."""
+
+
+class _Parser(argparse.ArgumentParser):
+    """Keeps a flag that may stand alone from swallowing the file named after it."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        command = self.get_default("command")
+        if command and command.positionals:
+            args = list(args)
+            for place, (flag, following) in enumerate(pairwise(args)):
+                name = plain_key(flag.removeprefix("--")) if flag.startswith("--") else ""
+                field = command.options.model_fields.get(name)
+                if field and (bare := _bare(field)) and _PATH_MARK.search(following):
+                    args[place] = f"{flag}={bare.choice}"
+        return super().parse_known_args(args, namespace)
 
 
 def _parts(annotation: Any) -> list[Any]:
@@ -18,10 +38,18 @@ def _parts(annotation: Any) -> list[Any]:
     return [annotation, *(part for inner in typing.get_args(annotation) for part in _parts(inner))]
 
 
+def _choices(field: FieldInfo) -> list[str]:
+    literals = (part for part in _parts(field.annotation) if typing.get_origin(part) is Literal)
+    return [str(choice) for literal in literals for choice in typing.get_args(literal)]
+
+
+def _bare(field: FieldInfo) -> Bare | None:
+    return next((mark for mark in field.metadata if isinstance(mark, Bare)), None)
+
+
 def _flag_arguments(field: FieldInfo, has_positional: bool) -> dict[str, Any]:
-    parts = _parts(field.annotation)
+    parts, choices = _parts(field.annotation), _choices(field)
     origins = [typing.get_origin(part) for part in parts]
-    choices = [str(c) for p in parts if typing.get_origin(p) is Literal for c in typing.get_args(p)]
     notes = [f"One of: {', '.join(choices)}."] if choices else []
     if field.is_required():
         notes.append("Required.")
@@ -35,6 +63,8 @@ def _flag_arguments(field: FieldInfo, has_positional: bool) -> dict[str, Any]:
     if bool in parts:
         return arguments | {"action": argparse.BooleanOptionalAction}
     arguments["metavar"] = "N" if int in parts or float in parts else "X"
+    if bare := _bare(field):
+        return arguments | {"nargs": "?", "const": bare.choice}
     if tuple not in origins:
         return arguments
     # A list that commas can hold must not swallow the file named after it.
@@ -68,9 +98,7 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     """Return the parser of every command, with flags made from its options' fields."""
-    parser = argparse.ArgumentParser(
-        prog="turnnat", description="Judge turn-taking in two-channel conversations."
-    )
+    parser = _Parser(prog="turnnat", description="Judge turn-taking in two-channel conversations.")
     parser.add_argument("--version", action="version", version=f"turnnat-ray {__version__}")
     menus = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
     for command in COMMANDS.values():

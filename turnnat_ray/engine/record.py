@@ -21,7 +21,7 @@ RECORD_FILE = "run.json"
 FORMAT_VERSION = 1
 RECORDED_PACKAGES = (
     "ray", "torch", "numpy", "scipy", "pyarrow", "soundfile", "av", "silero-vad", "transformers",
-    "livekit-agents", "livekit-local-inference",
+    "livekit-agents", "livekit-local-inference", "ctranslate2", "faster-whisper",
 )  # fmt: skip
 # Other runs may be writing to a cache inside the folder.
 ABANDONED_AFTER_S = 60

@@ -20,7 +20,7 @@ from turnnat_ray.engine.record import RunRecord, StepCounts
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_on_ray
 from turnnat_ray.engine.settings import RunSettings, default_cache_dir
-from turnnat_ray.engine.shards import ShardFolder, ShardReport, pack, run_shard
+from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack, run_shard
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
 from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.io import buckets, storage
@@ -214,6 +214,12 @@ class Run:
     def stored(self, step: str, items: Sequence[Item[Payload]], worker: Worker[Payload]) -> Results:
         """Return the rows that this folder already holds for these items, and do no work."""
         return Results(self._shard_folder(step, worker), items)
+
+    def discard(self, step: str) -> None:
+        """Remove the shards that earlier runs stored for a step."""
+        folder = ShardFolder(self.folder, step, code="")
+        for name in filter(SHARD_NAME.fullmatch, storage.list_names(folder.path())):
+            storage.remove(folder.path(name))
 
     def map(
         self,

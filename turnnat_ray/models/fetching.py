@@ -6,11 +6,18 @@ from turnnat_ray.models.audio_info import describe_mimi
 from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.sources import WEIGHTS_FILE, in_repository, local_file
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.models.whisper.transcriber import Transcriber
+from turnnat_ray.models.whisper.weights import converted_folder
 
 
-def fetch(settings: MimiSettings) -> Iterator[str]:
-    """Download and check the weights of a model, or of Mimi alone, and yield their paths."""
+def fetch(settings: MimiSettings | WhisperSettings) -> Iterator[str]:
+    """Download and check the weights of a model, Mimi or Whisper, and yield their paths."""
     settings = settings.model_copy(update={"local_files_only": False})
+    if not isinstance(settings, MimiSettings):
+        (transcriber := Transcriber.of(settings)).setup()
+        yield converted_folder(transcriber.model)
+        return
     if isinstance(settings, ModelSettings):
         info = describe_model(settings)
         load_model(info)

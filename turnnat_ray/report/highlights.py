@@ -34,8 +34,10 @@ class Timeline(Document):
     curve_step: float
     no_value: int
     worst_moments: list[str]
+    worst_quotes: list[str] = Field(default_factory=list)
+    """What is said at each of those."""
     worst_event: str | None = None
-    """The first of those, without its comparison with the norms."""
+    """The first moment, without its comparison with the norms."""
 
 
 class Finding(Document):
@@ -82,6 +84,7 @@ class Note(Document):
 
     id: str
     text: str
+    quote: str = ""
 
 
 class Notes(Document):

@@ -27,8 +27,9 @@ def _row(cells: Sequence[str]) -> str:
 def _blocks(display: Iterable[Printed]) -> Iterator[str]:
     for entry in display:
         if isinstance(entry, str):
-            # The terminal indents the items of a list.
-            yield f"- {escaped(entry)}\n" if entry.startswith("  ") else f"\n{escaped(entry)}\n"
+            # The terminal indents the items of a list, and their quotes further.
+            mark = "  - " if entry.startswith("    ") else "- " if entry.startswith("  ") else "\n"
+            yield f"{mark}{escaped(entry)}\n"
         else:
             rule = "|---" + "|--:" * (len(entry.header) - 1) + "|"
             lines = [_row(entry.header), rule, *map(_row, entry.rows)]

@@ -13,17 +13,13 @@ import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Doubles
 from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import (
     AudioReference,
     Entry,
     Pair,
     Recording,
-    TimingSource,
     clips_of,
 )
-from turnnat_ray.corpus.transcripts import read_transcript
-from turnnat_ray.errors import InputError
 from turnnat_ray.io.tables import Row
 from turnnat_ray.report.highlights import (
     MAX_LISTED_PROBLEMS,
@@ -41,20 +37,16 @@ from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
+from turnnat_ray.scoring.quotes import Quote, quoted
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
-from turnnat_ray.timing.activity import FRAME_HZ, fill
-from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.norms import Norms
 from turnnat_ray.timing.stretch import BreakdownKind
 
 SHOWN_RECORDINGS = 30
 SHOWN_PAIR_TYPES = 10
 SHOWN_FINDINGS = 40
-QUOTE_MS = 2500
-QUOTE_WORDS = 12
-
 
 CLEAREST, LEAST_CLEAR, NOT_SCORED = "clearest", "least clear", "not scored"
 
@@ -65,37 +57,27 @@ class _Kept(NamedTuple):
     item: pa.Table
 
 
-def _transcript(recording: Recording, timeline: Timeline) -> Annotation | None:
-    # Quotes only decorate the report, and scoring did not need the transcript.
-    with suppress(InputError):
-        if isinstance(recording.source, TimingSource):
-            return read_annotation(recording.source, recording.given_speakers, recording.id)
-        spans = (np.array(own, np.int64).reshape(-1, 2) for own in timeline.speech_frames)
-        activity = np.stack([fill(own, round(timeline.end_s * FRAME_HZ)) for own in spans])
-        return read_transcript(recording, activity)
-    return None
+def _spoken(quotes: Sequence[Quote]) -> list[tuple[int, str]]:
+    return [(channel, words) for channel, words in quotes if words]
 
 
-def _quotes(event: Row, transcript: Annotation) -> list[tuple[int, str]]:
-    """Return (channel, words) that lead up to an event, and that follow."""
-    own, start_ms = event["channel"], round(1000 * event["start_time"])
-    earlier = own if event["kind"] == "pause" else 1 - own
-    onset_ms = round(1000 * event["end_time"]) if event["kind"] in ("gap", "pause") else start_ms
-    before = transcript.text_in(earlier, start_ms - QUOTE_MS, start_ms).split()
-    after = transcript.text_in(own, onset_ms, onset_ms + QUOTE_MS).split()
-    quoted = ((earlier, before[-QUOTE_WORDS:]), (own, after[:QUOTE_WORDS]))
-    return [(channel, " ".join(words)) for channel, words in quoted if words]
-
-
-def _findings(events: Sequence[Row], recording: Recording, timeline: Timeline) -> list[Finding]:
-    transcript = _transcript(recording, timeline) if events else None
-    return [Finding(**one, quotes=_quotes(one, transcript) if transcript else []) for one in events]
+def _finding(row: Row) -> Finding:
+    earlier = row["channel"] if row["kind"] == "pause" else 1 - row["channel"]
+    said = ((earlier, row["said_before"]), (row["channel"], row["said_after"]))
+    return Finding(**row, quotes=_spoken(said))
 
 
 def _fault(row: Row) -> Finding:
     said = ((1 - row["channel"], row["user_said"]), (row["channel"], row["agent_said"]))
-    quotes = [(channel, words) for channel, words in said if words]
-    return Finding(**row, kind=row["fault"], finding=row["sentence"], quotes=quotes)
+    return Finding(**row, kind=row["fault"], finding=row["sentence"], quotes=_spoken(said))
+
+
+def _worst_fault(batch: ScoredBatch, kind: str) -> tuple[float, Note]:
+    own_kind = batch.faults.filter(pc.field("fault") == kind)
+    (row,) = own_kind.take([np.argmax(own_kind["severity"])]).to_pylist()
+    names = batch.speakers.filter(pc.field("segment_id") == row["segment_id"])["speaker"]
+    quote = quoted(_fault(row).quotes, names.to_pylist())
+    return row["severity"], Note(id=row["segment_id"], text=row["sentence"], quote=quote)
 
 
 def _badness(batch: ScoredBatch) -> Doubles:
@@ -109,7 +91,7 @@ def _badness(batch: ScoredBatch) -> Doubles:
     return np.nan_to_num(scores, nan=-np.inf)
 
 
-def _clip(recording: Recording, index: int, item: Row) -> ScoredClip:
+def _clip(recording: Recording, index: int, item: Row, with_audio: bool) -> ScoredClip:
     row = item["timelines"][index]
     curve = {"curve": list(row["curve"]), "curve_step": CURVE_STEP_NATS, "no_value": NO_VALUE}
     timeline = Timeline.model_validate(row | curve)
@@ -127,9 +109,9 @@ def _clip(recording: Recording, index: int, item: Row) -> ScoredClip:
         scores=item["segments"][index],
         speakers=[row["speaker"] for row in speakers],
         timeline=timeline,
-        findings=[*map(_fault, shown)] if has_agent else _findings(shown, recording, timeline),
+        findings=[*map(_fault if has_agent else _finding, shown)],
         n_faults=len(listed) if has_agent else None,
-        audio=AudioReference.of(source) if isinstance(source, AudioSource) else None,
+        audio=AudioReference.of(source) if with_audio and isinstance(source, AudioSource) else None,
     )
 
 
@@ -150,14 +132,19 @@ def _best(kept: list[_Kept], limit: int, keys: Doubles, batch: ScoredBatch) -> l
 class HighlightPicker:
     """Keeps the worst recordings, each group's too, or each type's most and least clear pair."""
 
-    def __init__(self, entries: Sequence[Entry], groups: Sequence[str] | None) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], groups: Sequence[str] | None, with_audio: bool = True
+    ) -> None:
+        """Without audio, no later report can play any."""
+        self._with_audio = with_audio
         self._entries = entries
         self._groups = groups
         self._worst: list[_Kept] = []
         self._worst_of_group: dict[str, list[_Kept]] = defaultdict(list)
         self._pairs: dict[tuple[str, str], list[_Kept]] = defaultdict(list)
         """By type and role."""
-        self._worst_faults: dict[str, Row] = {}
+        self._worst_faults: dict[str, tuple[float, Note]] = {}
+        """By kind, with their severities."""
         self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
         self.n_untrusted = 0
 
@@ -187,10 +174,9 @@ class HighlightPicker:
     def _add_recordings(self, batch: ScoredBatch) -> None:
         scores = _badness(batch)
         for kind in pc.unique(batch.faults["fault"]).to_pylist():
-            own_kind = batch.faults.filter(pc.field("fault") == kind)
-            (worst,) = own_kind.take([np.argmax(own_kind["severity"])]).to_pylist()
+            worst = _worst_fault(batch, kind)
             earlier = self._worst_faults.get(kind, worst)
-            self._worst_faults[kind] = max(earlier, worst, key=itemgetter("severity"))
+            self._worst_faults[kind] = max(earlier, worst, key=itemgetter(0))
         self._worst = _best(self._worst, SHOWN_RECORDINGS, scores, batch)
         if self._groups:
             groups = np.array([self._groups[position] for position in batch.positions])
@@ -209,7 +195,7 @@ class HighlightPicker:
         chosen = list({kept.position: kept for kept in candidates}.values())[:SHOWN_RECORDINGS]
         for kept in sorted(chosen, key=lambda one: (-one.key, one.position)):
             (recording,) = clips_of(self._entries[kept.position])
-            clip = _clip(recording, 0, kept.item.to_pylist()[0])
+            clip = _clip(recording, 0, kept.item.to_pylist()[0], self._with_audio)
             clip.group = self._groups[kept.position] if self._groups else None
             yield clip
 
@@ -228,7 +214,10 @@ class HighlightPicker:
                 edit_type=pair.edit_type,
                 role=role,
                 edit_span_s=_edit_span(pair),
-                clips=(_clip(pair.natural, 0, item), _clip(pair.edited, 1, item)),
+                clips=(
+                    _clip(pair.natural, 0, item, self._with_audio),
+                    _clip(pair.edited, 1, item, self._with_audio),
+                ),
             )
 
     def highlights(self, groups: Groups, norms: Norms) -> Highlights:
@@ -239,7 +228,6 @@ class HighlightPicker:
             notes=dict(self._notes),
             gaps=gap_counts(groups, norms),
             worst_faults=[
-                Note(id=row["segment_id"], text=row["sentence"])
-                for row in sorted(self._worst_faults.values(), key=lambda row: -row["severity"])
+                note for _, note in sorted(self._worst_faults.values(), key=lambda one: -one[0])
             ],
         )

@@ -123,12 +123,16 @@ class Analysis:
         ]
 
     @cached_property
+    def worst_faults(self) -> list[Fault]:
+        """The worst few, in that order."""
+        return sorted(self.faults, key=lambda fault: -fault.severity)[:WORST_MOMENTS]
+
+    @cached_property
     def worst_moments(self) -> list[str]:
         """An agent's worst faults or, without an agent, the most unusual events."""
         if self.conversation.agent is None:
             return [str(moment) for moment in self.timing.worst_moments]
-        worst = sorted(self.faults, key=lambda fault: -fault.severity)[:WORST_MOMENTS]
-        return [fault.sentence(*self.conversation.agent_and_user) for fault in worst]
+        return [fault.sentence(*self.conversation.agent_and_user) for fault in self.worst_faults]
 
     @cached_property
     def nll(self) -> FrameNll:

@@ -36,7 +36,19 @@ class Conversation:
     agent: int | None = None
     """The channel of a voice agent, whose faults are then found."""
     words: Annotation | None = None
-    """What is said, if that is known."""
+    """All that is said, if that is known. For figures; what is shown comes from `quotable`."""
+    is_transcribed: bool = False
+    """Whether Whisper heard it all, in place of any transcript."""
+    language: str | None = None
+    """A code such as `en`, if it was stated or Whisper detected it."""
+    excerpts: Annotation | None = None
+    """What is said around its faults or findings, for quoting alone."""
+    may_quote: bool = True
+
+    @property
+    def quotable(self) -> Annotation | None:
+        """The only words that may reach an output; None with `--no-quotes`."""
+        return (self.words or self.excerpts) if self.may_quote else None
 
     @property
     def agent_and_user(self) -> tuple[str, str]:

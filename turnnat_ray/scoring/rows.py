@@ -19,11 +19,11 @@ from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_FIGURES,
 )
 from turnnat_ray.scoring.measures.kinds import Score
+from turnnat_ray.scoring.quotes import event_quotes, fault_quotes
 from turnnat_ray.scoring.roles import role_of
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
 from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.timing.analysis import TimingAnalysis
 from turnnat_ray.timing.events import KINDS, Category
 
 _TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
@@ -51,6 +51,8 @@ _EVENT = pa.schema(
         "measure_s": _FLOAT,
         "severity": _FLOAT,
         "finding": _TEXT,
+        "said_before": _TEXT,
+        "said_after": _TEXT,
     }
 )
 DETAIL_TABLES = {
@@ -136,10 +138,15 @@ def _as_rows(columns: Mapping[str, NDArray[Any]]) -> list[Row]:
     return [dict(zip(columns, row, strict=True)) for row in cells]
 
 
-def event_rows(segment_id: str, timing: TimingAnalysis) -> list[Row]:
+def event_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     """Return a conversation's rows of `events.csv`."""
+    timing = analysis.timing
     events, findings = timing.events, np.full(len(timing.events), None, object)
     findings[timing.is_finding] = [str(one) for one in timing.sentences(timing.is_finding)]
+    said = np.full((len(events), 2), None, object)
+    quotes = event_quotes(analysis, timing.is_finding)
+    for row, (before, after) in zip(np.flatnonzero(timing.is_finding), quotes, strict=True):
+        said[row] = before[1], after[1]
     return _as_rows(
         {
             "segment_id": np.full(len(events), segment_id, object),
@@ -154,6 +161,8 @@ def event_rows(segment_id: str, timing: TimingAnalysis) -> list[Row]:
             "measure_s": events.measure / FRAME_HZ,
             "severity": timing.severity.round(4),
             "finding": findings,
+            "said_before": said[:, 0],
+            "said_after": said[:, 1],
         }
     )
 
@@ -178,7 +187,7 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     conversation = analysis.conversation
     if (agent := conversation.agent) is None:
         return []
-    words = conversation.words
+    quotes = (fault_quotes(analysis, fault) for fault in analysis.faults)
     return [
         {
             "segment_id": segment_id,
@@ -188,12 +197,12 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "measure_s": fault.measure_s,
             "severity": round(fault.severity, 4),
             "sentence": fault.sentence(*conversation.agent_and_user),
-            "agent_said": words and fault.quote(words, agent),
-            "user_said": words and fault.quote(words, 1 - agent),
+            "agent_said": agent_said,
+            "user_said": user_said,
             "speaker": conversation.speakers[agent],
             "channel": agent,
         }
-        for fault in analysis.faults
+        for fault, ((_, user_said), (_, agent_said)) in zip(analysis.faults, quotes, strict=True)
     ]
 
 
@@ -224,7 +233,7 @@ def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str
             {"segment_id": segment_id, "unit_id": number} | _unit_row(unit, analysis.rules.settings)
             for number, unit in enumerate(analysis.dialog.units if analysis.dialog else ())
         ],
-        "events": event_rows(segment_id, analysis.timing),
+        "events": event_rows(segment_id, analysis),
         "turns": _turn_rows(segment_id, analysis),
         "faults": _fault_rows(segment_id, analysis),
         "speaker_scores": [

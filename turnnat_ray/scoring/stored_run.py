@@ -13,6 +13,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import read_parquet
 from turnnat_ray.scoring.measures.faults import EVIDENCE
 from turnnat_ray.scoring.measures.kinds import Figure
+from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_FROM
 from turnnat_ray.scoring.metrics_file import EDITIONS, METRICS_FILE, RecordingMetrics
 from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SAMPLES_ROW, SEGMENT
 from turnnat_ray.scoring.settings import ScoreSettings
@@ -97,6 +98,16 @@ class StoredRun:
         found = self._segments[EVIDENCE.name].to_pylist()
         return present if 2 * sum(word in one for one in found) > len(found) else absent
 
+    def _recogniser(self) -> dict[str, str]:
+        """Say which Whisper gave any recording its words, and whether it gave most of them."""
+        sources = _with_columns(self._segments, SEGMENT)[WORDS_FROM.name].to_pylist()
+        if not (n_heard := sources.count(WHISPER)):
+            return {"the recogniser": "none"}
+        return {
+            "the recogniser": self.models["whisper"]["version"].rpartition("/whisper-")[2],
+            "most words": "Whisper's" if n_heard > sources.count(TRANSCRIPT) else "transcripts",
+        }
+
     @cached_property
     def rules(self) -> dict[str, dict[str, Any]]:
         """By the names in `Figure.rests_on`: the parts of each rule, by what users call them."""
@@ -107,7 +118,8 @@ class StoredRun:
             "model": _flags(settings, *ScoreSettings.model_fields)
             | {"the model": model.get("sha256") or model.get("name")},
             "norms": {"the norms": self.metrics.norms.sha256},
-            "words": {"the transcripts": self._evidence("words", "present", "absent")},
+            "words": {"the transcripts": self._evidence("words", "present", "absent")}
+            | self._recogniser(),
             **{name: _flags(settings, name) for name in FaultLimits.model_fields},
             **{n: {f"the rules for {n}": f"edition {editions.get(n, 0)}"} for n in EDITIONS},
         }
@@ -116,7 +128,7 @@ class StoredRun:
 def _differences(old: StoredRun, new: StoredRun, rules: Sequence[str]) -> Iterator[str]:
     for rule in rules:
         for part, before in old.rules[rule].items():
-            after = new.rules[rule][part]
+            after = new.rules[rule].get(part)
             # What an old run does not record is covered by its edition.
             if None not in (before, after) and before != after:
                 yield f"{part} ({before!s:.12} in the old run, {after!s:.12} in the new)"

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.quotes import worst_quotes
 from turnnat_ray.timing.activity import FRAME_HZ, runs
 
 MAX_TIMELINE_S = 2 * 3600
@@ -22,6 +23,7 @@ TIMELINE = pa.schema(
         "curve_hz": pa.float64(),
         "curve": pa.binary(),
         "worst_moments": pa.list_(pa.string()),
+        "worst_quotes": pa.list_(pa.string()),
         "worst_event": pa.string(),
         "breakdown_kind": pa.string(),
     }
@@ -54,6 +56,7 @@ def timeline_row(analysis: Analysis) -> Row:
         "curve_hz": frame_hz / stride,
         "curve": np.rint(steps).astype(np.uint8).tobytes(),
         "worst_moments": analysis.worst_moments,
+        "worst_quotes": worst_quotes(analysis),
         "worst_event": (
             timing.worst_moments[0].event if timing.worst_moments and not has_agent else None
         ),

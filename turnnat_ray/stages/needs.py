@@ -1,5 +1,6 @@
 """What a command declares of itself before it runs, for `--dry-run`, `fetch` and `submit`."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.io import storage
 from turnnat_ray.models.settings import MimiSettings
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.stages import costs
 
 NO_MODEL_TIME = "without the model's own time"
 
@@ -46,6 +49,18 @@ class Cost(NamedTuple):
     """What it makes for a later stage to read."""
 
 
+def with_whisper(cost: Cost, load: Load, settings: WhisperSettings) -> Cost:
+    """Add the cost of transcribing all of a load, which is the most that a stage does."""
+    size = re.search("|".join(costs.WHISPER_SIZES), settings.whisper_model.rpartition("/")[2])
+    rate = costs.WHISPER * costs.WHISPER_SIZES[size[0]] if size else 0
+    note = "with Whisper hearing it all, on CPUs" if size else "without Whisper's own time"
+    return cost._replace(
+        load=replace(cost.load, n_bytes=cost.load.n_bytes + load.n_bytes + load.warm_bytes),
+        cpu_s=cost.cpu_s + rate * load.duration_s,
+        note="; ".join(filter(None, [cost.note, note])),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Needs:
     """A stage's inputs, output, models and cost. Declaring them opens no input."""
@@ -60,7 +75,7 @@ class Needs:
     """Whether a later stage's checkpoint may be its output, and so cannot be fetched."""
     cache_dir: str | None = None
     """Where it looks for speech activity; None for the default."""
-    models: Sequence[MimiSettings] = ()
+    models: Sequence[MimiSettings | WhisperSettings] = ()
     cost: Callable[[Load], Cost] = Cost
     bundled: Mapping[str, str] = field(default_factory=dict)
     """The YAML files that must travel with a submitted job: each one's content, by option."""

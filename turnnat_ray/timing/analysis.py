@@ -115,11 +115,16 @@ class TimingAnalysis:
         return describe(events, self._true_lengths_s(events), percentile, self.speakers, self.norms)
 
     @cached_property
-    def worst_moments(self) -> list[Sentence]:
-        """The worst few events, even where they are too ordinary to be findings."""
+    def worst_events(self) -> Ints:
+        """The places of the worst few events, even where they are too ordinary to be findings."""
         worst_first = np.lexsort((-self.events.measure, -self.severity))
         is_unusual = (self.percentile > 50) & ~self._only_touch
-        return self.sentences(worst_first[is_unusual[worst_first]][:WORST_MOMENTS])
+        return worst_first[is_unusual[worst_first]][:WORST_MOMENTS]
+
+    @cached_property
+    def worst_moments(self) -> list[Sentence]:
+        """Those, in words."""
+        return self.sentences(self.worst_events)
 
     @cached_property
     def breakdown(self) -> Breakdown | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from turnnat_ray.timing.activity import FRAME_MS, fill, join_close
 # Aligned words are tighter than what a VAD reports, and models should see one kind of activity.
 WIDEN_BEFORE_MS = 20
 WIDEN_AFTER_MS = 40
+
+
+class Stretch(NamedTuple):
+    """Some time on one channel."""
+
+    channel: int
+    start_ms: int
+    end_ms: int
 
 
 @dataclass(frozen=True)

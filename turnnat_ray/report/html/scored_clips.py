@@ -9,6 +9,7 @@ from turnnat_ray.report.html.excerpts import ExcerptRequest, SpanS
 from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES, shown_in
 from turnnat_ray.scoring.measures.timing_surprise import FINDINGS, JUDGED_S
+from turnnat_ray.scoring.quotes import quoted
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.findings import clock
 
@@ -76,7 +77,7 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
                 "start": finding.start_time,
                 "end": finding.end_time,
                 "text": finding.finding,
-                "quote": "  ".join(f"{names[who]}: “{words}”" for who, words in finding.quotes),
+                "quote": quoted(finding.quotes, names),
             }
             for finding in scored.findings
         ],

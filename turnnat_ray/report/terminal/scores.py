@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from turnnat_ray.report.agent_views import fault_verdict, faults_table, who_is_who
 from turnnat_ray.report.formats import format_number, format_value, norms_label
@@ -41,18 +42,28 @@ def _scores(metrics: RunMetrics, clips: Sequence[ScoredClip], n_all: int) -> Ite
     )
 
 
+def _moment(text: str, quote: str) -> Iterator[str]:
+    yield f"  {text}"
+    if quote:
+        yield f"    {quote}"
+
+
+def _worst_moments(clip: ScoredClip) -> list[tuple[str, str]]:
+    return list(zip_longest(clip.timeline.worst_moments, clip.timeline.worst_quotes, fillvalue=""))
+
+
 def _closing(
     metrics: RunMetrics, highlights: Highlights, clips: Sequence[ScoredClip]
 ) -> Iterator[str]:
     """Yield one recording's worst moments or the worst of each of a few, the norms, and notes."""
     if len(clips) == 1:
-        moments = clips[0].timeline.worst_moments
+        moments = _worst_moments(clips[0])
     else:
-        worst = ((clip.id, clip.timeline.worst_moments) for clip in clips[:SHOWN_ROWS])
-        moments = [f"{name}: {own[0]}" for name, own in worst if own]
+        worst = ((clip.id, _worst_moments(clip)) for clip in clips[:SHOWN_ROWS])
+        moments = [(f"{name}: {own[0][0]}", own[0][1]) for name, own in worst if own]
     if moments:
         yield "Worst moments (all events are in events.csv):"
-        yield from (f"  {moment}" for moment in moments)
+        yield from (line for moment in moments for line in _moment(*moment))
     norms = norms_label(metrics.norms.name, metrics.norms.description)
     yield f"Human norms: {norms}; --norms takes your own."
     yield from _notes(metrics, highlights)
@@ -80,7 +91,8 @@ def _faults(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Print
     yield table.transposed() if len(groups) > SHOWN_ROWS else table
     yield "The worst of each kind:"
     for fault in highlights.worst_faults:
-        yield f"  {fault.id}: {fault.text}" if metrics.num_segments > 1 else f"  {fault.text}"
+        text = f"{fault.id}: {fault.text}" if metrics.num_segments > 1 else fault.text
+        yield from _moment(text, fault.quote)
 
 
 def _has_figures(metrics: RecordingMetrics) -> bool:

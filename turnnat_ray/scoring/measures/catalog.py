@@ -11,6 +11,7 @@ MODULES = (
     "turnnat_ray.scoring.measures.dialog_nll",
     "turnnat_ray.scoring.measures.timing_surprise",
     "turnnat_ray.scoring.measures.faults",
+    "turnnat_ray.scoring.measures.word_source",
     "turnnat_ray.scoring.measures.latency",
     "turnnat_ray.scoring.measures.speakers",
 )

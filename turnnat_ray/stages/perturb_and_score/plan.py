@@ -1,11 +1,13 @@
 """The perturbation stage, and then `evaluate` on its pairs."""
 
+import logging
 from dataclasses import replace
 
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.io import storage
 from turnnat_ray.models.loading import describe_model
+from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.perturb.settings import EDIT_TYPES
 from turnnat_ray.stages import costs
 from turnnat_ray.stages.needs import Cost, Load, Needs
@@ -14,7 +16,9 @@ from turnnat_ray.stages.perturb import plan as perturbing
 from turnnat_ray.stages.perturb.options import PerturbOptions
 from turnnat_ray.stages.perturb_and_score.options import PerturbAndScoreOptions
 from turnnat_ray.stages.score.options import EvaluateOptions, ScoringOptions
-from turnnat_ray.stages.score.plan import evaluate_pairs, scoring_cost
+from turnnat_ray.stages.score.plan import evaluate_pairs, scoring_cost, scoring_models
+
+log = logging.getLogger(__name__)
 
 _INPUT_FIELDS = set(InputSettings.model_fields)
 
@@ -46,12 +50,16 @@ def needs(options: PerturbAndScoreOptions) -> Needs:
             note="; ".join(filter(None, [made.note, scored.note])),
         )
 
-    return replace(first, output=options.output_dir, models=[options], cost=cost)
+    return replace(first, output=options.output_dir, models=scoring_models(options), cost=cost)
 
 
 def perturb_and_score(options: PerturbAndScoreOptions) -> Outcome:
     """Fill `generated/` with pairs and `scores/` with their evaluation, whose tables it returns."""
     describe_model(options)  # A missing model should stop the run before the perturbing does.
+    if options.whisper:
+        Transcriber.of(options.whisper)
+    if not options.quotes:
+        log.warning("--no-quotes holds for scores/; generated/ has the clips and their transcripts")
     generated = perturbing.generate_pairs(_perturb_options(options))
     if generated.exit_code == NOTHING_USABLE:
         return generated

@@ -8,6 +8,7 @@ from turnnat_ray.corpus.settings import InputSettings, NamedFiles
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.limits import LimitSettings
 from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.models.whisper.settings import WordSettings
 from turnnat_ray.scoring.settings import OutputSettings, ScoreSettings, TimingSettings
 from turnnat_ray.settings import Location
 from turnnat_ray.stages.command import Command
@@ -19,6 +20,7 @@ from turnnat_ray.vad.settings import VadSettings
 class ScoringOptions(
     TimingSettings,
     FaultLimits,
+    WordSettings,
     LimitSettings,
     ReportSettings,
     ModelSettings,

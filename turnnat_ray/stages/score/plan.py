@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from turnnat_ray.corpus.manifest import audio_recording, item_id, named_recordings, read_pairs
@@ -17,7 +17,10 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import StoredTables, table_files
 from turnnat_ray.models.info import CPU_COSTS, ModelInfo
 from turnnat_ray.models.loading import describe_model, expected_backbone
-from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.models.settings import MimiSettings, ModelSettings
+from turnnat_ray.models.whisper.languages import stated_language
+from turnnat_ray.models.whisper.settings import WhisperSettings, WordSettings
+from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
@@ -45,8 +48,9 @@ from turnnat_ray.scoring.summary import (
     Summariser,
 )
 from turnnat_ray.scoring.tables import ScoredBatch, TableLayout, write_score_tables
+from turnnat_ray.scoring.wording import Wording
 from turnnat_ray.stages import costs
-from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs
+from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs, with_whisper
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
 from turnnat_ray.stages.planning import default_folder, method_version, vad_model
 from turnnat_ray.stages.reporting import with_report, write_summary
@@ -70,37 +74,59 @@ FILES = [
 ]
 # Batches gain little on a CPU, and without them its scores are the same to the last bit.
 BATCH_SIZES = {"cpu": 1, "cuda": 16}
+# Shards without quotes are kept apart, so that an earlier run's with quotes can be removed.
+STEP, UNQUOTED_STEP = "score", "score-unquoted"
 
 
 def _score_entries(
-    run: Run, entries: Sequence[Entry], model: ModelInfo, norms: Norms, options: ScoringOptions
+    run: Run,
+    entries: Sequence[Entry],
+    model: ModelInfo,
+    norms: Norms,
+    transcriber: Transcriber | None,
+    options: ScoringOptions,
 ) -> Results:
     """Return one `ITEM` row per entry that did not fail."""
     vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
     rules = Rules(
         ScoreSettings.part_of(options), norms, options.nll_scale, FaultLimits.part_of(options)
     )
-    shared = model, vad, timing, rules, options.save_frame_scores, run.cache_dir
-    worker, pool, model_rate = ScoreWorker(*shared), None, CPU_COSTS[model.backbone]
-    if model.sample_rate:
-        if not any(clip.has_audio for entry in entries for clip in clips_of(entry)):
-            raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
-        device = choose_device(run, options)
+    has_audio = any(clip.has_audio for entry in entries for clip in clips_of(entry))
+    if model.sample_rate and not has_audio:
+        raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
+    device = choose_device(run, options) if model.sample_rate or transcriber else None
+    if transcriber and device:
+        transcriber = replace(transcriber, cache_dir=run.cache_dir, device=device)
+    wording = Wording(WordSettings.part_of(options), transcriber)
+    shared = model, vad, timing, rules, options.save_frame_scores, run.cache_dir, wording
+    worker, pool = ScoreWorker(*shared), POOLS[device] if device else None
+    if model.sample_rate and device:
         batch_size = options.batch_size or BATCH_SIZES[device]
         worker = AudioScoreWorker(*shared, device, batch_size, decoding_map(run, device))
-        pool, model_rate = POOLS[device], model_rate if device == "cpu" else 0
+    model_rate = CPU_COSTS[model.backbone] + (costs.WHISPER if transcriber else 0)
+    model_rate = 0 if device == "cuda" else model_rate
 
     settings = vad, rules.settings, rules.limits, OutputSettings.part_of(options), norms
-    method = method_version(model.version(), timing.model_dump(exclude={"norms"}), *settings)
+    words = options.transcribe, options.quotes, transcriber and transcriber.model.version
+    method = method_version(model.version(), timing.model_dump(exclude={"norms"}), *settings, words)
     items = []
     for entry in entries:
         clips = clips_of(entry)
         inputs = [
-            (clip.id, clip.version(), labels_version(clip), cells_read(clip)) for clip in clips
+            (
+                clip.id,
+                clip.version(),
+                labels_version(clip),
+                cells_read(clip),
+                stated_language(clip, options.language),
+            )
+            for clip in clips
         ]
         cost_s = sum(costs.recording_cost_s(clip, model_rate) for clip in clips)
         items.append(Item(item_id(entry), storage.fingerprint(method, inputs), cost_s, entry))
-    return run.map("score", items, worker, pool)
+    if not options.quotes:
+        run.discard(STEP)
+    return run.map(STEP if options.quotes else UNQUOTED_STEP, items, worker, pool)
 
 
 def _write_config(run: Run, model: ScoringModel, options: ScoringOptions) -> None:
@@ -128,14 +154,16 @@ def _score(
     about_model = ScoringModel.of(model, options)
     about_norms = NormsUsed.of(norms, options.norms)
     models = vad_model() | {"fvad": asdict(model), "norms": about_norms.to_json()}
-    picker = HighlightPicker(entries, summariser.labels)
+    transcriber = Transcriber.of(options.whisper) if options.whisper else None
+    models |= transcriber.describe() if transcriber else {}
+    picker = HighlightPicker(entries, summariser.labels, with_audio=options.quotes)
 
     def on_batch(batch: ScoredBatch) -> None:
         summariser.add(batch)
         picker.add(batch)
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
-        results = _score_entries(run, entries, model, norms, options)
+        results = _score_entries(run, entries, model, norms, transcriber, options)
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
         layout = TableLayout(options, single)
@@ -162,14 +190,24 @@ def _score(
     return with_report(outcome, run, make_page, options)
 
 
-def scoring_cost(options: ModelSettings, load: Load) -> Cost:
-    """Return the cost of running the model that the options name."""
+def _model_cost(options: ModelSettings, load: Load) -> Cost:
     if (backbone := expected_backbone(options)) is None:
         return Cost(load.read_again(), 0, NO_MODEL_TIME)
     cpu_s = load.duration_s * CPU_COSTS[backbone]
     if backbone == "timing":
         return Cost(load, cpu_s)
     return Cost(load.read_again(), cpu_s, "with the model on CPUs")
+
+
+def scoring_cost(options: ScoringOptions, load: Load) -> Cost:
+    """Return the cost of running the models that the options name."""
+    cost = _model_cost(options, load)
+    return with_whisper(cost, load, options.whisper) if options.whisper else cost
+
+
+def scoring_models(options: ScoringOptions) -> list[MimiSettings | WhisperSettings]:
+    """Return the models that the options name."""
+    return [options, options.whisper] if options.whisper else [options]
 
 
 def _needs(
@@ -180,7 +218,7 @@ def _needs(
         read=lambda: [clip for entry in read() for clip in clips_of(entry)],
         output=output,
         cache_dir=options.cache_dir,
-        models=[options],
+        models=scoring_models(options),
         cost=partial(scoring_cost, options),
     )
 

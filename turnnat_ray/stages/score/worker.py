@@ -1,6 +1,6 @@
 """Scoring a recording or a pair: its speech, the model's NLL, the judgement, the rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -17,6 +17,7 @@ from turnnat_ray.scoring.dialog import FrameNll
 from turnnat_ray.scoring.judge import judge
 from turnnat_ray.scoring.rows import ITEM, item_rows
 from turnnat_ray.scoring.settings import TimingSettings
+from turnnat_ray.scoring.wording import Wording
 from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech
@@ -32,16 +33,21 @@ class ScoreWorker(Worker[Entry]):
     rules: Rules
     with_frames: bool
     cache_dir: str
+    wording: Wording
 
     schema = ITEM
 
     def setup(self) -> None:
         load_model(self.model)
+        self.wording.setup()
 
-    def _row(self, entry: Entry, scored: Iterable[tuple[Speech, FrameNll]]) -> Row:
+    def _row(self, entry: Entry, scored: Sequence[tuple[Speech, FrameNll]]) -> Row:
         row: Row = {name: [] for name in ITEM.names}
-        for clip, (speech, nll) in zip(clips_of(entry), scored, strict=True):
-            judged = judge(conversation_of(clip, speech, self.timing), self.rules, nll)
+        clips, (speeches, nlls) = clips_of(entry), zip(*scored, strict=True)
+        plain = list(map(partial(conversation_of, settings=self.timing), clips, speeches))
+        worded = self.wording.worded(clips, plain, self.rules)
+        for clip, conversation, nll in zip(clips, worded, nlls, strict=True):
+            judged = judge(conversation, self.rules, nll)
             for name, rows in item_rows(clip.id, judged, self.with_frames).items():
                 row[name] += rows
         return row
@@ -65,6 +71,7 @@ class AudioScoreWorker(ScoreWorker):
 
     def setup(self) -> None:
         load_model(self.model, self.device)
+        self.wording.setup()
 
     def process_all(self, payloads: Sequence[Entry]) -> Iterator[Row | str]:
         from turnnat_ray.scoring.audio_inference import audio_frame_nll

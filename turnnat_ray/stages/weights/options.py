@@ -19,6 +19,8 @@ class FetchOptions(ModelSettings):
 
     job: Location | None = None
     """A job file or a recipe; without one, the model that the flags name."""
+    whisper_model: Location | None = None
+    """A Whisper to fetch for --transcribe: a size such as base, a Hugging Face id or a folder."""
 
 
 COMMANDS = [

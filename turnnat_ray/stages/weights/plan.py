@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from turnnat_ray.io import storage
 from turnnat_ray.io.yaml_file import read_yaml
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
+from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.jobs.job_file import read_job
 from turnnat_ray.stages.needs import Needs
@@ -36,7 +37,7 @@ def _needs_in(options: FetchOptions) -> list[Needs]:
     return [stage.needs() for stage in read_job(options.job, {})]
 
 
-def _is_made_by(model: MimiSettings, earlier: Sequence[Needs]) -> bool:
+def _is_made_by(model: MimiSettings | WhisperSettings, earlier: Sequence[Needs]) -> bool:
     checkpoint = model.checkpoint if isinstance(model, ModelSettings) else None
     return any(checkpoint and one.makes_weights and one.writes(checkpoint) for one in earlier)
 
@@ -46,10 +47,15 @@ def fetch_weights(options: FetchOptions) -> Outcome:
     from turnnat_ray.models.fetching import fetch
 
     stages, files = _needs_in(options), list[str]()
+    if options.whisper_model:
+        stages.append(Needs(models=[WhisperSettings(whisper_model=options.whisper_model)]))
     for number, stage in enumerate(stages):
         for model in stage.models:
             if not _is_made_by(model, stages[:number]):
                 files += [path for path in fetch(model) if path not in files]
     lines = [f"Ready: {path}" for path in files]
-    nothing = "Nothing to fetch: the timing model is built in. Name a job or a --score-backend."
+    nothing = (
+        "Nothing to fetch: the timing model is built in. "
+        "Name a job, a --score-backend or a --whisper-model."
+    )
     return Outcome("", summary={"files": files}, display=lines or [nothing])

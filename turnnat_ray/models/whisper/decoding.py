@@ -1,0 +1,118 @@
+"""Whisper itself: from windows of sound to words with rough times."""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from turnnat_ray.arrays import Floats
+from turnnat_ray.errors import InputError
+from turnnat_ray.models.whisper.spelling import Word, whole_words
+from turnnat_ray.models.whisper.weights import (
+    QUANTIZATION,
+    TOKENIZER_FILE,
+    WhisperInfo,
+    converted_folder,
+    require_extra,
+)
+
+SAMPLE_RATE = 16_000
+FEATURE_MS, STEP_MS = 10, 20
+"""Of the model's input, and of the times that it gives."""
+MAX_LENGTH = 448
+UNREPEATED_TOKENS = 4
+NO_SPEECH, UNSURE_LOG_P = 0.6, -1.0
+"""Whisper's own rule: text is invented if it expects none, and is also unsure of each token."""
+TIMESTAMPS = False
+
+
+def _stored(batches: Sequence[Floats]) -> Any:
+    from ctranslate2 import StorageView
+
+    return StorageView.from_array(np.ascontiguousarray(np.concatenate(batches)))
+
+
+class Whisper:
+    """A loaded model. It keeps nothing from one window to the next."""
+
+    def __init__(self, folder: str, device: str) -> None:
+        import ctranslate2
+        from faster_whisper.feature_extractor import FeatureExtractor
+        from tokenizers import Tokenizer
+
+        # Ray sets this to a worker's CPUs. Without it, CTranslate2 chooses.
+        n_threads = os.environ.get("OMP_NUM_THREADS", "")
+        self._model = ctranslate2.models.Whisper(
+            folder,
+            device,
+            compute_type=QUANTIZATION if device == "cpu" else "auto",
+            intra_threads=int(n_threads) if n_threads.isdecimal() else 0,
+        )
+        self._vocabulary = Tokenizer.from_file(os.path.join(folder, TOKENIZER_FILE))
+        self._features = FeatureExtractor(feature_size=self._model.n_mels)
+
+    def encode(self, samples: Floats) -> Floats:
+        """Take a whole window at `SAMPLE_RATE`, and return its encoding as a batch of one."""
+        features = self._features(samples, padding=0)[None].astype(np.float32)
+        return np.array(self._model.encode(_stored([features]), to_cpu=True))
+
+    def languages(self, encoded: Floats) -> dict[str, float]:
+        """Return each language's probability."""
+        if not self._model.is_multilingual:
+            return {"en": 1}
+        (found,) = self._model.detect_language(_stored([encoded]))
+        return {token.strip("<|>"): probability for token, probability in found}
+
+    def _timed(
+        self, encoded: Floats, length_ms: int, tokens: list[int], tokenizer: Any
+    ) -> list[Word]:
+        if not tokens:
+            return []
+        (aligned,) = self._model.align(
+            _stored([encoded]), tokenizer.sot_sequence, [tokens], length_ms // FEATURE_MS
+        )
+        token_numbers, steps = np.array(aligned.alignments).T
+        # The path has a row for each token, and one for the end of the text.
+        starts_ms = STEP_MS * steps[np.searchsorted(token_numbers, np.arange(len(tokens) + 1))]
+        texts, grouped = tokenizer.split_to_word_tokens(tokens)
+        bounds_ms = starts_ms[np.cumsum([0, *map(len, grouped)])].tolist()
+        return whole_words(map(Word, texts, bounds_ms, bounds_ms[1:]))
+
+    def words(
+        self, encoded: Sequence[Floats], lengths_ms: Sequence[int], language: str, may_repeat: bool
+    ) -> list[list[Word]]:
+        """Return what is said in each of some windows, whose sound ends at `lengths_ms`."""
+        from faster_whisper.tokenizer import Tokenizer
+
+        tokenizer = Tokenizer(self._vocabulary, self._model.is_multilingual, "transcribe", language)
+        results = self._model.generate(
+            _stored(encoded),
+            [[*tokenizer.sot_sequence] + [tokenizer.no_timestamps] * (not TIMESTAMPS)]
+            * len(encoded),
+            beam_size=1,
+            max_length=MAX_LENGTH,
+            no_repeat_ngram_size=0 if may_repeat else UNREPEATED_TOKENS,
+            suppress_tokens=[-1, *tokenizer.non_speech_tokens],
+            return_scores=True,
+            return_no_speech_prob=True,
+        )
+        words = []
+        for own, length_ms, result in zip(encoded, lengths_ms, results, strict=True):
+            tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
+            is_invented = result.no_speech_prob > NO_SPEECH and result.scores[0] < UNSURE_LOG_P
+            words.append([] if is_invented else self._timed(own, length_ms, tokens, tokenizer))
+        return words
+
+
+@lru_cache(maxsize=1)
+def load_whisper(info: WhisperInfo, device: str = "cpu") -> Whisper:
+    """Return the model, which stays loaded in this process."""
+    require_extra()
+    folder = converted_folder(info)
+    try:
+        return Whisper(folder, device)
+    except (RuntimeError, ValueError) as error:
+        remedy = "pass --device cpu" if device == "cuda" else f"remove {folder} to convert it again"
+        raise InputError(f"cannot load Whisper: {error}; {remedy}") from None

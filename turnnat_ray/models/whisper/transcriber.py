@@ -1,0 +1,112 @@
+"""A recording's words, through the cache that stages share."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from turnnat_ray.artefacts import Artefact
+from turnnat_ray.audio.source import AudioSource, open_audio
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.models.whisper.decoding import load_whisper
+from turnnat_ray.models.whisper.hanging import hang
+from turnnat_ray.models.whisper.hearing import hear
+from turnnat_ray.models.whisper.languages import language_code, stated_language
+from turnnat_ray.models.whisper.packing import pieces_of, speech_around
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.models.whisper.weights import WhisperInfo, describe_whisper
+from turnnat_ray.timing.activity import runs
+from turnnat_ray.timing.annotation import Annotation, Stretch
+from turnnat_ray.vad.speech import TAKE_ANYWAY, Speech
+
+
+class Transcription(NamedTuple):
+    """What Whisper heard."""
+
+    words: Annotation
+    """A span for each word, within the speech activity."""
+    language: str | None
+    """As stated or detected; None if there was no speech to detect it in."""
+
+
+def _to_bytes(heard: Transcription) -> bytes:
+    duration_s, words = heard.words.duration_ms / 1000, heard.words.as_segments()
+    return json.dumps({"language": heard.language, "duration": duration_s, "words": words}).encode()
+
+
+def _from_bytes(content: bytes) -> Transcription:
+    entry = json.loads(content)
+    try:
+        rows = [(one["channel"], one["start"], one["end"], one["text"]) for one in entry["words"]]
+        return Transcription(Annotation.of(rows, entry["duration"]), entry["language"])
+    except (KeyError, TypeError) as error:
+        raise ValueError("not a transcription") from error
+
+
+TRANSCRIPTION = Artefact("transcripts", 1, ".json", _to_bytes, _from_bytes)
+
+
+def why_not_transcribable(speech: Speech) -> str | None:
+    """Say why Whisper's words could not be given to the right speakers, if so."""
+    if speech.levels is None:
+        return "it has no audio"
+    if speech.doubts:
+        return f"its timing cannot be trusted ({TAKE_ANYWAY})"
+    if speech.is_mono and not speech.annotation:
+        return "it is mono, and no labels say who speaks when"
+    return None
+
+
+@dataclass(frozen=True)
+class Transcriber:
+    """Holds only settings, so that it can be sent to workers."""
+
+    model: WhisperInfo
+    cache_dir: str | None = None
+    language: str | None = None
+    """Of recordings whose rows state none."""
+    device: str = "cpu"
+
+    @classmethod
+    def of(cls, settings: WhisperSettings, cache_dir: str | None = None) -> Self:
+        """Check the model and the language that the settings name."""
+        model = describe_whisper(settings)
+        model.require_language(language := language_code(settings.language))
+        return cls(model, cache_dir, language)
+
+    def setup(self) -> None:
+        """Load the model now, so that a fault in it is not put down to a recording."""
+        load_whisper(self.model, self.device)
+
+    def describe(self) -> dict[str, dict[str, str]]:
+        """Return its entry among the models of `run.json`."""
+        return {"whisper": {"source": self.model.source, "version": self.model.version}}
+
+    def transcribe(
+        self, recording: Recording, speech: Speech, around: Sequence[Stretch] | None = None
+    ) -> Transcription:
+        """Return all of a recording's words, or only those in and near some stretches."""
+        if reason := why_not_transcribable(speech):
+            raise InputError(f"cannot be transcribed, as {reason}")
+        assert isinstance(recording.source, AudioSource)
+        assert speech.levels is not None
+        self.model.require_language(language := stated_language(recording, self.language))
+        # Neither flag changes the samples of a recording that has come this far.
+        source = replace(recording.source, allow_mono=True, suppress_leakage=False)
+        wanted = speech.activity if around is None else speech_around(speech.activity, around)
+        pieces = pieces_of(wanted, speech.levels, speech.activity if speech.is_mono else None)
+        if not pieces:
+            return Transcription(Annotation.of([], speech.duration_s), language)
+
+        def compute() -> Transcription:
+            whisper = load_whisper(self.model, self.device)
+            with open_audio(source) as audio:
+                heard, spoken = hear(whisper, audio, pieces, language)
+            return Transcription(hang(heard, wanted, speech.duration_s), spoken)
+
+        layout = storage.fingerprint(pieces, [runs(own).tolist() for own in wanted])
+        return TRANSCRIPTION.load(
+            self.cache_dir, source, compute, self.model.version, language, layout
+        )
