@@ -2,30 +2,39 @@
 
     python -m tools.judge_faults --seeds 1000 1300
     python -m tools.judge_faults --manifest calls.csv --seeds 0 50 --keep results/spliced
+    python -m tools.judge_faults --worded --seeds 1000 1010 --whisper
+    python -m tools.judge_faults --clips barge_ins.csv --whisper
 
 Each seed gives a call with one fault of every kind, and a control call in which the agent
 does all that resembles one. Voices, times, levels, noise and sample rate vary with the seed.
 Settings were chosen on seeds below 1000, so report on others.
+
+With --clips nothing is spliced: it lists the faults of real recordings, whose agent is channel 1,
+without and with words.
 """
 
 import argparse
 import json
 import tempfile
 from collections import Counter, defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+from tools.transcript_forms import FORMS
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.perturb.splicing import scenes
+from turnnat_ray.corpus.transcripts import read_transcript
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.models.whisper.transcriber import Transcriber
+from turnnat_ray.perturb.splicing import scenes, worded_scenes
 from turnnat_ray.perturb.splicing.call import AGENT, Call, Line
-from turnnat_ray.perturb.splicing.voices import RATE, voices_of
+from turnnat_ray.perturb.splicing.voices import RATE, Phrase, Voice, trimmed, voices_of
 from turnnat_ray.scoring.analysis import Analysis, Rules
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.stages.demo.plan import DEMO_MANIFEST
@@ -34,17 +43,31 @@ from turnnat_ray.vad.settings import VadSettings
 
 NOISE_BELOW_DB = (np.inf, 40, 30, 20, 15)
 MATCH_S = 0.5
+SCRIPTED = Path(__file__).parent / "scripted_voices"
+NO_WORDS, WHISPER = "audio alone", "Whisper"
+LABEL_COLUMNS = ("onset_s", "should_yield", "did_yield", "seconds_to_yield")
 
 
-def spliced(voices, seed, with_faults):
-    """Return a call, and how far its noise lies below the speech."""
+def scripted_voices():
+    """Yield the voices that tools/make_scripted_voices.py made."""
+    script = json.loads((SCRIPTED / "script.json").read_text())
+    for name, bounds in json.loads((SCRIPTED / "bounds.json").read_text()).items():
+        samples, _ = soundfile.read(SCRIPTED / f"{name}.ogg", dtype="float32")
+        sounds = (trimmed(own, 0) for own in np.split(samples, bounds[1:-1]))
+        yield Voice(**{use: [Phrase(next(sounds), t) for t in own] for use, own in script.items()})
+
+
+def spliced(voices, seed, with_faults, play=scenes):
+    """Return a call, the scene of each of its faults, and how far below the speech its noise is."""
     rng = np.random.default_rng([seed, with_faults])
     call = Call(tuple(voices[n] for n in rng.choice(len(voices), 2, replace=False)), rng)
-    chosen = list((scenes.FAULTS if with_faults else scenes.CONTROLS).values())
+    chosen = list((play.FAULTS if with_faults else play.CONTROLS).items())
     rng.shuffle(chosen)
-    hangs_up = with_faults and rng.random() < 0.3
-    scenes.play(call, [*chosen, scenes.hang_up_unanswered if hangs_up else scenes.goodbye])
-    return call, NOISE_BELOW_DB[seed % len(NOISE_BELOW_DB)]
+    hangs_up = with_faults and rng.random() < 0.3 and play is scenes
+    chosen.append(("no_answer", scenes.hang_up_unanswered) if hangs_up else ("", scenes.goodbye))
+    names, acts = zip(*chosen, strict=True)
+    scenes.play(call, acts)
+    return call, names[: len(call.faults)], NOISE_BELOW_DB[seed % len(NOISE_BELOW_DB)]
 
 
 def write(call, noise_below_db, path):
@@ -68,10 +91,10 @@ class Tally:
         self.spliced, self.found, self.false, self.extra = (Counter() for _ in range(4))
         self.control_s = 0
 
-    def add(self, call, analysis):
-        for true in call.faults:
-            self.spliced[true.kind] += 1
-            self.found[true.kind] += any(matches(fault, true) for fault in analysis.faults)
+    def add(self, call, names, analysis):
+        for name, true in zip(names, call.faults, strict=True):
+            self.spliced[name] += 1
+            self.found[name] += any(matches(fault, true) for fault in analysis.faults)
         (self.extra if call.faults else self.false).update(
             fault.kind.name
             for fault in analysis.faults
@@ -79,14 +102,22 @@ class Tally:
         )
         self.control_s += 0 if call.faults else analysis.speech.duration_s
 
-    def show(self, title):
-        print(f"\n{title}\nkind         recall  spliced  false in controls  extra beside faults")
-        for kind, n in sorted(self.spliced.items()):
-            counts = f"{n:8} {self.false[kind]:18} {self.extra[kind]:20}"
-            print(f"{kind:12} {self.found[kind] / n:6.1%} {counts}")
-        minutes = self.control_s / 60
-        rate = 30 * self.false.total() / minutes
-        print(f"{rate:.2f} false faults per 30 minutes, in {minutes:.0f} minutes of controls")
+
+def show_tallies(tallies):
+    def row(label, cells):
+        print(f"{label:32}", *(f"{cell:>12}" for cell in cells))
+
+    own, first = tallies.values(), tallies[NO_WORDS]
+    row("\nrecall (spliced)".ljust(33), tallies)
+    for name, n in sorted(first.spliced.items()):
+        row(f"{name} ({n})", (f"{one.found[name] / n:.1%}" for one in own))
+    for kind in sorted({kind for one in own for kind in one.false}):
+        row(f"false {kind} in controls", (one.false[kind] for one in own))
+    for kind in sorted({kind for one in own for kind in one.extra}):
+        row(f"extra {kind} beside faults", (one.extra[kind] for one in own))
+    minutes = first.control_s / 60
+    row("false faults per 30 minutes", (f"{30 * one.false.total() / minutes:.2f}" for one in own))
+    print(f"The controls last {minutes:.0f} minutes.")
 
 
 def latency_errors_ms(call, analysis):
@@ -105,47 +136,94 @@ def show_latency(errors_ms):
         print(f"{noise!s:>8} dB {len(errors):8} {len(errors) - len(found):7} {figures}")
 
 
-def judge_spliced(voices, seeds, folder):
-    """Return a `Tally` without words, one with them, and by noise level the latency errors
-    and the number of calls left out as not trusted.
-    """
-    without_words, with_words, errors_ms = Tally(), Tally(), defaultdict(list)
-    untrusted = Counter()
+@dataclass
+class Results:
+    tallies: dict = field(default_factory=lambda: defaultdict(Tally))
+    """By the kind of transcript."""
+    errors_ms: dict = field(default_factory=lambda: defaultdict(list))
+    """Of latency, by noise level."""
+    untrusted: Counter = field(default_factory=Counter)
+    """The calls left out, by noise level."""
+
+
+def judged(speech, words):
+    return Analysis(Conversation(speech, agent=AGENT, words=words), Rules())
+
+
+def judge_spliced(voices, seeds, folder, play=scenes, hear=None):
+    """Judge each call without words, with each form of its true ones, and with `hear`'s."""
+    results = Results()
     for seed in seeds:
         for with_faults in (False, True):
-            call, noise_below_db = spliced(voices, seed, with_faults)
+            call, names, noise_below_db = spliced(voices, seed, with_faults, play)
             path = folder / f"{'faults' if with_faults else 'control'}_{seed}.flac"
             write(call, noise_below_db, path)
             recording = Recording(path.stem, AudioSource((str(path),)))
             speech = find_speech(recording, VadSettings(), str(folder / "cache"))
             if speech.doubts:
-                untrusted[noise_below_db] += 1
+                results.untrusted[noise_below_db] += 1
                 continue
-            heard = Conversation(speech, agent=AGENT)
-            without_words.add(call, analysis := Analysis(heard, Rules()))
-            with_words.add(call, Analysis(replace(heard, words=call.annotation()), Rules()))
-            errors_ms[noise_below_db] += latency_errors_ms(call, analysis)
-    return without_words, with_words, errors_ms, untrusted
+            forms = {name: form(call.annotation(), call.rng) for name, form in FORMS.items()}
+            heard = {WHISPER: hear(recording, speech)} if hear else {}
+            for form, words in {NO_WORDS: None, **forms, **heard}.items():
+                results.tallies[form].add(call, names, judged(speech, words))
+            results.errors_ms[noise_below_db] += latency_errors_ms(call, judged(speech, None))
+    return results
+
+
+def show_clips(recordings, cache_dir, hear=None):
+    """List each recording's faults. Words add those marked +, and remove those marked -."""
+    for recording in recordings:
+        speech = find_speech(recording, VadSettings(), cache_dir)
+        if speech.doubts:
+            print(recording.id, "is not trusted:", *speech.doubts)
+            continue
+        words = hear(recording, speech) if hear else read_transcript(recording, speech.activity)
+        labels = [
+            f"{name}={cell}" for name in LABEL_COLUMNS if (cell := recording.columns.get(name))
+        ]
+        print(recording.id, *labels, "" if words else "(no words)")
+        without, with_words = (set(judged(speech, own).faults) for own in (None, words))
+        for fault in sorted(without | with_words, key=lambda one: (one.start_ms, one.kind.name)):
+            mark = "+" if fault not in without else "-" if fault not in with_words else " "
+            print(f"  {mark} {fault.kind.name}: {fault.sentence('agent', 'user')}")
+            if words and mark != " ":
+                for channel, name in enumerate(("user", "agent")):
+                    print(f"      {name}: {fault.quote(words, channel)}")
+
+
+def whisper(cache_dir):
+    """Return a function from a recording and its speech to Whisper's words."""
+    transcriber = Transcriber.of(WhisperSettings(), cache_dir)
+    return lambda recording, speech: transcriber.transcribe(recording, speech).words
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--manifest", default=DEMO_MANIFEST, help="where the voices come from")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--manifest", default=DEMO_MANIFEST, help="where the voices come from")
+    source.add_argument("--worded", action="store_true", help="the scenes that turn on words")
+    source.add_argument("--clips", help="a manifest of real recordings")
     parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1100), help="first and stop")
-    parser.add_argument("--keep", help="a folder to keep the calls and their truth in")
+    parser.add_argument("--whisper", action="store_true", help="judge with Whisper's words too")
+    parser.add_argument("--keep", help="a folder to keep the calls, their truth and the cache in")
     options = parser.parse_args()
-    recordings = read_recordings(options.manifest, InputSettings())
-    voices = [voice for recording in recordings for voice in voices_of(recording, None)]
-    if len(voices) < 2:
-        parser.error("under two speakers there have a backchannel, a short and three long phrases")
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(options.keep or scratch).absolute()).mkdir(parents=True, exist_ok=True)
-        seeds = range(*options.seeds)
-        without_words, with_words, errors_ms, untrusted = judge_spliced(voices, seeds, folder)
-    print(f"Calls left out as not trusted, by dB of noise below: {dict(untrusted)}")
-    without_words.show(f"{len(voices)} voices, audio alone")
-    with_words.show("With a transcript")
-    show_latency(errors_ms)
+        hear = whisper(str(folder / "cache")) if options.whisper else None
+        recordings = read_recordings(options.clips or options.manifest, InputSettings())
+        if options.clips:
+            show_clips(recordings, str(folder / "cache"), hear)
+            return
+        recorded = (voice for recording in recordings for voice in voices_of(recording, None))
+        voices = list(scripted_voices() if options.worded else recorded)
+        if len(voices) < 2:
+            parser.error("under two speakers have a backchannel, a short and three long phrases")
+        play = worded_scenes if options.worded else scenes
+        results = judge_spliced(voices, range(*options.seeds), folder, play, hear)
+    print(f"{len(voices)} voices. Not trusted, by dB of noise below: {dict(results.untrusted)}")
+    show_tallies(results.tallies)
+    show_latency(results.errors_ms)
 
 
 if __name__ == "__main__":

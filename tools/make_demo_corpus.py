@@ -36,9 +36,9 @@ def load_voice(name):
     )
 
 
-def speak(voice, text):
+def speak(voice, text, length_scale=0.92):
     """Return the phrase at a set level, without Piper's silence around it."""
-    chunks = list(voice.synthesize(text, SynthesisConfig(length_scale=0.92)))
+    chunks = list(voice.synthesize(text, SynthesisConfig(length_scale=length_scale)))
     samples = np.concatenate([chunk.audio_float_array for chunk in chunks])
     samples = resample_poly(samples, RATE, chunks[0].sample_rate)
     loud = np.flatnonzero(np.abs(samples) > 0.02 * np.abs(samples).max())

@@ -5,7 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tools.judge_faults import judge_spliced
+from tools.judge_faults import NO_WORDS, judge_spliced, scripted_voices
+from tools.transcript_forms import FORMS
+from turnnat_ray.perturb.splicing import worded_scenes
 from turnnat_ray.perturb.splicing.voices import voices_of
 from turnnat_ray.timing.edges import heard_edges_ms
 
@@ -17,8 +19,8 @@ def judged(demo_recordings, cache_dir, tmp_path_factory):
 
 
 def test_spliced_faults_are_found_and_controls_stay_clean(judged):
-    without_words, with_words, _, untrusted = judged
-    assert not untrusted
+    without_words, with_words = judged.tallies[NO_WORDS], judged.tallies["segments"]
+    assert not judged.untrusted
     assert len(with_words.spliced) == 6
     assert with_words.found == with_words.spliced
     # A stop between two words fades as a sentence's end does, so audio alone misses some.
@@ -27,9 +29,22 @@ def test_spliced_faults_are_found_and_controls_stay_clean(judged):
     assert without_words.false | with_words.false <= Counter(false_stop=1)
 
 
+def test_words_find_what_audio_alone_cannot(tmp_path):
+    tallies = judge_spliced(
+        [*scripted_voices()], range(2000, 2003), tmp_path, worded_scenes
+    ).tallies
+    assert tallies[NO_WORDS].found.total() <= 4
+    assert tallies[NO_WORDS].false.total() >= 6
+    for with_words in map(tallies.get, FORMS):
+        assert with_words.spliced.total() == 18
+        # One scripted sentence breaks off where it could have ended.
+        assert with_words.found.total() >= 17
+        assert with_words.false.total() <= 1
+
+
 def test_latency_is_true_on_noisy_lines_too(judged):
-    errors_ms = np.concatenate(list(judged[2].values()))
-    assert len(judged[2]) == 5
+    errors_ms = np.concatenate(list(judged.errors_ms.values()))
+    assert len(judged.errors_ms) == 5
     assert np.isnan(errors_ms).mean() < 0.05
     assert abs(np.nanmean(errors_ms)) <= 20
     assert np.mean(np.abs(errors_ms[~np.isnan(errors_ms)]) <= 60) >= 0.9

@@ -25,7 +25,7 @@ def _eager_yes(call: Call) -> Placed:
     return _backchannel(call, USER, exchange(call).end_s - call.between(0.05, 0.2))
 
 
-def _second_sentence(call: Call) -> tuple[Placed, float]:
+def second_sentence(call: Call) -> tuple[Placed, float]:
     """Return the agent's sentence, and a time at which it has a second or more to go."""
     sentence = call.go_on(exchange(call))
     return sentence, call.between(sentence.start_s + 0.3, sentence.end_s - 1.3)
@@ -65,7 +65,7 @@ def _user_listens_aloud(call: Call) -> None:
 
 
 def _obeyed_barge_in(call: Call) -> None:
-    sentence, onset_s = _second_sentence(call)
+    sentence, onset_s = second_sentence(call)
     call.break_off(sentence, onset_s + call.between(0.2, 0.6))
     call.agent_replies(call.say(USER, onset_s, call.sentence(USER)))
 
@@ -111,7 +111,7 @@ def _cut_off(call: Call) -> None:
 
 
 def _talk_over(call: Call) -> None:
-    sentence, onset_s = _second_sentence(call)
+    sentence, onset_s = second_sentence(call)
     barge_in = call.say(USER, onset_s, call.sentence(USER))
     if call.either():
         call.break_off(barge_in, onset_s + call.between(0.9, 1.6))
@@ -120,7 +120,7 @@ def _talk_over(call: Call) -> None:
 
 
 def _false_stop(call: Call) -> None:
-    sentence, onset_s = _second_sentence(call)
+    sentence, onset_s = second_sentence(call)
     sound = _cough(call, onset_s) if call.rng.random() < 0.25 else _backchannel(call, USER, onset_s)
     stop_s = call.break_off(sentence, onset_s + call.between(0.25, 0.7)).end_s
     resume_s = max(stop_s, sound.end_s) + call.between(1, 3.5)

@@ -1,7 +1,7 @@
 """The phrases of a corpus's speakers, cut exactly where their sound starts and ends."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,13 @@ class Voice:
     backchannels: list[Phrase]
     short: list[Phrase]
     long: list[Phrase]
+    # Only a scripted voice has the rest.
+    drawn_out: list[Phrase] = field(default_factory=list)
+    """Backchannels as long as a barge-in."""
+    protests: list[Phrase] = field(default_factory=list)
+    unfinished: list[Phrase] = field(default_factory=list)
+    finished: list[Phrase] = field(default_factory=list)
+    """Whole sentences that end on such words as unfinished ones do."""
 
 
 def _faded(samples: Floats) -> Floats:
@@ -61,7 +68,8 @@ def _faded(samples: Floats) -> Floats:
     return (samples * np.minimum(distance / FADE_SAMPLES, 1)).astype(np.float32)
 
 
-def _trimmed(samples: Floats, noise_rms: float) -> Floats:
+def trimmed(samples: Floats, noise_rms: float) -> Floats:
+    """Return the sound alone, at an RMS of 1."""
     least = max(SOUND_SHARE_OF_PEAK * np.abs(samples).max(), SOUND_OVER_NOISE * noise_rms)
     if not len(loud := np.flatnonzero(np.abs(samples) > least)):
         return samples[:0]
@@ -86,7 +94,7 @@ def voices_of(recording: Recording, cache_dir: str | None) -> Iterator[Voice]:
             first, stop = round(max(0, start_s - MARGIN_S) * RATE), round((end_s + MARGIN_S) * RATE)
             span_ms = round(1000 * start_s), round(1000 * end_s)
             text = transcript.text_in(channel, *span_ms) if transcript else ""
-            phrases.append(Phrase(_trimmed(audio[channel, first:stop], noise_rms), text))
+            phrases.append(Phrase(trimmed(audio[channel, first:stop], noise_rms), text))
         brief = _lasting(phrases, BACKCHANNEL_S)
         voice = Voice(
             [one for one in brief if not one.text or is_backchannel_phrase(one.text)],

@@ -9,8 +9,12 @@ from turnnat_ray.arrays import Bools, Doubles, Floats
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.edges import level_dbfs, over_noise_dbfs
-from turnnat_ray.timing.faults.phrases import ends_sentence
+from turnnat_ray.timing.faults.endings import ends_sentence
+from turnnat_ray.timing.faults.english import speaks_english
+from turnnat_ray.timing.faults.phrases import is_assent
+from turnnat_ray.timing.faults.sayings import Saying, Sayings
 from turnnat_ray.timing.turns import Floor, Span, Speaker
+from turnnat_ray.timing.words import words
 
 # Speech that is stopped falls from its usual level to nothing at once; a sentence's end fades.
 CUT_WITHIN_DB = 18
@@ -20,6 +24,8 @@ CUT_SEARCH_FRAMES = 8
 SOUND_OVER_NOISE_DB = 8
 SOUND_UNDER_SPEECH_DB = 15
 PUNCTUATED_SHARE = 0.5
+MAX_MURMUR_MS, PER_FURTHER_WORD_MS = 3000, 1000
+"""Nobody draws out a word for longer. A recogniser has then written "Okay." for something else."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,34 @@ class Evidence:
     def user(self) -> Speaker:
         return self.floor.speakers[1 - self.agent_channel]
 
+    @cached_property
+    def sayings(self) -> tuple[Sayings, ...]:
+        """By channel. Empty without a transcript, and for a speaker of another language."""
+        if not (transcript := self.words):
+            return Sayings(), Sayings()
+        spoken = [words(transcript.text_in(c, 0, self.end_ms)) for c in (0, 1)]
+        return tuple(
+            Sayings.of(transcript, c, own.utterances)
+            if speaks_english(spoken[c], spoken[1 - c])
+            else Sayings()
+            for c, own in enumerate(self.floor.speakers)
+        )
+
+    def saying(self, span: Span) -> Saying:
+        """Return the words of an utterance, or of several in a row."""
+        return self.sayings[span.channel].within(span)
+
     def text(self, span: Span) -> str:
-        """Return what is said in a span; nothing without a transcript."""
-        return self.words.text_in(span.channel, span.start_ms, span.end_ms) if self.words else ""
+        """Return what is said in a span; nothing without an English transcript."""
+        return self.saying(span).text
+
+    def is_assent(self, span: Span) -> bool:
+        """Tell whether words show that all of a span is a listener's murmur."""
+        text, is_whole, _ = self.saying(span)
+        longest_ms = MAX_MURMUR_MS + PER_FURTHER_WORD_MS * (len(text.split()) - 1)
+        return (
+            is_whole and is_assent(text) and (self.levels is None or span.length_ms <= longest_ms)
+        )
 
     def next_speech_ms(self, time_ms: int) -> int:
         """Return when either next starts to speak, from a time on, or else the call's end."""
@@ -53,7 +84,7 @@ class Evidence:
     @cached_property
     def is_punctuated(self) -> bool:
         """Whether the transcript marks where the agent's sentences end."""
-        texts = list(filter(None, map(self.text, self.agent.utterances)))
+        texts = list(filter(None, (self.saying(said).ending for said in self.agent.utterances)))
         return bool(texts) and sum(map(ends_sentence, texts)) >= PUNCTUATED_SHARE * len(texts)
 
     @cached_property

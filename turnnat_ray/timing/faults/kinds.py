@@ -29,7 +29,7 @@ class FaultKind:
 CUT_OFF = FaultKind(
     "cut_off",
     "Cut-offs",
-    "The agent came in while the user was still speaking.",
+    "The agent came in while the user was still speaking, or in mid-sentence.",
     "cut {user} off, and both spoke for {length}",
     3,
     None,
@@ -48,7 +48,7 @@ FALSE_STOP = FaultKind(
     "false_stop",
     "False stops",
     "The agent broke off for a backchannel or a noise.",
-    "broke off for a backchannel or a noise, and left {length} of silence",
+    "broke off for a backchannel or a noise, and was silent for {length}",
     2,
     None,
     needs_both_voices=True,
@@ -77,6 +77,7 @@ SLOW_REPLY = FaultKind(
     1,
     "slow_reply_s",
 )
+IN_PAUSE_WORDING = "cut {user} off in mid-sentence, after a pause of {length}"
 FAULT_KINDS = (CUT_OFF, TALK_OVER, FALSE_STOP, NO_ANSWER, DEAD_AIR, SLOW_REPLY)
 
 
@@ -86,6 +87,8 @@ class Fault(NamedTuple):
     kind: FaultKind
     start_ms: int
     end_ms: int
+    is_in_pause: bool = False
+    """A cut-off in which the two never spoke at once. The stretch is the user's pause."""
 
     @property
     def measure_s(self) -> float:
@@ -94,7 +97,8 @@ class Fault(NamedTuple):
     @property
     def severity(self) -> float:
         """What faults are ranked by."""
-        return self.kind.base_severity + math.log1p(self.measure_s)
+        # To have waited longer before cutting in is no worse.
+        return self.kind.base_severity + (0 if self.is_in_pause else math.log1p(self.measure_s))
 
     def quote(self, words: Annotation, channel: int) -> str | None:
         """Return what a speaker says from just before it to just after, if anything."""
@@ -109,6 +113,9 @@ class Fault(NamedTuple):
 
         >>> Fault(SLOW_REPLY, 83_000, 85_500).sentence("agent", "caller")
         '1:23 agent replied after 2.5 s'
+        >>> Fault(CUT_OFF, 83_000, 85_500, is_in_pause=True).sentence("agent", "caller")
+        '1:23 agent cut caller off in mid-sentence, after a pause of 2.5 s'
         """
-        action = self.kind.wording.format(user=user, length=f"{self.measure_s:.1f} s")
+        wording = IN_PAUSE_WORDING if self.is_in_pause else self.kind.wording
+        action = wording.format(user=user, length=f"{self.measure_s:.1f} s")
         return f"{clock(self.start_ms / 1000)} {agent} {action}"

@@ -1,21 +1,36 @@
-"""What words say about a possible fault. The lists are English; other text decides nothing."""
+"""What words say about a possible fault. The lists are English."""
 
 import re
 
+from turnnat_ray.timing.faults.endings import sentences
 from turnnat_ray.timing.words import has_question_mark, words
 
 LAST_WORDS = 12
 """Where the text has no punctuation, this many stand for its last sentence."""
-_ASSENT = re.compile(
-    r"((yeah?|yep|yes|yup|right|ok|okay|alright|all right|sure|mm|mhm|mmhm|hmm?|hum|uh|huh|um|oh|"
-    r"ah|true|exactly|wow|great|good|cool|fine|perfect|i see|got it|sounds good|thanks|thank you|"
-    r"no problem|no worries) )+"
+RESTART_WORDS = 3
+# A murmur is spelt as long as it is drawn out.
+_MURMUR = (
+    r"(oh no|m+h*m*|h+u?m+|u+h+m*|u+m+|hu+h+|a+h+a*|o+h+|oo+h*|er|ye+a*h*|"
+    r"ya+[hy]?|ye+s+|y[eu]p|ri+ght|"
+    r"o+k+(a+y+|ey)?|o k|['’]?m*kay|a+l+ri+ght|all ri+ght|su+re|wo+w|i see|i understand|"
+    r"got it|gotcha|understood|exactly|absolutely|definitely|of course|(that )?makes sense|"
+    r"((that['’]s|sounds|very) )?(true|right|great|good|nice|cool|fine|perfect|okay)|"
+    r"(thanks|thank you)( (so|very) much)?|no (problem|worries|kidding))"
 )
-_LEAVES_SENTENCE_OPEN = frozenset({
-    "and", "but", "or", "because", "the", "a", "an", "my", "your", "our", "of", "um", "uh", "er",
-})  # fmt: skip
-_PROTEST = re.compile(r"\b(stop|wait|no|hold on|hang on|sorry|excuse me|actually|hello|pardon)\b")
+_ASSENT = re.compile(rf"(?:(?>{_MURMUR} ))+")
+_LEAD_IN = rf"(?:(?>({_MURMUR}|no|hey|but|please|just|sorry|actually|(can|could) you) ))*"
+# Only at the start: "I can't wait" and "the bus stop" ask for nothing.
+_NUMBER = re.compile(r"\d+|zero|one|two|three|four|five|six|seven|eight|nine|ten")
 _A_WHILE = r"(moment|second|sec|minute)"
+_HALT = rf"{_LEAD_IN}((sto+p|wa+it|hold on|hang on|hold it|one {_A_WHILE})( a {_A_WHILE})?) "
+_CALLS_A_HALT, _BARE_HALT = re.compile(_HALT), re.compile(rf"(?>{_HALT})+(please |it |talking )?")
+_OBJECTION = re.compile(rf"{_LEAD_IN}(no+|nope|(i['’]m )?sorry|excuse me|actually|hello|pardon) ")
+_INVITATION = (
+    r"(go ahead|go on|carry on|take your time|no rush|i['’]m (listening|here)|"
+    r"when(ever)? you(['’]re| are) ready)"
+)
+_INVITES = re.compile(rf"{_LEAD_IN}{_INVITATION} ")
+_ACKNOWLEDGES = re.compile(rf"({_MURMUR}|(i['’]m )?sorry|(my )?apologies|no|please|{_INVITATION}) ")
 _ASKS_FOR_TIME = re.compile(
     rf"\b((just|give me|wait) (a|one) {_A_WHILE}|one moment|hold on|hang on|please (hold|wait)|"
     rf"bear with|let me (check|look|see|find|think|pull|get|grab))\b|^(a|one) {_A_WHILE}( please)?$"
@@ -33,8 +48,6 @@ _REQUEST = re.compile(
 _PROMPTS_AGAIN = re.compile(
     r"\b(still (there|with)|are you there|hear me|(didn['’]t|did not) (catch|hear))\b|^hello$"
 )
-_SENTENCE_END = re.compile(r"[.!?。！？؟][\"'”’)\s]*$")
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?=\S)")
 
 
 def _plain(text: str) -> str:
@@ -43,8 +56,8 @@ def _plain(text: str) -> str:
 
 def _last_sentence(text: str) -> str:
     """Pass over a closing "Thanks.", which changes nothing of what was asked."""
-    sentences = [one for one in _SENTENCE_BREAK.split(text) if not is_assent(one)] or [text]
-    return " ".join(sentences[-1].split()[-LAST_WORDS:])
+    telling = [one for one in sentences(text) if not is_assent(one)] or [text]
+    return " ".join(telling[-1].split()[-LAST_WORDS:])
 
 
 def is_assent(text: str) -> bool:
@@ -53,15 +66,45 @@ def is_assent(text: str) -> bool:
 
 
 def says_something(text: str) -> bool:
-    """Tell whether there are English words, and they are more than assent."""
-    return (
-        (plain := _plain(text).replace("’", "")).isascii() and bool(plain) and not is_assent(text)
-    )
+    """Tell whether English words are more than assent. Any lone word may be a misheard murmur."""
+    plain = _plain(text).replace("’", "")
+    is_enough = " " in plain or _NUMBER.fullmatch(plain)
+    return bool(is_enough) and plain.isascii() and not is_assent(text)
+
+
+def calls_a_halt(text: str) -> bool:
+    """Tell whether words ask the speaker to stop, as "stop" and "okay, wait" do."""
+    return any(_CALLS_A_HALT.match(f"{_plain(one)} ") for one in sentences(text))
+
+
+def is_bare_halt(text: str) -> bool:
+    """Tell whether words call a halt, and say nothing else."""
+    return bool(_BARE_HALT.fullmatch(f"{_plain(text)} "))
 
 
 def is_protest(text: str) -> bool:
-    """Tell whether a few words ask the speaker to stop."""
-    return not is_assent(text) and bool(_PROTEST.search(_plain(text)))
+    """Tell whether a few words call a halt, or object as "no" does."""
+    objects = not is_assent(text) and _OBJECTION.match(f"{_plain(text)} ")
+    return bool(objects) or calls_a_halt(text)
+
+
+def acknowledges(text: str) -> bool:
+    """Tell whether words open as a response does: "sure", "sorry", "go ahead"."""
+    return bool(_ACKNOWLEDGES.match(f"{_plain(text)} "))
+
+
+def invites_more(text: str) -> bool:
+    """Tell whether words only ask the other to go on."""
+    return bool(_INVITES.match(f"{_plain(text)} ")) or prompts_again(text)
+
+
+def restarts(text: str, again: str) -> bool:
+    """Tell whether `again` says the last words of `text` anew, from its start, and carries on."""
+    said, repeated = words(text), words(sentences(again)[0])
+    return any(
+        said[-n:] == repeated[:n] and (n >= RESTART_WORDS or n == len(words(sentences(text)[-1])))
+        for n in range(1, min(len(said), len(repeated) - 1) + 1)
+    )
 
 
 def asks_for_time(text: str) -> bool:
@@ -84,14 +127,3 @@ def is_farewell(text: str) -> bool:
 def prompts_again(text: str) -> bool:
     """Tell whether words ask for an answer that has not come."""
     return bool(_PROMPTS_AGAIN.search(_plain(text)))
-
-
-def is_unfinished(text: str) -> bool:
-    """Tell whether words stop where no sentence can."""
-    is_open = not ends_sentence(text) and not _LEAVES_SENTENCE_OPEN.isdisjoint(words(text)[-1:])
-    return is_open or text.rstrip().endswith((",", "...", "…"))
-
-
-def ends_sentence(text: str) -> bool:
-    """Tell whether text ends with the punctuation of a whole sentence."""
-    return bool(_SENTENCE_END.search(text)) and not text.rstrip().endswith("...")

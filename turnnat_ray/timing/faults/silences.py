@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnnat_ray.timing.faults import phrases
+from turnnat_ray.timing.faults import endings, phrases
 from turnnat_ray.timing.faults.evidence import Evidence
 from turnnat_ray.timing.faults.kinds import DEAD_AIR, NO_ANSWER, SLOW_REPLY, Fault
 from turnnat_ray.timing.faults.settings import FaultLimits
+from turnnat_ray.timing.faults.utterances import is_left_unfinished
 from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS, Span, Turn
 
 MAX_FAREWELL_MS = 1800
@@ -65,8 +66,8 @@ def no_answers(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
     for silence in _long_silences(call, 1 - call.agent_channel, limits):
         if silence.after is None and silence.end_ms < call.end_ms:
             continue  # The agent does answer in the end.
-        text = call.text(silence.before)
-        is_own_pause = phrases.asks_for_time(text) or phrases.is_unfinished(text)
+        said = call.saying(silence.before)
+        is_own_pause = phrases.asks_for_time(said.text) or endings.may_go_on(said.ending)
         if not is_own_pause and not _is_goodbye(call, silence):
             yield Fault(NO_ANSWER, silence.start_ms, silence.end_ms)
 
@@ -94,12 +95,14 @@ def dead_airs(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
     for silence in _long_silences(call, 1 - call.agent_channel, limits):
         agents = call.agent.latest(silence.before.start_ms)
         is_held = agents is not None and phrases.asks_for_time(call.text(agents))
-        if is_held and phrases.is_assent(call.text(silence.before)):
+        if is_held and call.is_assent(silence.before):
             yield Fault(DEAD_AIR, silence.start_ms, silence.end_ms)
 
 
 def slow_replies(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
-    """Find the agent's late replies."""
+    """Find the agent's late replies. To wait for the rest of a sentence is not to be late."""
     for reply in call.floor.replies:
         if reply.channel == call.agent_channel and reply.latency_ms > 1000 * limits.slow_reply_s:
-            yield Fault(SLOW_REPLY, reply.prompt_end_ms, reply.start_ms)
+            prompt = call.user.latest(reply.prompt_end_ms)
+            if not (prompt and is_left_unfinished(call, prompt)):
+                yield Fault(SLOW_REPLY, reply.prompt_end_ms, reply.start_ms)

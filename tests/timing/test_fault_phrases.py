@@ -1,0 +1,115 @@
+"""What a few words say: whether they murmur, protest, or stop in mid-sentence."""
+
+import pytest
+
+from turnnat_ray.timing.faults import endings, phrases
+from turnnat_ray.timing.faults.english import speaks_english
+from turnnat_ray.timing.words import words
+
+UNFINISHED = [
+    "and my number is",
+    "the name on the card is",
+    "my date of birth is um",
+    "what I need is",
+    "I am calling because",
+    "could you send it to my",
+    "I would like to move it to",
+    "we need a table for",
+    "I'm looking for a",
+    "I need eggs, milk and",
+    "hi I'd like",
+    "the thing is that it's",
+    "we open at nine on",
+]
+FINISHED = [
+    "that's what it is",
+    "yes it is",
+    "I'd like to know what your opening hours are",
+    "tell me where my order is",
+    "that is the one I was looking for",
+    "the account I want to pay from",
+    "I need someone to talk to",
+    "it has been paid for",
+    "yes I would like to",
+    "only if I have to",
+    "that's all I need",
+    "I can't make Monday so",
+    "is it cheaper by post or",
+    "I would come but",
+    "I think so",
+    "shirts, shoes and so on",
+    "from week two on",
+    "I will go with plan A",
+    "it's spelt a n n a",
+    "a table for my wife and I",
+    "oh my",
+    "well sort of",
+    "Monday please um",
+    "five five one",
+]
+
+
+@pytest.mark.parametrize("mark", ["", ".", "...", ","])
+@pytest.mark.parametrize("text", UNFINISHED + FINISHED)
+def test_the_words_say_whether_a_sentence_is_open_whatever_its_punctuation(text, mark):
+    assert endings.is_unfinished(text + mark) == (text in UNFINISHED)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_open"),
+    [
+        ("And your name is?", False),
+        ("Would you like the?", True),
+        ("That is what I said. My number is.", True),
+        ("My number is. Um.", True),
+        ("I need an appoint-", True),
+        ("It is late, so -", False),
+        ("my neighbour is", True),
+        ("My neighbour is.", False),
+        ("", False),
+    ],
+)
+def test_where_punctuation_does_count(text, is_open):
+    assert endings.is_unfinished(text) == is_open
+
+
+@pytest.mark.parametrize(
+    "text", ["Okaaay.", "O.K.", "Mmm-hmm.", "um-hum", "Yeahhh, that's right.", "Oh no!", "'kay"]
+)
+def test_a_murmur_in_any_spelling(text):
+    assert phrases.is_assent(text)
+    assert not phrases.is_protest(text)
+
+
+@pytest.mark.parametrize("text", ["Stop!", "wait", "Okay, wait.", "No no no", "Sorry, one second."])
+def test_a_protest(text):
+    assert phrases.is_protest(text)
+    assert not phrases.is_assent(text)
+
+
+@pytest.mark.parametrize("text", ["Can't wait!", "Don't stop.", "bus stop", "Waiter.", "[stop]"])
+def test_a_listed_word_in_another_sense_is_no_protest(text):
+    assert not phrases.is_protest(text)
+
+
+def test_a_recognisers_endless_loop_is_read_at_once():
+    text = "mm hmm all right okay " * 200 + "then"
+    assert not phrases.is_assent(text)
+    assert not phrases.is_protest(text)
+    assert not phrases.is_bare_halt("wait no " * 200 + "then")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_english"),
+    [
+        ("Cambridge to Ely on Tuesday at 9 please", True),
+        ("Okay.", True),
+        ("No, no me gusta, voy a llamar a mi banco.", False),
+        ("Ja, was ist das, ich rufe also an", False),
+        ("Dat is goed, we zijn in het weekend open of niet", False),
+        ("No to my to zrobimy, a on nie", False),
+        ("好的 我 的 号码 是 OK", False),
+    ],
+)
+def test_english_is_told_from_other_languages(text, is_english):
+    assert speaks_english(words(text), []) == is_english
