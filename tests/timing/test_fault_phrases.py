@@ -20,6 +20,8 @@ UNFINISHED = [
     "hi I'd like",
     "the thing is that it's",
     "we open at nine on",
+    "hello how are you my name is",
+    "my email is john at",
 ]
 FINISHED = [
     "that's what it is",
@@ -43,6 +45,9 @@ FINISHED = [
     "it's spelt a n n a",
     "a table for my wife and I",
     "oh my",
+    "thank you to",
+    "I don't know what my account number is",
+    "what do you think my balance is",
     "well sort of",
     "Monday please um",
     "five five one",

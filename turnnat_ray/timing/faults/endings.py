@@ -18,7 +18,7 @@ _CUT_WORD = re.compile(r"\w\]?\s?[-–—]+[\"”\s]*$")
 _SPOKEN_NO = re.compile(r"\b(n?uh|huh|hum)-(uh|um)\b", re.IGNORECASE)
 _FILLERS = frozenset({"um", "umm", "uh", "uhh", "uhm", "er", "erm"})
 
-_PERSON = r"(i|we|you|he|she|they)"
+_PERSON = r"(i|we|you|he|she|they)\b"
 _PREPOSITION = r"(to|for|with|from|at|of|about|into)"
 _NEVER_LAST = re.compile(
     r"\b(the|an|(?<!oh )(?<!my )my|your|our|their|and|(?<!just )because|if|unless|although|whether|"
@@ -35,14 +35,17 @@ _ANNOUNCES = re.compile(
 )
 _WANTS_MORE = re.compile(
     rf"\b({_PREPOSITION}|(i|we) (need|want)|((i|we) would|i'd|we'd) like|(would|will) be|"
-    r"(\d+|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve) (on|in))$"
+    r"at (\d+|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve) (on|in))$"
 )
 _HAS_SUBJECT_ONLY = re.compile(r"\b(my|your|our|the)( \w+){1,3}(?<! it)(?<! there) (is|are|was)$")
 _CLEFT = re.compile(
     r"\b(what|all) (i|we)( \w+)? (need|want|mean|meant|like|said)( to \w+)? (is|was)$"
 )
 # What a last "is" or "for" lacks may have come before it: "what it is", "the one I asked for".
-_FRONTED = re.compile(r"\b(what|whatever|where|wherever|who|which|how|when|why|way|as)\b")
+_FRONT = r"\b(what|whatever|where|wherever|who|which|how|when|why|way|as)\b"
+_FRONTED = re.compile(_FRONT)
+# Without punctuation, the "how" of "how are you my name is" seems to be in the same clause.
+_NEW_CLAUSE = re.compile(rf"{_FRONT}( (?!think|say|said)\S+){{2,}} my( \w+){{2,3}}$")
 _STRANDED = re.compile(
     rf"\b(that's|that is|\w+ that {_PERSON}|(the|a|an|that|this|my|your)( \w+){{1,2}} {_PERSON}|"
     rf"(one|all|\w+thing|\w+one|\w+body|\w+where|lot) (that |else )?({_PERSON}|to \w)|"
@@ -52,10 +55,12 @@ _IDIOM = re.compile(
     r"\b((sort|kind|care|heard|think|thought|aware|rid) of|(paid|accounted|spoken|called) for|"
     r"(dealt|begin|start|over) with|(just|round|and|hear|think|know|talk|forget) about|"
     r"(made|out) of|to \w+ with|"
-    r"(love|happy|glad|have|got|used|able|going|forward|supposed|not|try|mean|meant) to)$"
+    r"(love|happy|glad|have|got|used|able|going|forward|supposed|not|try|mean|meant|welcome) to|"
+    # A recogniser's spelling of "too".
+    r"(^me|^you|thank you|one) to)$"
 )
 _SHORT_ANSWER = re.compile(
-    r"\b(yes|yeah|yep|sure|no|not|don't|didn't|if|think|guess)\b.* "
+    r"\b(yes|yeah|yep|sure|no|not|don't|didn't|if|think|guess|hope)\b.* "
     r"((like|want|need|plan|hope) to|like|want|be)$"
 )
 _MAY_GO_ON = re.compile(r"\b(but|or|a|of)$")
@@ -99,8 +104,10 @@ def is_unfinished(text: str) -> bool:
     if _CUT_WORD.search(text):
         return not re.search(r"\b(so|or|but)$", clause)
     # "And your name is?" leaves the rest to the other.
-    if has_question_mark(text.rstrip()[-2:]) or _FRONTED.search(clause):
+    if has_question_mark(text.rstrip()[-2:]):
         return False
+    if _FRONTED.search(clause):
+        return bool(_NEW_CLAUSE.search(clause) and _ANNOUNCES.search(clause))
     if _ANNOUNCES.search(clause) or (_HAS_SUBJECT_ONLY.search(clause) and not ends_sentence(text)):
         return True
     is_whole = _STRANDED.search(clause) or _IDIOM.search(clause) or _SHORT_ANSWER.search(clause)

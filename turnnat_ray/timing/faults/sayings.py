@@ -4,6 +4,7 @@ A transcript's times are loose, one segment may span several utterances, and a r
 things out. So a text may well stop where the speaker did not.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ from typing import NamedTuple
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.faults.endings import ends_sentence
 from turnnat_ray.timing.turns import Span
-from turnnat_ray.timing.words import words
 
 MAX_DRIFT_MS = 400
 """How far from its sound a word may be timed."""
@@ -21,6 +21,8 @@ MAX_WORDLESS_MS = 1200
 """More sound than this outside all words is speech that the transcript lacks."""
 SNAP_LETTERS = 12
 """A pause within a segment is put at a sentence's end that is this near to its share of time."""
+_HIDDEN_END = re.compile(r"([\]>})*#_]|\s\.)[.,?!\s]*$")
+"""A tag, a mask or a gap where the last word was: "my number is [REDACTED]"."""
 
 
 class Saying(NamedTuple):
@@ -70,9 +72,9 @@ def _saying(said: Span, pieces: Sequence[_Piece], is_followed: bool) -> Saying:
     covered_ms = sum(max(0, _overlap_ms(said, piece)) for piece in pieces)
     reaches_end = said.end_ms - max(piece.end_ms for piece in pieces) <= MAX_DRIFT_MS
     return Saying(
-        " ".join(piece.text for piece in pieces),
+        text := " ".join(piece.text for piece in pieces),
         said.length_ms - covered_ms <= MAX_WORDLESS_MS,
-        pieces[-1].has_end and reaches_end and not is_followed,
+        pieces[-1].has_end and reaches_end and not is_followed and not _HIDDEN_END.search(text),
     )
 
 
@@ -93,7 +95,7 @@ class Sayings:
         unheard: dict[Span, str] = {}
         followed: set[Span] = set()
         rows = zip(transcript.channels, transcript.spans_ms.tolist(), transcript.texts, strict=True)
-        for piece in (_Piece(text, *ms) for c, ms, text in rows if c == channel and words(text)):
+        for piece in (_Piece(text, *ms) for c, ms, text in rows if c == channel and text):
             first = bisect_left(ends_ms, piece.start_ms - MAX_DRIFT_MS)
             near = utterances[first : bisect_right(starts_ms, piece.end_ms + MAX_DRIFT_MS)]
             sharers = [
