@@ -109,6 +109,7 @@ def test_a_recognisers_endless_loop_is_read_at_once():
     [
         ("Cambridge to Ely on Tuesday at 9 please", True),
         ("Okay.", True),
+        ("Refunds take a week to arrive, and longer for payments made by cheque in person", True),
         ("No, no me gusta, voy a llamar a mi banco.", False),
         ("Ja, was ist das, ich rufe also an", False),
         ("Dat is goed, we zijn in het weekend open of niet", False),

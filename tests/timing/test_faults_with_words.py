@@ -118,6 +118,7 @@ CASES = {
     "the user trails off": ([OPEN, (A, 13, 15, "I will block it.")], []),
     "the agent murmurs": ([OPEN, (A, 9.5, 10.3, "Mm-hm."), (U, 11.5, 13, "five five one.")], []),
     "the agent encourages": ([OPEN, (A, 9.5, 11, "Take your time."), (U, 12, 13, "Five.")], []),
+    "it does more than that": ([OPEN, (A, 9.5, 12, "Sure, I'm here to help you.")], ["cut_off"]),
     "the user looks it up": ([OPEN, (U, 14, 16, "five five one.")], []),
     "a look-alike": ([(U, 4, 7, "That's what it is."), (A, 9.5, 12, ANSWER[3])], ["slow_reply"]),
     "so hands over": ([(U, 4, 7, "I lost my card, so"), (A, 7.5, 12, "I will block it.")], []),

@@ -15,6 +15,13 @@ _TELLING = frozenset(
     if like know think need want get got going right well good please thank thanks yes yeah wait
     hold hello help one two three four five seven eight nine number name today our she his here
     some any out up now then very much really see let go ahead
+    people more time things mean guess something too little other thing work years down way
+    probably say even than year pretty back those into take home school actually doing said these
+    went sure around money maybe make most never anything only him off always different many still
+    day feel last done used getting being everything through thought same every house course first
+    pay another family trying look before find try quite better whole new enough having else after
+    few keep made away give able tell might usually while remember week since once again call
+    understand next exactly coming wanted each month together until
     i'm i'll i'd i've it's that's don't can't didn't we're you're what's there's
     """.split()  # noqa: SIM905
 )

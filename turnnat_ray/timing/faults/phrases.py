@@ -10,18 +10,17 @@ LAST_WORDS = 12
 RESTART_WORDS = 3
 # A murmur is spelt as long as it is drawn out.
 _MURMUR = (
-    r"(oh no|m+h*m*|h+u?m+|u+h+m*|u+m+|hu+h+|a+h+a*|o+h+|oo+h*|er|ye+a*h*|"
-    r"ya+[hy]?|ye+s+|y[eu]p|ri+ght|"
+    r"(oh no|m+h*m*|h+u?m+|u+h+m*|u+m+|hu+h+|a+h+a*|o+h+|oo+h*|er|ye+a*h*|ya+[hy]?|ye+s+|y[eu]p|ri+ght|"
     r"o+k+(a+y+|ey)?|o k|['’]?m*kay|a+l+ri+ght|all ri+ght|su+re|wo+w|i see|i understand|"
     r"got it|gotcha|understood|exactly|absolutely|definitely|of course|(that )?makes sense|"
     r"((that['’]s|sounds|very) )?(true|right|great|good|nice|cool|fine|perfect|okay)|"
     r"(thanks|thank you)( (so|very) much)?|no (problem|worries|kidding))"
 )
 _ASSENT = re.compile(rf"(?:(?>{_MURMUR} ))+")
-_LEAD_IN = rf"(?:(?>({_MURMUR}|no|hey|but|please|just|sorry|actually|(can|could) you) ))*"
-# Only at the start: "I can't wait" and "the bus stop" ask for nothing.
+_LEAD_IN = rf"(?:(?>({_MURMUR}|no|hey|but|please|just|sorry|actually|i said|(can|could) you) ))*"
 _NUMBER = re.compile(r"\d+|zero|one|two|three|four|five|six|seven|eight|nine|ten")
 _A_WHILE = r"(moment|second|sec|minute)"
+# Only at the start: "I can't wait" and "the bus stop" ask for nothing.
 _HALT = rf"{_LEAD_IN}((sto+p|wa+it|hold on|hang on|hold it|one {_A_WHILE})( a {_A_WHILE})?) "
 _CALLS_A_HALT, _BARE_HALT = re.compile(_HALT), re.compile(rf"(?>{_HALT})+(please |it |talking )?")
 _OBJECTION = re.compile(rf"{_LEAD_IN}(no+|nope|(i['’]m )?sorry|excuse me|actually|hello|pardon) ")
@@ -29,7 +28,7 @@ _INVITATION = (
     r"(go ahead|go on|carry on|take your time|no rush|i['’]m (listening|here)|"
     r"when(ever)? you(['’]re| are) ready)"
 )
-_INVITES = re.compile(rf"{_LEAD_IN}{_INVITATION} ")
+_INVITES = re.compile(rf"(?>{_LEAD_IN}{_INVITATION} )+{_LEAD_IN}")
 _ACKNOWLEDGES = re.compile(rf"({_MURMUR}|(i['’]m )?sorry|(my )?apologies|no|please|{_INVITATION}) ")
 _ASKS_FOR_TIME = re.compile(
     rf"\b((just|give me|wait) (a|one) {_A_WHILE}|one moment|hold on|hang on|please (hold|wait)|"
@@ -95,7 +94,7 @@ def acknowledges(text: str) -> bool:
 
 def invites_more(text: str) -> bool:
     """Tell whether words only ask the other to go on."""
-    return bool(_INVITES.match(f"{_plain(text)} ")) or prompts_again(text)
+    return bool(_INVITES.fullmatch(f"{_plain(text)} ")) or prompts_again(text)
 
 
 def restarts(text: str, again: str) -> bool:
