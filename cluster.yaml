@@ -62,7 +62,7 @@ setup_commands:
   - >-
     ~/venv/bin/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer)["project"];
     extras = p["optional-dependencies"];
-    print(*p["dependencies"], *extras["s3"], *extras["eot"], *extras["dualturn"], sep="\n")'
+    print(*p["dependencies"], *extras["s3"], *extras["eot"], *extras["dualturn"], *extras["whisper"], sep="\n")'
     < ~/turnnat/pyproject.toml > ~/turnnat/requirements.txt
   - ~/venv/bin/pip install -q --constraint ~/turnnat/constraints.txt boto3 -r ~/turnnat/requirements.txt
   # Ray's launcher runs each command in a new interactive shell, which reads this file.

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-USUAL = ("silero", "stages", "vap", "ray_overhead", "eot_pool", "startup")
+USUAL = ("silero", "stages", "vap", "whisper", "ray_overhead", "eot_pool", "startup")
 # `startup` times commands as a person runs them. The others compare one thread with one.
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 

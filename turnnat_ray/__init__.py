@@ -13,9 +13,15 @@ if TYPE_CHECKING:
     from turnnat_ray.stages.cache.options import (
         CacheMimiOptions,
         CacheSignalsOptions,
+        CacheTranscriptsOptions,
         CacheVadOptions,
     )
-    from turnnat_ray.stages.cache.plan import cache_mimi, cache_signals, cache_vad
+    from turnnat_ray.stages.cache.plan import (
+        cache_mimi,
+        cache_signals,
+        cache_transcripts,
+        cache_vad,
+    )
     from turnnat_ray.stages.check.options import CheckOptions
     from turnnat_ray.stages.check.plan import check_recordings
     from turnnat_ray.stages.compare.options import CompareOptions
@@ -62,6 +68,7 @@ else:
 __all__ = [
     "CacheMimiOptions",
     "CacheSignalsOptions",
+    "CacheTranscriptsOptions",
     "CacheVadOptions",
     "CheckOptions",
     "CompareOptions",
@@ -90,6 +97,7 @@ __all__ = [
     "build_norms",
     "cache_mimi",
     "cache_signals",
+    "cache_transcripts",
     "cache_vad",
     "check_recordings",
     "compare_runs",

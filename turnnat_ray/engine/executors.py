@@ -66,6 +66,8 @@ class Pool:
     num_gpus: float = 0
     pin_cores: bool = False
     """Keep each actor on a core of its own, for a model whose threads ignore `num_cpus`."""
+    environment: tuple[tuple[str, str], ...] = ()
+    """Variables that must be set before an actor's process starts."""
 
 
 class _ShardActor:
@@ -86,9 +88,10 @@ class ActorExecutor:
     ) -> None:
         import ray
 
-        self._actor_class: Any = ray.remote(num_cpus=pool.num_cpus, num_gpus=pool.num_gpus)(
-            _ShardActor
-        )
+        options: dict[str, Any] = {"num_cpus": pool.num_cpus, "num_gpus": pool.num_gpus}
+        if pool.environment:
+            options["runtime_env"] = {"env_vars": dict(pool.environment)}
+        self._actor_class: Any = ray.remote(**options)(_ShardActor)
         self._arguments = worker, folder, pool.pin_cores
         self._workers = workers
         self._pool = pool

@@ -1,4 +1,4 @@
-"""Whisper itself: from windows of sound to words with rough times."""
+"""Whisper itself: from windows of sound to tokens with rough times."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,9 @@ import numpy as np
 
 from turnnat_ray.arrays import Floats
 from turnnat_ray.errors import InputError
-from turnnat_ray.models.whisper.spelling import Word, whole_words
+from turnnat_ray.models.whisper.guards import is_invented
+from turnnat_ray.models.whisper.heap import keep_buffers
+from turnnat_ray.models.whisper.spelling import Word
 from turnnat_ray.models.whisper.weights import (
     QUANTIZATION,
     TOKENIZER_FILE,
@@ -21,11 +23,11 @@ from turnnat_ray.models.whisper.weights import (
 SAMPLE_RATE = 16_000
 FEATURE_MS, STEP_MS = 10, 20
 """Of the model's input, and of the times that it gives."""
-MAX_LENGTH = 448
+MAX_TOKENS = 440
+"""With the prompt, these fit the model's 448 places."""
+MAX_TOKENS_PER_S, SPARE_TOKENS = 16, 24
+"""Enough for scripts that take several tokens a syllable. It ends a short window's loop early."""
 UNREPEATED_TOKENS = 4
-NO_SPEECH, UNSURE_LOG_P = 0.6, -1.0
-"""Whisper's own rule: text is invented if it expects none, and is also unsure of each token."""
-TIMESTAMPS = False
 
 
 def _stored(batches: Sequence[Floats]) -> Any:
@@ -68,42 +70,40 @@ class Whisper:
     def _timed(
         self, encoded: Floats, length_ms: int, tokens: list[int], tokenizer: Any
     ) -> list[Word]:
-        if not tokens:
-            return []
         (aligned,) = self._model.align(
             _stored([encoded]), tokenizer.sot_sequence, [tokens], length_ms // FEATURE_MS
         )
         token_numbers, steps = np.array(aligned.alignments).T
         # The path has a row for each token, and one for the end of the text.
         starts_ms = STEP_MS * steps[np.searchsorted(token_numbers, np.arange(len(tokens) + 1))]
-        texts, grouped = tokenizer.split_to_word_tokens(tokens)
+        texts, grouped = tokenizer.split_tokens_on_unicode(tokens)
         bounds_ms = starts_ms[np.cumsum([0, *map(len, grouped)])].tolist()
-        return whole_words(map(Word, texts, bounds_ms, bounds_ms[1:]))
+        return list(map(Word, texts, bounds_ms, bounds_ms[1:]))
 
-    def words(
+    def tokens(
         self, encoded: Sequence[Floats], lengths_ms: Sequence[int], language: str, may_repeat: bool
     ) -> list[list[Word]]:
-        """Return what is said in each of some windows, whose sound ends at `lengths_ms`."""
+        """Return the timed tokens of each of some windows, whose sound ends at `lengths_ms`."""
         from faster_whisper.tokenizer import Tokenizer
 
         tokenizer = Tokenizer(self._vocabulary, self._model.is_multilingual, "transcribe", language)
+        n_tokens = SPARE_TOKENS + MAX_TOKENS_PER_S * max(lengths_ms) // 1000
         results = self._model.generate(
             _stored(encoded),
-            [[*tokenizer.sot_sequence] + [tokenizer.no_timestamps] * (not TIMESTAMPS)]
-            * len(encoded),
+            [[*tokenizer.sot_sequence, tokenizer.no_timestamps]] * len(encoded),
             beam_size=1,
-            max_length=MAX_LENGTH,
+            max_length=2 * min(MAX_TOKENS, n_tokens),  # CTranslate2 writes at most half of this.
             no_repeat_ngram_size=0 if may_repeat else UNREPEATED_TOKENS,
             suppress_tokens=[-1, *tokenizer.non_speech_tokens],
             return_scores=True,
             return_no_speech_prob=True,
         )
-        words = []
+        timed = []
         for own, length_ms, result in zip(encoded, lengths_ms, results, strict=True):
             tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
-            is_invented = result.no_speech_prob > NO_SPEECH and result.scores[0] < UNSURE_LOG_P
-            words.append([] if is_invented else self._timed(own, length_ms, tokens, tokenizer))
-        return words
+            is_kept = tokens and not is_invented(result.no_speech_prob, result.scores[0])
+            timed.append(self._timed(own, length_ms, tokens, tokenizer) if is_kept else [])
+        return timed
 
 
 @lru_cache(maxsize=1)
@@ -111,8 +111,13 @@ def load_whisper(info: WhisperInfo, device: str = "cpu") -> Whisper:
     """Return the model, which stays loaded in this process."""
     require_extra()
     folder = converted_folder(info)
+    if device == "cpu":
+        keep_buffers()
     try:
-        return Whisper(folder, device)
+        whisper = Whisper(folder, device)
+        if device == "cuda":  # CUDA's libraries are looked for only when first used.
+            whisper.encode(np.zeros(30 * SAMPLE_RATE, np.float32))
+        return whisper
     except (RuntimeError, ValueError) as error:
         remedy = "pass --device cpu" if device == "cuda" else f"remove {folder} to convert it again"
         raise InputError(f"cannot load Whisper: {error}; {remedy}") from None

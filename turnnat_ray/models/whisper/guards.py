@@ -1,5 +1,7 @@
-"""Telling where Whisper has looped, or has skipped speech."""
+"""Telling where Whisper has looped, skipped speech or invented it."""
 
+import math
+import zlib
 from collections.abc import Sequence
 
 from turnnat_ray.models.whisper.packing import Piece
@@ -8,19 +10,29 @@ from turnnat_ray.models.whisper.spelling import Word
 # Well over the fastest talk, with room for a neighbour's word that has strayed in.
 MAX_WORDS_PER_S, SPARE_WORDS = 9, 3
 MAX_CHARACTERS_PER_S, SPARE_CHARACTERS = 35, 20
-MIN_SKIPPED_MS = 1000
-"""A shorter piece without words is mostly a filler or a breath."""
+MAX_COMPRESSION = 3
+"""Talk shrinks to about half, and a loop to far less."""
+MIN_CHARACTERS_PER_S = 1
+NO_SPEECH_LEAD = 0.25
+"""Whisper's own thresholds, a chance of 0.6 and a log-probability of -1, lie this far apart."""
 
 
-def is_overfull(piece: Piece, words: Sequence[Word]) -> bool:
-    """Tell whether nobody could say so much in so little time."""
-    length_s, n_characters = piece.length_ms / 1000, sum(len(word.text) for word in words)
+def is_loop(piece: Piece, words: Sequence[Word]) -> bool:
+    """Tell whether the words only repeat themselves, or are more than anyone could say."""
+    length_s, text = piece.length_ms / 1000, "".join(word.text for word in words)
     return (
         len(words) > SPARE_WORDS + MAX_WORDS_PER_S * length_s
-        or n_characters > SPARE_CHARACTERS + MAX_CHARACTERS_PER_S * length_s
+        or len(text) > SPARE_CHARACTERS + MAX_CHARACTERS_PER_S * length_s
+        or len(text) > MAX_COMPRESSION * len(zlib.compress(text.encode()))
     )
 
 
 def is_skipped(piece: Piece, words: Sequence[Word]) -> bool:
-    """Tell whether a piece has no words, though it is long enough for several."""
-    return not words and piece.length_ms >= MIN_SKIPPED_MS
+    """Tell whether a piece has next to no text. One under a second may be a filler or a breath."""
+    n_characters = sum(len(word.text) for word in words)
+    return n_characters < MIN_CHARACTERS_PER_S * (piece.length_ms // 1000)
+
+
+def is_invented(no_speech_probability: float, mean_log_probability: float) -> bool:
+    """Tell whether Whisper believes more in a window without speech than in its own tokens."""
+    return no_speech_probability > math.exp(mean_log_probability) + NO_SPEECH_LEAD

@@ -7,20 +7,26 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.models.whisper.packing import Piece, Window
-from turnnat_ray.models.whisper.spelling import Word
+from turnnat_ray.models.whisper.spelling import Word, whole_words
 from turnnat_ray.timing.activity import FRAME_MS, runs
 from turnnat_ray.timing.annotation import Annotation
 
 MIN_WORD_MS = 60
 
 
-def assign(window: Window, words: Sequence[Word]) -> dict[Piece, list[Word]]:
-    """Give each word to the piece that it overlaps most, or is nearest, in the recording's time."""
+def assign(window: Window, tokens: Sequence[Word]) -> dict[Piece, list[Word]]:
+    """Give each word to the piece in or nearest to which it ends, in the recording's time.
+
+    Its start would mislead, as Whisper counts a silence into the word after it.
+    """
     starts, ends = np.array([(p.start_ms + by_ms, p.end_ms + by_ms) for p, by_ms in window]).T
+
+    def piece_at(time_ms: int) -> int:
+        return int(np.maximum(starts - time_ms, time_ms - ends).argmin())
+
     assigned: dict[Piece, list[Word]] = {slot.piece: [] for slot in window}
-    for word in words:
-        overlaps_ms = np.minimum(ends, word.end_ms) - np.maximum(starts, word.start_ms)
-        piece, shift_ms = window[overlaps_ms.argmax()]
+    for word in whole_words(tokens, piece_at):
+        piece, shift_ms = window[piece_at(word.end_ms)]
         assigned[piece].append(Word(word.text, word.start_ms - shift_ms, word.end_ms - shift_ms))
     return assigned
 

@@ -11,7 +11,7 @@ from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.audio.source import ConversationAudio
 from turnnat_ray.models.whisper.decoding import SAMPLE_RATE, Whisper
-from turnnat_ray.models.whisper.guards import is_overfull, is_skipped
+from turnnat_ray.models.whisper.guards import is_loop, is_skipped
 from turnnat_ray.models.whisper.hanging import assign
 from turnnat_ray.models.whisper.packing import WINDOW_MS, Piece, Window, pack
 from turnnat_ray.models.whisper.spelling import Word
@@ -69,8 +69,8 @@ def _by_window(
     whisper: Whisper, batches: Iterable[Batch], language: str, may_repeat: bool
 ) -> Iterator[Heard]:
     for batch in batches:
-        words = whisper.words(batch.encoded, batch.lengths_ms, language, may_repeat)
-        yield from map(assign, batch.windows, words)
+        tokens = whisper.tokens(batch.encoded, batch.lengths_ms, language, may_repeat)
+        yield from map(assign, batch.windows, tokens)
 
 
 def hear(
@@ -79,7 +79,7 @@ def hear(
     """Return the words of one piece or more, and the language, detected if none is given.
 
     Pieces on which Whisper loops, or which it skips, are heard once more among their like, and
-    this time it may not repeat itself. One that still has too many words gets none.
+    this time it may not repeat itself. One that is still a loop gets no words.
     """
     batches = _batches(whisper, audio, pieces)
     first = next(batches)
@@ -88,9 +88,9 @@ def hear(
     doubted: list[Piece] = []
     for found in _by_window(whisper, chain([first], batches), language, may_repeat=True):
         # A loop crowds out all that follows, and spoils the times of what came before.
-        has_looped = any(is_overfull(*one) for one in found.items())
+        has_looped = any(is_loop(*one) for one in found.items())
         doubted += [one for one, words in found.items() if has_looped or is_skipped(one, words)]
         heard |= found
     for found in _by_window(whisper, _batches(whisper, audio, doubted), language, may_repeat=False):
         heard |= found
-    return {piece: own for piece, own in heard.items() if not is_overfull(piece, own)}, language
+    return {piece: own for piece, own in heard.items() if not is_loop(piece, own)}, language

@@ -1,44 +1,49 @@
-"""Joining what Whisper's tokenizer splits off into whole words."""
+"""Joining Whisper's tokens into whole words."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+# Thai, Lao, Burmese, Khmer, kana and Han have no spaces, so each token stands for a word.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef]")
+_ENDS_IN_DIGIT = re.compile(r"\d\W?$")
 
 
 class Word(NamedTuple):
-    """A word with its punctuation, and Whisper's loose times."""
+    """A word with its punctuation, or one token of it, and Whisper's loose times."""
 
     text: str
     start_ms: int
     end_ms: int
 
 
-def _is_spaced(character: str) -> bool:
-    """Tell Latin, Greek, Cyrillic and the like from Thai, Chinese and what else has no spaces."""
-    return character < "\u0e00"
-
-
-def whole_words(parts: Iterable[Word]) -> list[Word]:
-    """Put marks with their words, and the halves of "drop-off" or "4.50" together.
+def whole_words(tokens: Iterable[Word], piece_at: Callable[[int], int] = lambda _: 0) -> list[Word]:
+    """Join tokens, but part a number that is read out over several pieces of speech.
 
     A mark adds nothing to its word's time, as Whisper aligns it with the silence that follows.
 
-    >>> parts = [" It", "'s", " $", "4", ".", "50", ".", " ¿", "Qué", "?"]
-    >>> [word.text for word in whole_words(Word(part, 0, 0) for part in parts)]
+    >>> tokens = [" It", "'s", " $", "4", ".", "50", ".", " ¿", "Qu", "é", "?"]
+    >>> [word.text for word in whole_words(Word(token, 0, 0) for token in tokens)]
     ["It's", '$4.50.', '¿Qué?']
     """
     words: list[Word] = []
     opening = ""
-    for text, start_ms, end_ms in parts:
-        is_word = any(map(str.isalnum, text))
-        goes_on = bool(words) and not opening and not text.startswith(" ")
-        if not is_word and goes_on:
-            words[-1] = words[-1]._replace(text=words[-1].text + text)
-        elif not is_word:
-            opening = text
-        elif goes_on and _is_spaced(text[0]) and _is_spaced(words[-1].text[-1]):
-            words[-1] = Word(words[-1].text + text, words[-1].start_ms, end_ms)
+    for text, start_ms, end_ms in tokens:
+        last = words[-1] if words and not opening and not text.startswith(" ") else None
+        if not any(map(str.isalnum, text)):
+            if last:
+                words[-1] = last._replace(text=last.text + text.strip())
+            else:
+                # A mark that stands alone is dropped, so that no word holds a space.
+                opening = text if text.startswith(" ") else opening + text
+            continue
+        if last and text[0].isdigit() and _ENDS_IN_DIGIT.search(last.text):
+            goes_on = piece_at(last.end_ms) == piece_at(end_ms)
         else:
-            # A mark that stands alone is dropped, so that no span holds a space.
+            goes_on = last is not None and not _UNSPACED.search(last.text[-1] + text[0])
+        if last and goes_on:
+            words[-1] = Word(last.text + text, last.start_ms, end_ms)
+        else:
             words.append(Word((opening + text).split()[-1], start_ms, end_ms))
             opening = ""
     return words

@@ -45,7 +45,7 @@ def _from_bytes(content: bytes) -> Transcription:
         raise ValueError("not a transcription") from error
 
 
-TRANSCRIPTION = Artefact("transcripts", 1, ".json", _to_bytes, _from_bytes)
+TRANSCRIPTION = Artefact("transcripts", 3, ".json", _to_bytes, _from_bytes)
 
 
 def why_not_transcribable(speech: Speech) -> str | None:

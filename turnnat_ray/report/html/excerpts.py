@@ -113,7 +113,11 @@ class Excerpts:
             except InputError as error:
                 self.problems.append(str(error))
                 found.append([])
+        self.remove_unused()
+        return found
+
+    def remove_unused(self) -> None:
+        """Remove those that were stored earlier and have not been fetched since."""
         for name in self._stored - self._used:
             if _NAME.fullmatch(name):
                 storage.remove(storage.join(self._folder, name))
-        return found

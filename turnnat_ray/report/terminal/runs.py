@@ -39,9 +39,10 @@ class StageEstimate(NamedTuple):
 def history_table(history: Sequence[Mapping[str, Any]]) -> TextTable:
     """Show the entries of a training run's `history.json`."""
     header = ["step", "loss", "validation loss", "validation NLL", "validation accuracy"]
+    nll = "shift_nll" if "shift_nll" in history[0]["val"] else "fvad_nll"
     rows = [
         [f"{entry['global_step']:,}", format_number(entry["train"]["loss"])]
-        + [format_number(entry["val"][name]) for name in ("loss", "fvad_nll", "acc")]
+        + [format_number(entry["val"][name]) for name in ("loss", nll, "acc")]
         for entry in history
     ]
     return TextTable("Training", header, rows)

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.models.settings import MimiSettings
+from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.settings import DeviceSettings, Location, as_list
 from turnnat_ray.stages.command import Command
 from turnnat_ray.vad.settings import VadSettings
@@ -48,8 +49,20 @@ class CacheMimiOptions(MimiSettings, DeviceSettings, InputSettings, RunSettings)
     """Gets <id>/mimi_feat_ch0.npy and mimi_feat_ch1.npy."""
 
 
+class CacheTranscriptsOptions(
+    WhisperSettings, DeviceSettings, VadSettings, InputSettings, RunSettings
+):
+    """Transcribe each recording with Whisper, for later runs with --transcribe and for reading."""
+
+    manifest: Location
+    """The recordings."""
+    output_dir: Location
+    """Gets the tables of utterances and of words."""
+
+
 COMMANDS = [
     Command("cache vad", CacheVadOptions, "cache_vad", "vad_needs"),
+    Command("cache transcripts", CacheTranscriptsOptions, "cache_transcripts", "transcripts_needs"),
     Command("cache signals", CacheSignalsOptions, "cache_signals", "signals_needs"),
     Command("cache mimi", CacheMimiOptions, "cache_mimi", "mimi_needs"),
 ]

@@ -1,6 +1,7 @@
-"""The stages that compute each recording's activity, signals or features once, ahead of need."""
+"""The stages that compute each recording's activity, words, signals or features ahead of need."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -10,17 +11,28 @@ import pyarrow.compute as pc
 
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.speakers import SPEAKERS_COLUMN
+from turnnat_ray.corpus.transcripts import labels_version
 from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
-from turnnat_ray.engine.work import Worker
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import StoredTables, table_files, table_writer
+from turnnat_ray.models.whisper.heap import WORKER_ENVIRONMENT
+from turnnat_ray.models.whisper.languages import stated_language
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.stages import costs
-from turnnat_ray.stages.cache.options import CacheMimiOptions, CacheSignalsOptions, CacheVadOptions
+from turnnat_ray.stages.cache.options import (
+    CacheMimiOptions,
+    CacheSignalsOptions,
+    CacheTranscriptsOptions,
+    CacheVadOptions,
+)
+from turnnat_ray.stages.cache.transcript_worker import TEXT_TABLES, TRANSCRIBED, TranscriptWorker
 from turnnat_ray.stages.cache.worker import MimiWorker, SignalWorker, VadWorker
-from turnnat_ray.stages.needs import Cost, Load, Needs
+from turnnat_ray.stages.needs import Cost, Load, Needs, with_whisper
 from turnnat_ray.stages.outcome import Outcome, outcome_of
 from turnnat_ray.stages.planning import method_version, recording_items, vad_model
 from turnnat_ray.training.caches import SUMMARY_FILE, ActivitySource, CacheSummary
@@ -30,10 +42,10 @@ FILES = [*table_files("recordings"), SUMMARY_FILE]
 
 
 def _list_recordings(
-    run: Run, results: Results, worker: Worker[Recording], summed: Sequence[str]
+    run: Run, results: Results, columns: pa.Schema, summed: Sequence[str]
 ) -> dict[str, Any]:
     """Write the table of a finished step, and return its counts and the totals of some columns."""
-    schema, totals = pa.schema([("id", pa.string()), *worker.schema]), dict.fromkeys(summed, 0)
+    schema, totals = pa.schema([("id", pa.string()), *columns]), dict.fromkeys(summed, 0)
     with table_writer(run.folder, "recordings", schema) as append:
         for _, table in results.batches(schema.names):
             append(table)
@@ -48,11 +60,11 @@ def _list_recordings(
     }
 
 
-def _finish(run: Run, summary: CacheSummary, usage: str) -> Outcome:
+def _finish(run: Run, summary: CacheSummary, usage: str, *other_tables: str) -> Outcome:
     summary.write(run.path(SUMMARY_FILE))
     hours = "" if summary.hours is None else f" ({summary.hours:,.2f} h)"
     line = f"Cached {summary.cached:,} recordings{hours}; {usage}"
-    tables = StoredTables(run.folder, "recordings")
+    tables = StoredTables(run.folder, "recordings", *other_tables)
     return outcome_of(run, summary.cached, tables, summary.to_json(), [line])
 
 
@@ -75,10 +87,67 @@ def cache_vad(options: CacheVadOptions) -> Outcome:
         method = method_version(settings, run.cache_dir.removeprefix(run.folder))
         worker = VadWorker(settings, run.cache_dir, run.folder)
         results = run.map("vad", recording_items(recordings, method), worker)
-        counts = _list_recordings(run, results, worker, ["duration_s"])
+        counts = _list_recordings(run, results, worker.schema, ["duration_s"])
         hours = counts.pop("duration_s") / 3600
         usage = f"other stages use them with --cache-dir {run.cache_dir}"
         return _finish(run, CacheSummary(**counts, hours=hours), usage)
+
+
+def transcripts_needs(options: CacheTranscriptsOptions) -> Needs:
+    """Declare `cache transcripts`."""
+    whisper = WhisperSettings.part_of(options)
+    return Needs(
+        inputs=[options.manifest],
+        read=partial(read_recordings, options.manifest, options),
+        output=options.output_dir,
+        cache_dir=options.cache_dir,
+        models=[whisper],
+        cost=lambda load: with_whisper(Cost(load), load, whisper),
+    )
+
+
+def _write_texts(run: Run, results: Results) -> None:
+    with ExitStack() as stack:
+        append = {
+            name: stack.enter_context(table_writer(run.folder, name, schema))
+            for name, schema in TEXT_TABLES.items()
+        }
+        for _, table in results.batches(list(TEXT_TABLES)):
+            for name in TEXT_TABLES:
+                rows = pc.list_flatten(table[name].combine_chunks())
+                append[name](pa.Table.from_struct_array(rows))
+
+
+def cache_transcripts(options: CacheTranscriptsOptions) -> Outcome:
+    """Fill the cache with Whisper's words. Tables: `recordings`, `utterances` and `words`."""
+    recordings, vad = read_recordings(options.manifest, options), VadSettings.part_of(options)
+    transcriber = Transcriber.of(WhisperSettings.part_of(options))
+    models, files = vad_model() | transcriber.describe(), [*FILES, *table_files(*TEXT_TABLES)]
+    with Run("cache transcripts", options.output_dir, options, models, files) as run:
+        device = choose_device(run, options)
+        transcriber = replace(transcriber, cache_dir=run.cache_dir, device=device)
+        items = recording_items(
+            recordings,
+            method_version(vad, transcriber.model.version, run.cache_dir.removeprefix(run.folder)),
+            lambda one: [
+                labels_version(one),
+                stated_language(one, options.language),
+                one.columns.get(SPEAKERS_COLUMN),
+            ],
+            costs.WHISPER if device == "cpu" else 0,
+        )
+        worker = TranscriptWorker(transcriber, vad, decoding_map(run, device))
+        results = run.map(
+            "transcripts", items, worker, replace(POOLS[device], environment=WORKER_ENVIRONMENT)
+        )
+        _write_texts(run, results)
+        counts = _list_recordings(run, results, TRANSCRIBED, ["duration_s"])
+        hours = counts.pop("duration_s") / 3600
+        usage = (
+            f"read them in {run.path('utterances.csv')}; "
+            f"scoring uses them with --transcribe --cache-dir {run.cache_dir}"
+        )
+        return _finish(run, CacheSummary(**counts, hours=hours), usage, *TEXT_TABLES)
 
 
 def _read_all(options: CacheSignalsOptions | CacheMimiOptions) -> list[Recording]:
@@ -113,7 +182,7 @@ def cache_signals(options: CacheSignalsOptions) -> Outcome:
         )
         worker = SignalWorker(source, run.folder)
         counts = _list_recordings(
-            run, run.map("signals", items, worker), worker, worker.schema.names
+            run, run.map("signals", items, worker), worker.schema, worker.schema.names
         )
         usage = f"a recipe uses them with signal_label_cache_dir: {run.folder}"
         return _finish(run, CacheSummary(**counts), usage)
@@ -139,6 +208,6 @@ def cache_mimi(options: CacheMimiOptions) -> Outcome:
         items = recording_items(recordings, method_version(mimi.version()), model_rate=rate)
         worker = MimiWorker(mimi, device, decoding_map(run, device), source, run.folder)
         results = run.map("mimi", items, worker, POOLS[device])
-        counts = _list_recordings(run, results, worker, worker.schema.names)
+        counts = _list_recordings(run, results, worker.schema, worker.schema.names)
         usage = f"a recipe uses them with mimi_feature_root: {run.folder}"
         return _finish(run, CacheSummary(**counts, mimi=mimi.version()), usage)

@@ -18,10 +18,12 @@ from turnnat_ray.io.tables import StoredTables, table_files
 from turnnat_ray.models.info import CPU_COSTS, ModelInfo
 from turnnat_ray.models.loading import describe_model, expected_backbone
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
+from turnnat_ray.models.whisper.heap import WORKER_ENVIRONMENT
 from turnnat_ray.models.whisper.languages import stated_language
 from turnnat_ray.models.whisper.settings import WhisperSettings, WordSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
+from turnnat_ray.report.html.excerpts import Excerpts
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
 from turnnat_ray.report.markdown import SUMMARY_FILE
@@ -95,11 +97,13 @@ def _score_entries(
     if model.sample_rate and not has_audio:
         raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
     device = choose_device(run, options) if model.sample_rate or transcriber else None
+    pool = POOLS[device] if device else None
     if transcriber and device:
         transcriber = replace(transcriber, cache_dir=run.cache_dir, device=device)
+        pool = replace(POOLS[device], environment=WORKER_ENVIRONMENT)
     wording = Wording(WordSettings.part_of(options), transcriber)
     shared = model, vad, timing, rules, options.save_frame_scores, run.cache_dir, wording
-    worker, pool = ScoreWorker(*shared), POOLS[device] if device else None
+    worker = ScoreWorker(*shared)
     if model.sample_rate and device:
         batch_size = options.batch_size or BATCH_SIZES[device]
         worker = AudioScoreWorker(*shared, device, batch_size, decoding_map(run, device))
@@ -126,6 +130,7 @@ def _score_entries(
         items.append(Item(item_id(entry), storage.fingerprint(method, inputs), cost_s, entry))
     if not options.quotes:
         run.discard(STEP)
+        Excerpts(run.folder).remove_unused()
     return run.map(STEP if options.quotes else UNQUOTED_STEP, items, worker, pool)
 
 
@@ -166,7 +171,7 @@ def _score(
         results = _score_entries(run, entries, model, norms, transcriber, options)
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
-        layout = TableLayout(options, single)
+        layout = TableLayout(options, single, options.quotes)
         names = write_score_tables(
             run.folder, entries, results.batches(ITEM.names), layout, on_batch
         )
