@@ -5,6 +5,9 @@ import re
 import numpy as np
 import pytest
 
+from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.scoring.analysis import Analysis, Rules
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.timing.annotation import Annotation
@@ -12,7 +15,7 @@ from turnnat_ray.timing.faults.evidence import Evidence
 from turnnat_ray.timing.faults.finding import find_faults
 from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.timing.turns import Floor
-from turnnat_ray.vad.loading import annotated_speech
+from turnnat_ray.vad.loading import annotated_speech, find_speech
 from turnnat_ray.vad.settings import VadSettings
 
 U, A = 0, 1
@@ -253,3 +256,17 @@ def test_only_a_stop_at_full_level_overrules_words_that_could_end(text, last_dbf
     )
     call = Evidence(Floor.of(edges_ms, A), A, 8000, activity, levels, words)
     assert [fault.kind.name for fault in find_faults(call, FaultLimits())] == expected
+
+
+def test_real_calls_transcripts_make_no_cut_off_of_a_whole_sentence(shared, cache_dir):
+    """SpokenWOZ times a last word after its sound; a Harper Valley turn ends on "are"."""
+    recordings = read_recordings(str(shared / "data" / "natural.csv"), InputSettings())
+    found_in = {}
+    for one in (r for r in recordings if r.id in ("SNG0480", "ff0296d00e5e4184")):
+        speech = find_speech(one, VadSettings(), cache_dir)
+        call = Conversation(speech, agent=A, words=read_transcript(one, speech.activity))
+        found_in[one.id] = [fault.kind.name for fault in Analysis(call, Rules()).faults]
+    assert found_in == {
+        "SNG0480": [],
+        "ff0296d00e5e4184": ["slow_reply", "no_answer", "slow_reply"],
+    }

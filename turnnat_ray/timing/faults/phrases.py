@@ -10,8 +10,8 @@ LAST_WORDS = 12
 RESTART_WORDS = 3
 # A murmur is spelt as long as it is drawn out.
 _MURMUR = (
-    r"(oh no|m+h*m*|h+u?m+|u+h+m*|u+m+|hu+h+|a+h+a*|o+h+|oo+h*|er|ye+a*h*|ya+[hy]?|ye+s+|y[eu]p|ri+ght|"
-    r"o+k+(a+y+|ey)?|o k|['’]?m*kay|a+l+ri+ght|all ri+ght|su+re|wo+w|i see|i understand|"
+    r"(oh no|m+h*m*|h+u?m+|u+h+m*|u+m+|hu+h+|a+h+a*|o+h+|oo+h*|er|ye+a*h*|ya+[hy]?|ye+s+|y[eu]p|"
+    r"ri+ght|o+k+(a+y+|ey)?|o k|['’]?m*kay|a+l+ri+ght|all ri+ght|su+re|wo+w|i see|i understand|"
     r"got it|gotcha|understood|exactly|absolutely|definitely|of course|(that )?makes sense|"
     r"((that['’]s|sounds|very) )?(true|right|great|good|nice|cool|fine|perfect|okay)|"
     r"(thanks|thank you)( (so|very) much)?|no (problem|worries|kidding))"
