@@ -12,8 +12,10 @@ from turnnat_ray.io.yaml_file import read_yaml
 from turnnat_ray.settings import Settings, explain
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.timing_recipe import TimingRecipe
+from turnnat_ray.training.words_recipe import WordsRecipe
 
-Recipe = TimingRecipe | AudioRecipe
+Recipe = TimingRecipe | WordsRecipe | AudioRecipe
+_SMALL_MODELS: dict[str, type[Recipe]] = {"timing": TimingRecipe, "words": WordsRecipe}
 
 _DATA_KEYS = (
     "train_manifest", "val_manifest", "chunk_seconds", "eval_chunk_seconds", "train_batch_size",
@@ -98,7 +100,7 @@ def read_recipe(location: str, overrides: Mapping[str, Any]) -> Recipe:
     try:
         file = _RecipeFile.model_validate(read_yaml(location))
         arguments = _arguments(location, file) | dict(overrides)
-        is_timing = arguments.get("backbone") == "timing"
-        return (TimingRecipe if is_timing else AudioRecipe).model_validate(arguments)
+        kind = _SMALL_MODELS.get(str(arguments.get("backbone")), AudioRecipe)
+        return kind.model_validate(arguments)
     except ValidationError as error:
         raise InputError(f"{location}: {explain(error)}") from None

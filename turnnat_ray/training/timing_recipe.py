@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from turnnat_ray.corpus.settings import Partition
-from turnnat_ray.settings import Location, Settings
+from turnnat_ray.settings import Settings
+from turnnat_ray.training.stepped_recipe import SteppedRecipe
 
 
 class Curation(Settings):
@@ -23,30 +23,13 @@ class Curation(Settings):
     """The share of other backchannels that is dropped."""
 
 
-class TimingRecipe(Settings):
+class TimingRecipe(SteppedRecipe):
     """The settings for training a model that reads activity alone."""
 
     backbone: Literal["timing"]
-    train_manifest: Location
-    train_partition: Partition = "all"
-    val_manifest: Location
-    val_partition: Partition = "all"
-    output_dir: Location
-    seed: int = 42
-    hidden_size: PositiveInt = 128
-    max_steps: PositiveInt = 2500
-    eval_every_steps: PositiveInt = 500
-    """Each evaluation also saves a checkpoint to resume from."""
-    batch_size: PositiveInt = 32
-    """Chunks per step over all workers together."""
     chunk_seconds: Annotated[float, Field(ge=4)] = 24.0
-    val_batches: PositiveInt = 16
-    lr: PositiveFloat = 3e-3
-    """The peak of a one-cycle schedule."""
-    weight_decay: NonNegativeFloat = 0.01
     event_weight_alpha: PositiveFloat = 8.0
     """The weight of frames in the 2 s before a change of activity."""
     shift_weight: PositiveFloat = 1.0
     """A further factor for frames in the 2 s before the floor passes smoothly."""
     curation: Curation | None = None
-    device: Literal["cpu"] = "cpu"

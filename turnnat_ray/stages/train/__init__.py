@@ -1,1 +1,1 @@
-"""Training FVAD models."""
+"""Training FVAD models and word models."""

@@ -13,7 +13,7 @@ Assignment = Annotated[str, Field(pattern=r"^\w+=")]
 
 
 class TrainOptions(DeviceSettings, InputSettings, RunSettings):
-    """Train an FVAD model from a recipe, with Ray Train."""
+    """Train an FVAD model or a word model from a recipe, with Ray Train."""
 
     recipe: Location
     """A YAML recipe, such as those in configs/."""

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -25,7 +25,7 @@ from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Needs
 from turnnat_ray.stages.outcome import Outcome, outcome_of
 from turnnat_ray.stages.planning import method_version, vad_model
 from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.stages.train.steps import Gathered, gather
+from turnnat_ray.stages.train.steps import Gathered, gather, gather_words
 from turnnat_ray.stages.train.worker import ActivityWorker
 from turnnat_ray.training.audio_recipe import RESUMABLE, AudioRecipe
 from turnnat_ray.training.audio_task import BEST_FILE, LAST_FILE, AudioTask
@@ -38,7 +38,10 @@ from turnnat_ray.training.splits import read_splits, warn_of_overlap
 from turnnat_ray.training.starting import claim_folder, starting_point
 from turnnat_ray.training.timing_data import ActivityCorpus
 from turnnat_ray.training.timing_recipe import TimingRecipe
-from turnnat_ray.training.timing_task import WEIGHTS_FILE, TimingTask
+from turnnat_ray.training.timing_task import TimingTask
+from turnnat_ray.training.words_data import WordCorpus, vocabulary_of
+from turnnat_ray.training.words_recipe import WordsRecipe
+from turnnat_ray.training.words_task import WordsTask
 from turnnat_ray.vad.settings import VadSettings
 
 log = logging.getLogger(__name__)
@@ -113,6 +116,16 @@ def _timing_loop(
     train(TimingTask(recipe, corpora, context), context)
 
 
+def _words_loop(
+    recipe: WordsRecipe, data: dict[str, Gathered], context: DistributedContext
+) -> None:
+    vocabulary = vocabulary_of(data["train"].talks(), recipe)
+    corpora = {
+        split: WordCorpus(part.talks(), vocabulary, recipe, split) for split, part in data.items()
+    }
+    train(WordsTask(recipe, vocabulary, corpora, context), context)
+
+
 def _audio_loop(
     recipe: AudioRecipe,
     start: ModelInfo,
@@ -129,17 +142,23 @@ def _audio_loop(
     train(AudioTask(recipe, start, corpora, context, pairs, cache_dir), context)
 
 
-def _train_timing(
-    run: Run, recipe: TimingRecipe, inputs: InputSettings, workers: TrainWorkers
+def _train_small(
+    run: Run, recipe: TimingRecipe | WordsRecipe, inputs: InputSettings, workers: TrainWorkers
 ) -> str:
     warn_of_overlap(splits := read_splits(recipe, inputs))
-    worker = ActivityWorker(ActivitySource(VadSettings(), run.cache_dir))
-    data = {split: gather(run, split, recordings, worker) for split, recordings in splits.items()}
+    loop: Callable[[DistributedContext], None]
+    if isinstance(recipe, WordsRecipe):
+        data = {split: gather_words(run, split, own) for split, own in splits.items()}
+        loop, weights_file = partial(_words_loop, recipe, data), WordsTask.weights_file
+    else:
+        worker = ActivityWorker(ActivitySource(VadSettings(), run.cache_dir))
+        data = {split: gather(run, split, own, worker) for split, own in splits.items()}
+        loop, weights_file = partial(_timing_loop, recipe, data), TimingTask.weights_file
     versions = [part.version for part in data.values()]
     fingerprint = method_version(recipe.model_dump(exclude={"output_dir"}), versions)
     with _following(run):
-        fit(run, partial(_timing_loop, recipe, data), fingerprint, workers)
-    return run.path(WEIGHTS_FILE)
+        fit(run, loop, fingerprint, workers)
+    return run.path(weights_file)
 
 
 def _train_audio(
@@ -180,15 +199,14 @@ def train_model(options: TrainOptions) -> Outcome:
     device = DeviceSettings(device=recipe.device, wait_for_nodes=options.wait_for_nodes)
     with Run("train", recipe.output_dir, options, vad_model()) as run:
         run.record.recipe = recipe.model_dump(mode="json", exclude={"environment"})
-        if isinstance(recipe, TimingRecipe):
-            weights = _train_timing(
-                run, recipe, inputs, plan_workers(run, device, recipe.batch_size)
-            )
+        if isinstance(recipe, AudioRecipe):
+            workers = plan_workers(run, device, recipe.train_batch_size)
+            weights = _train_audio(run, recipe, inputs, workers)
         else:
-            weights = _train_audio(
-                run, recipe, inputs, plan_workers(run, device, recipe.train_batch_size)
-            )
-        run.record.models["fvad"] = {"checkpoint": weights, "sha256": storage.sha256(weights)}
+            workers = plan_workers(run, device, recipe.batch_size)
+            weights = _train_small(run, recipe, inputs, workers)
+        kind = "words" if isinstance(recipe, WordsRecipe) else "fvad"
+        run.record.models[kind] = {"checkpoint": weights, "sha256": storage.sha256(weights)}
 
     history = storage.read_json(run.path(HISTORY_FILE))
     tables = {"history": pa.Table.from_struct_array(pa.array(history)).flatten()}

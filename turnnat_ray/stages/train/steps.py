@@ -1,4 +1,4 @@
-"""Gathering a training corpus's speech activity into shards, which Ray Train's workers read."""
+"""Gathering a training corpus's speech and words into shards, which Ray Train's workers read."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,23 @@ import numpy as np
 from turnnat_ray.arrays import Bools
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.transcripts import labels_version
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.work import Item, Worker
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.io.tables import Row
 from turnnat_ray.stages.planning import method_version, recording_items
-from turnnat_ray.stages.train.worker import ActivityWorker
+from turnnat_ray.stages.train.worker import ACTIVITY, ActivityWorker, WordsWorker
+from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.training.chunks import TrainingRecording
+from turnnat_ray.training.words_data import Talk
+
+
+def _activity(row: Row) -> Bools:
+    bits = np.unpackbits(np.frombuffer(row["bits"], np.uint8), count=2 * row["n_frames"])
+    return bits.reshape(2, -1).astype(bool)
 
 
 @dataclass(frozen=True)
@@ -28,9 +38,16 @@ class Gathered:
 
     def activities(self) -> Iterator[tuple[Recording, Bools, float]]:
         """Yield each recording with its activity and its duration in seconds."""
-        for position, row in self.results.rows(["n_frames", "duration_s", "bits"]):
-            bits = np.unpackbits(np.frombuffer(row["bits"], np.uint8), count=2 * row["n_frames"])
-            yield self.recordings[position], bits.reshape(2, -1).astype(bool), row["duration_s"]
+        for position, row in self.results.rows(ACTIVITY.names):
+            yield self.recordings[position], _activity(row), row["duration_s"]
+
+    def talks(self) -> Iterator[Talk]:
+        """Yield each recording of `gather_words` with its activity and its words."""
+        for position, row in self.results.rows(WordsWorker.schema.names):
+            spans_ms = np.array(row["edges_ms"]).reshape(-1, 2)
+            duration_ms = round(1000 * row["duration_s"])
+            said = Annotation(np.array(row["channels"]), spans_ms, row["texts"], duration_ms)
+            yield Talk(self.recordings[position].id, _activity(row), said)
 
     def conversations(self) -> Iterator[TrainingRecording]:
         """Yield the same, for a model that trains on audio."""
@@ -50,9 +67,21 @@ def gather(
         method,
         lambda one: (source.stamp(one.id), [*map(storage.stamp, worker.cache_files(one.id))]),
     )
-    results = run.map(f"{split}-activity", items, worker)
+    return _gathered(run, split, "activity", items, worker)
+
+
+def gather_words(run: Run, split: str, recordings: Sequence[Recording]) -> Gathered:
+    """Run the step that stores a split's activity and words."""
+    items = recording_items(recordings, method_version(), labels_version)
+    return _gathered(run, split, "words", items, WordsWorker(run.cache_dir))
+
+
+def _gathered(
+    run: Run, split: str, what: str, items: Sequence[Item[Recording]], worker: Worker[Recording]
+) -> Gathered:
+    results = run.map(f"{split}-{what}", items, worker)
     if not len(results):
         reason = run.failures["reason"][-1].as_py()
         raise InputError(f"none of the {split} recordings can be used; for example: {reason}")
-    done = [items[index].fingerprint for index in np.flatnonzero(results.is_done)]
-    return Gathered(recordings, results, storage.fingerprint(done))
+    done = [items[index].fingerprint for index in np.flatnonzero(results.is_done).tolist()]
+    return Gathered([item.payload for item in items], results, storage.fingerprint(done))

@@ -1,18 +1,35 @@
-"""Finding one training recording's speech activity."""
+"""Finding one training recording's speech activity, and its words."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from turnnat_ray.arrays import Bools
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.engine.work import Worker
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
 from turnnat_ray.training import caches
 from turnnat_ray.training.caches import ActivitySource
+from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.settings import VadSettings
+
+ACTIVITY = pa.schema(
+    [("n_frames", pa.int64()), ("duration_s", pa.float64()), ("bits", pa.binary())]
+)
+WORDS = pa.schema(
+    {"channels": pa.list_(pa.int8()), "edges_ms": pa.list_(pa.int64())}
+    | {"texts": pa.list_(pa.string())}
+)
+
+
+def _activity_row(activity: Bools, duration_s: float) -> Row:
+    bits = np.packbits(activity).tobytes()
+    return {"n_frames": activity.shape[1], "duration_s": duration_s, "bits": bits}
 
 
 @dataclass(frozen=True)
@@ -24,9 +41,7 @@ class ActivityWorker(Worker[Recording]):
     signal_dir: str | None = None
     feature_dir: str | None = None
 
-    schema = pa.schema(
-        [("n_frames", pa.int64()), ("duration_s", pa.float64()), ("bits", pa.binary())]
-    )
+    schema = ACTIVITY
 
     def cache_files(self, recording_id: str) -> list[str]:
         """Return the cached signals and features that training will read."""
@@ -45,5 +60,27 @@ class ActivityWorker(Worker[Recording]):
         elif self.needs_audio and isinstance(recording.source, AudioSource):
             with open_audio(recording.source) as audio:
                 audio.read(0, 1)
-        bits = np.packbits(activity).tobytes()
-        return {"n_frames": activity.shape[1], "duration_s": duration_s, "bits": bits}
+        return _activity_row(activity, duration_s)
+
+
+@dataclass(frozen=True)
+class WordsWorker(Worker[Recording]):
+    """Gives the speech that scoring hangs words on, and those words."""
+
+    cache_dir: str
+
+    schema = pa.schema([*ACTIVITY, *WORDS])
+
+    def process(self, recording: Recording) -> Row:
+        speech = load_speech(recording, VadSettings(), self.cache_dir)
+        said = speech.annotation or read_transcript(recording, speech.activity)
+        if not said or not any(said.texts):
+            raise InputError(
+                "it has no transcript; `turnnat cache transcripts` writes a words.parquet that "
+                "can be the manifest"
+            )
+        return _activity_row(speech.activity, speech.duration_s) | {
+            "channels": said.channels.tolist(),
+            "edges_ms": said.spans_ms.ravel().tolist(),
+            "texts": said.texts,
+        }

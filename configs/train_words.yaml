@@ -1,0 +1,12 @@
+# The built-in word model. docs/words.md says what it learns, and how to train one for other talk.
+arguments:
+  backbone: words
+  corpus: Switchboard
+  language: en
+  train_manifest: data/switchboard.parquet
+  train_partition: train
+  val_manifest: data/switchboard.parquet
+  val_partition: dev
+  output_dir: results/train-words
+  max_steps: 4000
+  eval_every_steps: 1000

@@ -1,0 +1,146 @@
+"""A trained word model: its file, and the surprise of the words at each event."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from pydantic import ValidationError
+
+from turnnat_ray.arrays import Doubles, Floats, Ints
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.models.words.network import Inputs, Weights, forward, token_ids, weight_shapes
+from turnnat_ray.models.words.script import Excerpts, Places, Script
+from turnnat_ray.models.words.spelling import BREAK, FRAGMENT, NUMBER
+from turnnat_ray.settings import Settings
+from turnnat_ray.timing.events import Category, Events
+
+WORDS_FORMAT = "turnnat-words-v1"
+BUILT_IN_WORD_MODEL = str(storage.ASSETS / "words.safetensors")
+FIT_WEIGHT = 2.5
+"""Whether the words belong there carries over to other talk better than whose they are."""
+LEVELS_NATS = np.linspace(0, 7, 71)
+BATCH_PLACES = 4096
+SILENCES = (Category.REPLY, Category.SHORT_REPLY, Category.PAUSE, Category.HESITATION)
+_ABOUT_KEY, _LEVELS_KEY = "about", "levels"
+
+
+class WordSurprise(NamedTuple):
+    """Per event, in nats; NaN where its words are not known."""
+
+    fit: Doubles
+    """Of the words on both sides of a silence. Where both speak, the same as `entry`."""
+    entry: Doubles
+    """Of the words after which someone came in."""
+
+
+class About(Settings):
+    """What a model's file says of it."""
+
+    format: str = WORDS_FORMAT
+    corpus: str
+    language: str
+    known_share: float
+    """Of the words of its own kind of talk, those in its vocabulary."""
+    vocabulary: list[str]
+
+
+def oddness(weights: Weights, ids: Ints, excerpts: Excerpts, categories: Ints) -> Doubles:
+    """Return, for each of `WordSurprise`'s parts, how strongly the words speak against events."""
+    found = np.full((len(WordSurprise._fields), len(categories)), np.nan)
+    known = np.flatnonzero(excerpts.are_known)
+    for first in range(0, len(known), BATCH_PLACES):
+        rows = known[first : first + BATCH_PLACES]
+        logits = forward(weights, Inputs.of(ids, Excerpts(*(part[rows] for part in excerpts))))
+        of_shift = -logits.shift - FIT_WEIGHT * logits.fit_of_shift
+        of_hold = logits.shift - FIT_WEIGHT * logits.fit_of_hold
+        by_category = [of_shift, of_shift, of_hold, of_hold, -logits.entry, -logits.entry]
+        found[:, rows] = np.choose(categories[rows], by_category), -logits.entry
+    return found
+
+
+def calibrated_levels(found: Doubles, categories: Ints) -> Floats:
+    """Return [part, category, level]: the `oddness` of natural events at each of `LEVELS_NATS`.
+
+    Each category is set against itself, so that no outcome is surprising for being the rarer.
+    Levels that so few events cannot show are NaN.
+    """
+    levels = np.full((len(found), len(Category), len(LEVELS_NATS)), np.nan, np.float32)
+    for category in Category:
+        own = found[:, (categories == category) & ~np.isnan(found[0])]
+        if n_shown := int((np.exp(LEVELS_NATS) <= own.shape[1]).sum()):
+            shares = 1 - np.exp(-LEVELS_NATS[:n_shown])
+            levels[:, category, :n_shown] = np.quantile(own, shares, axis=1).T
+    return levels
+
+
+def spoken_words(tokens: Sequence[str]) -> list[str]:
+    """Return the tokens that say which language is spoken."""
+    return [token for token in tokens if token not in (BREAK, FRAGMENT, NUMBER)]
+
+
+@dataclass(frozen=True)
+class WordModel:
+    """Weights, with the natural events that their outputs are set against."""
+
+    about: About
+    weights: Weights
+    levels: Floats
+    sha256: str = ""
+    """Of the file that it was read from."""
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """By token."""
+        return {token: number for number, token in enumerate(self.about.vocabulary)}
+
+    def describe(self) -> dict[str, str]:
+        """Return its entry in `run.json`."""
+        return {"corpus": self.about.corpus, "language": self.about.language, "sha256": self.sha256}
+
+    def surprise(self, script: Script, events: Events) -> WordSurprise:
+        """Return -ln of the share of natural events of each category whose words are as odd."""
+        ids, excerpts = token_ids(script.tokens, self.ids), script.excerpts(Places.of(events))
+        found = oddness(self.weights, ids, excerpts, events.category)
+        nats = np.full_like(found, np.nan)
+        for part, category in np.ndindex(self.levels.shape[:2]):
+            levels, own = self.levels[part, category], events.category == category
+            if (is_shown := ~np.isnan(levels)).sum() > 1:
+                nats[part, own] = np.interp(
+                    found[part, own], levels[is_shown], LEVELS_NATS[is_shown]
+                )
+        return WordSurprise(*nats)
+
+    def to_safetensors(self) -> bytes:
+        """Return its file. `about` is a tensor, as the library reads no metadata from bytes."""
+        about = np.frombuffer(self.about.model_dump_json().encode(), np.uint8)
+        return safetensors.numpy.save({**self.weights, _ABOUT_KEY: about, _LEVELS_KEY: self.levels})
+
+
+@lru_cache(maxsize=2)
+def _parsed(content: bytes) -> WordModel:
+    weights = safetensors.numpy.load(content)
+    about = About.model_validate(json.loads(weights.pop(_ABOUT_KEY).tobytes()))
+    levels = weights.pop(_LEVELS_KEY)
+    sizes = weights["embedding"].shape[-1], len(weights["joint.bias"])
+    shapes = {name: list(weight.shape) for name, weight in weights.items()}
+    if about.format != WORDS_FORMAT or shapes != weight_shapes(len(about.vocabulary), *sizes):
+        raise KeyError(about.format)
+    return WordModel(about, weights, levels, hashlib.sha256(content).hexdigest())
+
+
+def read_word_model(location: str | None) -> WordModel:
+    """Read a file that `turnnat train` wrote, or the built-in model."""
+    try:
+        return _parsed(storage.read_bytes(location or BUILT_IN_WORD_MODEL))
+    except (safetensors.SafetensorError, KeyError, ValidationError, json.JSONDecodeError):
+        raise InputError(
+            f"{location} is no word model in the format {WORDS_FORMAT}; "
+            "`turnnat train` makes one from a recipe such as configs/train_words.yaml"
+        ) from None

@@ -1,0 +1,197 @@
+"""A conversation's words hung on its activity, and those around each event."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Doubles, Ints
+from turnnat_ray.models.words.spelling import BREAK, survives_recognition, tokens
+from turnnat_ray.timing.activity import FRAME_MS, runs
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.events import Events
+
+BREAK_MS = 190
+"""A longer silence between two words is a token of its own."""
+PASSAGE_MS, ANSWERED_PASSAGE_MS = 940, 440
+"""A longer silence ends what is read together; sooner if the partner speaks in it."""
+ANSWER_LEAD_MS = 200
+CONTEXT_MS = 10_000
+SNAP_MS = 300
+"""How far a transcript's times may miss the speech."""
+WORD_REACH_MS = 2000
+"""Words further from an event than this are not those of the sound beside it."""
+
+
+class Places(NamedTuple):
+    """Parallel arrays: where one speaker's words break off, and where someone's next begin."""
+
+    earlier: Ints
+    """The channel of the words before."""
+    before_ms: Ints
+    later: Ints
+    after_ms: Ints
+
+    @classmethod
+    def of(cls, events: Events) -> "Places":
+        is_pause = events.are("pause")
+        onsets = np.where(is_pause | events.are("gap"), events.end, events.start)
+        earlier = np.where(is_pause, events.channel, 1 - events.channel)
+        return cls(earlier, FRAME_MS * events.start, events.channel, FRAME_MS * onsets)
+
+
+class Excerpts(NamedTuple):
+    """For each place, [start, end) ranges of a script's tokens, as [places, 2]."""
+
+    before: Ints
+    """Empty where the words are not known, like `after`."""
+    after: Ints
+    own_past: Ints
+    """Of the later speaker."""
+    partner_past: Ints
+    partner_future: Ints
+
+    @property
+    def are_known(self) -> Bools:
+        return (np.diff(self.before) > 0)[:, 0] & (np.diff(self.after) > 0)[:, 0]
+
+
+class _Clock:
+    """Measures time by how much one speaker has spoken, so that no word falls into a silence."""
+
+    def __init__(self, active: Bools) -> None:
+        self.runs_ms = FRAME_MS * runs(active)
+        self._ends_ms = np.cumsum(np.diff(self.runs_ms)[:, 0])
+        self._edges_ms = np.r_[-1, self.runs_ms.ravel()]
+        self._spoken_ms = np.r_[0, np.r_[0, self._ends_ms].repeat(2)[1:-1]]
+
+    def spoken_ms(self, times_ms: Ints) -> Doubles:
+        return np.interp(times_ms, self._edges_ms, self._spoken_ms)
+
+    def run_of(self, spoken_ms: Doubles) -> Ints:
+        return np.minimum(np.searchsorted(self._ends_ms, spoken_ms), len(self._ends_ms) - 1)
+
+    def time_ms(self, spoken_ms: Doubles) -> Doubles:
+        run = self.run_of(spoken_ms)
+        return self.runs_ms[run, 1] - (self._ends_ms[run] - spoken_ms)
+
+    def extents_ms(self, spans_ms: Ints) -> Doubles:
+        """Return the speech that each span covers, or else that which it just misses."""
+        extents = self.spoken_ms(spans_ms)
+        is_missed = extents[:, :1] == extents[:, 1:]
+        widened = self.spoken_ms(spans_ms + np.array([-SNAP_MS, SNAP_MS]))
+        return np.where(is_missed, widened, extents)
+
+
+class _Part:
+    """One speaker's tokens. A span's several words are spread evenly over its speech."""
+
+    def __init__(
+        self, activity: Bools, channel: int, said: Annotation, language: str, is_tidied: bool
+    ) -> None:
+        self._clock = clock = _Clock(activity[channel])
+        own = np.flatnonzero(said.channels == channel)
+        extents = clock.extents_ms(said.spans_ms[own])
+        is_heard = extents[:, 0] < extents[:, 1]
+        each = [tokens(said.texts[index], language) for index in own[is_heard]]
+        counts, extents = np.array([*map(len, each)], np.int64), extents[is_heard]
+        self._untimed_ms = np.sort(extents[counts > 1], axis=0)
+
+        span = np.repeat(np.arange(len(each)), counts)
+        place = np.arange(len(span)) - (np.cumsum(counts) - counts)[span]
+        spoken_ms = extents[span, 0] + (place + 0.5) / counts[span] * np.diff(extents)[span, 0]
+        spoken = [token for one in each for token in one]
+        if is_tidied:
+            is_kept = survives_recognition(spoken, language)
+            spoken, spoken_ms = [*compress(spoken, is_kept)], spoken_ms[np.array(is_kept, bool)]
+        self._spoken_ms = np.maximum.accumulate(spoken_ms)
+        self.times_ms = clock.time_ms(self._spoken_ms)
+        self._lay_out(spoken, FRAME_MS * runs(activity[1 - channel])[:, 0])
+
+    def _lay_out(self, spoken: Sequence[str], partner_starts_ms: Ints) -> None:
+        starts_ms, ends_ms = self._clock.runs_ms[self._clock.run_of(self._spoken_ms)].T
+        silent_from_ms = np.r_[-np.inf, ends_ms][:-1]
+        silence_ms = starts_ms - silent_from_ms
+        is_answered = np.searchsorted(partner_starts_ms, starts_ms) > np.searchsorted(
+            partner_starts_ms, silent_from_ms - ANSWER_LEAD_MS
+        )
+        opens = silence_ms > np.where(is_answered, ANSWERED_PASSAGE_MS, PASSAGE_MS)
+        self.follows_silence = silence_ms > 0
+        has_break = (silence_ms > BREAK_MS) & ~opens
+        slots = np.arange(len(spoken)) + np.cumsum(has_break)
+        laid_out = np.full(len(spoken) + has_break.sum(), BREAK, object)
+        laid_out[slots] = spoken
+        self.tokens: list[str] = laid_out.tolist()
+        self._slots = np.r_[slots, len(laid_out)]
+        self._passages = np.r_[slots[opens], len(laid_out)]
+
+    def _n_words(self, times_ms: Ints) -> Ints:
+        return np.searchsorted(self._spoken_ms, self._clock.spoken_ms(times_ms))
+
+    def _is_known(self, times_ms: Ints, word: Ints) -> Bools:
+        """Tell whether a word is near a time, and not in a span of several that it cuts through."""
+        spoken_ms, (firsts, lasts) = self._clock.spoken_ms(times_ms), self._untimed_ms.T
+        n_open = np.searchsorted(firsts + SNAP_MS, spoken_ms) - np.searchsorted(
+            np.sort(np.maximum(lasts - SNAP_MS, firsts + SNAP_MS)), spoken_ms
+        )
+        is_near = np.abs(np.r_[self.times_ms, np.inf][word] - times_ms) <= WORD_REACH_MS
+        return is_near & (n_open <= 0)
+
+    def before(self, times_ms: Ints) -> Ints:
+        last = self._n_words(times_ms) - 1
+        slot = self._slots[last]
+        first = self._passages[np.searchsorted(self._passages, slot, side="right") - 1]
+        return np.c_[first, slot + 1] * self._is_known(times_ms, last)[:, None]
+
+    def after(self, times_ms: Ints) -> Ints:
+        slot = self._slots[word := self._n_words(times_ms)]
+        end = self._passages.take(np.searchsorted(self._passages, slot, side="right"), mode="clip")
+        return np.c_[slot, end] * self._is_known(times_ms, word)[:, None]
+
+    def between(self, starts_ms: Ints, ends_ms: Ints) -> Ints:
+        return self._slots[self._n_words(np.c_[starts_ms, ends_ms])]
+
+
+class Script:
+    """Both speakers' tokens: channel 0's, and then channel 1's.
+
+    >>> said = Annotation.of([(0, 0, 1, "Any news?"), (1, 1.5, 2, "None.")])
+    >>> script = Script(said.activity(), said, "en")
+    >>> found = script.excerpts(Places(*np.array([[0], [1040], [1], [1480]])))
+    >>> script.tokens[slice(*found.before[0])], script.tokens[slice(*found.after[0])]
+    (['any', 'news'], ['none'])
+    """
+
+    def __init__(
+        self, activity: Bools, said: Annotation, language: str, is_tidied: bool = False
+    ) -> None:
+        """`is_tidied` leaves out what a recogniser would."""
+        self.parts = [_Part(activity, c, said, language, is_tidied) for c in (0, 1)]
+        self.tokens = self.parts[0].tokens + self.parts[1].tokens
+
+    def _of(self, channels: Ints, ranges: Sequence[Ints]) -> Ints:
+        return np.where(channels[:, None], ranges[1] + len(self.parts[0].tokens), ranges[0])
+
+    def excerpts(self, places: Places) -> Excerpts:
+        """Return the words around some places."""
+        onsets_ms = places.after_ms
+        pasts = [part.between(onsets_ms - CONTEXT_MS, onsets_ms) for part in self.parts]
+        futures = [part.between(onsets_ms, onsets_ms + CONTEXT_MS) for part in self.parts]
+        return Excerpts(
+            self._of(places.earlier, [part.before(places.before_ms) for part in self.parts]),
+            self._of(places.later, [part.after(onsets_ms) for part in self.parts]),
+            self._of(places.later, pasts),
+            self._of(1 - places.later, pasts),
+            self._of(1 - places.later, futures),
+        )
+
+    def within_speech(self) -> Places:
+        """Return every place between two words that no silence divides."""
+        each = [
+            ((part.times_ms[1:] + part.times_ms[:-1]) / 2)[~part.follows_silence[1:]]
+            for part in self.parts
+        ]
+        channels = np.repeat([0, 1], [*map(len, each)])
+        times_ms = np.concatenate(each).astype(np.int64)
+        return Places(channels, times_ms, channels, times_ms)
