@@ -62,6 +62,7 @@ class ScoredClip(Document):
     timeline: Timeline
     findings: list[Finding]
     """The worst first."""
+    word_findings: list[Finding] = Field(default_factory=list)
     audio: AudioReference | None
     group: str | None = None
     n_faults: int | None = None
@@ -111,6 +112,10 @@ class Highlights(Document):
     gaps: GapCounts
     worst_faults: list[Note] = Field(default_factory=list)
     """One of each kind that occurs, the worst first."""
+    word_findings: list[Note] = Field(default_factory=list)
+    """The few worst."""
+    without_turn_surprise: dict[str, int] = Field(default_factory=dict)
+    """How many scored clips lack it, by reason."""
 
     def write(self, location: str) -> None:
         """Write it on one line, as its curves would take one for each number."""

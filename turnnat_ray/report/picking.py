@@ -1,6 +1,6 @@
 """Picking a scoring run's highlights: a bounded few recordings, kept as its results pass."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
@@ -34,9 +34,10 @@ from turnnat_ray.report.highlights import (
 )
 from turnnat_ray.report.html.gaps import gap_counts
 from turnnat_ray.scoring.groups import Groups
-from turnnat_ray.scoring.measures.catalog import RANKED_BY
+from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
+from turnnat_ray.scoring.measures.word_surprise import MISSING_REASON
 from turnnat_ray.scoring.quotes import Quote, quoted
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tables import ScoredBatch
@@ -47,6 +48,7 @@ from turnnat_ray.timing.stretch import BreakdownKind
 SHOWN_RECORDINGS = 30
 SHOWN_PAIR_TYPES = 10
 SHOWN_FINDINGS = 40
+SHOWN_WORD_FINDINGS = 3
 
 CLEAREST, LEAST_CLEAR, NOT_SCORED = "clearest", "least clear", "not scored"
 
@@ -67,6 +69,16 @@ def _finding(row: Row) -> Finding:
     return Finding(**row, quotes=_spoken(said))
 
 
+def _word_findings(events: Sequence[Row], clip_id: str, timeline: Timeline) -> list[Finding]:
+    shown = [
+        row | {"finding": row["word_finding"]}
+        for row in events
+        if row["word_finding"] and row["segment_id"] == clip_id
+        if timeline.start_s <= row["start_time"] <= timeline.end_s
+    ]
+    return [*map(_finding, sorted(shown, key=lambda row: -row["entry_surprise"])[:SHOWN_FINDINGS])]
+
+
 def _fault(row: Row) -> Finding:
     said = ((1 - row["channel"], row["user_said"]), (row["channel"], row["agent_said"]))
     return Finding(**row, kind=row["fault"], finding=row["sentence"], quotes=_spoken(said))
@@ -82,7 +94,7 @@ def _worst_fault(batch: ScoredBatch, kind: str) -> tuple[float, Note]:
 
 def _badness(batch: ScoredBatch) -> Doubles:
     """Return what recordings are ordered by: an agent's faults and then its own timing."""
-    scores = batch.segments[RANKED_BY.name].to_numpy().copy()
+    scores = pc.coalesce(*batch.segments.select([HEADLINE.name, RANKED_BY.name])).to_numpy().copy()
     if len(agents := np.flatnonzero(batch.speakers["role"].to_numpy() == AGENT)):
         own = np.nan_to_num(batch.speakers[RANKED_BY.name].to_numpy()[agents])
         scores[agents // 2] = own / (1 + own)
@@ -110,6 +122,7 @@ def _clip(recording: Recording, index: int, item: Row, with_audio: bool) -> Scor
         speakers=[row["speaker"] for row in speakers],
         timeline=timeline,
         findings=[*map(_fault if has_agent else _finding, shown)],
+        word_findings=_word_findings(item["events"], recording.id, timeline),
         n_faults=len(listed) if has_agent else None,
         audio=AudioReference.of(source) if with_audio and isinstance(source, AudioSource) else None,
     )
@@ -146,7 +159,18 @@ class HighlightPicker:
         self._worst_faults: dict[str, tuple[float, Note]] = {}
         """By kind, with their severities."""
         self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
+        self._word_findings: list[Row] = []
+        self._without_turn_surprise: Counter[str] = Counter()
         self.n_untrusted = 0
+
+    def _add_words(self, batch: ScoredBatch) -> None:
+        scored = batch.segments.filter(pc.field(RANKED_BY.name).is_valid())
+        self._without_turn_surprise.update(scored[MISSING_REASON.name].drop_null().to_pylist())
+        events = pa.Table.from_struct_array(pc.list_flatten(batch.items["events"].combine_chunks()))
+        found = events.filter(pc.field("word_finding").is_valid())
+        worst = found.sort_by([("entry_surprise", "descending")])[:SHOWN_WORD_FINDINGS].to_pylist()
+        worst = sorted(self._word_findings + worst, key=lambda row: -row["entry_surprise"])
+        self._word_findings = worst[:SHOWN_WORD_FINDINGS]
 
     def _add_notes(self, batch: ScoredBatch) -> None:
         segments = batch.segments.append_column("kind", batch.timelines["breakdown_kind"])
@@ -187,6 +211,7 @@ class HighlightPicker:
     def add(self, batch: ScoredBatch) -> None:
         """Look through a batch."""
         self._add_notes(batch)
+        self._add_words(batch)
         self.n_untrusted += batch.segments[JUDGED_S.name].null_count
         (self._add_pairs if isinstance(self._entries[0], Pair) else self._add_recordings)(batch)
 
@@ -227,6 +252,10 @@ class HighlightPicker:
             pairs=list(self._chosen_pairs()),
             notes=dict(self._notes),
             gaps=gap_counts(groups, norms),
+            word_findings=[
+                Note(id=row["segment_id"], text=row["word_finding"]) for row in self._word_findings
+            ],
+            without_turn_surprise=dict(self._without_turn_surprise.most_common()),
             worst_faults=[
                 note for _, note in sorted(self._worst_faults.values(), key=lambda one: -one[0])
             ],

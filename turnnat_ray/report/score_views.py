@@ -1,23 +1,62 @@
 """The tables of a scoring run. Which measures each shows is declared with the measure."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import MISSING, format_number, format_value
+from turnnat_ray.report.formats import MISSING, format_count, format_number, format_value
+from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.views import Cell, Table
-from turnnat_ray.scoring.compare import FigureSet, GroupDifference, GroupFigures, are_agents
+from turnnat_ray.scoring.compare import (
+    FigureSet,
+    GroupDifference,
+    GroupFigures,
+    are_agents,
+    are_ranked_with_words,
+)
 from turnnat_ray.scoring.measures.catalog import (
+    HEADLINE,
+    RANKED_BY,
     ROLELESS_FIGURES,
     SPEAKER_SCORES,
     shown_in,
 )
+from turnnat_ray.scoring.measures.kinds import Figure, Score
+from turnnat_ray.scoring.measures.word_surprise import NO_WORDS_BASELINE, WORD_SURPRISE
 from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics, RecordingMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
 from turnnat_ray.scoring.tally import UNSCORED_SHARE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 AGENTS_OWN = "The agent's own figures. "
+SHORTCUT_LIMIT = 0.6
+
+
+def worth_showing(measures: Sequence[Figure], rows: Iterable[Mapping[str, object]]) -> list[Figure]:
+    """Leave out the measures that need words, where no row has a value of them."""
+    present = {
+        name
+        for row in rows
+        for name, cell in row.items()
+        if (cell.value if isinstance(cell, Estimate) else cell) is not None
+    }
+    return [one for one in measures if not one.needs_words or one.name in present]
+
+
+def why_no_turn_surprise(highlights: Highlights, n_clips: int) -> list[str]:
+    """Return a sentence for each reason that some of a run's clips lack the word scores."""
+    return [
+        f"No turn_surprise{'' if n == n_clips else ' for ' + format_count(n, 'recording')}, "
+        f"as {reason}."
+        for reason, n in highlights.without_turn_surprise.items()
+    ]
+
+
+def ranked_by(groups: Sequence[GroupFigures]) -> str:
+    """Say what decides the order of groups."""
+    if are_agents(groups):
+        return "the agent's faults"
+    return (HEADLINE if are_ranked_with_words(groups) else RANKED_BY).label.lower()
 
 
 def _speakers(group: GroupFigures) -> Mapping[str, Mapping[str, Estimate]]:
@@ -31,7 +70,8 @@ def _speakers(group: GroupFigures) -> Mapping[str, Mapping[str, Estimate]]:
 
 def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
     """Return a row for each group's each speaker, and one for the human norms."""
-    measures = [*ROLELESS_FIGURES, *SPEAKER_SCORES]
+    everyone = (own for group in groups for own in group.speakers.values())
+    measures = worth_showing([*ROLELESS_FIGURES, *SPEAKER_SCORES], everyone)
     rows = [
         [
             Cell(f"{group.name}: {name}" if len(groups) > 1 else name),
@@ -65,13 +105,15 @@ def _group_row(group: GroupFigures, measures: Sequence[Measure], of_agent: bool)
 
 def groups_table(metrics: RecordingMetrics) -> Table:
     """Return a row for each group, best first."""
-    of_agent = are_agents(metrics.groups or ())
-    measures = [*shown_in("agent groups" if of_agent else "groups"), UNSCORED_SHARE]
+    of_agent = are_agents(groups := metrics.groups or ())
+    declared = shown_in("agent groups" if of_agent else "groups")
+    measures = [*worth_showing(declared, [metrics.headline.figures]), UNSCORED_SHARE]
+    order = "" if of_agent else f" by {ranked_by(groups)}"
     return Table(
         f"By {metrics.group_by}",
         [Cell("Group"), Cell("Rank"), Cell("Recordings"), *map(Cell.heading, measures)],
-        [_group_row(group, measures, of_agent) for group in metrics.groups or ()],
-        caption=f"{AGENTS_OWN if of_agent else ''}Best first, with 95% intervals.",
+        [_group_row(group, measures, of_agent) for group in groups],
+        caption=f"{AGENTS_OWN if of_agent else ''}Best first{order}, with 95% intervals.",
     )
 
 
@@ -80,6 +122,7 @@ def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool
     measures = shown_in("differences") + (shown_in("speaker differences") if by_speaker else [])
     if of_agent := are_agents(metrics.groups or ()):
         measures, by_speaker = shown_in("agent groups"), False
+    measures = worth_showing(measures, [metrics.headline.figures])
 
     def cells(difference: GroupDifference, figures: Mapping[str, Estimate]) -> Iterator[Cell]:
         for measure in measures:
@@ -116,22 +159,72 @@ def by_type(metrics: PairMetrics) -> list[tuple[str, PairSummary]]:
     return [*metrics.by_type.items(), ("overall", metrics.overall)]
 
 
-def pairs_table(column: str, summaries: Sequence[tuple[str, PairSummary]]) -> Table:
-    """Return a row for each named summary, with every score's pair metrics."""
-    header = [Cell(column), Cell("Pairs"), Cell("DeltaNLL", "The mean change in DialogNLL.")]
-    header += [
-        Cell.heading(measure, f"{score.label}: ")
-        for score in summaries[0][1].by_score()
-        for measure in PAIR_MEASURES
-    ]
-    rows = [
-        [Cell(name), Cell(f"{summary.n:,}"), Cell(format_number(summary.delta_nll.mean))]
-        + [
-            Cell.of(measure, own.estimate(measure))
-            for own in summary.by_score().values()
-            for measure in PAIR_MEASURES
-        ]
-        for name, summary in summaries
-    ]
+def scores_in_pairs(overall: PairSummary) -> list[Score]:
+    """Return the scores to show for a run's pairs, the headline first."""
+    had = [score for score, own in overall.by_score().items() if own.n or not score.needs_words]
+    return sorted(had, key=lambda score: not score.needs_words)
+
+
+def _metrics_cells(summary: PairSummary, scores: Sequence[Score]) -> list[Cell]:
+    each = summary.by_score()
+    return [Cell.of(one, each[score].estimate(one)) for score in scores for one in PAIR_MEASURES]
+
+
+def _metrics_header(scores: Sequence[Score]) -> list[Cell]:
+    return [Cell.heading(one, f"{score.label}: ") for score in scores for one in PAIR_MEASURES]
+
+
+def _shortcut_caption(overall: PairSummary) -> str:
+    checks = {one: overall.shortcut_check_of(one) for one in (HEADLINE, WORD_SURPRISE)}
+    if None in checks.values():
+        return "There are too few clips for the shortcut check."
+    listed = ", ".join(f"{score.label.lower()} {value:.2f}" for score, value in checks.items())
+    return (
+        f"Shortcut check: {listed}. From {SHORTCUT_LIMIT:.2f} on, a score may only be counting "
+        "changes of speaker."
+    )
+
+
+def _words_table(
+    column: str, summaries: Sequence[tuple[str, PairSummary]], overall: PairSummary
+) -> Table:
+    parts = (WORD_SURPRISE, NO_WORDS_BASELINE)
+
+    def row(name: str, summary: PairSummary) -> list[Cell]:
+        each = summary.by_score()
+        both = (
+            ", ".join(format_value(one, each[part].estimate(one).value) for one in PAIR_MEASURES)
+            for part in parts
+        )
+        counted = Cell(name), Cell(f"{each[HEADLINE].n:,}")
+        return [*counted, *_metrics_cells(summary, [HEADLINE]), *map(Cell, both)]
+
+    return Table(
+        f"By {column}, with words",
+        [Cell(column), Cell("Pairs"), *map(Cell.heading, (*PAIR_MEASURES, *parts))],
+        [row(*one) for one in summaries],
+        caption=f"Does the perturbed clip have the higher {HEADLINE.name}? With 95% intervals; "
+        f"then the same two figures of each part. {_shortcut_caption(overall)}",
+    )
+
+
+def pairs_tables(
+    column: str, summaries: Sequence[tuple[str, PairSummary]], overall: PairSummary
+) -> list[Table]:
+    """Return a row for each named summary: of any scores that read words, and of the others."""
+    had = scores_in_pairs(overall)
+    timed = [score for score in had if not score.needs_words]
     caption = "Does the perturbed clip score worse? With 95% intervals."
-    return Table(f"By {column}", header, rows, caption=caption)
+    delta = Cell("DeltaNLL", "The mean change in DialogNLL.")
+    rows = [
+        [
+            *map(Cell, (name, f"{one.n:,}", format_number(one.delta_nll.mean))),
+            *_metrics_cells(one, timed),
+        ]
+        for name, one in summaries
+    ]
+    header = [Cell(column), Cell("Pairs"), delta, *_metrics_header(timed)]
+    by_timing = Table(f"By {column}", header, rows, caption=caption)
+    if HEADLINE not in had:
+        return [by_timing]
+    return [_words_table(column, summaries, overall), by_timing]

@@ -7,10 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
+from turnnat_ray.models.words.model import WordModel, read_word_model
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.dialog import DialogScore, FrameNll, score_dialog
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.withholding import Basis, Withheld
+from turnnat_ray.scoring.word_analysis import WordAnalysis
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
 from turnnat_ray.timing.analysis import WORST_MOMENTS, TimingAnalysis
 from turnnat_ray.timing.events import Events
@@ -37,6 +39,7 @@ class Rules:
     nll_scale: tuple[float, float] | None = None
     """The DialogNLLs that `score_1_5` maps to 5 and to 1."""
     limits: FaultLimits = field(default_factory=FaultLimits)
+    word_model: WordModel = field(default_factory=partial(read_word_model, None))
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,11 @@ class Analysis:
         return TimingAnalysis(
             stretch, names, norms, speech.edges_ms, conversation.agent, self.faults
         )
+
+    @cached_property
+    def words(self) -> WordAnalysis:
+        """The words at those events."""
+        return WordAnalysis(self.conversation, self.timing, self.rules.word_model, self.withheld)
 
     @cached_property
     def span_ms(self) -> tuple[int, int]:

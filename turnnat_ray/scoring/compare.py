@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from turnnat_ray.limits import Figures, figure_name
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.roles import AGENT
-from turnnat_ray.scoring.tally import RANKING_SCORE, Draws, Tally
+from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, Draws, Tally
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 MIN_BLOCKS_TO_DECIDE = 5
@@ -121,8 +122,16 @@ def are_agents(groups: Sequence[GroupFigures]) -> bool:
     return any(group.agent for group in groups)
 
 
-def _place(group: GroupFigures) -> tuple[float, ...]:
-    value = group.figures[RANKING_SCORE].value
+def are_ranked_with_words(groups: Sequence[GroupFigures]) -> bool:
+    """Tell whether every scored recording of every group has a `turn_surprise`."""
+    scored = [one.figures for one in groups if one.figures[RANKED_BY.name].value is not None]
+    return bool(scored) and all(
+        own.get(TURN_RANKING_SCORE, NO_ESTIMATE).value is not None for own in scored
+    )
+
+
+def _place(group: GroupFigures, with_words: bool) -> tuple[float, ...]:
+    value = group.figures[TURN_RANKING_SCORE if with_words else RANKING_SCORE].value
     return (math.inf if value is None else value,)
 
 
@@ -163,7 +172,8 @@ class Comparison:
         """Return each group's figures and its rank, best first."""
         groups = self.figures()
         of_agents = are_agents(groups)
-        ordered = sorted(groups, key=_agents_place if of_agents else _place)
+        place = partial(_place, with_words=are_ranked_with_words(groups))
+        ordered = sorted(groups, key=_agents_place if of_agents else place)
         for rank, group in enumerate(ordered, 1):
             is_scored = group.figures[RANKED_BY.name].value is not None
             group.rank = rank if is_scored and (group.agent or not of_agents) else None

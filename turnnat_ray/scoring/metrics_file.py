@@ -1,5 +1,7 @@
 """The content of a scoring run's `metrics.json`."""
 
+from abc import abstractmethod
+
 from pydantic import ConfigDict, Field
 
 from turnnat_ray.io import storage
@@ -16,7 +18,7 @@ from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms
 
 METRICS_FILE = "metrics.json"
-EDITIONS = {"events": 1, "latency": 2, "faults": 2}
+EDITIONS = {"events": 1, "latency": 2, "faults": 3}
 """Raise one when its figures change, so that `compare` does not take that for a change in calls."""
 
 
@@ -93,6 +95,11 @@ class RunMetrics(RunHeader):
     """The table's rows, in a run without a manifest."""
     pair_score: Row | None = None
 
+    @property
+    @abstractmethod
+    def n_clips(self) -> int:
+        """How many recordings, or clips of pairs, did not fail."""
+
 
 class ScoreMeans(Document):
     """The mean of each score, by name. `n` recordings have a DialogNLL."""
@@ -114,6 +121,10 @@ class RecordingMetrics(RunMetrics):
     """Best first."""
     differences: list[GroupDifference] | None = None
 
+    @property
+    def n_clips(self) -> int:
+        return self.num_segments
+
 
 class PairMetrics(RunMetrics):
     """Of `evaluate` and `score-pair`."""
@@ -124,3 +135,7 @@ class PairMetrics(RunMetrics):
     by_group: dict[str, PairSummary] | None = None
     conditions: list[GroupFigures]
     """The natural clips, then the edited ones."""
+
+    @property
+    def n_clips(self) -> int:
+        return 2 * self.num_pairs

@@ -12,11 +12,13 @@ from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.kinds import Score
+from turnnat_ray.scoring.measures.word_surprise import SHIFT_SHARE
 from turnnat_ray.stats import N_DRAWS, Estimate, MeanEstimate, block_weights, ratio
 
 # Beyond this many pairs·draws, fewer draws are taken; the intervals are then very narrow anyway.
 BOOTSTRAP_BUDGET = 200_000_000
 MIN_BOOTSTRAP_DRAWS = 200
+MIN_CHECKED_CLIPS = 20
 REPORT_ORDER = (
     "early_entry",
     "shift_instead_of_hold",
@@ -75,6 +77,8 @@ class ScoreInPairs(Discrimination):
     natural: MeanEstimate
     edited: MeanEstimate
     delta: MeanEstimate
+    shortcut_check: float | None = None
+    """Far over 0.5 for a score that merely punishes changes of speaker."""
 
 
 class PairSummary(Discrimination):
@@ -97,6 +101,10 @@ class PairSummary(Discrimination):
         """Return the metrics of each score that the run had."""
         found = {DIALOG_NLL.name: self, **self.__pydantic_extra__}
         return {score: found[score.name] for score in PAIRED_SCORES if score.name in found}
+
+    def shortcut_check_of(self, score: Score) -> float | None:
+        """Return that of a score other than DialogNLL."""
+        return self.__pydantic_extra__[score.name].shortcut_check
 
 
 class _Ranking:
@@ -159,6 +167,24 @@ def discrimination(natural: Doubles, edited: Doubles, sources: Ints) -> Discrimi
     )
 
 
+def shortcut_check(scores: Doubles, shift_shares: Doubles) -> float | None:
+    """Return the chance that an unedited clip with many shifts scores over one with few.
+
+    Shifts are rarer than holds, so a score that knows only that seems to catch inserted turns.
+
+    >>> shares = np.linspace(0, 1, 20)
+    >>> shortcut_check(shares, shares), shortcut_check(np.ones(20), shares)
+    (1.0, 0.5)
+    """
+    is_scored = ~np.isnan(scores + shift_shares)
+    scores, shares = scores[is_scored], shift_shares[is_scored]
+    if len(scores) < MIN_CHECKED_CLIPS or not (has_many := shares > np.median(shares)).any():
+        return None
+    few, many = np.sort(scores[~has_many]), scores[has_many]
+    n_below = np.searchsorted(few, many, side="left") + np.searchsorted(few, many, side="right")
+    return float(n_below.mean() / (2 * len(few)))
+
+
 def _means(natural: Doubles, edited: Doubles) -> list[MeanEstimate]:
     scored = ~np.isnan(edited - natural)
     return [MeanEstimate.of(values[scored]) for values in (natural, edited, edited - natural)]
@@ -176,12 +202,14 @@ def summarise_pairs(
     for column, (name, delta_name) in _REFERENCE_NAMES.items():
         names = f"natural_{name}", f"edited_{name}", delta_name
         fields |= zip(names, _means(*_sides(pairs, column)), strict=True)
+    shift_shares, _ = _sides(pairs, SHIFT_SHARE.name)
     for score in scores:
         if score is not DIALOG_NLL:
             natural, edited = _sides(pairs, score.name)
             sign = -1 if score.better == "higher" else 1
             before, after, delta = _means(natural, edited)
             found = dict(discrimination(sign * natural, sign * edited, sources))
+            found["shortcut_check"] = shortcut_check(sign * natural, shift_shares)
             fields[score.name] = ScoreInPairs(**found, natural=before, edited=after, delta=delta)
     return PairSummary(**fields)
 
@@ -189,7 +217,7 @@ def summarise_pairs(
 SUMMARISED_COLUMNS = list(
     {
         f"{side}_{name}": None
-        for name in (*_REFERENCE_NAMES, *(score.name for score in PAIRED_SCORES))
+        for name in (*_REFERENCE_NAMES, SHIFT_SHARE.name, *(score.name for score in PAIRED_SCORES))
         for side in ("original", "edited")
     }
 )

@@ -23,6 +23,7 @@ from turnnat_ray.scoring.quotes import event_quotes, fault_quotes
 from turnnat_ray.scoring.roles import role_of
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
+from turnnat_ray.scoring.word_findings import word_findings
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import KINDS, Category
 
@@ -53,6 +54,9 @@ _EVENT = pa.schema(
         "finding": _TEXT,
         "said_before": _TEXT,
         "said_after": _TEXT,
+        "word_surprise": _FLOAT,
+        "entry_surprise": _FLOAT,
+        "word_finding": _TEXT,
     }
 )
 DETAIL_TABLES = {
@@ -138,14 +142,19 @@ def _as_rows(columns: Mapping[str, NDArray[Any]]) -> list[Row]:
     return [dict(zip(columns, row, strict=True)) for row in cells]
 
 
+def _or_none(values: NDArray[Any]) -> NDArray[Any]:
+    return np.where(np.isnan(values), np.array(None), values)
+
+
 def event_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     """Return a conversation's rows of `events.csv`."""
     timing = analysis.timing
     events, findings = timing.events, np.full(len(timing.events), None, object)
     findings[timing.is_finding] = [str(one) for one in timing.sentences(timing.is_finding)]
     said = np.full((len(events), 2), None, object)
-    quotes = event_quotes(analysis, timing.is_finding)
-    for row, (before, after) in zip(np.flatnonzero(timing.is_finding), quotes, strict=True):
+    by_words = np.array(word_findings(analysis), object)
+    quoted = np.flatnonzero(timing.is_finding | by_words.astype(bool))
+    for row, (before, after) in zip(quoted, event_quotes(analysis, quoted), strict=True):
         said[row] = before[1], after[1]
     return _as_rows(
         {
@@ -163,6 +172,9 @@ def event_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "finding": findings,
             "said_before": said[:, 0],
             "said_after": said[:, 1],
+            "word_surprise": _or_none(analysis.words.surprise.fit.round(4)),
+            "entry_surprise": _or_none(analysis.words.surprise.entry.round(4)),
+            "word_finding": by_words,
         }
     )
 
@@ -213,7 +225,7 @@ def _frame_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "segment_id": np.full(len(nll), segment_id, object),
             "frame_idx": np.arange(len(nll)),
             "time": np.arange(len(nll)) / analysis.nll.frame_hz,
-            "nll": np.where(np.isnan(nll), np.array(None), nll),
+            "nll": _or_none(nll),
             "scoring_valid": analysis.is_scored_frame,
         }
     )

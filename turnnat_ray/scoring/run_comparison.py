@@ -10,7 +10,7 @@ from turnnat_ray.scoring.compare import Comparison, GroupDifference, GroupFigure
 from turnnat_ray.scoring.groups import BLANK, Groups
 from turnnat_ray.scoring.measures.catalog import FIGURES, SPEAKER_FIGURES
 from turnnat_ray.scoring.stored_run import StoredRun, why_not_comparable
-from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE
+from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, UNSCORED_SHARE
 
 COMPARISON_FILE = "comparison.json"
 OLD, NEW = "old", "new"
@@ -76,7 +76,7 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
     for run, own in zip((old, new), each, strict=True):
         if not run.metrics.editions:  # It stored nothing to measure these from.
             own.withhold({f.name for f in FIGURES if "latency" in f.rests_on})
-    difference.withhold({*withheld, *([RANKING_SCORE] if withheld else [])})
+    difference.withhold({*withheld, *([RANKING_SCORE, TURN_RANKING_SCORE] if withheld else [])})
     sides = [
         Side(
             folder=run.folder,

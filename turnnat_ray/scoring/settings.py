@@ -55,6 +55,8 @@ class TimingSettings(SpeakerSettings):
     bot."""
     norms: Location | None = None
     """A norms.json from `turnnat norms`; by default Switchboard, American English phone talk."""
+    word_model: Location | None = None
+    """A words.safetensors from `turnnat train`; by default the built-in one, for English."""
     score_from: NonNegativeFloat = 0
     """The seconds of a prompt, kept as context but out of every figure. A manifest's `score_from_s`
     column outranks it."""

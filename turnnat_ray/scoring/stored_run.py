@@ -118,6 +118,7 @@ class StoredRun:
             "model": _flags(settings, *ScoreSettings.model_fields)
             | {"the model": model.get("sha256") or model.get("name")},
             "norms": {"the norms": self.metrics.norms.sha256},
+            "word model": {"the word model": self.models.get("words", {}).get("sha256")},
             "words": {"the transcripts": self._evidence("words", "present", "absent")}
             | self._recogniser(),
             **{name: _flags(settings, name) for name in FaultLimits.model_fields},

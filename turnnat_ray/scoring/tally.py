@@ -18,6 +18,7 @@ from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.histogram import Histogram
 from turnnat_ray.scoring.measures.catalog import (
+    HEADLINE,
     RANKED_BY,
     RECORDING_RATES,
     RECORDING_SCORES,
@@ -44,7 +45,7 @@ UNSCORED_SHARE = Measure(
     digits=0,
     better="lower",
 )
-RANKING_SCORE = "ranking_score"
+RANKING_SCORE, TURN_RANKING_SCORE = "ranking_score", "turn_ranking_score"
 _SPEAKER_RATES = [one for one in SPEAKER_FIGURES if isinstance(one, Rate)]
 
 Draws = dict[str, Doubles]
@@ -189,12 +190,18 @@ class Tally:
         # A mono recording gives what it can, so it is no failure; nor can it enter a rank.
         rankable = planned - weights @ self._mono
         unscored = rankable - totals[RANKED_BY.count_name]
+        ranking, by_words = (
+            ratio(totals[score.name] + UNSCORED_SURPRISE * unscored, rankable)
+            for score in (RANKED_BY, HEADLINE)
+        )
+        all_have_words = totals[HEADLINE.count_name][0] == totals[RANKED_BY.count_name][0]
         group = {
             **_pooled(RECORDING_SCORES, totals),
             **_pooled((figure for figure in ROLELESS_FIGURES if figure.for_both), both),
             **_pooled(RECORDING_RATES, totals),
             UNSCORED_SHARE.name: unscored / planned,
-            RANKING_SCORE: ratio(totals[RANKED_BY.name] + UNSCORED_SURPRISE * unscored, rankable),
+            RANKING_SCORE: ranking,
+            TURN_RANKING_SCORE: by_words if all_have_words else np.full_like(by_words, np.nan),
         }
         speakers, channels = (
             {name: _speaker_draws(weights, own) for name, own in sums.items()}

@@ -1,5 +1,6 @@
 """From events' surprise to a recording's `timing_surprise`."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,21 @@ MINOR_WEIGHT = 0.05
 REPEATED_BACKCHANNEL = 5 * FRAME_HZ
 
 
-class _Pooling(NamedTuple):
+class Pooling(NamedTuple):
+    """How a category of event enters a window's score."""
+
     weight: float
     occurrence_nats: float
     """The surprise that the event happens at all: a reply is expected, an overlap is not."""
 
 
 _POOLING = {
-    Category.REPLY: _Pooling(1, 0),
-    Category.SHORT_REPLY: _Pooling(MINOR_WEIGHT, 0),
-    Category.PAUSE: _Pooling(1, 1.2),
-    Category.HESITATION: _Pooling(MINOR_WEIGHT, 0),
-    Category.OVERLAP: _Pooling(0.5, 1.6),
-    Category.BACKCHANNEL: _Pooling(1, 0.6),
+    Category.REPLY: Pooling(1, 0),
+    Category.SHORT_REPLY: Pooling(MINOR_WEIGHT, 0),
+    Category.PAUSE: Pooling(1, 1.2),
+    Category.HESITATION: Pooling(MINOR_WEIGHT, 0),
+    Category.OVERLAP: Pooling(0.5, 1.6),
+    Category.BACKCHANNEL: Pooling(1, 0.6),
 }
 
 
@@ -65,26 +68,38 @@ def count_windows(first: int, stop: int) -> int:
     return max(1, round((stop - first) / (WINDOW_S * FRAME_HZ)))
 
 
-def pool(events: Events, surprise: Doubles, first: int, stop: int) -> Windows:
+def pooling_of(events: Events, table: Mapping[Category, Pooling]) -> tuple[Doubles, Doubles]:
+    """Return each event's weight and occurrence. A backchannel long after the last is minor."""
+    weight, occurrence_nats = np.array([table[one] for one in Category])[events.category].T
+    is_lone = events.are("backchannel") & (events.measure > REPEATED_BACKCHANNEL)
+    weight[is_lone], occurrence_nats[is_lone] = MINOR_WEIGHT, 0
+    return weight, occurrence_nats
+
+
+def soft_means(
+    starts: Ints, weight: Doubles, nats: Doubles, sharpness: float, first: int, stop: int
+) -> Windows:
     """Score equal windows of about 25 s over frames [first, stop).
 
     A window's score is a soft maximum that is a mean, not a sum, so more events do not raise
     it; nor do more windows raise their mean.
     """
-    weight, occurrence_nats = np.array([_POOLING[one] for one in Category])[events.category].T
-    is_lone = events.are("backchannel") & (events.measure > REPEATED_BACKCHANNEL)
-    weight[is_lone], occurrence_nats[is_lone] = MINOR_WEIGHT, 0
-
     n_windows = count_windows(first, stop)
     edges = np.linspace(first, stop, n_windows + 1)
-    window: Ints = np.searchsorted(edges[1:-1], events.start, side="right")
-    emphasis = np.exp(SHARPNESS * (surprise + occurrence_nats))
+    window: Ints = np.searchsorted(edges[1:-1], starts, side="right")
+    emphasis = np.exp(sharpness * nats)
     totals = np.bincount(window, weight, n_windows)
     kept = np.flatnonzero(totals)
     means = np.bincount(window, weight * emphasis, n_windows)[kept] / totals[kept]
     return Windows(
         edges[kept] / FRAME_HZ,
         edges[kept + 1] / FRAME_HZ,
-        np.log(means) / SHARPNESS,
+        np.log(means) / sharpness,
         np.minimum(totals[kept], 1),
     )
+
+
+def pool(events: Events, surprise: Doubles, first: int, stop: int) -> Windows:
+    """Return the windows of `timing_surprise`."""
+    weight, occurrence_nats = pooling_of(events, _POOLING)
+    return soft_means(events.start, weight, surprise + occurrence_nats, SHARPNESS, first, stop)

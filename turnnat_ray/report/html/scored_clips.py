@@ -7,13 +7,15 @@ from turnnat_ray.report.formats import MISSING, format_value
 from turnnat_ray.report.highlights import ScoredClip, ScoredPair
 from turnnat_ray.report.html.excerpts import ExcerptRequest, SpanS
 from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow
-from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES, shown_in
+from turnnat_ray.report.score_views import worth_showing
+from turnnat_ray.scoring.measures.catalog import HEADLINE, PAIRED_SCORES, shown_in
 from turnnat_ray.scoring.measures.timing_surprise import FINDINGS, JUDGED_S
 from turnnat_ray.scoring.quotes import quoted
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.findings import clock
 
 NLL_AXIS_NATS = 16
+_SCORES = [score for score in PAIRED_SCORES if score.shown_in]
 
 
 def _n_moments(scored: ScoredClip) -> int:
@@ -43,7 +45,8 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
         band = {"name": "the edit", "span": edit, "is_edit": True}
     elif (prompt_s := min(timeline.judged_from_s, end_s)) > start_s:
         band = {"name": "prompt, not judged", "span": (start_s, prompt_s), "is_edit": False}
-    notes = [f"{one.label} {format_value(one, scores.get(one.name))}" for one in PAIRED_SCORES]
+    measures, moments = worth_showing(_SCORES, [scores]), scored.findings + scored.word_findings
+    notes = [f"{one.label} {format_value(one, scores.get(one.name))}" for one in measures]
     n_hidden, has_agent = _n_moments(scored) - len(scored.findings), scored.n_faults is not None
     where = "faults are in faults.csv" if has_agent else "findings are in events.csv"
     notes += [scores["unscored_reason"] if _is_untrusted(scored) else scores.get("withheld", "")]
@@ -71,7 +74,9 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
         "thresholds": [],
         "points": [],
         "band": band,
-        "moments_name": "fault" if has_agent else "finding",
+        "moments_name": "finding"
+        if not has_agent
+        else f"fault{' or finding' * bool(scored.word_findings)}",
         "moments": [
             {
                 "start": finding.start_time,
@@ -79,12 +84,12 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
                 "text": finding.finding,
                 "quote": quoted(finding.quotes, names),
             }
-            for finding in scored.findings
+            for finding in moments
         ],
         "no_moments": _why_no_moments(scored),
         **extra,
     }
-    spans = [*([edit] if edit else []), *((f.start_time, f.end_time) for f in scored.findings)]
+    spans = [*([edit] if edit else []), *((f.start_time, f.end_time) for f in moments)]
     return Clip(drawing, ExcerptRequest(scored.audio, (start_s, end_s), spans))
 
 
@@ -99,8 +104,12 @@ def recording_explorer(
 ) -> Explorer:
     """List the worst few of `n_all` recordings."""
     has_agent = any(recording.n_faults is not None for recording in recordings)
-    measures, entries = [] if has_agent else shown_in("recordings"), []
-    moments, order = ("faults", "their faults") if has_agent else ("findings", "timing surprise")
+    had = worth_showing(shown_in("recordings"), (recording.scores for recording in recordings))
+    measures, entries = [] if has_agent else had, []
+    order = (
+        "turn surprise or, without words, timing surprise" if HEADLINE in had else "timing surprise"
+    )
+    moments, order = ("faults", "their faults") if has_agent else ("findings", order)
     for recording in recordings:
         scores, n_moments = recording.scores, _n_moments(recording)
         labels = [recording.id, *([recording.group or ""] if group_by else [])]
@@ -126,13 +135,14 @@ def recording_explorer(
 
 def pair_explorer(pairs: Sequence[ScoredPair]) -> Explorer:
     """List pairs, each with both its clips."""
+    measures = worth_showing(_SCORES, (clip.scores for pair in pairs for clip in pair.clips))
     entries = []
     for pair in pairs:
         natural, edited = pair.clips
         cells: list[tuple[str, float | str | None]] = [
             (text, text) for text in (pair.id, pair.edit_type, pair.role)
         ]
-        for score in PAIRED_SCORES:
+        for score in measures:
             before, after = natural.scores.get(score.name), edited.scores.get(score.name)
             change = None if before is None or after is None else after - before
             cells.append(_number(score, change, signed=True))
@@ -144,5 +154,5 @@ def pair_explorer(pairs: Sequence[ScoredPair]) -> Explorer:
         ]
         entries.append(ExplorerRow(cells, clips))
     intro = "Each type's clearest and least clear pair by DialogNLL. Click a row to see both clips."
-    header = ["Pair", "Type", "Case", *(f"{score.label}: change" for score in PAIRED_SCORES)]
+    header = ["Pair", "Type", "Case", *(f"{score.label}: change" for score in measures)]
     return Explorer("Pairs", intro if len(pairs) > 1 else "", header, entries)

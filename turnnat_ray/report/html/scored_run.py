@@ -23,17 +23,21 @@ from turnnat_ray.report.score_views import (
     by_type,
     differences_table,
     groups_table,
-    pairs_table,
+    pairs_tables,
+    ranked_by,
+    scores_in_pairs,
     speakers_table,
+    why_no_turn_surprise,
+    worth_showing,
 )
 from turnnat_ray.report.views import Cell
 from turnnat_ray.scoring.compare import GroupFigures, are_agents
 from turnnat_ray.scoring.measures.catalog import (
-    PAIRED_SCORES,
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
     shown_in,
 )
+from turnnat_ray.scoring.measures.kinds import Score
 from turnnat_ray.scoring.metrics_file import METRICS_FILE, PairMetrics, RecordingMetrics, RunMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
 from turnnat_ray.stats import NO_ESTIMATE
@@ -59,6 +63,7 @@ def _page(
         f"Reply gaps and the usual figures, against {norms}.",
         gap_charts(highlights.gaps, metrics.norms.name),
         [speakers_table(groups, metrics.norms)],
+        bullets=why_no_turn_surprise(highlights, metrics.n_clips),
     )
     corpus = manifest or metrics.manifest
     name = storage.stem(corpus) if corpus else explorer.entries[0].cells[0][0]
@@ -101,14 +106,15 @@ def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) ->
     table = groups_table(metrics)
     differences = differences_table(metrics, MAX_DIFFERENCE_ROWS, by_speaker=True)
     if are_agents(groups):
-        order, charts = "the agent's faults", [*map(agent_chart, shown_in("agent groups"))]
+        charts = [*map(agent_chart, shown_in("agent groups"))]
     else:
-        order = "timing surprise"
-        charts = [chart(one) for one in shown_in("differences") if speakers and one in per_speaker]
+        shown = worth_showing(shown_in("differences"), [metrics.headline.figures])
+        charts = [chart(one) for one in shown if speakers and one in per_speaker]
     return Section(
         "groups",
         table.title,
-        f"Ranked by {order}. An unscored recording counts as worse than any scored one.",
+        f"Ranked by {ranked_by(groups)}. "
+        "An unscored recording counts as worse than any scored one.",
         charts,
         [table, differences] if differences.rows else [table],
     )
@@ -131,7 +137,7 @@ def _tiles(headline: GroupFigures) -> list[Tile]:
     figures = headline.agent or headline.figures
     return [
         Tile(prefix + one.label, Cell.of(one, figures.get(one.name)), one.explanation)
-        for one in view
+        for one in worth_showing(view, [figures])
     ]
 
 
@@ -152,19 +158,24 @@ def recordings_page(folder: str, manifest: str | None) -> Page:
     )
 
 
+def _featured(overall: PairSummary) -> list[Score]:
+    """Return the scores that get tiles and charts; the tables have their parts and checks too."""
+    return [score for score in scores_in_pairs(overall) if "groups" in score.shown_in]
+
+
 def _pair_section(
-    section_id: str, column: str, summaries: Sequence[tuple[str, PairSummary]]
+    section_id: str, column: str, summaries: Sequence[tuple[str, PairSummary]], overall: PairSummary
 ) -> Section:
     def chart(measure: Measure) -> Drawing:
         series = defaultdict(list)
         for name, summary in summaries:
-            for score, own in summary.by_score().items():
-                series[score.label].append((name, own.estimate(measure)))
+            for score in _featured(overall):
+                series[score.label].append((name, summary.by_score()[score].estimate(measure)))
         return interval_chart(measure, series, reference=0.5, reference_label="chance", most=1)
 
     intro = "How often each score finds the edited clip less natural than the original."
-    table = pairs_table(column, summaries)
-    return Section(section_id, table.title, intro, [*map(chart, PAIR_MEASURES)], [table])
+    tables = pairs_tables(column, summaries, overall)
+    return Section(section_id, f"By {column}", intro, [*map(chart, PAIR_MEASURES)], tables)
 
 
 def _pair_tiles(metrics: PairMetrics, highlights: Highlights) -> list[Tile]:
@@ -175,12 +186,15 @@ def _pair_tiles(metrics: PairMetrics, highlights: Highlights) -> list[Tile]:
                 Cell(format_value(score, clip.scores.get(score.name))),
                 score.explanation,
             )
-            for score in PAIRED_SCORES
+            for score in _featured(metrics.overall)
             for side, clip in zip(("natural", "edited"), highlights.pairs[0].clips, strict=True)
         ]
+    each = metrics.overall.by_score()
     return [
-        Tile(f"{score.label}: {one.label}", Cell.of(one, own.estimate(one)), one.explanation)
-        for score, own in metrics.overall.by_score().items()
+        Tile(
+            f"{score.label}: {one.label}", Cell.of(one, each[score].estimate(one)), one.explanation
+        )
+        for score in _featured(metrics.overall)
         for one in PAIR_MEASURES
     ]
 
@@ -189,9 +203,12 @@ def pairs_page(folder: str, manifest: str | None) -> Page:
     """Return the report of `evaluate` or `score-pair`."""
     metrics = PairMetrics.read(storage.join(folder, METRICS_FILE))
     highlights = Highlights.read(storage.join(folder, HIGHLIGHTS_FILE))
-    sections = [_pair_section("types", "type", by_type(metrics))] if metrics.num_pairs > 1 else []
+    sections, overall = [], metrics.overall
+    if metrics.num_pairs > 1:
+        sections.append(_pair_section("types", "type", by_type(metrics), overall))
     if metrics.group_by and metrics.by_group:
-        sections.append(_pair_section("groups", metrics.group_by, list(metrics.by_group.items())))
+        groups = list(metrics.by_group.items())
+        sections.append(_pair_section("groups", metrics.group_by, groups, overall))
     return _page(
         manifest,
         metrics,

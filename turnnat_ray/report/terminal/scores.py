@@ -12,8 +12,10 @@ from turnnat_ray.report.score_views import (
     by_type,
     differences_table,
     groups_table,
-    pairs_table,
+    pairs_tables,
     speakers_table,
+    why_no_turn_surprise,
+    worth_showing,
 )
 from turnnat_ray.report.views import Printed, TextTable
 from turnnat_ray.scoring.measures.catalog import shown_in
@@ -26,7 +28,8 @@ SHOWN_DIFFERENCES = 10
 
 
 def _scores(metrics: RunMetrics, clips: Sequence[ScoredClip], n_all: int) -> Iterator[Printed]:
-    measures, shown = shown_in("recordings"), clips[:SHOWN_ROWS]
+    shown = clips[:SHOWN_ROWS]
+    measures = worth_showing(shown_in("recordings"), (clip.scores for clip in shown))
     if all(clip.scores[one.name] is None for clip in shown for one in measures):
         return
     title = f"{len(shown)} worst of {n_all:,}" if len(shown) < n_all else "Scores"
@@ -52,6 +55,13 @@ def _worst_moments(clip: ScoredClip) -> list[tuple[str, str]]:
     return list(zip_longest(clip.timeline.worst_moments, clip.timeline.worst_quotes, fillvalue=""))
 
 
+def _by_words(highlights: Highlights, is_alone: bool) -> Iterator[str]:
+    if highlights.word_findings:
+        yield "By the words (word_finding in events.csv has all):"
+    for note in highlights.word_findings:
+        yield f"  {note.text}" if is_alone else f"  {note.id}: {note.text}"
+
+
 def _closing(
     metrics: RunMetrics, highlights: Highlights, clips: Sequence[ScoredClip]
 ) -> Iterator[str]:
@@ -64,6 +74,7 @@ def _closing(
     if moments:
         yield "Worst moments (all events are in events.csv):"
         yield from (line for moment in moments for line in _moment(*moment))
+    yield from _by_words(highlights, len(clips) == 1) if clips else ()
     norms = norms_label(metrics.norms.name, metrics.norms.description)
     yield f"Human norms: {norms}; --norms takes your own."
     yield from _notes(metrics, highlights)
@@ -72,6 +83,7 @@ def _closing(
 def _notes(metrics: RunMetrics, highlights: Highlights) -> Iterator[str]:
     if metrics.casts:
         yield who_is_who(metrics.casts)
+    yield from why_no_turn_surprise(highlights, metrics.n_clips)
     for column, notes in highlights.notes.items():
         ids_by_text = defaultdict(list)
         for note in notes.rows[:SHOWN_ROWS]:
@@ -108,6 +120,7 @@ def recordings_display(metrics: RecordingMetrics, highlights: Highlights) -> Ite
         return
     if agent:
         yield from _faults(metrics, highlights)
+        yield from _by_words(highlights, metrics.num_segments == 1)
     else:
         yield from _scores(metrics, clips, metrics.num_segments)
     if metrics.groups:
@@ -123,8 +136,10 @@ def pairs_display(metrics: PairMetrics, highlights: Highlights) -> Iterator[Prin
     """Yield the output of `evaluate` or `score-pair`."""
     clips = () if metrics.manifest else highlights.pairs[0].clips
     yield from _scores(metrics, clips, len(clips))
-    table = pairs_table("type", by_type(metrics))
+    *with_words, table = pairs_tables("type", by_type(metrics), metrics.overall)
+    yield from (one.as_text() for one in with_words)
     yield replace(table, title=f"{table.title} (model: {metrics.model_id})").as_text()
     if metrics.group_by and metrics.by_group:
-        yield pairs_table(metrics.group_by, list(metrics.by_group.items())).as_text()
+        tables = pairs_tables(metrics.group_by, list(metrics.by_group.items()), metrics.overall)
+        yield from (one.as_text() for one in tables)
     yield from _closing(metrics, highlights, clips)

@@ -3,13 +3,14 @@
 from collections import Counter
 from importlib import import_module
 
-from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.measures.kinds import Count, Detail, Figure, Quantile, Rate, Score, View
 from turnnat_ray.scoring.measures.timing_surprise import TIMING_SURPRISE
+from turnnat_ray.scoring.measures.word_surprise import TURN_SURPRISE
 
 MODULES = (
     "turnnat_ray.scoring.measures.dialog_nll",
     "turnnat_ray.scoring.measures.timing_surprise",
+    "turnnat_ray.scoring.measures.word_surprise",
     "turnnat_ray.scoring.measures.faults",
     "turnnat_ray.scoring.measures.word_source",
     "turnnat_ray.scoring.measures.latency",
@@ -17,7 +18,9 @@ MODULES = (
 )
 
 RANKED_BY = TIMING_SURPRISE
-"""Groups and recordings are ordered by it, and a recording without it is unscored."""
+"""A recording without it is unscored. Without words, groups and recordings are ordered by it."""
+HEADLINE = TURN_SURPRISE
+"""It takes that place where there are words."""
 
 _LISTED = [one for module in MODULES for one in import_module(module).DECLARED]
 # The counts of a rate are columns, whether or not its module lists them.
@@ -32,7 +35,7 @@ FIGURES = [one for one in _DECLARED if isinstance(one, Figure)]
 _COLUMNS = [one for one in _DECLARED if isinstance(one, Detail | Score)]
 _SCORES = [one for one in _DECLARED if isinstance(one, Score)]
 _RATES = [one for one in _DECLARED if isinstance(one, Rate)]
-_RANKED_FIRST = sorted(_SCORES, key=lambda score: score is not RANKED_BY)
+_RANKED_FIRST = sorted(_SCORES, key=lambda score: (score is not HEADLINE, score is not RANKED_BY))
 
 PER_RECORDING_COLUMNS = [one for one in _COLUMNS if one.of_recording]
 RECORDING_SCORES = [score for score in _RANKED_FIRST if score.of_recording]
@@ -54,7 +57,7 @@ SPEAKER_COUNTS = list({c: None for rate in _RATES if rate.is_per_speaker for c i
 SAMPLES = list({one.sample: None for one in _DECLARED if isinstance(one, Quantile)})
 
 
-def shown_in(view: View) -> list[Measure]:
+def shown_in(view: View) -> list[Figure]:
     """Return the measures of a table: scores first, as they sum up the rest."""
     every: list[Figure] = [*_RANKED_FIRST, *SPEAKER_FIGURES, *RECORDING_RATES]
     return [one for one in every if view in one.shown_in]

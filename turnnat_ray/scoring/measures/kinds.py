@@ -66,6 +66,8 @@ class Figure(Measure):
     shown_in: tuple[View, ...] = ()
     rests_on: tuple[str, ...] = ()
     """The keys of `StoredRun.rules` that two runs must share for it to be subtracted."""
+    needs_words: bool = False
+    """If so, tables leave it out of runs that have no value of it."""
 
 
 @dataclass(frozen=True, kw_only=True)

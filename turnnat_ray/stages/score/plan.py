@@ -22,6 +22,7 @@ from turnnat_ray.models.whisper.heap import WORKER_ENVIRONMENT
 from turnnat_ray.models.whisper.languages import stated_language
 from turnnat_ray.models.whisper.settings import WhisperSettings, WordSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
+from turnnat_ray.models.words.model import read_word_model
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.html.excerpts import Excerpts
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
@@ -64,7 +65,7 @@ from turnnat_ray.stages.score.options import (
 )
 from turnnat_ray.stages.score.worker import AudioScoreWorker, ScoreWorker
 from turnnat_ray.timing.faults.settings import FaultLimits
-from turnnat_ray.timing.norms import Norms, read_norms
+from turnnat_ray.timing.norms import read_norms
 from turnnat_ray.vad.settings import VadSettings
 
 log = logging.getLogger(__name__)
@@ -84,15 +85,12 @@ def _score_entries(
     run: Run,
     entries: Sequence[Entry],
     model: ModelInfo,
-    norms: Norms,
+    rules: Rules,
     transcriber: Transcriber | None,
     options: ScoringOptions,
 ) -> Results:
     """Return one `ITEM` row per entry that did not fail."""
     vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
-    rules = Rules(
-        ScoreSettings.part_of(options), norms, options.nll_scale, FaultLimits.part_of(options)
-    )
     has_audio = any(clip.has_audio for entry in entries for clip in clips_of(entry))
     if model.sample_rate and not has_audio:
         raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
@@ -110,9 +108,10 @@ def _score_entries(
     model_rate = CPU_COSTS[model.backbone] + (costs.WHISPER if transcriber else 0)
     model_rate = 0 if device == "cuda" else model_rate
 
-    settings = vad, rules.settings, rules.limits, OutputSettings.part_of(options), norms
+    settings = vad, rules.settings, rules.limits, OutputSettings.part_of(options), rules.norms
     words = options.transcribe, options.quotes, transcriber and transcriber.model.version
-    method = method_version(model.version(), timing.model_dump(exclude={"norms"}), *settings, words)
+    roles = timing.model_dump(exclude={"norms", "word_model"})
+    method = method_version(model.version(), rules.word_model.sha256, roles, *settings, words)
     items = []
     for entry in entries:
         clips = clips_of(entry)
@@ -134,6 +133,16 @@ def _score_entries(
     return run.map(STEP if options.quotes else UNQUOTED_STEP, items, worker, pool)
 
 
+def _rules(options: ScoringOptions) -> Rules:
+    return Rules(
+        ScoreSettings.part_of(options),
+        read_norms(options.norms),
+        options.nll_scale,
+        FaultLimits.part_of(options),
+        read_word_model(options.word_model),
+    )
+
+
 def _write_config(run: Run, model: ScoringModel, options: ScoringOptions) -> None:
     config = model.to_json()
     for part in (ScoreSettings, TimingSettings, FaultLimits, VadSettings):
@@ -153,12 +162,13 @@ def _score(
     make_page: MakePage,
 ) -> Outcome:
     """Score a manifest's entries, or without a manifest a single one in this process."""
-    model, norms, single = describe_model(options), read_norms(options.norms), manifest is None
+    model, rules, single = describe_model(options), _rules(options), manifest is None
     if model.global_step is not None:
         output_dir = storage.join(output_dir, f"step_{model.global_step:08d}")
     about_model = ScoringModel.of(model, options)
-    about_norms = NormsUsed.of(norms, options.norms)
+    about_norms = NormsUsed.of(rules.norms, options.norms)
     models = vad_model() | {"fvad": asdict(model), "norms": about_norms.to_json()}
+    models["words"] = rules.word_model.describe()
     transcriber = Transcriber.of(options.whisper) if options.whisper else None
     models |= transcriber.describe() if transcriber else {}
     picker = HighlightPicker(entries, summariser.labels, with_audio=options.quotes)
@@ -168,7 +178,7 @@ def _score(
         picker.add(batch)
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
-        results = _score_entries(run, entries, model, norms, transcriber, options)
+        results = _score_entries(run, entries, model, rules, transcriber, options)
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
         layout = TableLayout(options, single, options.quotes)
@@ -181,7 +191,7 @@ def _score(
         summary = summariser.summary(run.folder, header)
         tables = StoredTables(run.folder, *names, *summary.tables)
         summary.write(run.folder, tables if single else None)
-        highlights = picker.highlights(summariser.groups, norms)
+        highlights = picker.highlights(summariser.groups, rules.norms)
         highlights.write(run.path(HIGHLIGHTS_FILE))
         _write_config(run, about_model, options)
     metrics = summary.metrics
