@@ -20,7 +20,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.models.sources import in_repository, local_file
 from turnnat_ray.models.whisper import weights
 from turnnat_ray.models.whisper.decoding import SAMPLE_RATE, load_whisper
-from turnnat_ray.models.whisper.guards import is_loop, is_skipped
+from turnnat_ray.models.whisper.guards import doubted_pieces, is_loop, is_skipped
 from turnnat_ray.models.whisper.hanging import assign, hang
 from turnnat_ray.models.whisper.hearing import hear, window_samples
 from turnnat_ray.models.whisper.packing import (
@@ -181,6 +181,16 @@ def test_fast_talk_passes_the_guards_and_a_loop_does_not():
     assert is_loop(piece(0, 28_000), said("I don't know. " * 20))
     assert is_skipped(piece(0, 5000), said("I"))
     assert [is_skipped(piece(0, end_ms), []) for end_ms in (300, 3000)] == [False, True]
+
+
+def test_a_skipped_piece_is_heard_again_with_the_one_whose_word_it_took():
+    lengths_ms = (2000, 3000, 2000, 300, 1500, 900)
+    texts = ("How can I help?", "I'm", "so sorry for that.", "", "", "Bye.")
+    window = {
+        piece(10_000 * n, 10_000 * n + length_ms): [Word(word, 0, 0) for word in text.split()]
+        for n, (length_ms, text) in enumerate(zip(lengths_ms, texts, strict=True))
+    }
+    assert [one.start_ms for one in doubted_pieces(window)] == [10_000, 20_000, 40_000]
 
 
 def test_a_missing_extra_gives_the_command_that_installs_it(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -13,7 +14,13 @@ import turnnat_ray as tn
 from tests.stages.test_quotes import holding
 from tests.support import DEMO, read_csv, run, write_csv
 from turnnat_ray.audio.resample import resample
+from turnnat_ray.corpus.manifest import audio_recording
+from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.timing.words import words
+from turnnat_ray.vad.loading import find_speech
+from turnnat_ray.vad.settings import VadSettings
 
 pytestmark = pytest.mark.large_model
 
@@ -146,7 +153,7 @@ def test_findings_hears_only_what_it_quotes(call, tmp_path, flags, table, column
     assert (scores["words_from"], scores["judged_from"]) == ("whisper excerpts", "audio")
     (row,) = [row for row in read_csv(out / f"{table}.csv") if row[columns[0]]]
     assert words(row[columns[0]])[-1] == "afternoon"
-    assert words(row[columns[1]])[:2] == ["let", "me"]
+    assert row[columns[1]].lower().startswith("let me")
     (entry,) = entries(cache)
     assert "calling" not in entry.read_text()
 
@@ -179,6 +186,13 @@ def test_mono_gets_each_speakers_words_by_its_labels_or_else_a_reason(call, scri
     scores = score(tmp_path / "bare.wav", tmp_path / "out", "--allow-mono", "--transcribe")
     assert scores["words_from"] == ""
     assert "not transcribed, as it is mono, and no labels" in scores["warnings"]
+
+
+def test_an_untrusted_recording_gets_a_reason_instead_of_words(call):
+    recording = audio_recording("call", str(call), InputSettings())
+    speech = replace(find_speech(recording, VadSettings(), None), doubts=("the tracks drift",))
+    with pytest.raises(tn.InputError, match="cannot be transcribed, as its timing cannot be"):
+        Transcriber.of(WhisperSettings(whisper_model="tiny")).transcribe(recording, speech)
 
 
 def test_a_job_prices_and_fetches_whisper_only_if_it_transcribes(call, tmp_path):

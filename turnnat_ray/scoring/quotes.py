@@ -14,6 +14,8 @@ from turnnat_ray.timing.faults.kinds import Fault
 
 QUOTE_MS = 2500
 QUOTE_WORDS = 12
+EARLY_WORD_MS = 150
+"""A word's span may start this long before its sound, and so within the silence that it ends."""
 
 Quote = tuple[int, str | None]
 """A channel, and what it says."""
@@ -85,6 +87,7 @@ def fault_quotes(analysis: Analysis, fault: Fault) -> tuple[Quote, Quote]:
     """Return the user's words around a fault, and the agent's."""
     words, agent = analysis.conversation.quotable, analysis.conversation.agent
     assert agent is not None
+    fault = fault._replace(end_ms=max(fault.start_ms, fault.end_ms - EARLY_WORD_MS))
     user_said, agent_said = (
         printable(fault.quote(words, channel)) if words else None for channel in (1 - agent, agent)
     )

@@ -12,7 +12,7 @@ READING_TIMING = 0.0001
 FINDING_EDITS = 0.0005
 MIMI = 0.15
 WHISPER = 0.1
-WHISPER_SIZES = {"tiny": 0.5, "base": 1, "small": 3.3}
+WHISPER_SIZES = {"tiny": 0.45, "base": 1, "small": 2.6}
 """Each one's time, as a multiple of the base model's."""
 
 RENDERING_A_PAIR_S = 0.05

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from turnnat_ray.models.whisper.packing import Piece
 from turnnat_ray.models.whisper.spelling import Word
@@ -12,7 +12,7 @@ MAX_WORDS_PER_S, SPARE_WORDS = 9, 3
 MAX_CHARACTERS_PER_S, SPARE_CHARACTERS = 35, 20
 MAX_COMPRESSION = 3
 """Talk shrinks to about half, and a loop to far less."""
-MIN_CHARACTERS_PER_S = 1
+MIN_CHARACTERS_PER_S = 2
 NO_SPEECH_LEAD = 0.25
 """Whisper's own thresholds, a chance of 0.6 and a log-probability of -1, lie this far apart."""
 
@@ -31,6 +31,20 @@ def is_skipped(piece: Piece, words: Sequence[Word]) -> bool:
     """Tell whether a piece has next to no text. One under a second may be a filler or a breath."""
     n_characters = sum(len(word.text) for word in words)
     return n_characters < MIN_CHARACTERS_PER_S * (piece.length_ms // 1000)
+
+
+def doubted_pieces(window: Mapping[Piece, Sequence[Word]]) -> list[Piece]:
+    """Return those of a window's pieces that should be heard again."""
+    # A loop crowds out all that follows, and spoils the times of what came before.
+    if any(is_loop(piece, words) for piece, words in window.items()):
+        return list(window)
+    doubted, has_lost_words = [], False
+    for piece, words in window.items():
+        if has_lost_words or is_skipped(piece, words):
+            doubted.append(piece)
+        # What a skipped piece does have is mostly the start of the next.
+        has_lost_words = bool(words) and is_skipped(piece, words)
+    return doubted
 
 
 def is_invented(no_speech_probability: float, mean_log_probability: float) -> bool:

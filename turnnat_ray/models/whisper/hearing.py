@@ -11,7 +11,7 @@ from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.audio.source import ConversationAudio
 from turnnat_ray.models.whisper.decoding import SAMPLE_RATE, Whisper
-from turnnat_ray.models.whisper.guards import is_loop, is_skipped
+from turnnat_ray.models.whisper.guards import doubted_pieces, is_loop
 from turnnat_ray.models.whisper.hanging import assign
 from turnnat_ray.models.whisper.packing import WINDOW_MS, Piece, Window, pack
 from turnnat_ray.models.whisper.spelling import Word
@@ -19,6 +19,8 @@ from turnnat_ray.models.whisper.spelling import Word
 SAMPLES_PER_MS = SAMPLE_RATE // 1000
 BATCH_WINDOWS = 6
 """Decoded together, which halves the time of a token. They are of one recording."""
+SECOND_GAP_MS = 1000
+"""Between pieces that are heard again, which would fare no better in the same layout."""
 LANGUAGE_WINDOWS = 2
 """How many of the first windows decide the language."""
 
@@ -48,18 +50,16 @@ def window_samples(audio: ConversationAudio, window: Window) -> Floats:
 
 
 def _batches(
-    whisper: Whisper, audio: ConversationAudio, pieces: Sequence[Piece]
+    whisper: Whisper, audio: ConversationAudio, windows: Sequence[Window]
 ) -> Iterator[Batch]:
-    windows = iter(pack(pieces))
-    while batch := list(islice(windows, BATCH_WINDOWS)):
+    waiting = iter(windows)
+    while batch := list(islice(waiting, BATCH_WINDOWS)):
         yield Batch(batch, [whisper.encode(window_samples(audio, window)) for window in batch])
 
 
 def _likeliest_language(whisper: Whisper, batch: Batch) -> str:
     votes: dict[str, float] = defaultdict(float)
-    for length_ms, encoded in islice(
-        zip(batch.lengths_ms, batch.encoded, strict=True), LANGUAGE_WINDOWS
-    ):
+    for length_ms, encoded in zip(batch.lengths_ms, batch.encoded[:LANGUAGE_WINDOWS], strict=False):
         for code, probability in whisper.languages(encoded).items():
             votes[code] += probability * length_ms
     return max(votes, key=votes.__getitem__)
@@ -81,16 +81,15 @@ def hear(
     Pieces on which Whisper loops, or which it skips, are heard once more among their like, and
     this time it may not repeat itself. One that is still a loop gets no words.
     """
-    batches = _batches(whisper, audio, pieces)
+    batches = _batches(whisper, audio, pack(pieces))
     first = next(batches)
     language = language or _likeliest_language(whisper, first)
     heard: Heard = {}
     doubted: list[Piece] = []
     for found in _by_window(whisper, chain([first], batches), language, may_repeat=True):
-        # A loop crowds out all that follows, and spoils the times of what came before.
-        has_looped = any(is_loop(*one) for one in found.items())
-        doubted += [one for one, words in found.items() if has_looped or is_skipped(one, words)]
+        doubted += doubted_pieces(found)
         heard |= found
-    for found in _by_window(whisper, _batches(whisper, audio, doubted), language, may_repeat=False):
+    again = _batches(whisper, audio, pack(doubted, SECOND_GAP_MS))
+    for found in _by_window(whisper, again, language, may_repeat=False):
         heard |= found
     return {piece: own for piece, own in heard.items() if not is_loop(piece, own)}, language

@@ -15,8 +15,8 @@ MARGIN_MS = 100
 """Heard on each side of a piece, as the activity may miss a word's faint edge."""
 GAP_MS = 200
 """The silence between two pieces."""
-CONTEXT_MS = 1500
-"""Heard beyond a stretch that is wanted, so that no word in it is cut."""
+CONTEXT_MS = 5000
+"""Heard beyond a stretch that is wanted, as Whisper often skips a run that opens mid-sentence."""
 MAX_PIECE_MS = 28_000
 MIN_CUT_PIECE_MS = 15_000
 QUIET_FRAMES = 5
@@ -102,11 +102,11 @@ def pieces_of(activity: Bools, levels: Floats, mixed: Bools | None = None) -> li
     return pieces
 
 
-def pack(pieces: Iterable[Piece]) -> list[Window]:
+def pack(pieces: Iterable[Piece], gap_ms: int = GAP_MS) -> list[Window]:
     """Fill windows with the pieces, in their order."""
     windows: list[Window] = []
     for piece in pieces:
-        at_ms = windows[-1][-1].heard_to_ms + GAP_MS if windows else WINDOW_MS
+        at_ms = windows[-1][-1].heard_to_ms + gap_ms if windows else WINDOW_MS
         if at_ms + piece.heard_to_ms - piece.heard_from_ms > WINDOW_MS:
             windows.append([])
             at_ms = 0
