@@ -8,5 +8,5 @@ arguments:
   val_manifest: data/switchboard.parquet
   val_partition: dev
   output_dir: results/train-words
-  max_steps: 4000
+  max_steps: 3000
   eval_every_steps: 1000

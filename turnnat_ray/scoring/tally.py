@@ -194,7 +194,7 @@ class Tally:
             ratio(totals[score.name] + UNSCORED_SURPRISE * unscored, rankable)
             for score in (RANKED_BY, HEADLINE)
         )
-        all_have_words = totals[HEADLINE.count_name][0] == totals[RANKED_BY.count_name][0]
+        all_have_words = 0 < totals[HEADLINE.count_name][0] == totals[RANKED_BY.count_name][0]
         group = {
             **_pooled(RECORDING_SCORES, totals),
             **_pooled((figure for figure in ROLELESS_FIGURES if figure.for_both), both),

@@ -22,4 +22,4 @@ class WordsRecipe(SteppedRecipe):
     """The conversations that lose their fillers and repeats, as in a recogniser's text."""
     batch_size: PositiveInt = 256
     lr: PositiveFloat = 4e-3
-    weight_decay: NonNegativeFloat = 0.05
+    weight_decay: NonNegativeFloat = 0.3
