@@ -1,5 +1,6 @@
 """What is shown of a voice agent: who it is, its faults by kind, and its groups."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
@@ -33,11 +34,14 @@ def _cast(cast: Cast) -> str:
 
 def who_is_who(casts: Sequence[Cast], lead: str = "Speakers") -> str:
     """Say in a sentence which speaker has which role."""
+    alike: Counter[str] = Counter()
+    for cast in casts:
+        alike[_cast(cast)] += cast.n
     shown = [
-        _cast(cast) + (f", in {format_count(cast.n, 'recording')}" if len(casts) > 1 else "")
-        for cast in casts[:SHOWN_CASTS]
+        text + (f", in {format_count(n, 'recording')}" if len(alike) > 1 else "")
+        for text, n in alike.most_common(SHOWN_CASTS)
     ]
-    shown += ["the rest are in speaker_scores.csv"] if len(casts) > SHOWN_CASTS else []
+    shown += ["the rest are in speaker_scores.csv"] if len(alike) > SHOWN_CASTS else []
     hint = " (--agent names one)" if casts and all(c.agent is None for c in casts) else ""
     return f"{lead}: {'; '.join(shown) or 'not recorded'}{hint}."
 
