@@ -1,4 +1,4 @@
-"""What version 0.1.0 stored must open in every later one. Never regenerate `stored/`."""
+"""What a release stored must open in every later one. Never regenerate `stored/`."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from tests.support import ROOT, read_csv, scripted_talk, write_timing
+from tests.wordings import invented_talk
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.cli.main import main
 from turnnat_ray.corpus.recording import Recording, TimingSource
@@ -47,6 +48,14 @@ def test_a_checkpoint_and_norms_give_the_scores_that_they_gave(tmp_path):
     (row,) = read_csv(next(tmp_path.glob("o/**/segment_scores.csv")))
     assert float(row["dialog_nll"]) == pytest.approx(2.1192, abs=1e-3)
     assert float(row["timing_surprise"]) == pytest.approx(1.7554, abs=1e-3)
+
+
+def test_a_word_model_gives_the_score_that_it_gave(tmp_path):
+    talk = write_timing(tmp_path / "talk.json", invented_talk(20, 20, keeps_the_rule=False))
+    flags = ["--timing", talk, "--word-model", STORED / "words.safetensors"]
+    assert main(["score", *map(str, flags), "--output-dir", str(tmp_path / "o")]) == 0
+    (row,) = read_csv(tmp_path / "o" / "segment_scores.csv")
+    assert float(row["word_surprise"]) == pytest.approx(4.8222, abs=1e-3)
 
 
 def test_stored_norms_give_their_percentiles_but_not_their_padded_gaps(tmp_path):
