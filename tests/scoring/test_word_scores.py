@@ -93,7 +93,7 @@ def test_no_finding_blames_a_user_a_long_wait_or_a_sentence_that_ended():
 
 def test_a_prompts_words_are_in_no_figure():
     whole, rest = judged(INSERTED), judged(INSERTED, score_from_s=16)
-    assert rest.scores["word_surprise"] < whole.scores["word_surprise"] - 1
+    assert rest.scores["word_surprise"] < 1 < 1.5 < whole.scores["word_surprise"]
     assert (whole.scores["num_word_findings"], rest.scores["num_word_findings"]) == (1, 0)
 
 

@@ -202,13 +202,13 @@ def summarise_pairs(
     for column, (name, delta_name) in _REFERENCE_NAMES.items():
         names = f"natural_{name}", f"edited_{name}", delta_name
         fields |= zip(names, _means(*_sides(pairs, column)), strict=True)
-    shift_shares, _ = _sides(pairs, SHIFT_SHARE.name)
     for score in scores:
         if score is not DIALOG_NLL:
             natural, edited = _sides(pairs, score.name)
             sign = -1 if score.better == "higher" else 1
             before, after, delta = _means(natural, edited)
             found = dict(discrimination(sign * natural, sign * edited, sources))
+            shift_shares, _ = _sides(pairs, SHIFT_SHARE.name)
             found["shortcut_check"] = shortcut_check(sign * natural, shift_shares)
             fields[score.name] = ScoreInPairs(**found, natural=before, edited=after, delta=delta)
     return PairSummary(**fields)
