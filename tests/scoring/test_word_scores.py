@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from tests.support import DEMO_CALL, read_csv, run, write_csv, write_timing
@@ -13,6 +14,8 @@ from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.judge import judge
 from turnnat_ray.scoring.pair_metrics import shortcut_check
 from turnnat_ray.scoring.word_findings import word_findings
+from turnnat_ray.scoring.word_supply import WordSupply, unlike_words
+from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.vad.loading import annotated_speech
 from turnnat_ray.vad.settings import VadSettings
 
@@ -91,6 +94,31 @@ def test_no_finding_blames_a_user_a_long_wait_or_a_sentence_that_ended():
     assert findings(around("and my number is?", 0.5)) == []
 
 
+@pytest.mark.parametrize("hidden", ["[REDACTED]", "****", "<pii>", "… …"])
+def test_a_hidden_or_missing_last_word_is_no_ending(hidden):
+    lines = [*OPENING, (0, 0.4, f"please send it to the {hidden}"), *CLOSING]
+    assert findings([*OPENING, (0, 0.4, "please send it to the"), *CLOSING])
+    assert findings(lines) == []
+    assert np.isnan(judged(lines).analysis.words.surprise.fit).sum() == 1
+
+
+def test_a_quote_from_inside_a_long_segment_is_of_that_moment(tmp_path):
+    told = " ".join(f"w{n}" for n in range(40))
+    said = Annotation.of([(0, 0, 3, "so tell me"), (1, 4, 24, told), (0, 8, 13, "hold on now")])
+    talk = write_timing(tmp_path / "talk.json", said)
+    for speakers, table, column, expected in (
+        ("a,b", "events", "said_before", "w0 w1 w2 w3 w4 w5 w6 w7"),
+        ("agent,b", "faults", "user_said", "w17 … w18"),
+    ):
+        flags = "--speakers", speakers, "--output-dir", tmp_path / table
+        assert run("score", "--timing", talk, *flags) == 0
+        (quote,) = filter(
+            None, (row[column] for row in read_csv(tmp_path / table / f"{table}.csv"))
+        )
+        assert expected in quote
+        assert "w39" not in quote
+
+
 def test_a_prompts_words_are_in_no_figure():
     whole, rest = judged(INSERTED), judged(INSERTED, score_from_s=16)
     assert rest.scores["word_surprise"] < 1 < 1.5 < whole.scores["word_surprise"]
@@ -112,6 +140,7 @@ def one_sided(said):
         (SPANISH, {}, "not in the word model's language, en"),
         (SPANISH, {"language": "en"}, "not in the word model's language, en"),
         ([(c, 0.4, "你好 我想 改一下 明天的 预约") for c in (0, 1, 0, 1)], {}, "not in the word"),
+        ([(c, 0.4, "1 2 3 4 5 6") for c in (0, 1, 0, 1)], {}, "not in the word"),
         ([(0, 0.5, "hello there"), (1, 0.4, "hello")], {}, "no timing_surprise either"),
     ],
 )
@@ -165,7 +194,51 @@ def test_groups_rank_by_turn_surprise_only_if_all_have_words(tmp_path, capsys):
     order, printed = ranked(sane=replace(sane, texts=[""] * len(sane.texts)), odd=odd)
     assert order == ["odd", "sane"]
     assert "Best first by timing surprise" in printed
+    assert "Some are missing, as only 0 of 2 scored recordings in sane" in printed
     assert "No turn_surprise for 2 recordings, as there are no words" in printed
+
+
+def test_the_same_calls_get_no_verdict_where_the_worst_lack_words(tmp_path, capsys):
+    sane, odd = spoken(*NATURAL), spoken(*INSERTED)
+    bare = replace(odd, texts=[""] * len(odd.texts))
+    for name, worst in (("all", odd), ("some", bare)):
+        (tmp_path / name).mkdir()
+        talks = corpus(tmp_path / name, a=sane, b=sane, c=worst)
+        assert run("score", "--manifest", talks, "--output-dir", tmp_path / name / "out") == 0
+    capsys.readouterr()
+    runs = tmp_path / "all" / "out", tmp_path / "some" / "out"
+    assert run("compare", *runs, "--fail-if", "new-old.turn_surprise>9") == 4
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "only 4 of 6 scored recordings in new have a turn_surprise" in printed
+    assert "Turn surprise went" not in printed
+
+
+def supply(source, n_scored=100, n_whisper=0):
+    own, sources = WordSupply(), ["whisper"] * n_whisper + [source] * (100 - n_whisper)
+    scores = pa.array([2.0] * n_scored + [None] * (100 - n_scored), pa.float64())
+    columns = {"words_from": pa.array(sources, pa.string()), "turn_surprise": scores}
+    own.add(pa.table(columns | {"is_whole": [True] * 100}))
+    return own
+
+
+@pytest.mark.parametrize(
+    ("other", "scores_reason", "faults_reason"),
+    [
+        (supply("transcript", 99, n_whisper=3), "", ""),
+        (supply("transcript", 90), "only 90 of 100", ""),
+        (supply("transcript", n_whisper=30), "Whisper heard 0% of v1 and 30% of v2", ""),
+        (supply("whisper"), "--transcribe always", "most of v1 has transcripts, and most of v2"),
+        (supply(None, 0), "only 0 of 100", "most of v2 no words"),
+    ],
+)
+def test_groups_are_subtracted_only_where_their_words_are_alike(
+    other, scores_reason, faults_reason
+):
+    reasons = unlike_words({"v1": supply("transcript"), "v2": other}, of_agents=True)
+    for name, expected in (("turn_surprise", scores_reason), ("faults_per_min", faults_reason)):
+        assert expected in reasons[name] if expected else name not in reasons
+    assert not reasons.keys() & {"timing_surprise", "gap_p50_s"}
+    assert unlike_words({"v1": supply(None, 0), "v2": supply(None, 0)}, of_agents=True) == {}
 
 
 def test_a_run_without_words_says_so_once_and_fails_a_limit_on_them(tmp_path, capsys):

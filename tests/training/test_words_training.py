@@ -70,5 +70,5 @@ def test_a_corpus_without_words_or_without_pauses_is_refused(train_here, tmp_pat
     talk = invented_talk(0)
     one_word = replace(talk, texts=["sa"] + [""] * (len(talk.texts) - 1))
     sparse = recipe_in(tmp_path, val_manifest=manifest(tmp_path, {"sparse": one_word}))
-    with pytest.raises(InputError, match="the val recordings have too few reply events"):
+    with pytest.raises(InputError, match=r"the 1 val recording.* too few reply events"):
         train_here(sparse, output_dir=tmp_path / "b")

@@ -47,7 +47,10 @@ def backbone_of(checkpoint: Checkpoint) -> Literal["vap", "dualturn"]:
         return "dualturn"
     if any("gEncoder." in key for key in checkpoint.weights):
         return "vap"
-    raise InputError(f"{checkpoint.location} holds neither a VAP nor a DualTurn model")
+    raise InputError(
+        f"{checkpoint.location} holds neither a VAP nor a DualTurn model"
+        + ("; give it as --word-model" if "before.near" in checkpoint.weights else "")
+    )
 
 
 def module_weights(checkpoint: Checkpoint) -> Weights:

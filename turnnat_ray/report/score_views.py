@@ -30,6 +30,7 @@ from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 AGENTS_OWN = "The agent's own figures. "
 SHORTCUT_LIMIT = 0.6
+SHOWN_REASONS = 3
 
 
 def worth_showing(measures: Sequence[Figure], rows: Iterable[Mapping[str, object]]) -> list[Figure]:
@@ -144,13 +145,18 @@ def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool
                 yield [Cell(""), Cell(speaker), *cells(one, figures)]
 
     names = [Cell("Difference"), *([Cell("Speaker")] if by_speaker else [])]
+    reasons = dict.fromkeys(
+        why for one in metrics.differences or () for why in one.withheld.values()
+    )
+    missing = "".join(f" Some are missing, as {why}." for why in islice(reasons, SHOWN_REASONS))
     paired = f", paired on {metrics.pair_by}" if metrics.pair_by else ""
     return Table(
         f"Differences{paired}",
         [*names, *map(Cell.heading, measures)],
         list(islice(rows(), max_rows)),
         len(names),
-        f"{AGENTS_OWN if of_agent else ''}Marked ones are clear of zero; differences.csv has all.",
+        f"{AGENTS_OWN if of_agent else ''}Marked ones are clear of zero; differences.csv has all."
+        + missing,
     )
 
 

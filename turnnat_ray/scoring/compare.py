@@ -12,9 +12,10 @@ from pydantic import Field
 from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures, figure_name
 from turnnat_ray.scoring.groups import Groups
-from turnnat_ray.scoring.measures.catalog import RANKED_BY
+from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, Draws, Tally
+from turnnat_ray.scoring.word_supply import unlike_words
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 MIN_BLOCKS_TO_DECIDE = 5
@@ -72,6 +73,8 @@ class GroupDifference(FigureSet):
     group: str
     minus: str
     enough_recordings: bool
+    withheld: dict[str, str] = Field(default_factory=dict)
+    """Why each figure that both groups have was not subtracted."""
 
     def named_both_ways(self) -> Figures:
         """Name the figures and their intervals' ends, for either order of the two groups."""
@@ -117,13 +120,20 @@ def _each_minus(one: dict[str, Draws], other: dict[str, Draws]) -> dict[str, dic
     return {name: _estimates(_minus(one[name], other[name])) for name in one if name in other}
 
 
+def _withheld(one: _GroupDraws, other: _GroupDraws) -> dict[str, str]:
+    """Say which figures cannot be set against each other, as their words are unlike."""
+    supplies = {own.name: own.tally.word_supply for own in (one, other)}
+    reasons = unlike_words(supplies, of_agents=bool(one.agent and other.agent))
+    return reasons | ({TURN_RANKING_SCORE: why} if (why := reasons.get(HEADLINE.name)) else {})
+
+
 def are_agents(groups: Sequence[GroupFigures]) -> bool:
     """Tell whether groups are versions of an agent, perhaps beside a baseline of people."""
     return any(group.agent for group in groups)
 
 
 def are_ranked_with_words(groups: Sequence[GroupFigures]) -> bool:
-    """Tell whether every scored recording of every group has a `turn_surprise`."""
+    """Tell whether `Comparison.ranked` went by `turn_surprise`."""
     scored = [one.figures for one in groups if one.figures[RANKED_BY.name].value is not None]
     return bool(scored) and all(
         own.get(TURN_RANKING_SCORE, NO_ESTIMATE).value is not None for own in scored
@@ -172,6 +182,9 @@ class Comparison:
         """Return each group's figures and its rank, best first."""
         groups = self.figures()
         of_agents = are_agents(groups)
+        if any(TURN_RANKING_SCORE in _withheld(*both) for both in combinations(self._groups, 2)):
+            for group in groups:
+                group.withhold([TURN_RANKING_SCORE])
         place = partial(_place, with_words=are_ranked_with_words(groups))
         ordered = sorted(groups, key=_agents_place if of_agents else place)
         for rank, group in enumerate(ordered, 1):
@@ -181,7 +194,7 @@ class Comparison:
 
     def differences(self) -> list[GroupDifference]:
         """Subtract each group from each that comes after it."""
-        return [
+        differences = [
             GroupDifference(
                 name=f"{later.name} - {earlier.name}",
                 group=later.name,
@@ -194,9 +207,13 @@ class Comparison:
                 agent=_estimates(_minus(later.agent, earlier.agent))
                 if later.agent and earlier.agent
                 else None,
+                withheld=_withheld(earlier, later),
             )
             for earlier, later in combinations(self._groups, 2)
         ]
+        for difference in differences:
+            difference.withhold(difference.withheld)
+        return differences
 
 
 def _long_table(sets: Sequence[FigureSet], keys: Mapping[str, pa.DataType]) -> pa.Table:

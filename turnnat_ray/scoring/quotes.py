@@ -73,7 +73,7 @@ def event_quotes(analysis: Analysis, chosen: Bools | Ints) -> list[tuple[Quote, 
     is_covered = conversation.words or conversation.agent is None
     words = conversation.quotable if is_covered else None
     for before, after in _around_events(analysis.timing.events[chosen]):
-        last, first = (words.text_in(*one).split() if words else [] for one in (before, after))
+        last, first = (words.words_until(*before), words.words_from(*after)) if words else ([], [])
         quotes.append(
             (
                 (before.channel, printable(" ".join(last[-QUOTE_WORDS:]))),

@@ -71,6 +71,11 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
     comparison = Comparison(groups)
     (difference,), each = comparison.differences(), comparison.figures()
     withheld = _withheld(old, new, [own.agent is not None for own in each])
+    withheld |= {
+        f.name: difference.withheld[f.name]
+        for f in FIGURES
+        if f.name in difference.withheld.keys() - withheld
+    }
     if pair_by and (old.n_failed or new.n_failed):
         withheld[UNSCORED_SHARE.name] = "recordings that failed cannot be paired"
     for run, own in zip((old, new), each, strict=True):

@@ -31,6 +31,7 @@ from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN, ROLE
 from turnnat_ray.scoring.measures.kinds import Quantile, Rate, Sample, Score, Totals
 from turnnat_ray.scoring.measures.latency import REPLIES
 from turnnat_ray.scoring.roles import AGENT
+from turnnat_ray.scoring.word_supply import WordSupply
 from turnnat_ray.stats import block_weights, ratio
 
 MAX_BLOCKS = 500
@@ -146,6 +147,7 @@ class Tally:
         self._planned = np.bincount(planned_blocks).astype(np.float64)
         self.n_blocks, self.n_recordings = len(self._planned), len(planned_blocks)
         self._recordings = _BlockSums(self.n_blocks, RECORDING_SCORES, RECORDING_RATES)
+        self.word_supply = WordSupply()
         self._mono = np.zeros(self.n_blocks)
         self._speakers: dict[str, _BlockSums] = defaultdict(self._new_speaker)
         self._channels: dict[str, _BlockSums] = defaultdict(self._new_speaker)
@@ -157,6 +159,7 @@ class Tally:
     def add(self, segments: pa.Table, speakers: pa.Table) -> None:
         """Take rows of the result tables, with `block`, `is_whole` and `is_mono` added."""
         self._recordings.add(segments)
+        self.word_supply.add(segments)
         blocks, is_mono = segments["block"].to_numpy(), segments["is_mono"].to_numpy()
         self._mono += np.bincount(blocks, is_mono, self.n_blocks)
         channels = pa.chunked_array(
@@ -191,17 +194,16 @@ class Tally:
         rankable = planned - weights @ self._mono
         unscored = rankable - totals[RANKED_BY.count_name]
         ranking, by_words = (
-            ratio(totals[score.name] + UNSCORED_SURPRISE * unscored, rankable)
-            for score in (RANKED_BY, HEADLINE)
+            ratio(total + UNSCORED_SURPRISE * unscored, rankable)
+            for total in (totals[RANKED_BY.name], HEADLINE.pool(totals) * (rankable - unscored))
         )
-        all_have_words = 0 < totals[HEADLINE.count_name][0] == totals[RANKED_BY.count_name][0]
         group = {
             **_pooled(RECORDING_SCORES, totals),
             **_pooled((figure for figure in ROLELESS_FIGURES if figure.for_both), both),
             **_pooled(RECORDING_RATES, totals),
             UNSCORED_SHARE.name: unscored / planned,
             RANKING_SCORE: ranking,
-            TURN_RANKING_SCORE: by_words if all_have_words else np.full_like(by_words, np.nan),
+            TURN_RANKING_SCORE: np.where(self.word_supply.is_full, by_words, np.nan),
         }
         speakers, channels = (
             {name: _speaker_draws(weights, own) for name, own in sums.items()}

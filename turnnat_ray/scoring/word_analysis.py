@@ -71,7 +71,7 @@ class WordAnalysis:
         each = [spoken_words(part.tokens) for part in self._script.parts]
         telling = [each[0] + each[1], *(own for own in each if len(own) >= MIN_TELLING_WORDS)]
         least_share = MIN_KNOWN_SHARE * self.model.about.known_share
-        return all(
+        return bool(telling[0]) and all(
             sum(word in self.model.ids for word in spoken) >= least_share * len(spoken)
             for spoken in telling
         )

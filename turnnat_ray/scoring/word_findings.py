@@ -20,8 +20,8 @@ QUOTE_MS, QUOTE_WORDS = 2000, 5
 def _last_words(analysis: Analysis, chosen: Ints) -> list[str]:
     events, said = analysis.timing.events[chosen], analysis.conversation.words
     each = zip(events.channel.tolist(), (FRAME_MS * events.start).tolist(), strict=True)
-    texts = [said.text_in(1 - own, at - QUOTE_MS, at) if said else "" for own, at in each]
-    return [" ".join(text.split()[-QUOTE_WORDS:]) for text in texts]
+    before = [said.words_until(1 - own, at - QUOTE_MS, at) if said else [] for own, at in each]
+    return [" ".join(words[-QUOTE_WORDS:]) for words in before]
 
 
 def is_word_finding(analysis: Analysis) -> Bools:

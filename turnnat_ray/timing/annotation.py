@@ -12,6 +12,7 @@ from turnnat_ray.timing.activity import FRAME_MS, fill, join_close
 # Aligned words are tighter than what a VAD reports, and models should see one kind of activity.
 WIDEN_BEFORE_MS = 20
 WIDEN_AFTER_MS = 40
+LOOSE_EDGE_MS = 400
 
 
 class Stretch(NamedTuple):
@@ -72,11 +73,42 @@ class Annotation:
         n_frames = self.duration_ms // FRAME_MS
         return np.stack([fill(self.speech_ms(c) // FRAME_MS, n_frames) for c in (0, 1)])
 
-    def text_in(self, channel: int, start_ms: int, end_ms: int) -> str:
-        """Return what a speaker says in spans that overlap [start_ms, end_ms)."""
+    def _spans_in(self, channel: int, start_ms: int, end_ms: int) -> list[int]:
         starts, ends = self.spans_ms.T
         inside = (self.channels == channel) & (starts < end_ms) & (ends > start_ms)
-        return " ".join(filter(None, (self.texts[index] for index in np.flatnonzero(inside))))
+        return np.flatnonzero(inside).tolist()
+
+    def text_in(self, channel: int, start_ms: int, end_ms: int) -> str:
+        """Return what a speaker says in spans that overlap [start_ms, end_ms)."""
+        spans = self._spans_in(channel, start_ms, end_ms)
+        return " ".join(filter(None, (self.texts[index] for index in spans)))
+
+    def _words_on_one_side(
+        self, index: int, time_ms: int, is_before: bool, slack_ms: int
+    ) -> list[str]:
+        """Share a span's words out by time. It stays whole if only `slack_ms` would go."""
+        (start_ms, end_ms), words = self.spans_ms[index].tolist(), self.texts[index].split()
+        left_out_ms = end_ms - time_ms if is_before else time_ms - start_ms
+        if left_out_ms <= slack_ms or len(words) < 2:
+            return words
+        n_before = round(len(words) * (time_ms - start_ms) / (end_ms - start_ms))
+        return words[:n_before] if is_before else words[n_before:]
+
+    def words_until(
+        self, channel: int, start_ms: int, end_ms: int, slack_ms: int = LOOSE_EDGE_MS
+    ) -> list[str]:
+        """Return `text_in`'s words, without those of a long span that come after `end_ms`."""
+        spans = self._spans_in(channel, start_ms, end_ms)
+        return [word for n in spans for word in self._words_on_one_side(n, end_ms, True, slack_ms)]
+
+    def words_from(self, channel: int, start_ms: int, end_ms: int) -> list[str]:
+        """Return `text_in`'s words, without those of a long span that come before `start_ms`."""
+        spans = self._spans_in(channel, start_ms, end_ms)
+        return [
+            word
+            for n in spans
+            for word in self._words_on_one_side(n, start_ms, False, LOOSE_EDGE_MS)
+        ]
 
     def as_segments(self) -> list[dict[str, int | float | str]]:
         """Return the spans as they are written in JSON."""

@@ -95,8 +95,9 @@ class WordCorpus:
         for needed in (Category.REPLY, Category.PAUSE):
             if (self.category == needed).sum() < 2:
                 raise InputError(
-                    f"the {split} recordings have too few {needed.name.lower()} events with words "
-                    "on both sides; give more talk, or transcripts with word times"
+                    f"the {len(ids):,} {split} recording(s) have too few {needed.name.lower()} "
+                    "events with words on both sides; give more talk, transcripts with word times, "
+                    f"or --set {split}_partition=all if the recipe takes only a part"
                 )
         self.known_share = n_listed / max(1, n_words)
         self._drawn_below = np.cumsum(DRAW_WEIGHTS[self.category])

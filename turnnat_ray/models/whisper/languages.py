@@ -5,7 +5,7 @@ import re
 from turnnat_ray.corpus.recording import Recording
 
 LANGUAGE_COLUMN = "language"
-_UNSTATED = ("", "auto", "und", "unknown")
+_UNSTATED = ("", "auto", "und", "unknown", "na", "n/a", "none", "null")
 
 
 def language_code(stated: str | None) -> str | None:

@@ -17,7 +17,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.models.words.network import Inputs, Weights, forward, token_ids, weight_shapes
 from turnnat_ray.models.words.script import Excerpts, Places, Script
-from turnnat_ray.models.words.spelling import BREAK, FRAGMENT, NUMBER
+from turnnat_ray.models.words.spelling import BREAK, FRAGMENT, HIDDEN, NUMBER
 from turnnat_ray.settings import Settings
 from turnnat_ray.timing.events import Category, Events
 
@@ -82,7 +82,7 @@ def calibrated_levels(found: Doubles, categories: Ints) -> Floats:
 
 def spoken_words(tokens: Sequence[str]) -> list[str]:
     """Return the tokens that say which language is spoken."""
-    return [token for token in tokens if token not in (BREAK, FRAGMENT, NUMBER)]
+    return [token for token in tokens if token not in (BREAK, FRAGMENT, HIDDEN, NUMBER)]
 
 
 @dataclass(frozen=True)

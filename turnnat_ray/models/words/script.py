@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
-from turnnat_ray.models.words.spelling import BREAK, survives_recognition, tokens
+from turnnat_ray.models.words.spelling import BREAK, HIDDEN, survives_recognition, tokens
 from turnnat_ray.timing.activity import FRAME_MS, runs
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.events import Events
@@ -20,6 +20,8 @@ ANSWER_LEAD_MS = 200
 CONTEXT_MS = 10_000
 SNAP_MS = 300
 """How far a transcript's times may miss the speech."""
+MAX_WORDLESS_MS = 400
+"""More sound than this between a word and an event is speech that the transcript lacks."""
 WORD_REACH_MS = 2000
 """Words further from an event than this are not those of the sound beside it."""
 
@@ -97,6 +99,7 @@ class _Part:
         each = [tokens(said.texts[index], language) for index in own[is_heard]]
         counts, extents = np.array([*map(len, each)], np.int64), extents[is_heard]
         self._untimed_ms = np.sort(extents[counts > 1], axis=0)
+        self._worded_ms = np.sort(extents[counts > 0], axis=0)
 
         span = np.repeat(np.arange(len(each)), counts)
         place = np.arange(len(span)) - (np.cumsum(counts) - counts)[span]
@@ -117,6 +120,7 @@ class _Part:
             partner_starts_ms, silent_from_ms - ANSWER_LEAD_MS
         )
         opens = silence_ms > np.where(is_answered, ANSWERED_PASSAGE_MS, PASSAGE_MS)
+        self._is_legible = np.array([*(token != HIDDEN for token in spoken), False])
         self.follows_silence = silence_ms > 0
         has_break = (silence_ms > BREAK_MS) & ~opens
         slots = np.arange(len(spoken)) + np.cumsum(has_break)
@@ -130,24 +134,32 @@ class _Part:
         return np.searchsorted(self._spoken_ms, self._clock.spoken_ms(times_ms))
 
     def _is_known(self, times_ms: Ints, word: Ints) -> Bools:
-        """Tell whether a word is near a time, and not in a span of several that it cuts through."""
+        """Tell whether a word is legible, near a time, and in no longer span that it cuts."""
         spoken_ms, (firsts, lasts) = self._clock.spoken_ms(times_ms), self._untimed_ms.T
         n_open = np.searchsorted(firsts + SNAP_MS, spoken_ms) - np.searchsorted(
             np.sort(np.maximum(lasts - SNAP_MS, firsts + SNAP_MS)), spoken_ms
         )
         is_near = np.abs(np.r_[self.times_ms, np.inf][word] - times_ms) <= WORD_REACH_MS
-        return is_near & (n_open <= 0)
+        return is_near & (n_open <= 0) & self._is_legible[word]
+
+    def _is_worded(self, times_ms: Ints, first_ms: int, last_ms: int) -> Bools:
+        """Tell whether any span has words in the speech between two offsets from each time."""
+        spoken_ms, (firsts, lasts) = self._clock.spoken_ms(times_ms), self._worded_ms.T
+        n_begun = np.searchsorted(firsts, spoken_ms + last_ms)
+        return n_begun > np.searchsorted(lasts, spoken_ms + first_ms, side="right")
 
     def before(self, times_ms: Ints) -> Ints:
         last = self._n_words(times_ms) - 1
         slot = self._slots[last]
         first = self._passages[np.searchsorted(self._passages, slot, side="right") - 1]
-        return np.c_[first, slot + 1] * self._is_known(times_ms, last)[:, None]
+        is_known = self._is_known(times_ms, last) & self._is_worded(times_ms, -MAX_WORDLESS_MS, 0)
+        return np.c_[first, slot + 1] * is_known[:, None]
 
     def after(self, times_ms: Ints) -> Ints:
         slot = self._slots[word := self._n_words(times_ms)]
         end = self._passages.take(np.searchsorted(self._passages, slot, side="right"), mode="clip")
-        return np.c_[slot, end] * self._is_known(times_ms, word)[:, None]
+        is_known = self._is_known(times_ms, word) & self._is_worded(times_ms, 0, MAX_WORDLESS_MS)
+        return np.c_[slot, end] * is_known[:, None]
 
     def between(self, starts_ms: Ints, ends_ms: Ints) -> Ints:
         return self._slots[self._n_words(np.c_[starts_ms, ends_ms])]

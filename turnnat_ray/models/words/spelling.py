@@ -4,10 +4,12 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from turnnat_ray.corpus.formats.labels import is_speech
 from turnnat_ray.timing.words import words
 
 ENGLISH = "en"
-BREAK, FRAGMENT, NUMBER = "_break_", "_fragment_", "_number_"
+BREAK, FRAGMENT, NUMBER, HIDDEN = "_break_", "_fragment_", "_number_", "_hidden_"
+_TAG_OR_MASK = re.compile(r"\[[^\]]*\]|<[^>]*>|\{[^}]*\}|[*#]{2,}")
 _FRAGMENT = re.compile(r"\w+-+(?!\S)")
 _ENGLISH_SPELLINGS = {
     variant: usual
@@ -41,8 +43,11 @@ def tokens(text: str, language: str) -> tuple[str, ...]:
 
     >>> tokens("Erm, OK: th- that’s 40.", "en")
     ('um', 'okay', '_fragment_', "that's", '_number_')
+    >>> tokens("to [REDACTED] [noise]", "en")
+    ('to', '_hidden_')
     """
     text = unicodedata.normalize("NFC", text).casefold().replace("’", "'")
+    text = _TAG_OR_MASK.sub(lambda found: f" {HIDDEN} " if is_speech(found[0]) else " ", text)
     text = _FRAGMENT.sub(FRAGMENT, text)
     if language == ENGLISH:
         text = _ENGLISH_VARIANT.sub(lambda found: _ENGLISH_SPELLINGS[found[0]], text)

@@ -102,10 +102,10 @@ class Fault(NamedTuple):
 
     def quote(self, words: Annotation, channel: int) -> str | None:
         """Return what a speaker says from just before it to just after, if anything."""
-        before = words.text_in(channel, self.start_ms - QUOTE_MS, self.end_ms)
+        before = words.words_until(channel, self.start_ms - QUOTE_MS, self.end_ms, QUOTE_MS)
         whole = words.text_in(channel, self.start_ms - QUOTE_MS, self.end_ms + QUOTE_MS)
-        after = whole.removeprefix(before).split()[:QUOTE_WORDS]
-        parts = (" ".join(before.split()[-2 * QUOTE_WORDS :]), " ".join(after))
+        after = whole.split()[len(before) :][:QUOTE_WORDS]
+        parts = (" ".join(before[-2 * QUOTE_WORDS :]), " ".join(after))
         return " … ".join(filter(None, parts)) or None
 
     def sentence(self, agent: str, user: str) -> str:
