@@ -84,31 +84,32 @@ class Annotation:
         return " ".join(filter(None, (self.texts[index] for index in spans)))
 
     def _words_on_one_side(
-        self, index: int, time_ms: int, is_before: bool, slack_ms: int
+        self, index: int, time_ms: int, is_before: bool, n_undivided: int
     ) -> list[str]:
-        """Share a span's words out by time. It stays whole if only `slack_ms` would go."""
+        """Share a span's words out by time. A time near either end leaves it whole."""
         (start_ms, end_ms), words = self.spans_ms[index].tolist(), self.texts[index].split()
         left_out_ms = end_ms - time_ms if is_before else time_ms - start_ms
-        if left_out_ms <= slack_ms or len(words) < 2:
+        if left_out_ms <= LOOSE_EDGE_MS or len(words) <= n_undivided:
             return words
         n_before = round(len(words) * (time_ms - start_ms) / (end_ms - start_ms))
         return words[:n_before] if is_before else words[n_before:]
 
     def words_until(
-        self, channel: int, start_ms: int, end_ms: int, slack_ms: int = LOOSE_EDGE_MS
+        self, channel: int, start_ms: int, end_ms: int, n_undivided: int = 1
     ) -> list[str]:
-        """Return `text_in`'s words, without those of a long span that come after `end_ms`."""
+        """Return `text_in`'s words, without those of a long span that come after `end_ms`.
+
+        A span of up to `n_undivided` words stays whole.
+        """
         spans = self._spans_in(channel, start_ms, end_ms)
-        return [word for n in spans for word in self._words_on_one_side(n, end_ms, True, slack_ms)]
+        return [
+            word for n in spans for word in self._words_on_one_side(n, end_ms, True, n_undivided)
+        ]
 
     def words_from(self, channel: int, start_ms: int, end_ms: int) -> list[str]:
         """Return `text_in`'s words, without those of a long span that come before `start_ms`."""
         spans = self._spans_in(channel, start_ms, end_ms)
-        return [
-            word
-            for n in spans
-            for word in self._words_on_one_side(n, start_ms, False, LOOSE_EDGE_MS)
-        ]
+        return [word for n in spans for word in self._words_on_one_side(n, start_ms, False, 1)]
 
     def as_segments(self) -> list[dict[str, int | float | str]]:
         """Return the spans as they are written in JSON."""

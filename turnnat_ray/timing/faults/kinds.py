@@ -102,7 +102,7 @@ class Fault(NamedTuple):
 
     def quote(self, words: Annotation, channel: int) -> str | None:
         """Return what a speaker says from just before it to just after, if anything."""
-        before = words.words_until(channel, self.start_ms - QUOTE_MS, self.end_ms, QUOTE_MS)
+        before = words.words_until(channel, self.start_ms - QUOTE_MS, self.end_ms, QUOTE_WORDS)
         whole = words.text_in(channel, self.start_ms - QUOTE_MS, self.end_ms + QUOTE_MS)
         after = whole.split()[len(before) :][:QUOTE_WORDS]
         parts = (" ".join(before[-2 * QUOTE_WORDS :]), " ".join(after))
