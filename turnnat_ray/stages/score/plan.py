@@ -2,29 +2,22 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 
-from turnnat_ray.corpus.manifest import audio_recording, item_id, named_recordings, read_pairs
+from turnnat_ray.corpus.manifest import audio_recording, named_recordings, read_pairs
 from turnnat_ray.corpus.recording import Entry, Pair, clips_of, make_pair
-from turnnat_ray.corpus.transcripts import labels_version
-from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
-from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
-from turnnat_ray.engine.work import Item
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import StoredTables, table_files
-from turnnat_ray.models.info import CPU_COSTS, ModelInfo
+from turnnat_ray.models.info import CPU_COSTS
 from turnnat_ray.models.loading import describe_model, expected_backbone
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
-from turnnat_ray.models.whisper.heap import WORKER_ENVIRONMENT
-from turnnat_ray.models.whisper.languages import stated_language
-from turnnat_ray.models.whisper.settings import WhisperSettings, WordSettings
+from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.models.words.model import read_word_model
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
-from turnnat_ray.report.html.excerpts import Excerpts
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
 from turnnat_ray.report.markdown import SUMMARY_FILE
@@ -32,7 +25,6 @@ from turnnat_ray.report.picking import HighlightPicker
 from turnnat_ray.report.terminal.scores import pairs_display, recordings_display
 from turnnat_ray.report.views import Printed
 from turnnat_ray.scoring.analysis import Rules
-from turnnat_ray.scoring.conversation import cells_read
 from turnnat_ray.scoring.metrics_file import (
     EDITIONS,
     METRICS_FILE,
@@ -42,7 +34,7 @@ from turnnat_ray.scoring.metrics_file import (
 )
 from turnnat_ray.scoring.pair_metrics import REPORT_ORDER
 from turnnat_ray.scoring.rows import DETAIL_TABLES, ITEM, SAMPLES_FILE
-from turnnat_ray.scoring.settings import OutputSettings, ScoreSettings, TimingSettings
+from turnnat_ray.scoring.settings import ScoreSettings, TimingSettings
 from turnnat_ray.scoring.summary import (
     COMPARISON_TABLES,
     Metrics,
@@ -51,11 +43,9 @@ from turnnat_ray.scoring.summary import (
     Summariser,
 )
 from turnnat_ray.scoring.tables import ScoredBatch, TableLayout, write_score_tables
-from turnnat_ray.scoring.wording import Wording
-from turnnat_ray.stages import costs
 from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs, with_whisper
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
-from turnnat_ray.stages.planning import default_folder, method_version, vad_model
+from turnnat_ray.stages.planning import default_folder, vad_model
 from turnnat_ray.stages.reporting import with_report, write_summary
 from turnnat_ray.stages.score.options import (
     EvaluateOptions,
@@ -63,7 +53,7 @@ from turnnat_ray.stages.score.options import (
     ScorePairOptions,
     ScoringOptions,
 )
-from turnnat_ray.stages.score.worker import AudioScoreWorker, ScoreWorker
+from turnnat_ray.stages.score.steps import score_entries
 from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.timing.norms import read_norms
 from turnnat_ray.vad.settings import VadSettings
@@ -75,62 +65,6 @@ FILES = [
     *(METRICS_FILE, HIGHLIGHTS_FILE, "inference_config.json", REPORT_FILE),
     *(SAMPLES_FILE, SUMMARY_FILE),
 ]
-# Batches gain little on a CPU, and without them its scores are the same to the last bit.
-BATCH_SIZES = {"cpu": 1, "cuda": 16}
-# Shards without quotes are kept apart, so that an earlier run's with quotes can be removed.
-STEP, UNQUOTED_STEP = "score", "score-unquoted"
-
-
-def _score_entries(
-    run: Run,
-    entries: Sequence[Entry],
-    model: ModelInfo,
-    rules: Rules,
-    transcriber: Transcriber | None,
-    options: ScoringOptions,
-) -> Results:
-    """Return one `ITEM` row per entry that did not fail."""
-    vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
-    has_audio = any(clip.has_audio for entry in entries for clip in clips_of(entry))
-    if model.sample_rate and not has_audio:
-        raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
-    device = choose_device(run, options) if model.sample_rate or transcriber else None
-    pool = POOLS[device] if device else None
-    if transcriber and device:
-        transcriber = replace(transcriber, cache_dir=run.cache_dir, device=device)
-        pool = replace(POOLS[device], environment=WORKER_ENVIRONMENT)
-    wording = Wording(WordSettings.part_of(options), transcriber)
-    shared = model, vad, timing, rules, options.save_frame_scores, run.cache_dir, wording
-    worker = ScoreWorker(*shared)
-    if model.sample_rate and device:
-        batch_size = options.batch_size or BATCH_SIZES[device]
-        worker = AudioScoreWorker(*shared, device, batch_size, decoding_map(run, device))
-    model_rate = CPU_COSTS[model.backbone] + (costs.WHISPER if transcriber else 0)
-    model_rate = 0 if device == "cuda" else model_rate
-
-    settings = vad, rules.settings, rules.limits, OutputSettings.part_of(options), rules.norms
-    words = options.transcribe, options.quotes, transcriber and transcriber.model.version
-    roles = timing.model_dump(exclude={"norms", "word_model"})
-    method = method_version(model.version(), rules.word_model.sha256, roles, *settings, words)
-    items = []
-    for entry in entries:
-        clips = clips_of(entry)
-        inputs = [
-            (
-                clip.id,
-                clip.version(),
-                labels_version(clip),
-                cells_read(clip),
-                stated_language(clip, options.language),
-            )
-            for clip in clips
-        ]
-        cost_s = sum(costs.recording_cost_s(clip, model_rate) for clip in clips)
-        items.append(Item(item_id(entry), storage.fingerprint(method, inputs), cost_s, entry))
-    if not options.quotes:
-        run.discard(STEP)
-        Excerpts(run.folder).remove_unused()
-    return run.map(STEP if options.quotes else UNQUOTED_STEP, items, worker, pool)
 
 
 def _rules(options: ScoringOptions) -> Rules:
@@ -178,7 +112,7 @@ def _score(
         picker.add(batch)
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
-        results = _score_entries(run, entries, model, rules, transcriber, options)
+        results = score_entries(run, entries, model, rules, transcriber, options)
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
         layout = TableLayout(options, single, options.quotes)
