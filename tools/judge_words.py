@@ -1,6 +1,6 @@
 """Measure Whisper's words against reference transcripts: spelling, and sides of silences.
 
-    python tools/judge_words.py ../shared/data/natural.csv [--whisper-model small]
+    python tools/judge_words.py calls.csv [--whisper-model small]
 
 Recordings without a transcript are skipped. Rows count from 0; settings were chosen on even ones.
 """
