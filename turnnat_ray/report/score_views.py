@@ -44,6 +44,11 @@ def worth_showing(measures: Sequence[Figure], rows: Iterable[Mapping[str, object
     return [one for one in measures if not one.needs_words or one.name in present]
 
 
+def side_by_side(measures: Sequence[Figure], groups: Sequence[GroupFigures]) -> list[Figure]:
+    """Leave out the measures that need words, unless the groups' words are alike."""
+    return [one for one in measures if not one.needs_words or are_ranked_with_words(groups)]
+
+
 def why_no_turn_surprise(highlights: Highlights, n_clips: int) -> list[str]:
     """Return a sentence for each reason that some of a run's clips lack the word scores."""
     return [
@@ -108,7 +113,7 @@ def groups_table(metrics: RecordingMetrics) -> Table:
     """Return a row for each group, best first."""
     of_agent = are_agents(groups := metrics.groups or ())
     declared = shown_in("agent groups" if of_agent else "groups")
-    measures = [*worth_showing(declared, [metrics.headline.figures]), UNSCORED_SHARE]
+    measures = [*side_by_side(declared, groups), UNSCORED_SHARE]
     order = "" if of_agent else f" by {ranked_by(groups)}"
     return Table(
         f"By {metrics.group_by}",

@@ -26,6 +26,7 @@ from turnnat_ray.report.score_views import (
     pairs_tables,
     ranked_by,
     scores_in_pairs,
+    side_by_side,
     speakers_table,
     why_no_turn_surprise,
     worth_showing,
@@ -108,7 +109,7 @@ def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) ->
     if are_agents(groups):
         charts = [*map(agent_chart, shown_in("agent groups"))]
     else:
-        shown = worth_showing(shown_in("differences"), [metrics.headline.figures])
+        shown = side_by_side(shown_in("differences"), groups)
         charts = [chart(one) for one in shown if speakers and one in per_speaker]
     return Section(
         "groups",
