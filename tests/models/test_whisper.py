@@ -34,7 +34,7 @@ from turnnat_ray.models.whisper.packing import (
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.spelling import Word, whole_words
 from turnnat_ray.timing.activity import FRAME_MS, fill, runs
-from turnnat_ray.timing.annotation import Stretch
+from turnnat_ray.timing.turns import Span
 
 TINY = WhisperSettings(whisper_model="tiny")
 
@@ -100,7 +100,7 @@ def test_a_window_has_each_speakers_own_sound_and_nothing_from_the_silences(tmp_
 
 def test_excerpts_take_the_runs_that_reach_a_stretch_and_cut_long_ones():
     activity = drawn("#.#.##########", "##############", frames_per_mark=50)
-    kept = speech_around(activity, [Stretch(0, -500, 500), Stretch(0, 4000, 6000)])
+    kept = speech_around(activity, [Span(-500, 500, 0), Span(4000, 6000, 0)])
     assert (FRAME_MS * runs(kept[0])).tolist() == [[0, 1000], [4000, 6000 + CONTEXT_MS]]
     assert not kept[1].any()
 

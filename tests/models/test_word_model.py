@@ -19,10 +19,11 @@ from turnnat_ray.models.words.model import (
     read_word_model,
 )
 from turnnat_ray.models.words.network import Inputs, forward, token_ids
-from turnnat_ray.models.words.script import Places, Script
+from turnnat_ray.models.words.script import Script
 from turnnat_ray.models.words.spelling import tokens
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.events import Category, find_events
+from turnnat_ray.timing.places import Places
 
 
 def read_around_events(said, activity=None, **options):

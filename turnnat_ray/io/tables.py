@@ -24,6 +24,11 @@ _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
+def unnested(column: pa.ChunkedArray) -> pa.Table:
+    """Return the rows that a column's cells list, as one table."""
+    return pa.Table.from_struct_array(pc.list_flatten(column.combine_chunks()))
+
+
 def _escape_formulas(table: pa.Table) -> pa.Table:
     """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
 

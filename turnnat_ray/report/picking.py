@@ -20,7 +20,7 @@ from turnnat_ray.corpus.recording import (
     Recording,
     clips_of,
 )
-from turnnat_ray.io.tables import Row
+from turnnat_ray.io.tables import Row, unnested
 from turnnat_ray.report.highlights import (
     MAX_LISTED_PROBLEMS,
     NOTE_LABELS,
@@ -166,8 +166,7 @@ class HighlightPicker:
     def _add_words(self, batch: ScoredBatch) -> None:
         scored = batch.segments.filter(pc.field(RANKED_BY.name).is_valid())
         self._without_turn_surprise.update(scored[MISSING_REASON.name].drop_null().to_pylist())
-        events = pa.Table.from_struct_array(pc.list_flatten(batch.items["events"].combine_chunks()))
-        found = events.filter(pc.field("word_finding").is_valid())
+        found = unnested(batch.items["events"]).filter(pc.field("word_finding").is_valid())
         worst = found.sort_by([("entry_surprise", "descending")])[:SHOWN_WORD_FINDINGS].to_pylist()
         worst = sorted(self._word_findings + worst, key=lambda row: -row["entry_surprise"])
         self._word_findings = worst[:SHOWN_WORD_FINDINGS]

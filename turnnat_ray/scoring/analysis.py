@@ -69,7 +69,7 @@ class Analysis:
         return np.searchsorted(first, ends_ms) <= np.searchsorted(last, starts_ms, side="right")
 
     def _known(self, events: Events) -> Events:
-        is_silence = events.are("gap") | events.are("pause")
+        is_silence = events.are_silences
         is_own = self._are_own(FRAME_MS * events.start, FRAME_MS * events.end)
         lacks_edges, lacks_overlap = map(self.withheld.affects, (Basis.EDGES, Basis.OVERLAP))
         return events[np.where(is_silence, is_own & (not lacks_edges), not lacks_overlap)]

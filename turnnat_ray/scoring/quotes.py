@@ -6,11 +6,11 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.timing.activity import FRAME_MS
-from turnnat_ray.timing.annotation import Stretch
 from turnnat_ray.timing.events import Events
 from turnnat_ray.timing.faults import kinds
 from turnnat_ray.timing.faults.kinds import Fault
+from turnnat_ray.timing.places import Places
+from turnnat_ray.timing.turns import Span
 
 QUOTE_MS = 2500
 QUOTE_WORDS = 12
@@ -42,22 +42,21 @@ def quoted(quotes: Sequence[Quote], names: Sequence[str]) -> str:
     return "  ".join(f"{names[channel]}: “{text}”" for channel, text in quotes if text)
 
 
-def _around_events(events: Events) -> list[tuple[Stretch, Stretch]]:
+def _around_events(events: Events) -> list[tuple[Span, Span]]:
     """Return, for each event, what leads up to it and what its own speaker then says."""
-    earlier = np.where(events.are("pause"), events.channel, 1 - events.channel)
-    onsets = np.where(events.are("gap") | events.are("pause"), events.end, events.start)
-    columns = earlier, FRAME_MS * events.start, events.channel, FRAME_MS * onsets
     return [
-        (Stretch(first, start_ms - QUOTE_MS, start_ms), Stretch(own, onset_ms, onset_ms + QUOTE_MS))
-        for first, start_ms, own, onset_ms in zip(*(c.tolist() for c in columns), strict=True)
+        (Span(start_ms - QUOTE_MS, start_ms, first), Span(onset_ms, onset_ms + QUOTE_MS, own))
+        for first, start_ms, own, onset_ms in zip(
+            *(c.tolist() for c in Places.of(events)), strict=True
+        )
     ]
 
 
-def quoted_stretches(analysis: Analysis) -> list[Stretch]:
+def quoted_stretches(analysis: Analysis) -> list[Span]:
     """Return what must be heard to quote an agent's faults or, without an agent, the findings."""
     if analysis.conversation.agent is not None:
         return [
-            Stretch(channel, fault.start_ms - kinds.QUOTE_MS, fault.end_ms + kinds.QUOTE_MS)
+            Span(fault.start_ms - kinds.QUOTE_MS, fault.end_ms + kinds.QUOTE_MS, channel)
             for fault in analysis.faults
             for channel in (0, 1)
         ]
@@ -73,7 +72,8 @@ def event_quotes(analysis: Analysis, chosen: Bools | Ints) -> list[tuple[Quote, 
     is_covered = conversation.words or conversation.agent is None
     words = conversation.quotable if is_covered else None
     for before, after in _around_events(analysis.timing.events[chosen]):
-        last, first = (words.words_until(*before), words.words_from(*after)) if words else ([], [])
+        last = words.words_until(before.channel, before.start_ms, before.end_ms) if words else []
+        first = words.words_from(after.channel, after.start_ms, after.end_ms) if words else []
         quotes.append(
             (
                 (before.channel, printable(" ".join(last[-QUOTE_WORDS:]))),

@@ -12,7 +12,7 @@ from turnnat_ray.corpus.carried_columns import CarriedColumns
 from turnnat_ray.corpus.formats.records import TEXTS
 from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of
 from turnnat_ray.io import storage
-from turnnat_ray.io.tables import parquet_writer, remove_table, table_writer
+from turnnat_ray.io.tables import parquet_writer, remove_table, table_writer, unnested
 from turnnat_ray.scoring.measures.catalog import PAIRED_COLUMNS, PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL, SCORE_1_5
 from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SAMPLES_ROW, SEGMENT
@@ -52,10 +52,6 @@ def _labels(entry: Entry) -> list[tuple[str | None, ...]]:
             (entry.edited, "edited", "edited"),
         )
     ]
-
-
-def _flatten(column: pa.ChunkedArray) -> pa.Table:
-    return pa.Table.from_struct_array(pc.list_flatten(column.combine_chunks()))
 
 
 def _segment_table(entries: Sequence[Entry], scores: pa.Table, layout: TableLayout) -> pa.Table:
@@ -139,17 +135,17 @@ def write_score_tables(
         )
         for positions, items in batches:
             batch = [entries[position] for position in positions]
-            segments = _segment_table(batch, _flatten(items["segments"]), layout)
+            segments = _segment_table(batch, unnested(items["segments"]), layout)
             clips = [clip for entry in batch for clip in clips_of(entry)]
             append["segment_scores"](for_segments.added_to(segments, clips))
             if pairs := [entry for entry in batch if isinstance(entry, Pair)]:
                 table = _pair_table(pairs, segments, layout)
                 append["pair_scores"](for_pairs.added_to(table, [pair.edited for pair in pairs]))
             for name in append.keys() & DETAIL_TABLES.keys():
-                append[name](_flatten(items[name]))
-            speakers, timelines = _flatten(items["speaker_scores"]), _flatten(items["timelines"])
+                append[name](unnested(items[name]))
+            speakers, timelines = unnested(items["speaker_scores"]), unnested(items["timelines"])
             append_samples(speakers.select(SAMPLES_ROW.names).cast(SAMPLES_ROW))
-            faults = _flatten(items["faults"])
+            faults = unnested(items["faults"])
             on_batch(ScoredBatch(positions, items, segments, speakers, timelines, faults))
 
     for name in every.keys() - append.keys():

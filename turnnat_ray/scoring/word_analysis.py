@@ -122,8 +122,6 @@ class WordAnalysis:
         return excess
 
     def _pooled(self, weight: Doubles, nats: Doubles, channel: int | None) -> float | None:
-        if self.missing_reason:
-            return None
         events, stretch = self._events, self.timing.stretch
         if channel is not None:
             weight = weight * (events.channel == channel)
@@ -133,15 +131,18 @@ class WordAnalysis:
 
     def word_score(self, channel: int | None = None) -> float | None:
         """Return the `word_surprise` of both speakers' events, or of one's."""
+        if self.missing_reason:
+            return None
         weight = _WORD_WEIGHTS[self._events.category] * ~np.isnan(self.surprise.fit)
         return self._pooled(weight, USUAL_NATS + self._excess_nats, channel)
 
     def turn_score(self, channel: int | None = None, reads_words: bool = True) -> float | None:
         """Return `turn_surprise`, or what it would be if all words were usual."""
+        if self.missing_reason:
+            return None
         events = self._events
         weight, occurrence_nats = pooling_of(events, _POOLING)
-        is_silence = events.are("gap") | events.are("pause")
-        nats = np.maximum(self.timing.surprise, ORDINARY_SILENCE_NATS * is_silence)
+        nats = np.maximum(self.timing.surprise, ORDINARY_SILENCE_NATS * events.are_silences)
         nats *= _TIMING_PART[events.category]
         if reads_words:
             nats += _WORDS_PART[events.category] * self._excess_nats

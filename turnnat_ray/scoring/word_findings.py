@@ -5,10 +5,11 @@ import numpy as np
 from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.quotes import printable
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
+from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import Category
 from turnnat_ray.timing.faults.endings import ends_sentence
 from turnnat_ray.timing.findings import clock
+from turnnat_ray.timing.places import Places
 
 FINDING_NATS = 3.5
 """One natural entry in 33 follows words as unfinished."""
@@ -18,9 +19,9 @@ QUOTE_MS, QUOTE_WORDS = 2000, 5
 
 
 def _last_words(analysis: Analysis, chosen: Ints) -> list[str]:
-    events, said = analysis.timing.events[chosen], analysis.conversation.words
-    each = zip(events.channel.tolist(), (FRAME_MS * events.start).tolist(), strict=True)
-    before = [said.words_until(1 - own, at - QUOTE_MS, at) if said else [] for own, at in each]
+    places, said = Places.of(analysis.timing.events[chosen]), analysis.conversation.words
+    each = zip(places.earlier.tolist(), places.before_ms.tolist(), strict=True)
+    before = [said.words_until(who, at - QUOTE_MS, at) if said else [] for who, at in each]
     return [" ".join(words[-QUOTE_WORDS:]) for words in before]
 
 
@@ -42,10 +43,10 @@ def word_findings(analysis: Analysis) -> list[str | None]:
     events, conversation = analysis.timing.events, analysis.conversation
     sentences: list[str | None] = [None] * len(events)
     chosen = np.flatnonzero(is_word_finding(analysis))
-    for row, text in zip(chosen.tolist(), _last_words(analysis, chosen), strict=True):
-        onset = events.end[row] if events.category[row] == Category.REPLY else events.start[row]
+    onsets_ms = Places.of(events[chosen]).after_ms
+    for row, onset_ms, text in zip(chosen, onsets_ms, _last_words(analysis, chosen), strict=True):
         quote = printable(text) if conversation.quotable else None
         place = f"after “{quote}”, where" if quote else "after words at which"
         name = conversation.speakers[events.channel[row]]
-        sentences[row] = f"{clock(onset / FRAME_HZ)} {name} came in {place} people rarely do"
+        sentences[row] = f"{clock(onset_ms / 1000)} {name} came in {place} people rarely do"
     return sentences

@@ -93,7 +93,7 @@ class TimingAnalysis:
 
     def _true_lengths_s(self, events: Events) -> Doubles:
         """Return the measures, with the padding of the activity given back to each silence."""
-        if not (is_silence := events.are("gap") | events.are("pause")).any():
+        if not (is_silence := events.are_silences).any():
             return events.measure / FRAME_HZ
         spans = [runs(own) for own in self.stretch.activity]
         padded = np.concatenate(spans)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +12,6 @@ from turnnat_ray.timing.activity import FRAME_MS, fill, join_close
 WIDEN_BEFORE_MS = 20
 WIDEN_AFTER_MS = 40
 LOOSE_EDGE_MS = 400
-
-
-class Stretch(NamedTuple):
-    """Some time on one channel."""
-
-    channel: int
-    start_ms: int
-    end_ms: int
 
 
 @dataclass(frozen=True)

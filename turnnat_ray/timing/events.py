@@ -64,6 +64,10 @@ class Events:
         return (np.array(KINDS) == kind)[self.category]
 
     @property
+    def are_silences(self) -> Bools:
+        return self.are("gap") | self.are("pause")
+
+    @property
     def are_replies(self) -> Bools:
         return self.are("gap") | self.are("overlap")
 

@@ -11,10 +11,11 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.models.words.model import SILENCES, spoken_words
 from turnnat_ray.models.words.network import RARITY_EDGES, RESERVED, UNKNOWN, Inputs, token_ids
-from turnnat_ray.models.words.script import CONTEXT_MS, Excerpts, Places, Script
+from turnnat_ray.models.words.script import CONTEXT_MS, Excerpts, Script
 from turnnat_ray.models.words.spelling import tokens
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.events import Category, find_events
+from turnnat_ray.timing.places import Places
 from turnnat_ray.training.words_recipe import WordsRecipe
 
 WITHIN_SPEECH = len(Category)
@@ -117,7 +118,7 @@ class WordCorpus:
         rng = np.random.default_rng(storage.seed_from(self._recipe.seed, number))
         drawn = self._drawn_below[-1] * rng.random(self._recipe.batch_size)
         others = self._others(rows := np.searchsorted(self._drawn_below, drawn), rng)
-        excerpts = Excerpts(*(part[rows] for part in self.excerpts))
+        excerpts = self.excerpts.at(rows)
         real = Inputs.of(self.ids, excerpts)
         swapped = Inputs.of(self.ids, excerpts._replace(after=self.excerpts.after[others]))
         if self._hides_words:

@@ -10,7 +10,6 @@ from torch.nn.functional import softplus
 from turnnat_ray.arrays import Bools
 from turnnat_ray.models.words.model import About, WordModel, calibrated_levels, oddness
 from turnnat_ray.models.words.network import Inputs, Weights, forward, weight_shapes
-from turnnat_ray.models.words.script import Excerpts
 from turnnat_ray.timing.events import Category
 from turnnat_ray.training.distributed import DistributedContext
 from turnnat_ray.training.stepped import SteppedTask
@@ -96,7 +95,7 @@ class WordsTask(SteppedTask):
         weights = {name: one.detach().numpy() for name, one in self._network.weights.items()}
         natural = self._natural
         is_event = natural.category != WITHIN_SPEECH
-        excerpts = Excerpts(*(part[is_event] for part in natural.excerpts))
+        excerpts = natural.excerpts.at(is_event)
         found = oddness(weights, natural.ids, excerpts, categories := natural.category[is_event])
         levels = calibrated_levels(found, categories)
         return WordModel(self._about, weights, levels).to_safetensors()

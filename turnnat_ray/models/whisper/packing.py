@@ -7,7 +7,7 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.timing.activity import FRAME_MS, fill, runs
-from turnnat_ray.timing.annotation import Stretch
+from turnnat_ray.timing.turns import Span
 
 WINDOW_MS = 30_000
 # Chosen on real calls; docs/transcription.md has the method.
@@ -65,11 +65,11 @@ def _cut(start: int, end: int, levels: Floats) -> Iterator[tuple[int, int]]:
     yield start, end
 
 
-def speech_around(activity: Bools, stretches: Sequence[Stretch]) -> Bools:
+def speech_around(activity: Bools, stretches: Sequence[Span]) -> Bools:
     """Return the runs that reach into some stretches, without what lies far from those."""
     kept = np.zeros_like(activity)
     for channel, own in enumerate(activity):
-        spans_ms = np.array([one[1:] for one in stretches if one.channel == channel], np.int64)
+        spans_ms = np.array([one[:2] for one in stretches if one.channel == channel], np.int64)
         inside, near = (
             fill((spans_ms.reshape(-1, 2) + np.array([-by_ms, by_ms])) // FRAME_MS, len(own))
             for by_ms in (0, CONTEXT_MS)

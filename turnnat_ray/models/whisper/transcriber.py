@@ -18,7 +18,8 @@ from turnnat_ray.models.whisper.packing import pieces_of, speech_around
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.weights import WhisperInfo, describe_whisper
 from turnnat_ray.timing.activity import runs
-from turnnat_ray.timing.annotation import Annotation, Stretch
+from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.turns import Span
 from turnnat_ray.vad.speech import TAKE_ANYWAY, Speech
 
 
@@ -85,7 +86,7 @@ class Transcriber:
         return {"whisper": {"source": self.model.source, "version": self.model.version}}
 
     def transcribe(
-        self, recording: Recording, speech: Speech, around: Sequence[Stretch] | None = None
+        self, recording: Recording, speech: Speech, around: Sequence[Span] | None = None
     ) -> Transcription:
         """Return all of a recording's words, or only those in and near some stretches."""
         if reason := why_not_transcribable(speech):

@@ -16,10 +16,11 @@ from turnnat_ray.arrays import Doubles, Floats, Ints
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.models.words.network import Inputs, Weights, forward, token_ids, weight_shapes
-from turnnat_ray.models.words.script import Excerpts, Places, Script
+from turnnat_ray.models.words.script import Excerpts, Script
 from turnnat_ray.models.words.spelling import BREAK, FRAGMENT, HIDDEN, NUMBER
 from turnnat_ray.settings import Settings
 from turnnat_ray.timing.events import Category, Events
+from turnnat_ray.timing.places import Places
 
 WORDS_FORMAT = "turnnat-words-v1"
 BUILT_IN_WORD_MODEL = str(storage.ASSETS / "words.safetensors")
@@ -57,7 +58,7 @@ def oddness(weights: Weights, ids: Ints, excerpts: Excerpts, categories: Ints) -
     known = np.flatnonzero(excerpts.are_known)
     for first in range(0, len(known), BATCH_PLACES):
         rows = known[first : first + BATCH_PLACES]
-        logits = forward(weights, Inputs.of(ids, Excerpts(*(part[rows] for part in excerpts))))
+        logits = forward(weights, Inputs.of(ids, excerpts.at(rows)))
         of_shift = -logits.shift - FIT_WEIGHT * logits.fit_of_shift
         of_hold = logits.shift - FIT_WEIGHT * logits.fit_of_hold
         by_category = [of_shift, of_shift, of_hold, of_hold, -logits.entry, -logits.entry]

@@ -10,7 +10,7 @@ from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.models.words.spelling import BREAK, HIDDEN, survives_recognition, tokens
 from turnnat_ray.timing.activity import FRAME_MS, runs
 from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.events import Events
+from turnnat_ray.timing.places import Places
 
 BREAK_MS = 190
 """A longer silence between two words is a token of its own."""
@@ -26,23 +26,6 @@ WORD_REACH_MS = 2000
 """Words further from an event than this are not those of the sound beside it."""
 
 
-class Places(NamedTuple):
-    """Parallel arrays: where one speaker's words break off, and where someone's next begin."""
-
-    earlier: Ints
-    """The channel of the words before."""
-    before_ms: Ints
-    later: Ints
-    after_ms: Ints
-
-    @classmethod
-    def of(cls, events: Events) -> "Places":
-        is_pause = events.are("pause")
-        onsets = np.where(is_pause | events.are("gap"), events.end, events.start)
-        earlier = np.where(is_pause, events.channel, 1 - events.channel)
-        return cls(earlier, FRAME_MS * events.start, events.channel, FRAME_MS * onsets)
-
-
 class Excerpts(NamedTuple):
     """For each place, [start, end) ranges of a script's tokens, as [places, 2]."""
 
@@ -53,6 +36,10 @@ class Excerpts(NamedTuple):
     """Of the later speaker."""
     partner_past: Ints
     partner_future: Ints
+
+    def at(self, chosen: Bools | Ints) -> "Excerpts":
+        """Return those of some places."""
+        return Excerpts(*(part[chosen] for part in self))
 
     @property
     def are_known(self) -> Bools:

@@ -51,6 +51,7 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
     where = "faults are in faults.csv" if has_agent else "findings are in events.csv"
     notes += [scores["unscored_reason"] if _is_untrusted(scored) else scores.get("withheld", "")]
     notes += [scores["breakdown"], f"{n_hidden:,} more {where}" if n_hidden else ""]
+    agents_moments = "fault or finding" if scored.word_findings else "fault"
     drawing = {
         "title": title,
         "note": " · ".join(filter(None, notes)),
@@ -74,9 +75,7 @@ def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: fl
         "thresholds": [],
         "points": [],
         "band": band,
-        "moments_name": "finding"
-        if not has_agent
-        else f"fault{' or finding' * bool(scored.word_findings)}",
+        "moments_name": agents_moments if has_agent else "finding",
         "moments": [
             {
                 "start": finding.start_time,

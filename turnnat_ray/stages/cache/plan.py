@@ -18,7 +18,7 @@ from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.tables import StoredTables, table_files, table_writer
+from turnnat_ray.io.tables import StoredTables, table_files, table_writer, unnested
 from turnnat_ray.models.whisper.heap import WORKER_ENVIRONMENT
 from turnnat_ray.models.whisper.languages import stated_language
 from turnnat_ray.models.whisper.settings import WhisperSettings
@@ -114,8 +114,7 @@ def _write_texts(run: Run, results: Results) -> None:
         }
         for _, table in results.batches(list(TEXT_TABLES)):
             for name in TEXT_TABLES:
-                rows = pc.list_flatten(table[name].combine_chunks())
-                append[name](pa.Table.from_struct_array(rows))
+                append[name](unnested(table[name]))
 
 
 def cache_transcripts(options: CacheTranscriptsOptions) -> Outcome:

@@ -46,8 +46,8 @@ def score_entries(
 ) -> Results:
     """Return one `ITEM` row per entry that did not fail."""
     vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
-    has_audio = any(clip.has_audio for entry in entries for clip in clips_of(entry))
-    if model.sample_rate and not has_audio:
+    have_audio = (clip.has_audio for entry in entries for clip in clips_of(entry))
+    if model.sample_rate and not any(have_audio):
         raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
     device = choose_device(run, options) if model.sample_rate or transcriber else None
     pool = POOLS[device] if device else None
