@@ -230,6 +230,8 @@ class Run:
     ) -> Results:
         """Give every item a result row or a failure, keeping the rows of earlier runs."""
         folder = self._shard_folder(step, worker)
+        if self.options.recompute and step not in self.record.steps:
+            self.discard(step)
         results = Results(folder, items)
         counts = self.record.steps.setdefault(
             step, StepCounts(planned=0, kept=0, done=0, failed=0, busy_s=0, elapsed_s=0)

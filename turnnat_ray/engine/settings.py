@@ -25,3 +25,5 @@ class RunSettings(Settings):
     """The VAD cache that stages share; else TURNNAT_CACHE_DIR, else the user's cache folder."""
     max_failed: NonNegativeInt = 0
     """How many failed items still give exit code 0."""
+    recompute: bool = False
+    """Work on every item again, and replace its stored results and cache entries."""
