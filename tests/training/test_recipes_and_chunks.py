@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import torch
+import yaml
 
 from tests.support import DEMO_CALL, ROOT, drawn
 from turnnat_ray.audio.source import AudioSource
@@ -9,6 +11,7 @@ from turnnat_ray.stages.train.options import TrainOptions
 from turnnat_ray.stages.train.plan import recipe_of
 from turnnat_ray.timing.activity import clean
 from turnnat_ray.timing.signals import TASKS, signal_labels
+from turnnat_ray.training.arithmetic import set_arithmetic
 from turnnat_ray.training.chunks import ChunkCorpus, TrainingRecording
 from turnnat_ray.training.recipe import read_recipe
 
@@ -59,6 +62,40 @@ def test_arguments_outrank_the_base_whose_references_are_resolved(tmp_path):
     assert (recipe.chunk_seconds, recipe.eval_chunk_seconds) == (8, 10)
     assert (recipe.seed, recipe.lr, recipe.precision, recipe.epochs) == (7, 1e-6, "bf16", 2)
     assert recipe.environment == {"TOKENIZERS_PARALLELISM": "false"}
+
+
+def test_a_base_may_hold_every_key_that_the_published_base_has(tmp_path):
+    data = {f"{split}_manifest": f"{split}.csv" for split in ("train", "val", "test1")}
+    data |= dict.fromkeys(("target_sample_rate", "samples_per_frame", "frame_hz"), 1)
+    data |= dict.fromkeys(("chunk_seconds", "eval_chunk_seconds", "num_workers"), 5)
+    data |= dict.fromkeys(("train_batch_size", "eval_batch_size"), 3)
+    data |= {"pin_memory": False, "vad": {"rms_threshold": 0.5}}
+    base = yaml.safe_load(BASE) | {"data": data, "model": {"head_dropout": 0.2}}
+    recipe = read_recipe(written(tmp_path, yaml.safe_dump(base)), {})
+    assert (recipe.test1_manifest, recipe.rms_threshold) == ("test1.csv", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "has_bf16", "expected"),
+    [
+        ({"matmul_precision": "highest"}, True, ("bf16", False)),
+        ({"matmul_precision": "high"}, False, ("fp32", True)),
+        ({"precision": "fp32", "matmul_precision": "highest"}, True, ("fp32", False)),
+    ],
+)
+def test_a_gpu_uses_tf32_only_if_allowed_and_bf16_only_if_it_has_it(
+    monkeypatch, request, arguments, has_bf16, expected
+):
+    # Only a card could answer this. Like torch, an old one says yes unless emulation is ruled out.
+    def is_supported(including_emulation=True):
+        return has_bf16 or including_emulation
+
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", is_supported)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", not expected[1])
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    precision = set_arithmetic(read_recipe(RELEASED, arguments), torch.device("cuda"))
+    assert (precision, torch.backends.cudnn.allow_tf32) == expected
+    assert torch.backends.cuda.matmul.allow_tf32 == expected[1]
 
 
 @pytest.mark.parametrize(

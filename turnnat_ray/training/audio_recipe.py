@@ -149,7 +149,7 @@ class AudioRecipe(_Model, _Data, _Loss, _Naturalness, _Wandb):
     checkpoint_every_steps: PositiveInt = 1000
     device: Device = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """auto is bf16 on a GPU and fp32 on a CPU."""
+    """auto is bf16 on a GPU that has it, and otherwise fp32."""
     matmul_precision: Literal["highest", "high", "medium"] = "highest"
     environment: dict[str, Any] = Field(default_factory=dict)
 

@@ -18,6 +18,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.models.checkpoint import read_checkpoint, write_checkpoint
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.layouts import trained_layout
+from turnnat_ray.training.arithmetic import set_arithmetic
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.batches import Rows, load_batches
 from turnnat_ray.training.chunks import ChunkCorpus
@@ -92,11 +93,7 @@ class AudioTask:
         self._recipe, self._corpora, self._context = recipe, corpora, context
         self._pairs, self._cache_dir = pairs, cache_dir
         self.seed, self.grad_clip = recipe.seed, recipe.grad_clip
-        on_gpu = context.device.type == "cuda"
-        if on_gpu:
-            torch.set_float32_matmul_precision(recipe.matmul_precision)
-        in_bf16 = recipe.precision == "bf16" or (recipe.precision == "auto" and on_gpu)
-        self._model, groups = prepare_model(start, recipe, "bf16" if in_bf16 else "fp32")
+        self._model, groups = prepare_model(start, recipe, set_arithmetic(recipe, context.device))
         self._model.to(context.device)
         self._objective = Objective(self._model, recipe)
         self.objective: nn.Module = self._objective

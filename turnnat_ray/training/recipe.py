@@ -18,8 +18,8 @@ Recipe = TimingRecipe | WordsRecipe | AudioRecipe
 _SMALL_MODELS: dict[str, type[Recipe]] = {"timing": TimingRecipe, "words": WordsRecipe}
 
 _DATA_KEYS = (
-    "train_manifest", "val_manifest", "chunk_seconds", "eval_chunk_seconds", "train_batch_size",
-    "eval_batch_size", "num_workers", "pin_memory",
+    "train_manifest", "val_manifest", "test1_manifest", "chunk_seconds", "eval_chunk_seconds",
+    "train_batch_size", "eval_batch_size", "num_workers", "pin_memory",
 )  # fmt: skip
 # The argument that each key of a base stands for; None where the backbone decides.
 BASE_KEYS: dict[str, str | None] = {
