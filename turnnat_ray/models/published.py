@@ -18,8 +18,15 @@ QWEN_CONFIG = {
     "rope_theta": 1e6,
     "max_position_embeddings": 32768,
 }
+QWEN_N_TOKENS = 151_936
 
 TURNNAT_EXPERIMENT = "turnnat-dualturn-fvad256"
+TURNNAT_ARGS = {
+    "backbone": "dualturn",
+    "train_mode": "full",
+    "dualturn_fvad_head": "categorical256",
+    "dualturn_losses": "all",
+}
 TURNNAT_PATH = f"checkpoints/{TURNNAT_EXPERIMENT}.pt"
 TURNNAT_URL = "https://figshare.com/s/65e5bf5290085220ee88"
 TURNNAT_SHA256 = "96472553406762c662adae1197941d42347b6ada93bb8bccb80479a72b66ba97"

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from turnnat_ray.models.info import MimiAttention, Precision
 from turnnat_ray.settings import DeviceSettings, Location, Settings
 
+Experiment = Literal["auto", "turnnat-dualturn-fvad256"]
+
 
 class MimiSettings(Settings):
     """DualTurn's audio encoder, and downloads"""
@@ -33,7 +35,7 @@ class ModelSettings(MimiSettings, DeviceSettings):
     """VAP_state_dict.pt, for official-vap; by default it is downloaded."""
     model_id: Location | None = None
     """DualTurn's Hugging Face id (as id or id@revision) or folder; by default the published one."""
-    experiment: Literal["auto", "turnnat-dualturn-fvad256"] = "auto"
+    experiment: Experiment = "auto"
     """The published checkpoint to expect. How a file is read depends on the file alone."""
     chunk_s: Annotated[float, Field(ge=4)] | None = None
     """The most that the model hears at once; by default 60, or 300 for the timing model."""

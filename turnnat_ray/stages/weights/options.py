@@ -1,7 +1,9 @@
 """Options of `export` and `fetch`."""
 
-from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.settings import Location, Settings
+from typing import Annotated
+
+from turnnat_ray.models.settings import Experiment, ModelSettings
+from turnnat_ray.settings import Location, Sense, Settings
 from turnnat_ray.stages.command import Command
 
 
@@ -12,6 +14,9 @@ class ExportOptions(Settings):
     """A best.pt or last.pt."""
     output: Location
     """The file to write."""
+    experiment: Annotated[Experiment, Sense("the label of an exported file")] = "auto"
+    """Label the file as this experiment, if it has that one's model, mode and losses. auto labels
+    only the published checkpoint."""
 
 
 class FetchOptions(ModelSettings):

@@ -23,7 +23,8 @@ def export_checkpoint(options: ExportOptions) -> Outcome:
     """Write a checkpoint without its optimiser. Its path is `summary["checkpoint"]`."""
     from turnnat_ray.training.export import export
 
-    export(storage.absolute(options.input), target := storage.absolute(options.output))
+    target = storage.absolute(options.output)
+    export(storage.absolute(options.input), target, options.experiment)
     summary = {"checkpoint": target, "sha256": storage.sha256(target)}
     line = f"Wrote {target} (SHA-256 {summary['sha256']})"
     return Outcome(storage.parent(target), summary=summary, display=[line])
