@@ -126,14 +126,24 @@ def explain(error: ValidationError, as_flags: bool = False) -> str:
     return "; ".join(problems)
 
 
-Device = Literal["auto", "cpu", "cuda"]
+def _names_no_card(device: Any) -> Any:
+    if isinstance(device, str) and device.startswith("cuda:"):
+        raise ValueError(
+            f"only the command line's --device takes {device}; here write cuda, and choose "
+            "cards with CUDA_VISIBLE_DEVICES"
+        )
+    return device
+
+
+Device = Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_names_no_card)]
 
 
 class DeviceSettings(Settings):
     """Device"""
 
     device: Device = "auto"
-    """Where models that hear audio run; auto takes GPUs if the cluster has any."""
+    """Where models that hear audio run; auto takes GPUs if the cluster has any. The flag also
+    takes cuda:N, for one GPU of this machine."""
     wait_for_nodes: bool = False
     """Wait for an autoscaler to add the GPUs or CPUs that are needed, instead of stopping."""
 

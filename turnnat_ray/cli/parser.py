@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
+from turnnat_ray.cli.one_gpu import keep_to_named_gpu
 from turnnat_ray.models.published import EXPERIMENTS
 from turnnat_ray.settings import Bare, Settings, flag_of, plain_key, split_commas
 from turnnat_ray.stages.catalog import COMMANDS, GROUPS
@@ -19,7 +20,7 @@ _PATH_MARK = re.compile(r"[./\\]")
 
 
 class _Parser(argparse.ArgumentParser):
-    """Keeps a flag that may stand alone from swallowing the file named after it."""
+    """Reads `--device cuda:N`, and keeps a flag that may stand alone from swallowing a file."""
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         command = self.get_default("command")
@@ -30,7 +31,10 @@ class _Parser(argparse.ArgumentParser):
                 field = command.options.model_fields.get(name)
                 if field and (bare := _bare(field)) and _PATH_MARK.search(following):
                     args[place] = f"{flag}={bare.choice}"
-        return super().parse_known_args(args, namespace)
+        given, others = super().parse_known_args(args, namespace)
+        if command:
+            keep_to_named_gpu(self, given)
+        return given, others
 
 
 def _parts(annotation: Any) -> list[Any]:

@@ -61,7 +61,13 @@ class CacheTranscriptsOptions(
 
 
 COMMANDS = [
-    Command("cache vad", CacheVadOptions, "cache_vad", "vad_needs"),
+    Command(
+        "cache vad",
+        CacheVadOptions,
+        "cache_vad",
+        "vad_needs",
+        aliases={"silero_threshold": "--threshold"},
+    ),
     Command("cache transcripts", CacheTranscriptsOptions, "cache_transcripts", "transcripts_needs"),
     Command("cache signals", CacheSignalsOptions, "cache_signals", "signals_needs"),
     Command("cache mimi", CacheMimiOptions, "cache_mimi", "mimi_needs"),

@@ -1,0 +1,62 @@
+"""The published scripts' flags do here what they say, or are refused and listed."""
+
+import os
+import re
+
+import pytest
+
+from tests.support import ROOT
+from turnnat_ray.cli.parser import build_parser
+from turnnat_ray.errors import InputError
+from turnnat_ray.training.recipe import read_recipe
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+EVALUATE = ["evaluate", "--manifest", "m.csv", "--output-dir", "o"]
+
+
+def options_of(*words):
+    values = vars(build_parser().parse_args(words))
+    return values.pop("command").options.model_validate(values)
+
+
+def test_cache_vad_takes_silero_s_threshold_by_its_published_name():
+    options = options_of("cache", "vad", *EVALUATE[1:], "--threshold", "0.3")
+    assert options.silero_threshold == 0.3
+
+
+@pytest.mark.parametrize(("visible", "expected"), [(None, "1"), ("4,GPU-abc", "GPU-abc")])
+def test_a_numbered_gpu_is_the_only_one_left_visible(monkeypatch, visible, expected):
+    monkeypatch.setenv(VISIBLE, visible or "")
+    if visible is None:
+        monkeypatch.delenv(VISIBLE)
+    assert options_of(*EVALUATE, "--device", "cuda:1").device == "cuda"
+    assert os.environ[VISIBLE] == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--device=cuda:1"], "leaves 1 GPU"),
+        (["--device=cuda:0", "--address=auto"], "a cluster hands out its own GPUs"),
+    ],
+)
+def test_a_gpu_that_cannot_be_singled_out_is_refused(monkeypatch, capsys, flags, complaint):
+    monkeypatch.setenv(VISIBLE, "3")
+    with pytest.raises(SystemExit, match="2"):
+        options_of(*EVALUATE, *flags)
+    assert complaint in capsys.readouterr().err
+
+
+def test_a_recipe_is_told_how_to_choose_a_gpu():
+    with pytest.raises(InputError, match=f"write cuda, and choose cards with {VISIBLE}"):
+        read_recipe(str(ROOT / "configs/train_vap_full.yaml"), {"device": "cuda:0"})
+
+
+def test_each_flag_that_the_manual_lists_as_left_out_is_refused():
+    section = (ROOT / "docs/reference-commands.md").read_text().partition("## Flags left out")[2]
+    rows = re.findall(r"^\| `([a-z ]+)` \|(.*?)\|", section.partition("\n## ")[0], re.MULTILINE)
+    listed = [(name, flag) for name, cell in rows for flag in re.findall(r"`(--[\w-]+)`", cell)]
+    assert len(listed) > 30
+    parser = build_parser()
+    for name, flag in listed:
+        assert parser.parse_known_args([*name.split(), f"{flag}=1"])[1] == [f"{flag}=1"]
