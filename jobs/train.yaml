@@ -1,6 +1,7 @@
 # Train a timing model on your own conversations; the recipe validates on a tenth of them.
 # On a cluster: --set manifest=s3://BUCKET/natural.csv results=s3://BUCKET/results
-# For an audio model on GPUs that scale from zero, add --set recipe=FILE wait_for_nodes=true
+# For an audio model on GPUs that scale from zero:
+#   --set recipe=FILE device=cuda wait_for_nodes=true
 variables:
   manifest: data/natural.csv
   results: results

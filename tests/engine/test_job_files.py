@@ -1,5 +1,6 @@
 """Overrides, samples, estimates and bundles of jobs, without a cluster."""
 
+import re
 import shutil
 from collections import defaultdict
 
@@ -23,6 +24,7 @@ from turnnat_ray.stages.jobs.job_file import sampled
 from turnnat_ray.stages.jobs.options import JobOptions
 from turnnat_ray.stages.jobs.plan import run_job, stages_of
 from turnnat_ray.stages.submit.plan import write_bundle
+from turnnat_ray.stages.train.plan import recipe_of
 from turnnat_ray.training.recipe import read_recipe
 from turnnat_ray.vad.cache import cached_profile
 
@@ -208,3 +210,10 @@ def test_options_that_share_a_name_mean_the_same_or_are_marked():
 def test_a_job_with_training_refuses_to_run_without_ray(capsys):
     assert main(["run", str(JOBS / "train.yaml"), "--workers", "0"]) == 2
     assert "training runs on Ray Train" in capsys.readouterr().err
+
+
+def test_the_train_jobs_advice_for_gpus_asks_for_one():
+    (advice,) = re.findall(r"--set (recipe=FILE .*)", (JOBS / "train.yaml").read_text())
+    assignments = advice.replace("FILE", "../configs/train_vap_full.yaml").split()
+    (options,) = options_of(JOBS / "train.yaml", set=assignments)
+    assert (recipe_of(options).device, options.wait_for_nodes) == ("cuda", True)
