@@ -11,14 +11,16 @@ install: $(INSTALLED)
 install-dev: $(INSTALLED_DEV)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@$(PYTHON) tools/check_platform.py
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+	@tools/install_cpu_torch.sh $(BIN)/python constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[eot]'
 	touch $@
 
 $(INSTALLED_DEV): pyproject.toml constraints.txt | $(BIN)/python
+	@tools/install_cpu_torch.sh $(BIN)/python constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ $(INSTALLED)
 

@@ -1,4 +1,5 @@
 # A Ray cluster on AWS: `ray up cluster.yaml`. docs/clusters.md has the whole procedure.
+# Ray's launcher needs boto3 on your machine: `pip install --constraint constraints.txt boto3`.
 # It passes Ray's schema, but has not been launched on a cloud. Fill in every REPLACE first.
 cluster_name: turnnat
 max_workers: 68
@@ -54,6 +55,7 @@ available_node_types:
 file_mounts:
   ~/turnnat/constraints.txt: constraints.txt
   ~/turnnat/pyproject.toml: pyproject.toml
+  ~/turnnat/install_cpu_torch.sh: tools/install_cpu_torch.sh
 
 initialization_commands: []
 setup_commands:
@@ -64,6 +66,8 @@ setup_commands:
     extras = p["optional-dependencies"];
     print(*p["dependencies"], *extras["s3"], *extras["eot"], *extras["dualturn"], *extras["whisper"], sep="\n")'
     < ~/turnnat/pyproject.toml > ~/turnnat/requirements.txt
+  # Only nodes with a GPU download CUDA.
+  - sh ~/turnnat/install_cpu_torch.sh ~/venv/bin/python ~/turnnat/constraints.txt
   - ~/venv/bin/pip install -q --constraint ~/turnnat/constraints.txt boto3 -r ~/turnnat/requirements.txt
   # Ray's launcher runs each command in a new interactive shell, which reads this file.
   - >-
