@@ -55,6 +55,8 @@ def filesystem(uri: str) -> Any:
         )
     # Left on, gcsfs asks a metadata server where it runs, to report that with its requests.
     os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
+    # Its experimental client opens no file without a gRPC service that proxies often block.
+    os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     try:
         # Other processes write to the same folders, so a remembered listing would mislead.
         return fsspec.filesystem(scheme, use_listings_cache=False)
@@ -72,7 +74,12 @@ def for_arrow(uri: str) -> tuple[Any, str]:
     """
     from pyarrow.fs import FSSpecHandler, PyFileSystem
 
-    return PyFileSystem(FSSpecHandler(filesystem(uri))), uri.partition("://")[2]
+    class WithoutFolders(FSSpecHandler):
+        def create_dir(self, path: str, recursive: bool) -> None:
+            """Objects need none, and s3fs would try to create a bucket that it may not inspect."""
+
+    handler = WithoutFolders if uri.partition("://")[0] in EXTRAS else FSSpecHandler
+    return PyFileSystem(handler(filesystem(uri))), uri.partition("://")[2]
 
 
 def _is_transient(error: BaseException) -> bool:
@@ -170,6 +177,18 @@ def stamp(uri: str) -> Stamp | None:
         return _stamp_of(_with_retries(uri, partial(filesystem(uri).info, uri)))
     except FileNotFoundError:
         return None
+
+
+def size_bytes(uri: str) -> int:
+    """Return an object's size as it is now; raise `FileNotFoundError` if it is missing."""
+    return int(_with_retries(uri, partial(filesystem(uri).size, uri)) or 0)
+
+
+def read(uri: str, is_empty: bool) -> bytes:
+    """Fetch a whole object in one request, which a replacement can neither fail nor tear."""
+    # Without a range s3fs fetches a large object in parts, and an empty one has no range.
+    start = None if is_empty else 0
+    return bytes(_with_retries(uri, partial(filesystem(uri).cat_file, uri, start=start)))
 
 
 def remove(uri: str) -> None:

@@ -21,7 +21,7 @@ class Document(BaseModel):
     def read(cls, location: str) -> Self:
         """Return a file's content, or raise an `InputError` that says what is wrong with it."""
         try:
-            return cls.model_validate(storage.read_json(location))
+            return cls.model_validate(storage.read_json(location, storage.MAX_WHOLE_FILE_MB))
         except ValidationError as error:
             raise InputError(f"{location} is damaged: {explain(error)[:200]}") from None
 

@@ -9,6 +9,7 @@ import json
 import os
 import posixpath
 import re
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -24,10 +25,18 @@ from turnnat_ray.io.buckets import Stamp
 PACKAGE = Path(__file__).parents[1]
 ASSETS = PACKAGE / "assets"
 MAX_NAME_BYTES = 120
+MAX_DOCUMENT_MB = 100
+MAX_WHOLE_FILE_MB = 1000
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
 """A file that is being written, or whose writer was killed."""
 # `json.dumps` would build an encoder for each of a million fingerprints.
 _canonical_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_NOT_FILES = {
+    stat.S_IFDIR: "a folder",
+    stat.S_IFSOCK: "a socket",
+    stat.S_IFCHR: "a device",
+    stat.S_IFBLK: "a device",
+}
 
 
 def is_uri(location: str) -> bool:
@@ -40,7 +49,8 @@ def absolute(location: str, base: str = "") -> str:
     location = location.removeprefix("file://")
     if is_uri(location):
         return location.rstrip("/")
-    location = os.path.expanduser(location)
+    with suppress(ValueError):  # Whoever opens a path that cannot exist says so.
+        location = os.path.expanduser(location)
     if is_uri(base) and not os.path.isabs(location):
         scheme, _, folder = base.partition("://")
         return f"{scheme}://{posixpath.normpath(posixpath.join(folder, location))}"
@@ -72,15 +82,45 @@ def with_suffix(location: str, new_suffix: str) -> str:
     return os.path.splitext(location)[0] + new_suffix
 
 
+def _unreadable(location: str, error: OSError | ValueError) -> InputError:
+    if isinstance(error, ValueError):
+        return InputError(f"{location!a}: no path can hold such a character ({error})")
+    cause = "no such file" if isinstance(error, FileNotFoundError) else error.strerror or error
+    return InputError(f"{location}: {cause}")
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except ValueError:  # No file has a NUL in its name.
+        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            return None
+        raise _unreadable(path, error) from None
+
+
 def stamp(location: str) -> Stamp | None:
-    """Return the file's stamp, or None if there is no such file."""
+    """Return the file's stamp, or None if there is no such file; raise if that cannot be told."""
     if is_uri(location):
         return buckets.stamp(location)
-    try:
-        status = os.stat(location)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return Stamp(status.st_size, str(status.st_mtime_ns))
+    status = _status(location)
+    return Stamp(status.st_size, str(status.st_mtime_ns)) if status else None
+
+
+def touch_mark(location: str) -> str:
+    """Return what changes when a file is replaced, even by one of equal size and time.
+
+    It also changes with the file's name or permissions. An object's stamp needs no such help.
+    """
+    status = None if is_uri(location) else _status(location)
+    return f"{status.st_ino}-{status.st_ctime_ns}" if status else ""
+
+
+def is_pipe(location: str) -> bool:
+    """Tell whether opening a file would wait for another process to write to it."""
+    status = None if is_uri(location) else _status(location)
+    return bool(status and stat.S_ISFIFO(status.st_mode))
 
 
 def exists(location: str) -> bool:
@@ -94,6 +134,8 @@ def list_names(folder: str) -> list[str]:
         return sorted(buckets.list_folder(folder) if is_uri(folder) else os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
         return []
+    except (OSError, ValueError) as error:
+        raise _unreadable(folder, error) from None
 
 
 def list_folders(folder: str) -> list[str]:
@@ -103,25 +145,59 @@ def list_folders(folder: str) -> list[str]:
     return [name for name in list_names(folder) if os.path.isdir(join(folder, name))]
 
 
+@contextmanager
+def _changing(location: str) -> Iterator[None]:
+    """Give the remedy for a change that the system refuses."""
+    try:
+        yield
+    except OSError as error:
+        raise_if_full(error, parent(location))
+        raise InputError(
+            f"cannot write {location}: {error.strerror or error}; "
+            "make its folder writable, or choose another place"
+        ) from None
+
+
 def remove(location: str) -> None:
     """Delete a file if it is there."""
-    with suppress(FileNotFoundError):
+    # A read-only disk refuses even to remove what is not there.
+    if not (is_uri(location) or os.path.lexists(location)):
+        return
+    with _changing(location), suppress(FileNotFoundError):
         (buckets.remove if is_uri(location) else os.remove)(location)
 
 
 def open_read(location: str) -> BinaryIO:
     """Open a seekable stream; for a URI, reads are ranged."""
     try:
-        return buckets.open_read(location) if is_uri(location) else open(location, "rb")
-    except FileNotFoundError:
-        raise InputError(f"{location}: no such file") from None
-    except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"{location}: {error.strerror or error}") from None
+        if is_uri(location):
+            return buckets.open_read(location)
+        if kind := _NOT_FILES.get(stat.S_IFMT(os.stat(location).st_mode)):
+            raise InputError(f"{location} is {kind}, not a file")
+        return open(location, "rb")
+    except (OSError, ValueError) as error:
+        raise _unreadable(location, error) from None
 
 
-def read_bytes(location: str) -> bytes:
-    """Return a file's whole content."""
+def require_at_most(max_mb: int, n_bytes: int, name: str) -> None:
+    """Refuse a file that is too large to be what it is taken for, before it fills the memory."""
+    if n_bytes > max_mb * 1_000_000:
+        raise InputError(
+            f"{name} has {n_bytes / 1e6:,.1f} MB, over the limit of {max_mb} MB; "
+            "is it the right file?"
+        )
+
+
+def read_bytes(location: str, max_mb: int = MAX_WHOLE_FILE_MB) -> bytes:
+    """Return a file's whole content: the old or the new, if it is being replaced."""
+    if is_uri(location):
+        try:
+            require_at_most(max_mb, n_bytes := buckets.size_bytes(location), location)
+            return buckets.read(location, is_empty=not n_bytes)
+        except FileNotFoundError as error:
+            raise _unreadable(location, error) from None
     with open_read(location) as stream:
+        require_at_most(max_mb, os.fstat(stream.fileno()).st_size, location)
         return stream.read()
 
 
@@ -139,10 +215,13 @@ def write_atomically(location: str) -> Iterator[BinaryIO]:
     folder = tempfile.gettempdir() if is_uri(location) else parent(absolute(location))
     temporary = join(folder, f".{uuid.uuid4().hex}.partial")
     try:
-        os.makedirs(folder, exist_ok=True)
-        with open(temporary, "wb") as stream:
+        with _changing(temporary if is_uri(location) else location):
+            os.makedirs(folder, exist_ok=True)
+            stream = open(temporary, "wb")  # noqa: SIM115
+        with stream:
             yield stream
-        (buckets.upload if is_uri(location) else os.replace)(temporary, location)
+        with _changing(location):
+            (buckets.upload if is_uri(location) else os.replace)(temporary, location)
     except OSError as error:
         raise_if_full(error, folder)
         raise
@@ -163,11 +242,11 @@ def write_json(location: str, value: Any) -> None:
     write_bytes(location, f"{text}\n".encode())
 
 
-def read_json(location: str) -> Any:
+def read_json(location: str, max_mb: int = MAX_DOCUMENT_MB) -> Any:
     """Return a JSON file's value, or raise `InputError`."""
     try:
-        return json.loads(read_bytes(location))
-    except ValueError as error:
+        return json.loads(read_bytes(location, max_mb))
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{location}: not valid JSON ({error})") from None
 
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, TextIO
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 
-MAX_SIDECAR_MB = 100
+MAX_SIDECAR_MB = storage.MAX_DOCUMENT_MB
 
 
 @contextmanager
@@ -27,11 +27,7 @@ def text_of(
     stream: BinaryIO, name: str, max_mb: int = MAX_SIDECAR_MB, errors: str = "strict"
 ) -> str:
     """Return a stream's whole text. One over `max_mb` is an `InputError` that cites `name`."""
-    if (n_bytes := stream.seek(0, io.SEEK_END)) > max_mb * 1_000_000:
-        raise InputError(
-            f"{name} has {n_bytes / 1e6:,.1f} MB, over the limit of {max_mb} MB; "
-            "is it the right file?"
-        )
+    storage.require_at_most(max_mb, stream.seek(0, io.SEEK_END), name)
     stream.seek(0)
     with as_text(stream, name, errors) as text:
         return text.read()

@@ -56,7 +56,9 @@ def _rows_of(folder: str, name: str, ids: Sequence[str]) -> Iterator[Row]:
 def _curves(folder: str, recording: Row, start_s: float, end_s: float) -> list[Drawing]:
     if not recording["timeline"]:
         return []
-    timeline = storage.read_json(storage.join(folder, recording["timeline"]))
+    timeline = storage.read_json(
+        storage.join(folder, recording["timeline"]), storage.MAX_WHOLE_FILE_MB
+    )
     shown = [n for n, time_s in enumerate(timeline["time_s"]) if start_s <= time_s <= end_s]
     return [
         {
