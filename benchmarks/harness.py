@@ -1,5 +1,6 @@
 """What the benchmarks share: audio to work on, clocks and one way to print a ratio."""
 
+import json
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,12 @@ def conversation(duration_s, rate, first_call=0):
     return np.ascontiguousarray(samples[:, np.arange(duration_s * rate) % samples.shape[1]])
 
 
+def set_apart(path, number):
+    """Give a link a cache entry of its own, by a redaction that silences nothing."""
+    nothing = {"start_sec": number, "end_sec": number}
+    path.with_suffix(".json").write_text(json.dumps({"redacted_segments": [nothing]}))
+
+
 def write_corpus(folder, n_recordings, duration_s, rate=48_000):
     """Write 16-bit FLAC recordings and return their manifest."""
     folder = Path(folder)
@@ -31,6 +38,7 @@ def write_corpus(folder, n_recordings, duration_s, rate=48_000):
             soundfile.write(path, conversation(duration_s, rate, number).T, rate)
         else:
             path.hardlink_to(folder / f"call{number % len(DEMO_CALLS)}.flac")
+            set_apart(path, number)
     rows = "".join(f"call{number}.flac\n" for number in range(n_recordings))
     (folder / "manifest.csv").write_text(f"audio_path\n{rows}")
     return folder / "manifest.csv"

@@ -6,6 +6,7 @@ import numpy as np
 import soundfile
 from scipy.signal import resample_poly
 
+from benchmarks.harness import set_apart
 from turnnat_ray.io import storage
 
 SAMPLE_RATE = 8000
@@ -22,6 +23,7 @@ def linked_corpus(folder: Path, hours: float) -> Path:
     lines = ["id,audio_path,duration_s"]
     for number in range(round(hours * 3600 / RECORDING_S)):
         (folder / f"{number}.flac").symlink_to(original)
+        set_apart(folder / f"{number}.flac", number)
         lines.append(f"call{number:07d},{number}.flac,{RECORDING_S}")
     (manifest := folder / "corpus.csv").write_text("\n".join(lines))
     return manifest

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -11,9 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import soundfile
+from ray import cloudpickle
 
 from tests.engine.servers import SECRET_KEY
 from tests.support import DEMO_CALL
+from turnnat_ray import artefacts
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.cli.main import main
 from turnnat_ray.engine import lock
@@ -22,6 +25,8 @@ from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.redaction import redact
+
+TEXT = artefacts.Artefact("texts", 1, ".txt", str.encode, bytes.decode)
 
 
 @pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.cluster)])
@@ -189,3 +194,58 @@ def test_half_written_files_of_a_killed_run_are_removed(tmp_path):
         os.utime(file, (0, 0))
     with Run("test", str(tmp_path), RunSettings(), {}):
         assert [file.exists() for file in (abandoned, fresh, mine)] == [False, True, True]
+
+
+def test_an_object_that_is_replaced_while_it_is_read_gives_its_new_content(bucket, monkeypatch):
+    storage.write_bytes(location := f"{bucket}/run.json", b"old")
+    client = buckets.filesystem(location)
+    real, waiting = client._call_s3, [b"a longer one"]
+
+    async def replacing(method, *arguments, **options):
+        if method == "get_object" and waiting:
+            await client._pipe_file(location, waiting.pop())
+        return await real(method, *arguments, **options)
+
+    monkeypatch.setattr(client, "_call_s3", replacing)
+    assert storage.read_bytes(location) == b"a longer one"
+
+
+def test_a_large_document_is_refused_unread(folder):
+    storage.write_bytes(f"{folder}/a.json", bytes(1_500_000))
+    with pytest.raises(InputError, match="over the limit of 1 MB"):
+        storage.read_json(f"{folder}/a.json", max_mb=1)
+
+
+def test_ray_trains_folders_need_no_right_to_the_bucket(s3, bucket):
+    filesystem, path = pickle.loads(cloudpickle.dumps(buckets.for_arrow(f"{bucket}/train")))
+    s3.requests.clear()
+    filesystem.create_dir(path)
+    assert s3.requests == []
+    with filesystem.open_output_stream(f"{path}/a") as stream:
+        stream.write(b"one")
+    assert storage.read_bytes(f"{bucket}/train/a") == b"one"
+
+
+def test_gcs_gets_the_client_that_needs_no_grpc():
+    pytest.importorskip("gcsfs")
+    # The class is looked up, and no client made: that would look for credentials.
+    script = (
+        "import fsspec; from turnnat_ray.io import buckets\n"
+        "fsspec.filesystem = lambda scheme, **_: fsspec.get_filesystem_class(scheme)\n"
+        "print(buckets.filesystem('gs://bucket').__name__)"
+    )
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("GCSFS_")}
+    found = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
+    assert found.strip() == "GCSFileSystem"
+
+
+def test_audio_that_moves_to_a_bucket_is_fetched_once_and_not_decoded(s3, bucket, tmp_path):
+    def load(path, value):
+        return TEXT.load(str(tmp_path), AudioSource((path,)), lambda: value)
+
+    buckets.upload(str(DEMO_CALL), uri := f"{bucket}/call.ogg")
+    assert [load(str(DEMO_CALL), "first"), load(uri, "second")] == ["first", "first"]
+    artefacts._sha256.cache_clear()
+    s3.requests.clear()
+    assert load(uri, "third") == "first"
+    assert f"GET /{uri.removeprefix('s3://')}" not in dict(s3.requests)

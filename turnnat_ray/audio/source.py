@@ -171,8 +171,8 @@ class ConversationAudio:
             Redaction(c, start_s + shifts_s[c], end_s + shifts_s[c])
             for c, start_s, end_s in redactions
         ]
-        if stretches := {(start_s, end_s) for _, start_s, end_s in redactions}:
-            redacted_s = sum(end_s - start_s for start_s, end_s in stretches)
+        stretches = {(start_s, end_s) for _, start_s, end_s in redactions}
+        if redacted_s := sum(end_s - start_s for start_s, end_s in stretches):
             self.warnings.append(f"{redacted_s:.1f} s are redacted, and count as silence")
 
     def _check_offset(self, source: AudioSource) -> None:

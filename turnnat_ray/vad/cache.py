@@ -1,8 +1,6 @@
 """The VAD cache: one profile per recording."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,8 +9,6 @@ import numpy as np
 from turnnat_ray.artefacts import Artefact
 from turnnat_ray.audio.released import may_be_misread
 from turnnat_ray.audio.source import AudioSource, mono_error
-from turnnat_ray.errors import TurnNatError
-from turnnat_ray.io import storage
 from turnnat_ray.io.npz import npz_bytes, parse_npz
 from turnnat_ray.vad.leakage import Leak
 from turnnat_ray.vad.offset import may_have_offset
@@ -44,7 +40,7 @@ PROFILE = Artefact("profiles", FORMAT_VERSION, ".npz", _to_bytes, _from_bytes)
 
 
 def entry_path(source: AudioSource, cache_dir: str) -> str:
-    """Return where the cache keeps this audio's profile."""
+    """Return where the cache keeps this audio's profile, without reading the audio."""
     return PROFILE.location(cache_dir, source, weights_sha256())
 
 
@@ -58,22 +54,6 @@ def _up_to_date(source: AudioSource, entry: Profile) -> Profile:
     return entry if entry.n_channels == 1 else with_crosstalk(entry)
 
 
-def _load(
-    source: AudioSource,
-    cache_dir: str | None,
-    compute: Callable[[], Profile],
-    renew: Callable[[Profile], Profile],
-    *depends_on: str,
-) -> Profile:
-    """Return an entry as `renew` leaves it, and store it if that is another."""
-    entry = PROFILE.load(cache_dir, source, compute, weights_sha256(), *depends_on)
-    if (renewed := renew(entry)) is not entry and cache_dir is not None:
-        location = PROFILE.location(cache_dir, source, weights_sha256(), *depends_on)
-        with suppress(OSError, TurnNatError):  # A full cache may be read-only.
-            storage.write_bytes(location, _to_bytes(renewed))
-    return renewed
-
-
 def _centred(source: AudioSource, cache_dir: str | None) -> Profile:
     as_it_is, compute = replace(source, suppress_leakage=False), partial(measure, source, True)
     return PROFILE.load(cache_dir, as_it_is, compute, weights_sha256(), "centred")
@@ -84,19 +64,21 @@ def _without_leaks(source: AudioSource, profile: Profile, cache_dir: str | None)
         return profile
     compute = partial(measure_without_leaks, source, profile)
 
-    def renew(entry: Profile) -> Profile:
+    def amend(entry: Profile) -> Profile:
         is_same = (entry.leaks, entry.leak_steps) == (profile.leaks, profile.leak_steps)
         return entry if is_same and np.array_equal(entry.levels, profile.levels) else compute()
 
     suppressed = replace(source, suppress_leakage=True)
-    entry = _load(suppressed, cache_dir, compute, renew, *["centred"] * profile.is_centred)
+    depends_on = [weights_sha256(), *["centred"] * profile.is_centred]
+    entry = PROFILE.load(cache_dir, suppressed, compute, *depends_on, amend=amend)
     return replace(profile, probabilities=entry.probabilities, leaks_are_suppressed=True)
 
 
 def cached_profile(source: AudioSource, cache_dir: str | None) -> Profile:
     """Return the audio's profile, measuring and storing it if the cache has none."""
     as_it_is = replace(source, suppress_leakage=False)
-    profile = _load(as_it_is, cache_dir, partial(measure, source), partial(_up_to_date, source))
+    compute, amend = partial(measure, source), partial(_up_to_date, source)
+    profile = PROFILE.load(cache_dir, as_it_is, compute, weights_sha256(), amend=amend)
     if profile.has_offset and profile.n_channels > 1:
         # An offset flattens the levels: it hides a leak, and makes two channels look alike.
         own = _centred(source, cache_dir)
