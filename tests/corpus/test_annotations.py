@@ -164,3 +164,10 @@ def test_a_parquet_corpus_is_held_to_the_same_rules(tmp_path, fault):
     annotation = read_annotation(recording.source)
     assert annotation.spans_ms.tolist() == TALK.spans_ms.tolist()
     assert annotation.speakers == (NAMES if fault == "names" else ("0", "1"))
+
+
+def test_an_rttms_channels_order_its_speakers_and_leave_them_their_names(tmp_path):
+    (path := tmp_path / "a.rttm").write_text(
+        "SPEAKER c 2 0 1 <NA> <NA> agent <NA> <NA>\nSPEAKER c 1 2 1 <NA> <NA> caller <NA> <NA>\n"
+    )
+    assert read(path).speakers == ("caller", "agent")

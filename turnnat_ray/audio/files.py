@@ -12,6 +12,8 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.text import text_of
 
+UNREADABLE = storage.Stamp(0, "unreadable")
+
 
 class ByteRange(io.RawIOBase):
     """Part of a stream, read as a file of its own."""
@@ -69,13 +71,12 @@ class File(NamedTuple):
         return f"{self.path}, member {self.member}" if self.member else self.path
 
     def stamp(self) -> storage.Stamp | None:
+        """Never blames the file: runs are planned with this, and its reader gets the error."""
         try:
             return storage.stamp(self.path)
         except InputError:
             # A bucket that may not be listed says "forbidden" of an object that is not there.
-            if self.is_guess:
-                return None
-            raise
+            return None if self.is_guess and storage.is_uri(self.path) else UNREADABLE
 
     def _extent(self) -> tuple[int, int] | None:
         return _members(self.path, self.stamp()).get(posixpath.normpath(self.member))

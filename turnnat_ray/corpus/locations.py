@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator, Sequence
 
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
+from turnnat_ray.audio.files import UNREADABLE, File
 from turnnat_ray.audio.headerless import HEADERLESS_SUFFIXES
 from turnnat_ray.corpus.formats.catalog import SUFFIXES
 from turnnat_ray.corpus.rows import InputRow
+from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 
 MAX_REMEMBERED_FOLDERS = 100_000
@@ -16,6 +18,11 @@ def _with_slashes(location: str) -> str:
     """Read a path from Windows as one from anywhere else."""
     is_windows = "\\" in location and not os.path.exists(location)
     return location.replace("\\", "/") if is_windows else location
+
+
+def is_there(location: str) -> bool:
+    """Tell whether a file can be found at one of the places that a relative path may mean."""
+    return File(location).stamp() not in (None, UNREADABLE)
 
 
 class Locator:
@@ -51,9 +58,9 @@ class Locator:
         if folder == self._working_folder or not (top in self._names_here or top in (".", "..")):
             return beside
         here = self._absolute(location, self._working_folder)
-        if beside == here or not storage.exists(here):
+        if beside == here or not is_there(here):
             return beside
-        if not storage.exists(beside):
+        if not is_there(beside):
             return here
         if storage.is_uri(beside) or not os.path.samefile(beside, here):
             raise row.error(f"{location} could be {beside} or {here}; write an absolute path")
@@ -70,7 +77,13 @@ def is_folder(location: str) -> bool:
 
 
 def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    names, folders = storage.list_names(folder), set(storage.list_folders(folder))
+    try:
+        names, folders = storage.list_names(folder), set(storage.list_folders(folder))
+    except InputError:
+        if not above:
+            raise
+        yield ""
+        return
     real = folder if storage.is_uri(folder) else os.path.realpath(folder)
     # A run's output holds clips and activity, which must not join the corpus on the next run.
     if real in above or (above and "run.json" in names):
@@ -86,10 +99,14 @@ def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 def list_recordings(folder: str) -> list[str]:
-    """Return the paths, from `folder`, of the audio under it or else of the annotations."""
+    """Return the paths, from `folder`, of the audio under it or else of the annotations.
+
+    A folder that cannot be listed is among them, with its slash, so that it ends as a failure.
+    """
     paths = list(_walk(folder))
+    closed = [path for path in paths if path.endswith("/")]
     if audio := [path for path in paths if storage.suffix(path) in AUDIO_SUFFIXES]:
-        return audio
+        return audio + closed
     # Tools write one transcript in several formats, of which the most exact is taken.
     annotations: dict[str, str] = {}
     for suffix in map(str.lower, SUFFIXES):
@@ -97,4 +114,4 @@ def list_recordings(folder: str) -> list[str]:
             annotations.setdefault(storage.with_suffix(path, ""), path)
     # These cannot be read, but their refusal says what to do.
     headerless = [path for path in paths if storage.suffix(path) in HEADERLESS_SUFFIXES]
-    return sorted(annotations.values()) or headerless
+    return (sorted(annotations.values()) or headerless) + closed

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnnat_ray.audio.decoder import MAX_DURATION_S
+from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, Given, given_speakers
 from turnnat_ray.io import storage
@@ -75,8 +77,9 @@ class Recording:
 
     def estimated_duration_s(self) -> float:
         if self.stated_duration_s:
-            return self.stated_duration_s
-        size_bytes = sum(stamp.size_bytes for path in self.paths if (stamp := storage.stamp(path)))
+            # A longer one fails as soon as it is read, and must not upset the plan.
+            return min(self.stated_duration_s, MAX_DURATION_S)
+        size_bytes = sum(stamp.size_bytes for path in self.paths if (stamp := File(path).stamp()))
         rate = TYPICAL_AUDIO_BYTES_PER_S if self.has_audio else TYPICAL_TIMING_BYTES_PER_S
         return size_bytes / rate
 
@@ -121,10 +124,10 @@ def source_version(source: AudioSource | TimingSource) -> list[Any]:
     """Return a source's settings and its files' stamps, for a fingerprint."""
     stated = storage.stated_fields(source)
     if isinstance(source, TimingSource):
-        return [stated, [storage.stamp(source.path)]]
+        return [stated, [File(source.path).stamp()]]
     # A sidecar may redact the audio.
     stamps = [file.stamp() for file in (*source.files, *source.sidecars)]
-    return [stated, stamps, source.session_json and storage.stamp(source.session_json)]
+    return [stated, stamps, source.session_json and File(source.session_json).stamp()]
 
 
 Entry = Recording | Pair

@@ -4,8 +4,9 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.corpus.locations import Locator
+from turnnat_ray.corpus.locations import Locator, is_there
 from turnnat_ray.corpus.recording import Pair, Reading, Recording, TimingSource, make_pair
 from turnnat_ray.corpus.rows import Cells, InputFile, InputRow
 from turnnat_ray.corpus.settings import MAX_OFFSET_S, InputSettings
@@ -57,6 +58,8 @@ def reading_of(settings: InputSettings) -> Reading:
 
 
 def _read_object(location: str) -> dict[str, Any]:
+    if storage.is_pipe(location):  # It would hold up the planning of the whole run.
+        raise InputError(f"{location} is a pipe, not a file")
     document = parse_json(read_text(location), location)
     return document if isinstance(document, dict) else {}
 
@@ -91,7 +94,7 @@ class RowReader:
             self._locator.find(row, location, folder)
             for folder in (storage.parent(sidecar), self._folder)
         )
-        is_shared = own != shared and not storage.exists(own) and storage.exists(shared)
+        is_shared = own != shared and not is_there(own) and is_there(shared)
         return shared if is_shared else own
 
     def _speakers_in(self, row: InputRow, sidecar: str) -> AudioSource | None:
@@ -113,7 +116,7 @@ class RowReader:
             speakers = self._speakers_in(row, source.stated_sidecars[0])
         except InputError:  # Whoever needs this sidecar reports it, at the cost of one item.
             return None
-        if speakers is None or not any(map(storage.exists, speakers.paths)):
+        if speakers is None or not any(File(path).exists() for path in speakers.paths):
             return None
         return replace(recording, source=replace(speakers, track_offset_s=source.track_offset_s))
 
@@ -137,8 +140,14 @@ class RowReader:
             return audio_source(settings, (audio,), (sidecar,) if sidecar else ())
         if timing := self._path(row, "timing_path"):
             return TimingSource(timing)
-        if sidecar and (speakers := self._speakers_in(row, sidecar)):
-            return speakers
+        try:
+            if sidecar and (speakers := self._speakers_in(row, sidecar)):
+                return speakers
+        except InputError as error:
+            if _cause(error, row) != str(error):
+                raise
+            # Reading the JSON again in a worker makes this one row fail, with the same reason.
+            return TimingSource(sidecar)
         if blank := [name for name in ("audio_path", "timing_path") if name in cells]:
             raise row.error(f"{blank[0]} is blank; fill it or remove the row")
         raise row.error(
@@ -155,7 +164,11 @@ class RowReader:
                 raise row.error(f"{OFFSET_COLUMN} must be seconds within an hour, not {offset_s:g}")
             if isinstance(source, AudioSource):
                 return replace(source, track_offset_s=offset_s)
-        if offset_s and isinstance(source, TimingSource):
+        if (
+            offset_s
+            and isinstance(source, TimingSource)
+            and source.path != self._path(row, "json_path")
+        ):
             raise row.error(OFFSET_NEEDS_AUDIO)
         return source
 

@@ -118,7 +118,9 @@ def _as_text(value: Any) -> str:
         return ""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value).strip()
+    text = str(value).strip()
+    # JSON can spell half a character, as Python writes a name that is not UTF-8. No table holds it.
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def _object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[InputRow]:

@@ -1,6 +1,8 @@
 """A Parquet file of spans that holds a whole corpus, one `conversation` per recording."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -17,6 +19,7 @@ from turnnat_ray.corpus.formats.labels import is_speech, is_word_list, names_eve
 from turnnat_ray.corpus.formats.transcript import Span, Transcript
 from turnnat_ray.corpus.formats.units import MAX_WORD_S
 from turnnat_ray.corpus.recording import Recording, TimingSource
+from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 
 SPAN_COLUMNS = ("conversation", "channel", "start", "end")
@@ -34,6 +37,24 @@ def is_span_corpus(path: str) -> bool:
             return False
 
 
+@contextmanager
+def _opened(path: str) -> Iterator[pq.ParquetFile]:
+    with storage.open_read(path) as stream:
+        try:
+            yield pq.ParquetFile(stream)
+        except (pa.ArrowException, OSError) as error:  # Arrow calls a damaged page an OSError.
+            raise InputError(f"{path} cannot be read as a corpus of spans: {error}") from None
+
+
+def _check_columns(path: str, schema: pa.Schema) -> None:
+    for name in ("conversation", *_ENTRY_COLUMNS):
+        if schema.names.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name}; remove one")
+    kind = schema.field("end").type
+    if not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
+        raise InputError(f"{path}: the column end holds {kind}; store it as numbers of seconds")
+
+
 def _read_group(file: pq.ParquetFile, group: int, columns: list[str]) -> pa.Table:
     table = file.read_row_group(group, columns)
     index = table.column_names.index("conversation")
@@ -44,15 +65,16 @@ def list_conversations(path: str) -> list[Recording]:
     """Index the file one row group at a time, so that workers read only their own groups."""
     groups: dict[str, list[int]] = defaultdict(list)
     ends_s: dict[str, float] = defaultdict(float)
-    with storage.open_read(path) as stream:
-        file = pq.ParquetFile(stream)
+    with _opened(path) as file:
+        _check_columns(path, file.schema_arrow)
         for group in range(file.num_row_groups):
             spans = _read_group(file, group, ["conversation", "end"])
             ends = spans.group_by("conversation", use_threads=False).aggregate([("end", "max")])
             for row in ends.to_pylist():
-                name = row["conversation"] or ""
+                if not (name := row["conversation"]):
+                    raise InputError(f"{path}: some rows name no conversation; fill or remove them")
                 groups[name].append(group)
-                ends_s[name] = max(ends_s[name], row["end_max"] or 0)
+                ends_s[name] = max(ends_s[name], float(row["end_max"] or 0))
     return [
         Recording(name, TimingSource(path, name, tuple(in_groups)), stated_duration_s=ends_s[name])
         for name, in_groups in groups.items()
@@ -61,13 +83,12 @@ def list_conversations(path: str) -> list[Recording]:
 
 @lru_cache(maxsize=4)
 def _conversations_in(path: str, group: int, _stamp: storage.Stamp | None) -> dict[str, pa.Table]:
-    with storage.open_read(path) as stream:
-        file = pq.ParquetFile(stream)
+    with _opened(path) as file:
         columns = [
             name for name in ("conversation", *_ENTRY_COLUMNS) if name in file.schema_arrow.names
         ]
         spans = _read_group(file, group, columns)
-    names = pc.dictionary_encode(spans["conversation"].fill_null("").combine_chunks())
+    names = pc.dictionary_encode(spans["conversation"].combine_chunks())
     codes = names.indices.to_numpy()
     spans = spans.drop_columns("conversation").take(np.argsort(codes, kind="stable"))
     counts = np.bincount(codes)

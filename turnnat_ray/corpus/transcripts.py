@@ -41,7 +41,13 @@ def _candidates(recording: Recording) -> list[list[File]]:
 
 def labels_version(recording: Recording) -> list[Any]:
     """Return what must be unchanged for a recording's words and speakers to hold."""
-    stamps = [[str(file), file.stamp()] for own in _candidates(recording) for file in own]
+    source = recording.source
+    if isinstance(source, AudioSource) and source.member and not recording.reading.transcript_path:
+        # The archive's stamp covers its members, and planning opens no recording's file.
+        files = source.files
+    else:
+        files = [file for own in _candidates(recording) for file in own]
+    stamps = [[str(file), file.stamp()] for file in files]
     return [stamps, storage.stated_fields(recording.reading)]
 
 

@@ -84,6 +84,8 @@ WHAT_IS_READ = (
 HEAD_CHARACTERS = 4096
 _BY_SUFFIX = {known.suffix.lower(): known for known in TEXT_FORMATS if known.suffix}
 _MANIFEST_COLUMN = re.compile(r"(natural_)?(audio|timing|json)_path|tar_path|participant\d.*")
+_FINDINGS_COLUMNS = frozenset({"unit_nll", "prompt_end_s", "surprise", "fault"})
+"""With `segment_id`, each marks a table of ours whose spans are not all of a recording's speech."""
 _JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
 _SECOND_OBJECT = re.compile(r"\s*\{.*\}[ \t\r]*\n\s*\{")
 
@@ -139,6 +141,11 @@ def _read_table(file: File, suffix: str) -> Transcript:
             return Transcript([], "table")
         if first is None or not table.has_times(first):
             raise _unknown(file)
+        if "segment_id" in first.cells and not _FINDINGS_COLUMNS.isdisjoint(first.cells):
+            raise InputError(
+                f"{file} lists a run's findings, not its speech; the segment_scores table beside "
+                "it serves as a manifest"
+            )
         format_name = table.format_name(first)
         return transcript_of(table.read(chain([first], rows)), str(file), format_name)
 

@@ -7,6 +7,7 @@ from turnnat_ray.corpus.manifest import has_pairs, named_recordings, read_pairs
 from turnnat_ray.corpus.recording import Recording, clips_of
 from turnnat_ray.corpus.transcripts import labels_version
 from turnnat_ray.engine.run import Run
+from turnnat_ray.io import storage
 from turnnat_ray.io.tables import StoredTables, table_files
 from turnnat_ray.report.terminal.check import health_display
 from turnnat_ray.stages.check.options import CheckOptions
@@ -45,6 +46,11 @@ def check_recordings(options: CheckOptions) -> Outcome:
         [*table_files("health"), "summary.json"],
         not (options.manifest or recordings[1:]),
     )
+    if single:
+        # A path that leads to no file is a mistake in the command, not a finding about a recording.
+        for path in recordings[0].paths:
+            if not storage.is_pipe(path):
+                storage.open_read(path).close()
     with Run("check", _folder(options), options, vad_model(), files, in_process=single) as run:
         items = recording_items(recordings, method_version(settings), labels_version)
         results = run.map("check", items, CheckWorker(settings, run.cache_dir))
