@@ -191,3 +191,18 @@ sys.stdin.read()
         for process in processes:
             process.kill()
             process.communicate()
+
+
+def test_eot_benchs_file_has_only_silences_that_are_scored_at_its_point(manifest, tmp_path):
+    assert eot("evaluate", manifest, tmp_path / "derived", *CHEAP) == 0
+    start_s = float(read_csv(tmp_path / "derived" / "predictions.csv")[-1]["silence_start_s"])
+    # One is marked in mid-speech, and the other a moment before its silence.
+    points = [
+        {"id": "call", "time_s": start_s - early_s, "label": "eot"} for early_s in (0.7, 0.02)
+    ]
+    flags = "--points", write_csv(tmp_path / "points.csv", points)
+    assert eot("evaluate", manifest, tmp_path / "out", *CHEAP, *flags) == 0
+    scored = read_csv(tmp_path / "out" / "predictions.csv")
+    assert [bool(row["silence_start_s"]) for row in scored] == [False, True]
+    spans = pq.read_table(tmp_path / "out" / "predictions.parquet").to_pydict()
+    assert (spans["span_index"], spans["silence_dur"][0]) == ([1, 1], 0.2)

@@ -20,6 +20,7 @@ from turnnat_ray.eot.survey import Survey, user_audio
 from turnnat_ray.eot.sweep import Policy
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.io.file_ids import clashing, file_id
 from turnnat_ray.io.tables import (
     Row,
     csv_writer,
@@ -97,17 +98,17 @@ def write_derived_points(folder: str, surveys: Iterable[Survey]) -> None:
 
 
 def _write_timeline(
-    folder: str, survey: Survey, scores: DetectorScores, about: Mapping[str, Any]
+    folder: str, name: str, survey: Survey, scores: DetectorScores, about: Mapping[str, Any]
 ) -> str:
     points = survey.points
     times_us = sorted({*grid_us(survey), *(point.time_us for point in points)})
-    path = f"recordings/{storage.safe_name(survey.recording.id)}/score-timeline.json"
+    path = f"recordings/{storage.safe_name(name)}/score-timeline.json"
     timeline = {
         "id": survey.recording.id,
         **about,
         "duration_s": _seconds(survey.duration_us),
         "time_s": [_seconds(time_us) for time_us in times_us],
-        "p_eot": {name: [own[time_us] for time_us in times_us] for name, own in scores.items()},
+        "p_eot": {key: [own[time_us] for time_us in times_us] for key, own in scores.items()},
         "points": [{"time_s": _seconds(point.time_us), "label": point.label} for point in points],
     }
     storage.write_json(storage.join(folder, path), timeline)
@@ -142,6 +143,7 @@ def result_writer(
     points = pa.schema([*_POINT, *score_fields, *_SILENCE, ("rule_label", _TEXT)])
     spans = pa.schema([*_SPAN, *score_fields[1:]])
     carried = CarriedColumns(recordings, _RECORDING, skip=("id",))
+    clashes = clashing(recording.id for recording in recordings)
     about = {"user_channel": settings.user_channel, "thresholds": list(thresholds)}
 
     with (
@@ -173,10 +175,13 @@ def result_writer(
                 }
                 for index, point in enumerate(survey.points)
                 for time_us in point.scored_times_us(settings.scans)
+                # eot-bench knows only silences, and refuses an end that has no score in one.
+                if point.silence_us(time_us) is not None
             )
             row = _recording_row(survey) | about
             if timelines:
-                row["timeline"] = _write_timeline(folder, survey, scores, about)
+                name = file_id(survey.recording.id, clashes)
+                row["timeline"] = _write_timeline(folder, name, survey, scores, about)
             table = pa.Table.from_pylist([row], _RECORDING)
             add_row(carried.added_to(table, [survey.recording]).to_pylist())
 

@@ -9,6 +9,7 @@ from praatio.utilities.constants import INTERVAL_TIER, Interval
 from praatio.utilities.textgrid_io import getTextgridAsStr
 
 from turnnat_ray.io import storage
+from turnnat_ray.io.file_ids import clashing, file_id
 from turnnat_ray.io.tables import Row, read_batches
 
 FOLDER = "textgrid"
@@ -58,6 +59,7 @@ def export_textgrids(folder: str) -> int:
         _rows(folder, "faults", "start_time", "end_time", "sentence") if has_faults else ()
     )
     speakers, n_written = _rows(folder, "speaker_scores", "speaker"), 0
+    clashes = clashing(row["segment_id"] for row in _rows(folder, "segment_scores"))
     for segment in _rows(folder, "segment_scores", "duration_s"):
         findings, duration_s, tiers = events.take(segment["segment_id"]), segment["duration_s"], []
         for channel in (0, 1):
@@ -68,7 +70,7 @@ def export_textgrids(folder: str) -> int:
         text = getTextgridAsStr(
             {"xmin": 0, "xmax": duration_s, "tiers": tiers}, "long_textgrid", True
         )
-        name = f"{storage.safe_name(segment['segment_id'])}.TextGrid"
+        name = f"{storage.safe_name(file_id(segment['segment_id'], clashes))}.TextGrid"
         storage.write_bytes(storage.join(folder, FOLDER, name), text.encode())
         n_written += 1
     return n_written

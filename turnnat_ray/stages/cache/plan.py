@@ -18,6 +18,7 @@ from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.io.file_ids import clashing
 from turnnat_ray.io.tables import StoredTables, table_files, table_writer, unnested
 from turnnat_ray.models.whisper.heap import WORKER_ENVIRONMENT
 from turnnat_ray.models.whisper.languages import stated_language
@@ -60,6 +61,15 @@ def _list_recordings(
     }
 
 
+def _clashes(recordings: Sequence[Recording]) -> frozenset[str]:
+    return clashing(recording.id for recording in recordings)
+
+
+def _is_marked(clashes: frozenset[str], recording: Recording) -> list[bool]:
+    """An item is redone when another id comes to clash with its own, as its file is renamed."""
+    return [recording.id in clashes]
+
+
 def _finish(run: Run, summary: CacheSummary, usage: str, *other_tables: str) -> Outcome:
     summary.write(run.path(SUMMARY_FILE))
     hours = "" if summary.hours is None else f" ({summary.hours:,.2f} h)"
@@ -85,8 +95,9 @@ def cache_vad(options: CacheVadOptions) -> Outcome:
     with Run("cache vad", options.output_dir, options, vad_model(), FILES) as run:
         # Another cache folder must be filled too, unless it merely moved with the output.
         method = method_version(settings, run.cache_dir.removeprefix(run.folder))
-        worker = VadWorker(settings, run.cache_dir, run.folder)
-        results = run.map("vad", recording_items(recordings, method), worker)
+        worker = VadWorker(settings, run.cache_dir, run.folder, _clashes(recordings))
+        items = recording_items(recordings, method, partial(_is_marked, worker.clashes))
+        results = run.map("vad", items, worker)
         counts = _list_recordings(run, results, worker.schema, ["duration_s"])
         hours = counts.pop("duration_s") / 3600
         usage = f"other stages use them with --cache-dir {run.cache_dir}"
@@ -176,10 +187,12 @@ def cache_signals(options: CacheSignalsOptions) -> Outcome:
         raise InputError("--output-dir must differ from --vad-cache-dir: their files share names")
     with Run("cache signals", options.output_dir, options, vad_model(), FILES) as run:
         source = ActivitySource(VadSettings.part_of(options), run.cache_dir, vad_cache_dir)
+        worker = SignalWorker(source, run.folder, _clashes(recordings))
         items = recording_items(
-            recordings, method_version(source.vad), lambda r: [source.stamp(r.id)]
+            recordings,
+            method_version(source.vad),
+            lambda one: [source.stamp(one.id), *_is_marked(worker.clashes, one)],
         )
-        worker = SignalWorker(source, run.folder)
         counts = _list_recordings(
             run, run.map("signals", items, worker), worker.schema, worker.schema.names
         )
@@ -204,8 +217,9 @@ def cache_mimi(options: CacheMimiOptions) -> Outcome:
     with Run("cache mimi", options.output_dir, options, {"mimi": asdict(mimi)}, FILES) as run:
         device, source = choose_device(run, options), ActivitySource(VadSettings(), run.cache_dir)
         rate = costs.MIMI if device == "cpu" else 0
-        items = recording_items(recordings, method_version(mimi.version()), model_rate=rate)
-        worker = MimiWorker(mimi, device, decoding_map(run, device), source, run.folder)
+        method, clashes = method_version(mimi.version()), _clashes(recordings)
+        items = recording_items(recordings, method, partial(_is_marked, clashes), rate)
+        worker = MimiWorker(mimi, device, decoding_map(run, device), source, run.folder, clashes)
         results = run.map("mimi", items, worker, POOLS[device])
         counts = _list_recordings(run, results, worker.schema, worker.schema.names)
         usage = f"a recipe uses them with mimi_feature_root: {run.folder}"

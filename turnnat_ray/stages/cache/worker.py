@@ -10,6 +10,7 @@ from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.work import Worker
 from turnnat_ray.errors import InputError
+from turnnat_ray.io.file_ids import file_id
 from turnnat_ray.io.tables import Row
 from turnnat_ray.models.info import MimiInfo
 from turnnat_ray.timing.activity import FRAME_HZ
@@ -27,6 +28,7 @@ class VadWorker(Worker[Recording]):
     settings: VadSettings
     cache_dir: str
     output_dir: str
+    clashes: frozenset[str] = frozenset()
 
     schema = pa.schema(
         {
@@ -40,13 +42,14 @@ class VadWorker(Worker[Recording]):
 
     def process(self, recording: Recording) -> Row:
         speech = load_speech(recording, self.settings, self.cache_dir)
-        caches.write_activity(self.output_dir, recording.id, speech)
+        name = file_id(recording.id, self.clashes)
+        caches.write_activity(self.output_dir, name, speech)
         return {
-            "file": caches.npz_name(recording.id),
+            "file": caches.npz_name(name),
             "duration_s": speech.duration_s,
             **{f"speech_{c}_s": speech.published_activity[c].sum() / FRAME_HZ for c in (0, 1)},
             "warnings": "; ".join(speech.warnings),
-            "outputs": [caches.npz_name(recording.id)],
+            "outputs": [caches.npz_name(name)],
         }
 
 
@@ -56,14 +59,16 @@ class SignalWorker(Worker[Recording]):
 
     source: ActivitySource
     output_dir: str
+    clashes: frozenset[str] = frozenset()
 
     schema = pa.schema(dict.fromkeys(("frames", *EVENT_TASKS), pa.int64()))
 
     def process(self, recording: Recording) -> Row:
         signals = signal_labels(self.source.read(recording)[0])
-        caches.write_signals(self.output_dir, recording.id, signals)
+        name = file_id(recording.id, self.clashes)
+        caches.write_signals(self.output_dir, name, signals)
         counts = {task: int(signals[task].sum()) for task in EVENT_TASKS}
-        return counts | {"frames": len(signals["vad"]), "outputs": [caches.npz_name(recording.id)]}
+        return counts | {"frames": len(signals["vad"]), "outputs": [caches.npz_name(name)]}
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class MimiWorker(Worker[Recording]):
     decoding_map: Callable[..., Iterator[Any]]
     source: ActivitySource
     output_dir: str
+    clashes: frozenset[str] = frozenset()
 
     schema = pa.schema({"frames": pa.int64()})
 
@@ -95,5 +101,6 @@ class MimiWorker(Worker[Recording]):
         # The VAD cache knows the true length, and training needs that cache anyway.
         n_frames = count_mimi_frames(*next(self.decoding_map(self.source.read, [recording])))
         parts = mimi_features(self._encoder(), self.device, audio, n_frames, self.decoding_map)
-        caches.write_features(self.output_dir, recording.id, n_frames, parts)
-        return {"frames": n_frames, "outputs": caches.feature_names(recording.id)}
+        name = file_id(recording.id, self.clashes)
+        caches.write_features(self.output_dir, name, n_frames, parts)
+        return {"frames": n_frames, "outputs": caches.feature_names(name)}

@@ -12,6 +12,7 @@ from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.work import Item
 from turnnat_ray.errors import RunError
 from turnnat_ray.io import storage
+from turnnat_ray.io.file_ids import clashing, file_id
 from turnnat_ray.io.tables import StoredTables
 from turnnat_ray.perturb.quota import choose
 from turnnat_ray.perturb.settings import EditSettings, EditType, LevelSettings, TurnSettings
@@ -71,7 +72,9 @@ def _survey(
     return sorted(offers, key=lambda offer: place[offer.recording.id]), waves
 
 
-def _choose_pairs(offers: list[Offer], waves: list[_Wave], per_type: int) -> list[PlannedPair]:
+def _choose_pairs(
+    offers: list[Offer], waves: list[_Wave], per_type: int, clashes: frozenset[str]
+) -> list[PlannedPair]:
     counts: dict[EditType, dict[str, int]] = defaultdict(dict)
     for offer in offers:
         counts[offer.edit_type][offer.recording.id] = offer.n_candidates
@@ -82,10 +85,10 @@ def _choose_pairs(offers: list[Offer], waves: list[_Wave], per_type: int) -> lis
     for recordings, results in waves:
         for position, row in results.rows(["candidates_json"]):
             recording, candidates = recordings[position], dict(row["candidates_json"])
-            pairs += [
-                PlannedPair(pair_name(c), c.edit_type, recording, candidates[c.edit_type][c.rank])
-                for c in chosen.get(recording.id, ())
-            ]
+            for choice in chosen.get(recording.id, ()):
+                name = pair_name(choice._replace(recording_id=file_id(recording.id, clashes)))
+                candidate = candidates[choice.edit_type][choice.rank]
+                pairs.append(PlannedPair(name, choice.edit_type, recording, candidate))
     return sorted(pairs, key=lambda pair: pair.name)
 
 
@@ -136,10 +139,12 @@ def generate_pairs(options: PerturbOptions) -> Outcome:
             raise RunError(
                 f"no recording could be read; for example: {next(iter(unread.values()))}"
             )
-        pairs = _choose_pairs(offers, waves, options.per_type)
+        clashes = clashing(recording.id for recording in recordings)
+        pairs = _choose_pairs(offers, waves, options.per_type, clashes)
         rendered = _render(run, step, pairs, options)
         # A source that is away may come back, and its clips cannot be made again without it.
-        rendered.remove_stale_outputs(tuple(f"{storage.safe_name(key)}__" for key in unread))
+        stems = (storage.safe_name(file_id(key, clashes)) for key in unread)
+        rendered.remove_stale_outputs(tuple(f"{stem}__" for stem in stems))
 
         writer = PairTables(run.folder, split, recordings)
         writer.write_pairs(pairs, rendered.batches(PAIR_ROW.names))
