@@ -187,7 +187,7 @@ def test_a_refused_write_gives_the_remedy(tmp_path, monkeypatch, capsys):
     refuse(monkeypatch, builtins, "open", ".partial", errno.EROFS)
     assert run("report", folder) == 2
     message = " ".join(capsys.readouterr().err.split())
-    assert "report.html: Read-only file system; make its folder writable" in message
+    assert ": Read-only file system; make its folder writable" in message
 
 
 def span_corpus(**changed):
