@@ -1,6 +1,7 @@
 """The `turnnat` command."""
 
 import logging
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -8,11 +9,13 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from turnnat_ray.cli.parser import build_parser
+from turnnat_ray.cli.process import ending_like_ctrl_c, forgiving_streams
 from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.io.redaction import redact
 from turnnat_ray.settings import explain
 
-INTERRUPTED = 130
+# As shells report it: 130 for Ctrl-C, and 143 for SIGTERM.
+SIGNALLED = 128
 
 
 class _StderrHandler(logging.Handler):
@@ -23,8 +26,7 @@ class _StderrHandler(logging.Handler):
         print(prefix + redact(self.format(record)), file=sys.stderr)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command in `arguments`, by default the process's own, and return its exit code."""
+def _run(arguments: Sequence[str] | None) -> int:
     values = vars(build_parser().parse_args(arguments))
     command, debug = values.pop("command"), values.pop("debug", False)
     log = logging.getLogger("turnnat_ray")
@@ -36,9 +38,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except ValidationError as error:
             raise InputError(explain(error, as_flags=True)) from None
         outcome = command.run(options)
-    except KeyboardInterrupt:
-        print("Interrupted. Run the same command to resume.", file=sys.stderr)
-        return INTERRUPTED
     except Exception as error:
         if debug:
             message = traceback.format_exc()
@@ -54,3 +53,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     show(outcome.display, outcome.reports)
     exit_code: int = outcome.exit_code
     return exit_code
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, by default the process's own, and return its exit code."""
+    with forgiving_streams(), ending_like_ctrl_c() as received:
+        try:
+            return _run(arguments)
+        except KeyboardInterrupt:
+            print("Interrupted. Run the same command to resume.", file=sys.stderr)
+            return SIGNALLED + (received[0] if received else signal.SIGINT)
