@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -25,13 +26,15 @@ from tests.support import (
     wait_until,
     write_csv,
 )
-from turnnat_ray.engine import scheduler
+from turnnat_ray.engine import devices, scheduler
 from turnnat_ray.engine.cluster import connect
+from turnnat_ray.engine.devices import POOLS, choose_device
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.engine.work import Item, Worker
 from turnnat_ray.io import storage
+from turnnat_ray.settings import DeviceSettings
 from turnnat_ray.stages.cache.options import CacheVadOptions
 from turnnat_ray.stages.cache.plan import cache_vad
 from turnnat_ray.stages.status.options import StatusOptions
@@ -76,11 +79,13 @@ class HeldSquarer(Worker):
         storage.write_json(str(self.notes / "go"), except_on)
 
 
-def squares(folder, worker, pool=None, n_items=N_ITEMS, max_crashes=scheduler.MAX_CRASHES):
+def squares(
+    folder, worker, pool=None, n_items=N_ITEMS, max_crashes=scheduler.MAX_CRASHES, workers=None
+):
     items = [Item(f"n{number:02d}", str(number), 1, number) for number in range(n_items)]
     with (
         mock.patch.object(scheduler, "MAX_CRASHES", max_crashes),
-        Run("test", str(folder), RunSettings(), {}) as run,
+        Run("test", str(folder), RunSettings(workers=workers), {}) as run,
     ):
         results = run.map("square", items, worker, pool)
         return [row["square"] for _, row in results.rows(["square"])], run.failures.to_pylist()
@@ -132,9 +137,10 @@ def test_a_lost_node_counts_against_no_item(cluster, driver, tmp_path, pool):
     assert worker.place_of(1)["node"] != victim
 
 
-def test_an_added_node_takes_work_and_status_shows_the_run(cluster, driver, tmp_path):
+@EITHER_EXECUTOR
+def test_an_added_node_takes_work_and_status_shows_the_run(cluster, driver, tmp_path, pool):
     worker = HeldSquarer(tmp_path, held=tuple(range(N_ITEMS)))
-    run = driver.submit(squares, tmp_path / "out", worker)
+    run = driver.submit(squares, tmp_path / "out", worker, pool)
     wait_until(lambda: worker.nodes_used() == cluster.nodes)
     (step,) = show_status(StatusOptions(run_dir=tmp_path)).tables["steps"].to_pylist()
     assert (step["state"], step["planned"], step["done"]) == ("running", N_ITEMS, 0)
@@ -143,6 +149,65 @@ def test_an_added_node_takes_work_and_status_shows_the_run(cluster, driver, tmp_
     worker.let_go()
     assert run.result() == (SQUARES, [])
     cluster.remove_node(added)
+
+
+def unmet_demand(address):
+    """Count the requests that an autoscaler would add nodes for, by what they ask for."""
+    from ray._raylet import GcsClient
+    from ray.autoscaler.v2.sdk import get_cluster_resource_state
+
+    counts = Counter()
+    for waiting in get_cluster_resource_state(GcsClient(address)).pending_resource_requests:
+        counts[" ".join(waiting.request.resources_bundle)] += waiting.count
+    return counts
+
+
+@pytest.fixture(scope="module")
+def demand(cluster):
+    with process_with(cluster.variables) as process:
+        yield lambda: process.submit(unmet_demand, cluster.address).result()
+
+
+@pytest.mark.parametrize(("workers", "n_unmet"), [(None, 2), (7, 5), (64, N_ITEMS - 2)])
+def test_a_pool_asks_for_what_its_queue_needs(cluster, driver, demand, tmp_path, workers, n_unmet):
+    assert len(cluster.nodes) == 2
+    worker = HeldSquarer(tmp_path, held=tuple(range(N_ITEMS)))
+    run = driver.submit(squares, tmp_path / "out", worker, Pool(), workers=workers)
+    try:
+        wait_until(lambda: worker.nodes_used() == cluster.nodes)
+        wait_until(lambda: demand() == {"CPU": n_unmet}, timeout_s=30)
+    finally:
+        worker.let_go()
+    assert run.result() == (SQUARES, [])
+    wait_until(lambda: not demand(), timeout_s=30)
+
+
+def test_a_pool_waits_for_gpus_and_its_demand_ends_with_a_killed_driver(cluster, demand, tmp_path):
+    with process_with(cluster.variables) as doomed:
+        doomed.submit(connect, cluster.address).result()
+        pid = doomed.submit(os.getpid).result()
+        doomed.submit(squares, tmp_path, HeldSquarer(tmp_path), POOLS["cuda"], workers=4)
+        try:
+            wait_until(lambda: demand() == {"GPU": 4}, timeout_s=60)
+        finally:
+            os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not demand(), timeout_s=60)
+
+
+def chosen_device(folder, **settings):
+    with (
+        Run("test", str(folder), RunSettings(), {}) as run,
+        mock.patch.object(devices, "log") as log,
+    ):
+        return choose_device(run, DeviceSettings(**settings)), str(log.warning.call_args)
+
+
+def test_waiting_for_nodes_says_that_it_waits_for_gpus_only_if_asked(driver, tmp_path):
+    device, warning = driver.submit(chosen_device, tmp_path, wait_for_nodes=True).result()
+    assert device == "cpu"
+    assert "--device cuda waits" in warning
+    asked = driver.submit(chosen_device, tmp_path, wait_for_nodes=True, device="cuda")
+    assert asked.result() == ("cuda", "None")
 
 
 def test_a_file_that_always_crashes_its_worker_is_one_failure(driver, tmp_path):

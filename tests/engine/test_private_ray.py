@@ -1,9 +1,12 @@
 """A private Ray keeps to its allotment, and ends with its driver."""
 
+import json
 import os
 import signal
 import subprocess
-from contextlib import suppress
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,6 +14,7 @@ import pytest
 from tests.engine.servers import free_port
 from tests.support import TURNNAT, timing_corpus, turnnat, wait_until
 from turnnat_ray.engine.allotment import cpus_and_memory
+from turnnat_ray.engine.scratch import scratch_folder
 
 GB = 1 << 30
 
@@ -59,29 +63,106 @@ def is_running(process):
     return False
 
 
-@pytest.mark.ray
-def test_ctrl_c_leaves_no_ray_process(tmp_path):
-    manifest = timing_corpus(tmp_path, 2)
-    # A worker that opens this pipe waits for ever, so the run is still at work when stopped.
-    (tmp_path / "talk1.json").unlink()
-    os.mkfifo(tmp_path / "talk1.json")
+@pytest.fixture
+def temp_root():
+    """A temporary folder that no other test's Ray uses, and short enough for sockets."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+def default_signals():
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def stuck_run(folder, temp_root):
+    manifest = timing_corpus(folder, 2)
+    # A worker that opens this pipe waits, so the run is still at work when stopped.
+    (folder / "talk1.json").unlink()
+    os.mkfifo(folder / "talk1.json")
     with psutil.Popen(
-        [*TURNNAT, "cache", "vad", "--manifest", manifest, "--output-dir", tmp_path / "out"],
-        env=os.environ | {"SLURM_CPUS_PER_TASK": "1"},
+        [*TURNNAT, "cache", "vad", "--manifest", manifest, "--output-dir", folder / "out"],
+        env=os.environ | {"SLURM_CPUS_PER_TASK": "1", "TMPDIR": str(temp_root)},
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=default_signals,
     ) as run:
+        try:
+            yield run
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                run.kill()
+
+
+def ray_processes(run):
+    started = run.children(recursive=True)
+    assert "raylet" in [process.name() for process in started if is_running(process)]
+    return started
+
+
+@pytest.mark.ray
+@pytest.mark.parametrize(
+    ("number", "reaches_all"),
+    [(signal.SIGINT, False), (signal.SIGTERM, False), (signal.SIGTERM, True)],
+    ids=["ctrl-c", "sigterm", "sigterm to every process, as from Slurm"],
+)
+def test_a_signal_ends_a_run_cleanly(tmp_path, temp_root, number, reaches_all):
+    with stuck_run(tmp_path, temp_root) as run:
         wait_until(lambda: any(tmp_path.glob("out/shards/vad/*.parquet")))
-        started = run.children(recursive=True)
-        assert "raylet" in [process.name() for process in started if is_running(process)]
-        os.killpg(run.pid, signal.SIGINT)
+        started = ray_processes(run)
+        os.killpg(run.pid, number) if number == signal.SIGINT else run.send_signal(number)
+        for process in started if reaches_all else ():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
         log = run.communicate(timeout=120)[1]
-    assert run.returncode == 130
-    assert "private Ray on this machine (1 CPUs" in log
-    assert "Traceback" not in log
+    assert run.returncode == 128 + number
+    assert log.splitlines() == [
+        "Started a private Ray on this machine (1 CPUs, loopback only)",
+        "Interrupted. Run the same command to resume.",
+    ]
+    assert json.loads((tmp_path / "out/run.json").read_text())["state"] == "stopped"
     wait_until(lambda: not any(map(is_running, started)), timeout_s=30)
+    assert not list(temp_root.glob("turnnat-*"))
+
+
+@pytest.mark.ray
+def test_sigterm_while_ray_starts_leaves_nothing(tmp_path, temp_root):
+    with stuck_run(tmp_path, temp_root) as run:
+        wait_until(lambda: any(temp_root.glob("turnnat-*/session_latest/logs/gcs_server.out")))
+        started = run.children(recursive=True)
+        run.terminate()
+        log = run.communicate(timeout=120)[1]
+    assert (run.returncode, log) == (143, "Interrupted. Run the same command to resume.\n")
+    wait_until(lambda: not any(map(is_running, started)), timeout_s=30)
+    assert not list(temp_root.glob("turnnat-*"))
+
+
+@pytest.mark.ray
+def test_a_rerun_removes_what_a_killed_run_left(tmp_path, temp_root):
+    with stuck_run(tmp_path, temp_root) as run:
+        wait_until(lambda: any(tmp_path.glob("out/shards/vad/*.parquet")))
+        started = ray_processes(run)
+    (half_written := tmp_path / "out" / f".{'0' * 32}.partial").write_text("half")
+    (abandoned,) = temp_root.glob("turnnat-*")
+    (users := temp_root / "turnnat-notes").mkdir()
+    (tmp_path / "talk1.json").unlink()
+    flags = "--manifest", timing_corpus(tmp_path, 2), "--output-dir", tmp_path / "out"
+    done = turnnat("cache", "vad", *flags, env=os.environ | {"TMPDIR": str(temp_root)})
+    assert done.returncode == 0
+    assert not any(map(is_running, started))
+    assert not abandoned.exists()
+    assert not half_written.exists()
+    assert list(temp_root.glob("turnnat-*")) == [users]
+
+
+def test_the_folder_of_a_live_ray_is_left_alone(temp_root, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(temp_root))
+    with scratch_folder() as first:
+        with scratch_folder():
+            pass
+        assert list(temp_root.iterdir()) == [Path(first)]
 
 
 @pytest.mark.ray

@@ -8,20 +8,21 @@ import atexit
 import logging
 import os
 import secrets
-import shutil
 import socket
 import sys
-import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from turnnat_ray.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-# Ray adds up to 66 bytes to its folder's path for sockets, and macOS allows 103.
-MAX_TEMP_ROOT_BYTES = 18
-# Only settings and reports pass through the object store; Ray would take 30% of memory.
+# Without a GPU, only settings and reports pass through the object store; Ray would take 30% of
+# memory. A GPU's decoded audio does too, up to 184 MB a batch by default.
 OBJECT_STORE_BYTES = 256 << 20
+OBJECT_STORE_BYTES_PER_GPU = 3 << 30
+MAX_GPU_STORE_SHARE = 0.25
 JOIN_TIMEOUT_S = 10
 PRIVATE_LABEL = "turnnat-private"
 
@@ -36,6 +37,8 @@ def private_environment() -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        # When one shard ends a run, the others' errors are the same.
+        "RAY_IGNORE_UNHANDLED_ERRORS": "1",
         # Ray lowers its workers' priority, so any other busy program would starve them.
         "RAY_worker_niceness": "0",
         # Training stands still at each checkpoint until Ray next polls, by default for up to 2 s.
@@ -51,19 +54,22 @@ def _start_private() -> None:
     import ray
 
     from turnnat_ray.engine import allotment, ray_compat
+    from turnnat_ray.engine.scratch import scratch_folder
 
-    root = tempfile.gettempdir()
-    folder = tempfile.mkdtemp(
-        prefix="turnnat-", dir=root if len(os.fsencode(root)) <= MAX_TEMP_ROOT_BYTES else "/tmp"
-    )
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    atexit.register(ray.shutdown)
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    folder = until_exit.enter_context(scratch_folder())
+    until_exit.callback(ray.shutdown)
     n_cpus, memory_bytes = allotment.cpus_and_memory(ray_compat.machine_cpu_count())
+    store_bytes = OBJECT_STORE_BYTES + min(
+        ray_compat.nvidia_gpu_count() * OBJECT_STORE_BYTES_PER_GPU,
+        int(MAX_GPU_STORE_SHARE * memory_bytes),
+    )
     ray_compat.init_on_loopback(
-        max(memory_bytes - OBJECT_STORE_BYTES, OBJECT_STORE_BYTES),
+        max(memory_bytes - store_bytes, OBJECT_STORE_BYTES),
         folder,
         num_cpus=n_cpus,
-        object_store_memory=OBJECT_STORE_BYTES,
+        object_store_memory=store_bytes,
         labels={PRIVATE_LABEL: "true"},
         logging_level=logging.ERROR,
         log_to_driver=False,
@@ -85,12 +91,13 @@ def _require_listening(address: str) -> None:
 
 def _join(address: str) -> None:
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
-    import ray
     from ray.exceptions import AuthenticationError
+
+    from turnnat_ray.engine import ray_compat
 
     try:
         _require_listening(address)
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        ray_compat.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, AuthenticationError) as error:
         raise RunError(f"cannot join the Ray cluster at {address}: {error}") from None
     log.info("Joined the Ray cluster at %s (%d CPUs)", address, cpu_count())
@@ -120,6 +127,16 @@ def live_nodes() -> dict[str, dict[str, Any]]:
     import ray
 
     return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+
+
+def on_node(node_id: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Start a call on one node, however busy it is, and return its Ray reference."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    task = ray.remote(num_cpus=0, max_retries=0)(function)
+    return task.options(scheduling_strategy=there).remote(*arguments)
 
 
 def is_private() -> bool:

@@ -3,10 +3,20 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from turnnat_ray.engine.cluster import cpu_count
+from turnnat_ray.engine.cluster import cpu_count, is_private
 from turnnat_ray.engine.pinning import pin_to_free_core
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
 from turnnat_ray.engine.work import Item, Worker
+
+# So many times what fits is asked for, which is how fast an autoscaler grows the cluster.
+GROWTH = 2
+
+
+def ended(references: list[Any]) -> list[Any]:
+    """Return those of some Ray references whose calls have ended, without waiting."""
+    import ray
+
+    return ray.wait(references, num_returns=len(references), timeout=0)[0] if references else []
 
 
 class Executor(Protocol):
@@ -15,7 +25,11 @@ class Executor(Protocol):
     def n_slots(self) -> int:
         """Return how many shards can run at once."""
 
-    def max_in_flight(self) -> int: ...
+    def make_room(self, n_queued: int) -> int:
+        """Ask Ray for what so many waiting shards need, and return how many can start now."""
+
+    def starting(self) -> list[Any]:
+        """Return references that become ready when there is more room."""
 
     def submit(self, items: list[Item[Any]]) -> Any:
         """Start a shard and return the Ray reference of its report."""
@@ -23,7 +37,8 @@ class Executor(Protocol):
     def release(self, reference: Any, crashed: bool) -> None:
         """Take note that a shard has ended."""
 
-    def close(self, unfinished: list[Any]) -> None: ...
+    def close(self) -> None:
+        """Stop whatever still runs or waits."""
 
 
 class TaskExecutor:
@@ -37,24 +52,29 @@ class TaskExecutor:
         self._worker = ray.put(worker)
         self._folder = folder
         self._workers = workers
+        self._running: set[Any] = set()
 
     def n_slots(self) -> int:
         return self._workers or max(1, cpu_count())
 
-    def max_in_flight(self) -> int:
-        # Queued tasks hide the round trip to the driver, and tell an autoscaler to grow.
-        return self._workers or 2 * self.n_slots()
+    def make_room(self, n_queued: int) -> int:
+        # Queued tasks also hide the round trip to the driver.
+        return max(0, (self._workers or GROWTH * self.n_slots()) - len(self._running))
+
+    def starting(self) -> list[Any]:
+        return []
 
     def submit(self, items: list[Item[Any]]) -> Any:
-        return self._task.remote(self._worker, items, self._folder)
+        self._running.add(reference := self._task.remote(self._worker, items, self._folder))
+        return reference
 
     def release(self, reference: Any, crashed: bool) -> None:
-        pass
+        self._running.remove(reference)
 
-    def close(self, unfinished: list[Any]) -> None:
+    def close(self) -> None:
         import ray
 
-        for reference in unfinished:
+        for reference in self._running:
             ray.cancel(reference, force=True)
 
 
@@ -76,12 +96,19 @@ class _ShardActor:
         self._worker = worker
         self._folder = folder
 
+    def is_up(self) -> None:
+        pass
+
     def run(self, items: list[Item[Any]]) -> ShardReport:
         return run_shard(self._worker, items, self._folder)
 
 
 class ActorExecutor:
-    """Starts actors as shards need them, gives each one shard at a time, and replaces the dead."""
+    """Starts actors as shards need them, gives each one shard at a time, and replaces the dead.
+
+    An actor gets a shard only once it is up. Those that wait for room are the demand that an
+    autoscaler sees. Unlike `request_resources`, that adds up across jobs and ends with its driver.
+    """
 
     def __init__(
         self, worker: Worker[Any], folder: ShardFolder, workers: int | None, pool: Pool
@@ -92,28 +119,45 @@ class ActorExecutor:
         if pool.environment:
             options["runtime_env"] = {"env_vars": dict(pool.environment)}
         self._actor_class: Any = ray.remote(**options)(_ShardActor)
-        self._arguments = worker, folder, pool.pin_cores
+        self._arguments = ray.put(worker), folder, pool.pin_cores
         self._workers = workers
         self._pool = pool
+        self._can_grow = not is_private()
+        self._starting: dict[Any, Any] = {}
         self._idle: list[Any] = []
         self._busy: dict[Any, Any] = {}
 
-    def n_slots(self) -> int:
+    def _n_fitting(self) -> int:
         import ray
 
-        # An actor beyond what fits would hold its shard and wait forever.
-        have, needs = (
-            ray.cluster_resources(),
-            {"CPU": self._pool.num_cpus, "GPU": self._pool.num_gpus},
-        )
-        fitting = min(int(have.get(name, 0) // amount) for name, amount in needs.items() if amount)
-        return max(1, min(fitting, self._workers or fitting))
+        have = ray.cluster_resources()
+        needs = {"CPU": self._pool.num_cpus, "GPU": self._pool.num_gpus}
+        return max(1, min(int(have.get(name, 0) // need) for name, need in needs.items() if need))
 
-    def max_in_flight(self) -> int:
-        return self.n_slots()
+    def n_slots(self) -> int:
+        n_fitting = self._n_fitting()
+        n_wanted = self._workers or n_fitting
+        return n_wanted if self._can_grow else min(n_wanted, n_fitting)
+
+    def make_room(self, n_queued: int) -> int:
+        import ray
+
+        n_most = self.n_slots() * (GROWTH if self._can_grow and not self._workers else 1)
+        n_wanted = min(n_queued, max(0, n_most - len(self._busy)))
+        # One that failed to start counts as up: its first shard then reports the error.
+        self._idle += map(self._starting.pop, ended(self.starting()))
+        while len(self._idle) + len(self._starting) > n_wanted:
+            ray.kill(self._starting.popitem()[1] if self._starting else self._idle.pop())
+        while len(self._idle) + len(self._starting) < n_wanted:
+            actor = self._actor_class.remote(*self._arguments)
+            self._starting[actor.is_up.remote()] = actor
+        return len(self._idle)
+
+    def starting(self) -> list[Any]:
+        return list(self._starting)
 
     def submit(self, items: list[Item[Any]]) -> Any:
-        actor = self._idle.pop() if self._idle else self._actor_class.remote(*self._arguments)
+        actor = self._idle.pop()
         reference = actor.run.remote(items)
         self._busy[reference] = actor
         return reference
@@ -127,8 +171,8 @@ class ActorExecutor:
         else:
             self._idle.append(actor)
 
-    def close(self, unfinished: list[Any]) -> None:
+    def close(self) -> None:
         import ray
 
-        for actor in (*self._idle, *self._busy.values()):
+        for actor in (*self._starting.values(), *self._idle, *self._busy.values()):
             ray.kill(actor)

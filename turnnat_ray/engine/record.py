@@ -1,9 +1,7 @@
 """`run.json`: what a run is, and how far it has come."""
 
-import os
+import json
 import platform
-import time
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
@@ -18,13 +16,12 @@ from turnnat_ray.io.redaction import redact_all
 from turnnat_ray.version import __version__
 
 RECORD_FILE = "run.json"
+FAILURES_FILE = "failures.csv"
 FORMAT_VERSION = 1
 RECORDED_PACKAGES = (
     "ray", "torch", "numpy", "scipy", "pyarrow", "soundfile", "av", "silero-vad", "transformers",
     "livekit-agents", "livekit-local-inference", "ctranslate2", "faster-whisper",
 )  # fmt: skip
-# Other runs may be writing to a cache inside the folder.
-ABANDONED_AFTER_S = 60
 
 
 def package_versions() -> dict[str, str]:
@@ -67,7 +64,14 @@ class RunRecord(Document):
     models: dict[str, Any] = Field(default_factory=dict)
     """How each model describes itself."""
     files: list[str] = Field(default_factory=list)
-    """The results that runs in this folder may write or remove."""
+    """The results that runs in this folder wrote, or are writing."""
+    file_bytes: dict[str, int] = Field(default_factory=dict)
+    """Their sizes as they were left."""
+    own_files: list[str] | None = None
+    """Those that this run's command wrote before any report."""
+    failures_file: str = FAILURES_FILE
+    other_runs: list["RunRecord"] = Field(default_factory=list)
+    """Finished runs of other commands, whose results the folder still holds."""
     steps: dict[str, StepCounts]
     first_failures: list[str] = Field(default_factory=list)
     device: str | None = None
@@ -86,12 +90,23 @@ class RunRecord(Document):
         """The failed items of all steps."""
         return sum(counts.failed for counts in self.steps.values())
 
+    @property
+    def with_others(self) -> list["RunRecord"]:
+        """All the runs whose results the folder holds, the latest first."""
+        return [self, *self.other_runs]
+
 
 def read_record(folder: str) -> RunRecord | None:
     """Return the record of the last run in a folder, if there was one."""
     if not storage.exists(location := storage.join(folder, RECORD_FILE)):
         return None
-    content = storage.read_json(location)
+    try:
+        content = json.loads(storage.read_bytes(location))
+    except ValueError:
+        raise InputError(
+            f"{location} is empty or damaged. Delete it and the results beside it, but keep "
+            "shards/: the command then writes them again without redoing its work"
+        ) from None
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{location} was written by a newer turnnat-ray; upgrade to use it")
@@ -105,20 +120,3 @@ def write_record(folder: str, record: RunRecord) -> None:
     """Write `run.json`, without any credentials."""
     record.updated = now()
     storage.write_json(storage.join(folder, RECORD_FILE), redact_all(record.to_json()))
-
-
-def _own_files(folder: str) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder):
-        if parent != folder and RECORD_FILE in names:
-            folders.clear()
-        else:
-            yield from (os.path.join(parent, name) for name in names)
-
-
-def remove_abandoned_files(folder: str) -> None:
-    """Remove the half-written files of a killed run. Object storage never has any."""
-    for path in _own_files(folder):
-        if storage.PARTIAL_NAME.fullmatch(os.path.basename(path)):
-            with suppress(FileNotFoundError):
-                if time.time() - os.path.getmtime(path) > ABANDONED_AFTER_S:
-                    os.remove(path)

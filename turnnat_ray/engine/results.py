@@ -1,7 +1,7 @@
 """Finding finished items in a step's shards, and reading them back in order."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import pairwise, starmap
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from turnnat_ray.arrays import Ints
-from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, digest_of
+from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, digest_of, write_shard
 from turnnat_ray.engine.work import Item
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_parquet
@@ -37,6 +37,7 @@ class Results:
         self._planned = pa.array(map(folder.key, items), pa.string(), size=len(items))
         self._costs_s = np.fromiter((item.cost_s for item in items), np.float64, len(items))
         self._names: dict[str, int] = {}
+        self._n_rows: dict[str, int] = {}
         self._index = [_INDEX.empty_table()]
         self._outputs = [_OUTPUTS.empty_table()]
         self.refresh(check_outputs=True)
@@ -50,6 +51,7 @@ class Results:
             storage.remove(location)
             return _INDEX.empty_table(), _OUTPUTS.empty_table()
         table = pq.ParquetFile(pa.BufferReader(content)).read(["fingerprint", "outputs"])
+        self._n_rows[name] = len(table)
         outputs = pc.list_flatten(table["outputs"])
         owners = pc.list_parent_indices(table["outputs"]).to_numpy()
         intact = np.ones(len(outputs), bool)
@@ -109,6 +111,32 @@ class Results:
     def rows(self, columns: list[str]) -> Iterator[tuple[int, Row]]:
         for positions, table in self.batches(columns):
             yield from zip(positions.tolist(), table.to_pylist(), strict=True)
+
+    def prune(self, others: Sequence["Results"], failed_ids: Collection[str]) -> None:
+        """Remove the rows that neither this plan nor the step's `others` use. Read none after.
+
+        A failed item's row stays, as its source may come back, and so does a row whose files do.
+        """
+        planned = pa.concat_arrays([one._planned for one in (self, *others)])
+        index = pa.concat_tables(self._index)
+        in_use = index["shard"].filter(pc.is_in(index["fingerprint"], planned)).to_numpy()
+        n_in_use = np.bincount(in_use, minlength=len(self._names))
+        keys = set(planned.to_pylist()) if n_in_use.sum() < sum(self._n_rows.values()) else set()
+
+        def stays(row: Row) -> bool:
+            files = [self._folder.output_stamp(f["path"]) == f["stamp"] for f in row["outputs"]]
+            return (
+                any(files) or row["id"] in failed_ids or (row["fingerprint"] in keys and not files)
+            )
+
+        for name, n_rows in self._n_rows.items():
+            if n_in_use[self._names[name]] < n_rows:
+                table = read_parquet(self._folder.path(name))
+                rows = table.select(["id", "fingerprint", "outputs"]).to_pylist()
+                if len(kept := table.filter(list(map(stays, rows)))) < n_rows:
+                    if len(kept):
+                        write_shard(self._folder, kept)
+                    storage.remove(self._folder.path(name))
 
     def remove_stale_outputs(self, spared: tuple[str, ...] = ()) -> None:
         """Remove files that an earlier plan wrote and this one lacks, unless changed since.

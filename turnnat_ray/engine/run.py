@@ -10,17 +10,19 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from turnnat_ray.engine import cluster, record, visibility
+from turnnat_ray.engine import claims, cluster, record, visibility
 from turnnat_ray.engine.cluster import is_private
 from turnnat_ray.engine.executors import ActorExecutor, Executor, Pool, TaskExecutor
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.progress import progress
 from turnnat_ray.engine.ray_compat import JOB_SCRATCH
-from turnnat_ray.engine.record import RunRecord, StepCounts
+from turnnat_ray.engine.record import FAILURES_FILE, RunRecord, StepCounts
 from turnnat_ray.engine.results import Results
-from turnnat_ray.engine.scheduler import run_on_ray
+from turnnat_ray.engine.scheduler import run_here, run_on_ray
 from turnnat_ray.engine.settings import RunSettings, default_cache_dir
-from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack, run_shard
+from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack
+from turnnat_ray.engine.tidying import remove_abandoned_files
+from turnnat_ray.engine.watch import read_notes
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
 from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.io import buckets, storage
@@ -65,6 +67,9 @@ class Run:
             log.warning("With 0 workers the run stays in this process, not on %s", options.address)
         self._failures: list[dict[str, str]] = []
         self._checked: set[str] = set()
+        self._files = [FAILURES_FILE, *files]
+        self._results: dict[str, list[Results]] = {}
+        self._has_lost_workers = False
         self.record = RunRecord(
             format_version=record.FORMAT_VERSION,
             command=command,
@@ -72,7 +77,7 @@ class Run:
             settings=options.model_dump(mode="json"),
             packages=record.package_versions(),
             models=dict(models),
-            files=["failures.csv", *files],
+            files=[],
             steps={},
             first_failures=[],
         )
@@ -94,17 +99,6 @@ class Run:
         record.write_record(self.folder, self.record)
         self._saved_at = time.monotonic()
 
-    def _claim_files(self, written_earlier: list[str]) -> None:
-        """Refuse to replace an input, or a file that no run in this folder wrote."""
-        inputs = {storage.absolute(v) for v in self.record.settings.values() if isinstance(v, str)}
-        for name in self.record.files:
-            is_free = name in written_earlier and self.path(name) not in inputs
-            if not is_free and storage.exists(self.path(name)):
-                raise InputError(
-                    f"the results would replace {self.path(name)}; choose another output folder"
-                )
-        self.record.files = sorted({*written_earlier, *self.record.files})
-
     def __enter__(self) -> Self:
         if JOB_SCRATCH in self.folder:
             raise InputError(
@@ -113,11 +107,17 @@ class Run:
             )
         with ExitStack() as stack:
             self._lock = stack.enter_context(locked(self.folder))
-            earlier = record.read_record(self.folder)
-            self._claim_files(earlier.files if earlier else [])
+            if earlier := record.read_record(self.folder):
+                claims.take_over(self.folder, self.record, earlier, self._files)
+            claims.claim(self.folder, self.record, self._files)
             stack.enter_context(buckets.stamps_from_listings((self.folder, self.cache_dir)))
-            if earlier and earlier.state != "finished":
-                record.remove_abandoned_files(self.folder)
+            # Files without a size were being written when their process was killed.
+            if earlier and (
+                earlier.state != "finished" or {*earlier.files} - {*earlier.file_bytes}
+            ):
+                remove_abandoned_files(self.folder)
+                for location in read_notes(self.folder):
+                    storage.remove(location)
             self.record.started = record.now()
             self.save()
             self._held = stack.pop_all()
@@ -131,8 +131,22 @@ class Run:
         # What stopped the run, a full disk for one, may stop these too and must not be masked.
         with self._held, suppress(*((TurnNatError, OSError) if error else ())):
             self._lock.confirm()
-            write_csv(self.path("failures.csv"), self.failures)
+            claims.claim(self.folder, self.record, [FAILURES_FILE])
+            write_csv(self.path(FAILURES_FILE), self.failures)
+            claims.settle(self.folder, self.record)
+            self.record.own_files = [name for name in self.record.files if name in self._files]
             self.save()
+            if not error:
+                self._tidy()
+
+    def _tidy(self) -> None:
+        if self._has_lost_workers:
+            remove_abandoned_files(self.folder)
+        # A trial on a few rows must not cost the work on all the others.
+        settings = self.record.settings
+        if not (settings.get("limit") or settings.get("sample")):
+            for step, (*others, last) in self._results.items():
+                last.prune(others, self.reasons(step))
 
     def _check_nodes(self, items: list[Item[Payload]], worker: Worker[Payload]) -> tuple[str, ...]:
         """Return what every node must see, having asked those that are up."""
@@ -175,7 +189,8 @@ class Run:
                     f"stopped, as the first {len(failures)} items all failed "
                     f"(a higher --max-failed goes on); for example: {failures[-1].reason}"
                 )
-            if time.monotonic() - self._saved_at >= SAVE_EVERY_S:
+            # In this process nothing would save it while the next shard is stuck.
+            if self.in_process or time.monotonic() - self._saved_at >= SAVE_EVERY_S:
                 self.save()
 
         with progress(step, n_items) as advance:
@@ -189,11 +204,9 @@ class Run:
         pool: Pool | None,
         failures: list[Failure],
     ) -> None:
-        self.save()
         if self.in_process:
             with self._reporting(folder.step, len(items), failures) as on_report:
-                for shard in pack(items, n_slots=1):
-                    on_report(run_shard(worker, shard, folder))
+                run_here(pack(items, n_slots=1), worker, folder, on_report)
             return
         cluster.connect(self.options.address)
         if not is_private():
@@ -205,15 +218,27 @@ class Run:
             else TaskExecutor(worker, folder, workers)
         )
         with self._reporting(folder.step, len(items), failures) as on_report:
-            run_on_ray(pack(items, executor.n_slots()), executor, on_report)
+            shards = pack(items, executor.n_slots())
+            self._has_lost_workers |= run_on_ray(shards, executor, folder, on_report)
+
+    @contextmanager
+    def _without_claims(self) -> Iterator[None]:
+        """No result is written during a step, so a file that appears meanwhile is the user's."""
+        claims.settle(self.folder, self.record)
+        self.save()
+        yield
+        claims.claim(self.folder, self.record, self._files)
         self.save()
 
     def _shard_folder(self, step: str, worker: Worker[Any]) -> ShardFolder:
-        return ShardFolder(self.folder, step, worker.code_fingerprint())
+        code, timeout_s = worker.code_fingerprint(), self.options.item_timeout_s
+        return ShardFolder(self.folder, step, code, item_timeout_s=timeout_s)
 
     def stored(self, step: str, items: Sequence[Item[Payload]], worker: Worker[Payload]) -> Results:
         """Return the rows that this folder already holds for these items, and do no work."""
-        return Results(self._shard_folder(step, worker), items)
+        results = Results(self._shard_folder(step, worker), items)
+        self._results.setdefault(step, []).append(results)
+        return results
 
     def discard(self, step: str) -> None:
         """Remove the shards that earlier runs stored for a step."""
@@ -229,10 +254,9 @@ class Run:
         pool: Pool | None = None,
     ) -> Results:
         """Give every item a result row or a failure, keeping the rows of earlier runs."""
-        folder = self._shard_folder(step, worker)
         if self.options.recompute and step not in self.record.steps:
             self.discard(step)
-        results = Results(folder, items)
+        results = self.stored(step, items, worker)
         counts = self.record.steps.setdefault(
             step, StepCounts(planned=0, kept=0, done=0, failed=0, busy_s=0, elapsed_s=0)
         )
@@ -248,7 +272,8 @@ class Run:
         failures: list[Failure] = []
         try:
             if missing := list(compress(items, ~results.is_done)):
-                self._execute(folder, missing, worker, pool, failures)
+                with self._without_claims():
+                    self._execute(self._shard_folder(step, worker), missing, worker, pool, failures)
                 results.refresh()
         finally:
             self._failures += [

@@ -1,15 +1,18 @@
-"""Keeping a bounded number of shards in flight, through crashes and lost nodes."""
+"""Keeping a bounded number of shards in flight, through crashes, overruns and lost nodes."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from turnnat_ray.engine.cluster import cpu_count, live_nodes
-from turnnat_ray.engine.executors import Executor
-from turnnat_ray.engine.shards import ShardReport
-from turnnat_ray.engine.work import Failure, Item, reason_for
+from turnnat_ray.engine.executors import Executor, ended
+from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
+from turnnat_ray.engine.watch import Overrun, SlowNote, read_notes
+from turnnat_ray.engine.work import Failure, Item, Worker, reason_for
 from turnnat_ray.errors import RunError, TurnNatError
+from turnnat_ray.io import storage
 
 log = logging.getLogger(__name__)
 
@@ -17,10 +20,14 @@ MAX_CRASHES = 3
 # An item that exhausts a machine's memory takes down every node that it is given to.
 MAX_LOST_NODES = 8
 POLL_S = 1.0
+READ_NOTES_EVERY_S = 10
+
+Shard = list[Item[Any]]
+OnReport = Callable[[ShardReport], None]
 
 
 class _Attempt(NamedTuple):
-    items: list[Item[Any]]
+    items: Shard
     n_crashes: int = 0
     n_lost_nodes: int = 0
 
@@ -36,37 +43,84 @@ def _after_crash(attempt: _Attempt, lost_node: bool) -> list[_Attempt]:
     return [attempt._replace(n_crashes=n_crashes)] if n_crashes < MAX_CRASHES else []
 
 
+def _after_overrun(items: Shard, note: SlowNote) -> tuple[ShardReport, list[Shard]]:
+    """Return the failure that a note means, and what is left to do of its shard."""
+    if len(note.item_ids) > 1:
+        return ShardReport(0, [], 0), [[item] for item in items]
+    reason = (
+        f"it was stopped after {note.limit_s:,.0f} s; if its files are readable and it only "
+        "needs longer, raise --item-timeout-s"
+    )
+    place = [item.id for item in items].index(note.item_ids[0])
+    rest = [part for part in (items[:place], items[place + 1 :]) if part]
+    return ShardReport(0, [Failure(note.item_ids[0], reason)], note.limit_s), rest
+
+
+def run_here(
+    shards: list[Shard], worker: Worker[Any], folder: ShardFolder, on_report: OnReport
+) -> None:
+    """Run every shard in this process."""
+    queue = deque(shards)
+    while queue:
+        items = queue.popleft()
+        try:
+            report = run_shard(worker, items, folder, is_worker=False)
+        except Overrun as overrun:
+            report, rest = _after_overrun(items, overrun.note)
+            queue.extendleft(rest)
+        on_report(report)
+
+
 class _Scheduler:
     def __init__(
-        self,
-        shards: list[list[Item[Any]]],
-        executor: Executor,
-        on_report: Callable[[ShardReport], None],
+        self, shards: list[Shard], executor: Executor, folder: ShardFolder, on_report: OnReport
     ) -> None:
         self._executor = executor
+        self._folder = folder
         self._on_report = on_report
         self._queue = deque(_Attempt(items) for items in shards)
         self._running: dict[Any, tuple[_Attempt, set[str]]] = {}
         """Each shard in flight, with the nodes that were up when it was submitted."""
+        self._told: set[tuple[str, float]] = set()
+        self._read_notes_at = time.monotonic()
+        self._has_told_of_crash = False
+        self.has_lost_workers = False
 
     def _submit(self) -> None:
-        n_free = self._executor.max_in_flight() - len(self._running)
-        if self._queue and n_free > 0:
+        if n_free := min(len(self._queue), self._executor.make_room(len(self._queue))):
             nodes = set(live_nodes())
-            for _ in range(min(len(self._queue), n_free)):
+            for _ in range(n_free):
                 attempt = self._queue.popleft()
                 self._running[self._executor.submit(attempt.items)] = attempt, nodes
+
+    def _take_overrun(self, items: Shard) -> SlowNote | None:
+        """Remove the notes of a worker that has died, and return the one that says why."""
+        ids, overrun = {item.id for item in items}, None
+        for location, note in read_notes(self._folder.run_folder).items():
+            if note.step == self._folder.step and note.item_ids[0] in ids:
+                storage.remove(location)
+                overrun = note if note.has_overrun else overrun
+        return overrun
 
     def _retry(self, attempt: _Attempt, nodes: set[str], error: Exception) -> None:
         from ray.exceptions import NodeDiedError, OutOfMemoryError
 
+        self.has_lost_workers = True
+        if note := self._take_overrun(attempt.items):
+            report, rest = _after_overrun(attempt.items, note)
+            self._queue.extendleft(map(_Attempt, rest))
+            self._on_report(report)
+            return
         # For an actor, the error's type does not tell a lost node from a crash.
         lost_node = isinstance(error, NodeDiedError) or not nodes <= live_nodes().keys()
+        cause = "out of memory" if isinstance(error, OutOfMemoryError) else type(error).__name__
         if lost_node:
             log.warning("A node was lost; redoing %d item(s)", len(attempt.items))
+        elif not self._has_told_of_crash:
+            self._has_told_of_crash = True
+            log.warning("A worker died (%s); redoing its items", cause)
         self._queue.extendleft(retries := _after_crash(attempt, lost_node))
         if not retries:
-            cause = "out of memory" if isinstance(error, OutOfMemoryError) else type(error).__name__
             reason = f"it crashed its worker {MAX_CRASHES} times ({cause})"
             self._on_report(ShardReport(0, [Failure(attempt.items[0].id, reason)], 0))
 
@@ -90,6 +144,14 @@ class _Scheduler:
             self._executor.release(reference, crashed=False)
             self._on_report(report)
 
+    def _tell_of_slow_items(self) -> None:
+        if time.monotonic() - self._read_notes_at >= READ_NOTES_EVERY_S:
+            self._read_notes_at = time.monotonic()
+            for location, note in read_notes(self._folder.run_folder).items():
+                if (location, note.started) not in self._told:
+                    self._told.add((location, note.started))
+                    log.info("%s", note.describe())
+
     def run(self) -> None:
         import ray
 
@@ -97,17 +159,22 @@ class _Scheduler:
             while self._queue or self._running:
                 self._submit()
                 running = list(self._running)
-                ray.wait(running, timeout=POLL_S)
-                for reference in ray.wait(running, num_returns=len(running), timeout=0)[0]:
+                ray.wait([*running, *self._executor.starting()], timeout=POLL_S)
+                for reference in ended(running):
                     self._collect(reference)
+                # The record stays current while nothing ends.
+                self._on_report(ShardReport(0, [], 0))
+                self._tell_of_slow_items()
         finally:
-            self._executor.close(list(self._running))
+            self._executor.close()
 
 
 def run_on_ray(
-    shards: list[list[Item[Any]]], executor: Executor, on_report: Callable[[ShardReport], None]
-) -> None:
-    """Run every shard on `executor`, passing each one's report to `on_report` as it ends."""
+    shards: list[Shard], executor: Executor, folder: ShardFolder, on_report: OnReport
+) -> bool:
+    """Run every shard on `executor`, reporting each as it ends. Tell whether a worker died."""
     if not cpu_count():
         log.info("The cluster has no CPUs yet; waiting for a node to join")
-    _Scheduler(shards, executor, on_report).run()
+    scheduler = _Scheduler(shards, executor, folder, on_report)
+    scheduler.run()
+    return scheduler.has_lost_workers

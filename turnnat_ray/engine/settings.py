@@ -3,7 +3,7 @@
 import os
 
 from platformdirs import user_cache_dir
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeFloat, NonNegativeInt
 
 from turnnat_ray.settings import Location, Settings
 
@@ -25,5 +25,8 @@ class RunSettings(Settings):
     """The VAD cache that stages share; else TURNNAT_CACHE_DIR, else the user's cache folder."""
     max_failed: NonNegativeInt = 0
     """How many failed items still give exit code 0."""
+    item_timeout_s: NonNegativeFloat | None = None
+    """The time after which an item fails; by default five minutes, and more for a long one. 0 is
+    no limit."""
     recompute: bool = False
     """Work on every item again, and replace its stored results and cache entries."""

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turnnat_ray.engine.visibility import require_visible
+from turnnat_ray.engine.watch import Watch
 from turnnat_ray.engine.work import Failure, Item, Worker
 from turnnat_ray.errors import RunError
 from turnnat_ray.io import storage
@@ -39,6 +40,7 @@ class ShardFolder:
     """The worker's `code_fingerprint` on the driver."""
     must_see: tuple[str, ...] = ()
     """Locations that a node must reach before it works on a shard."""
+    item_timeout_s: float | None = None
 
     def key(self, item: Item[Any]) -> str:
         """Return what an item's row is stored under."""
@@ -97,7 +99,18 @@ def _refuse_unknown_keys(rows: Sequence[Row], columns: pa.Schema | pa.StructType
             _refuse_unknown_keys(firsts, column.type.value_type)
 
 
-def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) -> ShardReport:
+def _process(worker: Worker[Any], items: list[Item[Any]], watch: Watch) -> list[Row | str]:
+    results: list[Row | str] = []
+    with watch.kept():
+        for together in [items] if worker.is_batching else ([item] for item in items):
+            with watch.timing(together):
+                results += worker.process_all([item.payload for item in together])
+    return results
+
+
+def run_shard(
+    worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder, is_worker: bool = True
+) -> ShardReport:
     """Process items and write their rows atomically. Failures are only reported, to be retried."""
     started = time.perf_counter()
     require_visible(folder.must_see)
@@ -108,8 +121,8 @@ def run_shard(worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder) 
         )
     worker.setup()
     rows, failures = [], []
-    results = worker.process_all([item.payload for item in items])
-    for item, result in zip(items, results, strict=True):
+    watch = Watch(folder.run_folder, folder.step, folder.item_timeout_s, is_worker)
+    for item, result in zip(items, _process(worker, items, watch), strict=True):
         if isinstance(result, str):
             failures.append(Failure(item.id, result))
             continue

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from turnnat_ray.engine.cluster import live_nodes
+from turnnat_ray.engine.cluster import live_nodes, on_node
 from turnnat_ray.engine.work import Item
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -77,13 +77,9 @@ def check_nodes(required: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """Raise unless every working node sees `required`; return what any lacks of `wanted`."""
     import ray
     from ray.exceptions import RayError, RayTaskError
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    look = ray.remote(num_cpus=0, max_retries=0)(_unseen)
     names = {
-        look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, False)).remote(
-            [*required, *wanted]
-        ): node["NodeManagerHostname"]
+        on_node(node_id, _unseen, [*required, *wanted]): node["NodeManagerHostname"]
         for node_id, node in live_nodes().items()
         if node["Resources"].get("CPU")
     }

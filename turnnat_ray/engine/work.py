@@ -50,6 +50,11 @@ class Worker(Generic[Payload]):
     schema: pa.Schema
     """The columns of a result row."""
 
+    @property
+    def is_batching(self) -> bool:
+        """Whether `process_all` must get a whole shard at once."""
+        return False
+
     def modules(self) -> list[str]:
         """Name the modules whose code, with all that it imports, computes the rows."""
         return [one.__module__ for one in type(self).__mro__]

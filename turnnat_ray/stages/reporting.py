@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from turnnat_ray.engine.claims import adding
 from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
@@ -25,7 +26,8 @@ def write_summary(outcome: Outcome, title: str) -> Outcome:
     """Write what a command prints to `summary.md`, without the line that names its folder."""
     shown = (entry for entry in outcome.display if entry != results_line(outcome.output_dir))
     page = redact(markdown(title, shown))
-    storage.write_bytes(storage.join(outcome.output_dir, SUMMARY_FILE), page.encode())
+    with adding(outcome.output_dir, SUMMARY_FILE):
+        storage.write_bytes(storage.join(outcome.output_dir, SUMMARY_FILE), page.encode())
     return outcome
 
 
@@ -34,8 +36,9 @@ def with_report(
 ) -> Outcome:
     """Write a closed run's report, unless the settings decline one, and name it in the outcome."""
     location = run.path(REPORT_FILE)
-    if not settings.report:
-        remove_report(location)
-        return outcome
-    write_run_report(run.folder, run.record, make_page, location, settings.report_audio)
+    with adding(run.folder, REPORT_FILE):
+        if not settings.report:
+            remove_report(location)
+            return outcome
+        write_run_report(run.folder, run.record, make_page, location, settings.report_audio)
     return replace(outcome, reports=[location])

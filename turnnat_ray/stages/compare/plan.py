@@ -32,6 +32,7 @@ def _stored_run(location: str) -> StoredRun:
         steps = [name for name in storage.list_names(folder) if name.startswith("step_")]
         hint = f"; give one of its folders: {', '.join(steps)}" if steps else ""
         raise InputError(f"{folder} holds no results of score{hint}")
+    record = next((one for one in record.with_others if one.command == "score"), record)
     if record.command != "score":
         raise InputError(f"{folder} holds results of {record.command}, and compare takes score's")
     if record.state != "finished":

@@ -1,8 +1,10 @@
 """Finding finished runs, and writing their reports again."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
+from turnnat_ray.engine.claims import adding
 from turnnat_ray.engine.record import RECORD_FILE, RunRecord, read_record
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -29,9 +31,11 @@ class _FoundRun(NamedTuple):
 
 
 def _runs_in(folder: str, depth: int) -> Iterator[_FoundRun]:
-    if record := read_record(folder):
-        if (command := COMMANDS.get(record.command)) and command.page:
-            yield _FoundRun(folder, record, command.resolve(command.page))
+    if latest := read_record(folder):
+        for record in latest.with_others:
+            if (command := COMMANDS.get(record.command)) and command.page:
+                yield _FoundRun(folder, record, command.resolve(command.page))
+                break
     elif depth:
         for name in storage.list_names(folder):
             if not storage.suffix(name) or storage.exists(storage.join(folder, name, RECORD_FILE)):
@@ -62,8 +66,10 @@ def write_report(options: ReportOptions) -> Outcome:
 
     lines, reports = [], []
     for run in runs:
-        reports.append(storage.absolute(options.output or storage.join(run.folder, REPORT_FILE)))
-        write_run_report(*run, reports[-1], options.audio)
+        own_report = storage.join(run.folder, REPORT_FILE)
+        reports.append(location := storage.absolute(options.output or own_report))
+        with adding(run.folder, REPORT_FILE) if location == own_report else nullcontext():
+            write_run_report(*run, location, options.audio)
         if options.export and run.has_findings:
             from turnnat_ray.report import textgrid
 

@@ -1,4 +1,4 @@
-"""Progress, throughput and failures of runs, from their `run.json` alone."""
+"""Progress, throughput and failures of runs, from what their folders hold."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from turnnat_ray.engine.lock import is_taken
 from turnnat_ray.engine.record import RunRecord, StepCounts, read_record
+from turnnat_ray.engine.watch import SlowNote, read_notes
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
@@ -20,6 +21,7 @@ MAX_DEPTH = 3
 # Deeper inside a run are folders of clips, which may hold millions.
 MAX_DEPTH_INSIDE_RUN = 2
 WORKING_FOLDERS = ("shards", "profiles", "resume")
+SHOWN_SLOW_ITEMS = 10
 
 
 class _SeenRun(NamedTuple):
@@ -27,6 +29,8 @@ class _SeenRun(NamedTuple):
     record: RunRecord
     state: str
     """The record's, or `killed` for a run that no process holds."""
+    slow: list[SlowNote]
+    """The longest at work first."""
 
 
 def _find_runs(folder: str, depth: int) -> Iterator[_SeenRun]:
@@ -35,7 +39,9 @@ def _find_runs(folder: str, depth: int) -> Iterator[_SeenRun]:
         if is_abandoned:  # It may have ended well since the first look.
             record = read_record(folder) or record
         is_killed = is_abandoned and record.state == "running"
-        yield _SeenRun(folder, record, "killed" if is_killed else record.state)
+        state = "killed" if is_killed else record.state
+        slow = read_notes(folder).values() if state == "running" else ()
+        yield _SeenRun(folder, record, state, sorted(slow, key=lambda note: note.started))
         command = COMMANDS.get(record.command)
         depth = 0 if command and command.group == "cache" else min(depth, MAX_DEPTH_INSIDE_RUN)
     for name in storage.list_folders(folder) if depth else ():
@@ -47,6 +53,8 @@ def _progress(run: _SeenRun, step: str, counts: StepCounts) -> StepProgress:
     n_handled, elapsed_s = counts.done + counts.failed, counts.elapsed_s
     n_left = counts.planned - counts.kept - n_handled
     rate = n_handled / elapsed_s if elapsed_s else None
+    # The rate so far says nothing of an item that may be stuck.
+    is_steady = run.state == "running" and not run.slow
     return StepProgress(
         run.folder,
         run.state,
@@ -54,7 +62,7 @@ def _progress(run: _SeenRun, step: str, counts: StepCounts) -> StepProgress:
         **dict(counts),
         items_per_s=rate,
         busy_workers=counts.busy_s / elapsed_s if elapsed_s else None,
-        left_s=n_left / rate if rate and n_left and run.state == "running" else None,
+        left_s=n_left / rate if rate and n_left and is_steady else None,
     )
 
 
@@ -62,6 +70,9 @@ def _notes(run: _SeenRun) -> Iterator[str]:
     record = run.record
     yield f"Started {record.started}, last written {record.updated}"
     yield from filter(None, [record.note, record.error])
+    if run.slow:
+        yield f"{len(run.slow):,} slow:"
+        yield from (f"  {note.describe()}" for note in run.slow[:SHOWN_SLOW_ITEMS])
     if run.state in ("killed", "stopped"):
         yield "Run the same command again to resume."
     if record.n_failed:

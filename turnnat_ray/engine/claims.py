@@ -1,0 +1,99 @@
+"""Which files in a folder are the product's, and so may be replaced or removed."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+from turnnat_ray.engine.lock import locked
+from turnnat_ray.engine.record import FAILURES_FILE, RunRecord, read_record, write_record
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+
+SHOWN_NAMES = 8
+
+
+def refusal(folder: str, names: Collection[str]) -> InputError:
+    """Return the error for results that would replace these files."""
+    shown = ", ".join(sorted(names)[:SHOWN_NAMES]) + (", ..." if len(names) > SHOWN_NAMES else "")
+    return InputError(
+        f"the results would replace {shown} in {folder}, which may be yours: an input, a file "
+        "that no run here wrote, or one changed since. Move such files away, or choose another "
+        "output folder"
+    )
+
+
+def require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -> None:
+    """Raise if one of these files is an input, or is not as a run in this folder left it."""
+    inputs = {storage.absolute(v) for v in record.settings.values() if isinstance(v, str)}
+
+    def is_foreign(name: str) -> bool:
+        if not (stamp := storage.stamp(location := storage.join(folder, name))):
+            return False
+        # Sizes, unlike times, outlast a copy of the folder.
+        is_changed = record.file_bytes.get(name, stamp.size_bytes) != stamp.size_bytes
+        return name not in record.files or is_changed or location in inputs
+
+    if foreign := list(filter(is_foreign, names)):
+        raise refusal(folder, foreign)
+
+
+def claim(folder: str, record: RunRecord, names: Collection[str]) -> None:
+    """Note that these files are about to be written, so that a killed run's are known as ours."""
+    require_replaceable(folder, record, names)
+    record.files = sorted({*record.files, *names})
+    record.file_bytes = {name: n for name, n in record.file_bytes.items() if name not in names}
+
+
+def settle(folder: str, record: RunRecord) -> None:
+    """Give up the claim on files that are not there, and note the sizes of those just written."""
+    stamps = {name: storage.stamp(storage.join(folder, name)) for name in record.files}
+    record.file_bytes = {
+        name: record.file_bytes.get(name, stamp.size_bytes)
+        for name, stamp in stamps.items()
+        if stamp
+    }
+    record.files = list(record.file_bytes)
+
+
+def take_over(folder: str, record: RunRecord, earlier: RunRecord, names: Collection[str]) -> None:
+    """Give a new run, which will write `names`, the earlier one's files.
+
+    Another command's finished run stays on record, unless some of its results will be replaced.
+    """
+    record.files, record.file_bytes = list(earlier.files), dict(earlier.file_bytes)
+    settle(folder, record)
+    require_replaceable(folder, record, names)
+    kept = []
+    for other in earlier.with_others:
+        own = {*(other.own_files or other.files)}.intersection(record.files) - {FAILURES_FILE}
+        is_whole = other.state == "finished" and own.isdisjoint(names)
+        if is_whole and other.command != record.command:
+            kept.append(other.model_copy(update={"other_runs": []}))
+        elif other.failures_file != FAILURES_FILE:
+            storage.remove(storage.join(folder, other.failures_file))
+    for other in kept:
+        if (
+            other.n_failed
+            and other.failures_file == FAILURES_FILE
+            and FAILURES_FILE in record.files
+        ):
+            other.failures_file = f"failures-{other.command.replace(' ', '-')}.csv"
+            claim(folder, record, [other.failures_file])
+            rows = storage.read_bytes(storage.join(folder, FAILURES_FILE))
+            storage.write_bytes(storage.join(folder, other.failures_file), rows)
+    if kept:
+        record.other_runs = kept
+
+
+@contextmanager
+def adding(folder: str, *names: str) -> Iterator[None]:
+    """Hold a finished run's folder, while the block writes or removes these files in it."""
+    with locked(folder):
+        record = read_record(folder)
+        assert record, f"{folder} holds no run"
+        claim(folder, record, names)
+        write_record(folder, record)
+        try:
+            yield
+        finally:
+            settle(folder, record)
+            write_record(folder, record)
