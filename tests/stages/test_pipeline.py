@@ -140,7 +140,7 @@ def test_timing_only_pairs_are_told_apart(tmp_path):
     assert by_type["early_entry"]["pairwise_accuracy"] >= 0.8
 
 
-def test_thresholds_change_without_the_audio_being_read_again(tmp_path):
+def test_thresholds_change_without_decoding_again(tmp_path, monkeypatch):
     audio = tmp_path / "call.ogg"
     shutil.copy2(DEMO_CALL, audio)
     manifest = write_csv(tmp_path / "m.csv", [{"id": "call", "audio_path": audio}])
@@ -158,8 +158,7 @@ def test_thresholds_change_without_the_audio_being_read_again(tmp_path):
 
     usual = activity()
     assert (usual.dtype, len(usual)) == (np.int8, 2)
-    audio.write_bytes(bytes(audio.stat().st_size))
-    shutil.copystat(DEMO_CALL, audio)
+    monkeypatch.setattr("turnnat_ray.vad.profile.open_audio", None)
     assert activity(silero_threshold=0.99).sum() < usual.sum()
     assert np.array_equal(activity(), usual)
 

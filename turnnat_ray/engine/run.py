@@ -26,6 +26,7 @@ from turnnat_ray.engine.watch import read_notes
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
 from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.io import buckets, storage
+from turnnat_ray.io.cache_folder import CacheFolder
 from turnnat_ray.io.tables import write_csv
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,8 @@ class Run:
         `files` are the results that it may write or remove, as paths from its folder.
         """
         self.folder = storage.absolute(folder)
-        self.cache_dir = storage.absolute(options.cache_dir or default_cache_dir())
+        cache_dir = storage.absolute(options.cache_dir or default_cache_dir())
+        self.cache_dir = CacheFolder.for_run(cache_dir, options.recompute)
         self.options = options
         self.in_process = in_process or options.workers == 0
         if options.workers == 0 and options.address:

@@ -20,7 +20,7 @@ from turnnat_ray.stages.status.options import StatusOptions
 MAX_DEPTH = 3
 # Deeper inside a run are folders of clips, which may hold millions.
 MAX_DEPTH_INSIDE_RUN = 2
-WORKING_FOLDERS = ("shards", "profiles", "resume")
+WORKING_FOLDERS = ("shards", "profiles", "hashes", "resume")
 SHOWN_SLOW_ITEMS = 10
 
 
