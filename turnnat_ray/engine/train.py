@@ -1,8 +1,10 @@
 """Running a training loop on Ray Train's workers."""
 
 import logging
+import signal
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,13 +78,18 @@ class RayTrainContext:
             ray.train.report({"step": state["step"]}, checkpoint=checkpoint)
 
 
-def plan_workers(run: Run, settings: DeviceSettings, batch_size: int) -> TrainWorkers:
-    """Return `--workers` workers, else one per GPU or a single CPU. Raise if they cannot run."""
-    if (run.options.workers or 1) > batch_size:
+def require_shareable(batch_size: int, n_workers: int | None) -> None:
+    """Raise if a batch would leave a worker without an example."""
+    if (n_workers or 1) > batch_size:
         raise InputError(
-            f"a batch of {batch_size} cannot be shared by {run.options.workers} workers; "
+            f"a batch of {batch_size} cannot be shared by {n_workers} workers; "
             "the recipe's batch size is for all of them together"
         )
+
+
+def plan_workers(run: Run, settings: DeviceSettings, batch_size: int) -> TrainWorkers:
+    """Return `--workers` workers, else one per GPU or a single CPU. Raise if they cannot run."""
+    require_shareable(batch_size, run.options.workers)
     cluster.connect(run.options.address)
     device = choose_device(run, settings)
     unit, n_present = ("GPU", gpu_count()) if device == "cuda" else ("CPU", cpu_count())
@@ -96,6 +103,19 @@ def plan_workers(run: Run, settings: DeviceSettings, batch_size: int) -> TrainWo
     return TrainWorkers(n_workers, device)
 
 
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train answers Ctrl-C by stopping its workers and exiting, and leaves its handler on."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit:
+        raise KeyboardInterrupt from None
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
+
+
 def fit(
     run: Run,
     loop: Callable[[RayTrainContext], None],
@@ -107,6 +127,8 @@ def fit(
     import ray.train
     from ray.train.torch import TorchTrainer
 
+    from turnnat_ray.engine import rendezvous
+
     log.info("Training on %d %s worker(s)", workers.n_workers, workers.device)
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     resume = run.path("resume")
@@ -115,6 +137,7 @@ def fit(
     variables = {k: str(v) for k, v in (environment or {}).items() if k != "CUDA_VISIBLE_DEVICES"}
     trainer = (trainer_without_dashboard() if is_private() else TorchTrainer)(
         lambda: loop(RayTrainContext(workers.device)),
+        torch_config=rendezvous.on_this_machine(workers.device) if is_private() else None,
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers.n_workers, use_gpu=workers.device == "cuda"
         ),
@@ -129,7 +152,8 @@ def fit(
         ),
     )
     try:
-        trainer.fit()
+        with _interruptible():
+            trainer.fit()
     except ray.train.TrainingFailedError as error:
         for cause in getattr(error, "worker_failures", {}).values():
             if isinstance(cause, TurnNatError):
