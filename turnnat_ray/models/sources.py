@@ -24,6 +24,14 @@ TIMEOUT_S = 60
 FETCH_ADVICE = "`turnnat fetch` downloads weights ahead of time"
 
 
+class NotDownloadedError(InputError):
+    """Weights that are not on this machine yet, where downloading was ruled out."""
+
+    def __init__(self, message: str, location: str = "") -> None:
+        super().__init__(message)
+        self.location = location
+
+
 def weights_dir() -> str:
     """Return `TURNNAT_WEIGHTS_DIR`, or else `weights` in the user's cache folder."""
     return os.environ.get("TURNNAT_WEIGHTS_DIR") or storage.join(
@@ -33,6 +41,17 @@ def weights_dir() -> str:
 
 def _is_web(location: str) -> bool:
     return location.startswith(("http://", "https://"))
+
+
+def is_in_bucket(location: str) -> bool:
+    """Tell whether weights would be copied from storage, as opposed to downloaded or read here."""
+    return storage.is_uri(location) and not _is_web(location) and not location.startswith(HUB)
+
+
+def require_in_bucket(location: str) -> None:
+    """Raise unless a bucket holds this file, or this folder of a model."""
+    if not (storage.stamp(storage.join(location, WEIGHTS_FILE)) or storage.stamp(location)):
+        raise InputError(f"{location}: no such file")
 
 
 def _copy(stream: BinaryIO, n_bytes: int | None, target: str) -> None:
@@ -64,21 +83,28 @@ def _download(url: str, target: str) -> None:
 
 
 def _hub_file(location: str, local_files_only: bool) -> str:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     repository, _, name = location.removeprefix(HUB).rpartition("/")
     repository, _, revision = repository.partition("@")
-    try:
-        return hf_hub_download(
-            repository, name, revision=revision or None, local_files_only=local_files_only
-        )
-    # Its errors share no base class: they are the HTTP client's, the system's and its own.
-    except Exception as error:
-        reason = "it is not cached" if local_files_only else str(error).strip().partition("\n")[0]
-        raise InputError(
+
+    def refusal(reason: str) -> str:
+        return (
             f"cannot get {name} of {repository}, which is no folder here: {reason}. Name a folder "
             f"that holds the files of https://huggingface.co/{repository}; {FETCH_ADVICE}"
-        ) from None
+        )
+
+    try:
+        if not local_files_only:
+            return hf_hub_download(repository, name, revision=revision or None)
+        # The download's own `local_files_only` still contacts the Hub, for its telemetry.
+        path = try_to_load_from_cache(repository, name, revision=revision or None)
+    # Its errors share no base class: they are the HTTP client's, the system's and its own.
+    except Exception as error:
+        raise InputError(refusal(str(error).strip().partition("\n")[0])) from None
+    if not isinstance(path, str):
+        raise NotDownloadedError(refusal("it is not cached"), f"{repository} from Hugging Face")
+    return path
 
 
 def local_file(location: str, local_files_only: bool = False) -> str:
@@ -102,7 +128,7 @@ def local_file(location: str, local_files_only: bool = False) -> str:
             storage.write_json(copied, stamp)
     elif not storage.exists(target):
         if local_files_only:
-            raise InputError(f"{location} is not yet at {target}; {FETCH_ADVICE}")
+            raise NotDownloadedError(f"{location} is not yet at {target}; {FETCH_ADVICE}", location)
         _download(location, target)
     return target
 

@@ -3,6 +3,10 @@
 The rates of the FVAD models and of the detectors are declared with those.
 """
 
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from turnnat_ray.corpus.recording import Recording
 
 # Per second of conversation. docs/clusters.md says how the first was measured; the rest are rough.
@@ -22,6 +26,36 @@ SECONDS_PER_DECISION_POINT = 8
 REQUESTS_PER_POINT = 3
 """At the point, again to check that score, and at the end of its silence."""
 REQUESTS_PER_SCANNED_POINT = 26
+SAMPLED_RECORDINGS = 100
+
+
+class TrainingRates(NamedTuple):
+    """Per second of a chunk, or per example of the word model. Mimi's time is apart."""
+
+    training: float
+    evaluation: float
+    update_s: float = 0
+    """Per step: clipping the gradient, and the optimiser."""
+
+
+TRAINING = {
+    "timing": TrainingRates(0.00028, 0.00011, 0.001),
+    "words": TrainingRates(0.00008, 0.00004, 0.002),
+    "vap head": TrainingRates(0.1, 0.07),
+    "vap adapter": TrainingRates(0.2, 0.07, 0.01),
+    "vap full": TrainingRates(0.38, 0.07, 0.01),
+    "dualturn head": TrainingRates(0.15, 0.15),
+    "dualturn adapter": TrainingRates(0.48, 0.15, 0.02),
+    "dualturn full": TrainingRates(0.9, 0.15, 0.5),
+}
+"""By backbone and `train_mode`, from tools/measure_training_rates.py."""
+MIMI_ON_CHUNKS = 0.23
+PUBLISHED_N_WEIGHTS = {"vap": 5_800_000, "dualturn": 361_000_000}
+
+
+def sample_of(recordings: Sequence[Recording]) -> list[Recording]:
+    """Return the recordings that an estimate opens, the same each time."""
+    return random.Random(0).sample(recordings, min(len(recordings), SAMPLED_RECORDINGS))
 
 
 def recording_cost_s(recording: Recording, model_rate: float = 0) -> float:

@@ -53,8 +53,24 @@ def _padded(values: NDArray[Any], n_rows: int) -> NDArray[Any]:
     return np.pad(values, [(0, n_rows - len(values)), *[(0, 0)] * (values.ndim - 1)])
 
 
-class ChunkCorpus:
+class Chunking(NamedTuple):
     """Training chunks overlap by half; others do not. The last of a recording is padded."""
+
+    size_frames: int
+    hop_frames: int
+
+    @classmethod
+    def of(cls, recipe: AudioRecipe, frame_hz: float, for_training: bool) -> "Chunking":
+        chunk_s = (not for_training and recipe.eval_chunk_seconds) or recipe.chunk_seconds
+        size = round(chunk_s * frame_hz)
+        return cls(size, size // 2 if for_training else size)
+
+    def n_chunks(self, n_frames: int) -> int:
+        return 1 + max(0, -(-(n_frames - self.size_frames) // self.hop_frames))
+
+
+class ChunkCorpus:
+    """A split's chunks, by number."""
 
     def __init__(
         self,
@@ -65,9 +81,7 @@ class ChunkCorpus:
     ) -> None:
         self._recipe, self._info, self._units = recipe, info, recipe.event_units()
         self._stride = frame_stride(info.frame_hz)
-        chunk_s = (not for_training and recipe.eval_chunk_seconds) or recipe.chunk_seconds
-        self._size = round(chunk_s * info.frame_hz)
-        self._hop = self._size // 2 if for_training else self._size
+        self._size, self._hop = chunking = Chunking.of(recipe, info.frame_hz, for_training)
         self._held = [
             _Held(
                 one.id,
@@ -78,7 +92,7 @@ class ChunkCorpus:
             )
             for one in conversations
         ]
-        counts = [1 + max(0, -(-(one.n_frames - self._size) // self._hop)) for one in self._held]
+        counts = [chunking.n_chunks(one.n_frames) for one in self._held]
         self._first_chunks = np.r_[0, np.cumsum(counts)]
 
     def __len__(self) -> int:

@@ -95,6 +95,11 @@ def _arguments(location: str, file: _RecipeFile) -> dict[str, Any]:
     return shared | own | ({"environment": file.environment} if file.environment else {})
 
 
+def batch_size_of(recipe: Recipe) -> int:
+    """Return the examples in a step, over all workers."""
+    return recipe.train_batch_size if isinstance(recipe, AudioRecipe) else recipe.batch_size
+
+
 def read_recipe(location: str, overrides: Mapping[str, Any]) -> Recipe:
     """Read a YAML recipe, apply `overrides` and validate it; a bad one is an `InputError`."""
     try:

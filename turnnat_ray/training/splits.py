@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Sequence
 
-from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.manifest import read_pairs, read_recordings
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.settings import InputSettings
+from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,14 @@ def read_splits(recipe: Recipe, inputs: InputSettings) -> dict[str, list[Recordi
             selection = inputs.model_copy(update={"partition": partition})
             splits[split] = read_recordings(manifest, selection)
     return splits
+
+
+def read_naturalness_pairs(recipe: Recipe, inputs: InputSettings) -> list[Pair]:
+    """Return the pairs that the recipe scores during training, if any."""
+    if not (isinstance(recipe, AudioRecipe) and recipe.naturalness_manifest):
+        return []
+    selection = inputs.model_copy(update={"limit": recipe.naturalness_limit})
+    return read_pairs(recipe.naturalness_manifest, selection)
 
 
 def warn_of_overlap(splits: dict[str, list[Recording]], pairs: Sequence[Pair] = ()) -> None:

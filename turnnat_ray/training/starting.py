@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.models.base import FvadModel
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.loading import describe_model
 from turnnat_ray.training.audio_recipe import AudioRecipe
@@ -15,10 +16,9 @@ from turnnat_ray.training.tuning import prepare_model
 OWNER_FILE = "checkpoints/fingerprint.json"
 
 
-def starting_point(recipe: AudioRecipe) -> ModelInfo:
-    """Describe the first weights, having made sure that the recipe fits them."""
-    start = describe_model(recipe.start_model())
-    prepare_model(start, recipe, "fp32")
+def require_fit(start: ModelInfo, recipe: AudioRecipe) -> FvadModel:
+    """Return the model that the recipe makes of the first weights; raise if they do not fit it."""
+    model, _ = prepare_model(start, recipe, "fp32")
     if recipe.resume_ckpt and (start.epoch or 0) >= recipe.epochs:
         raise InputError(f"{recipe.resume_ckpt} has had {start.epoch} epoch(s); raise `epochs`")
     if start.mimi and (root := recipe.mimi_feature_root):
@@ -27,6 +27,12 @@ def starting_point(recipe: AudioRecipe) -> ModelInfo:
         cached = storage.read_json(summary).get("mimi") if storage.exists(summary) else None
         if cached not in (None, start.mimi.version()):
             raise InputError(f"{root} was cached with another mimi_model or mimi_attention")
+    return model
+
+
+def starting_point(recipe: AudioRecipe) -> ModelInfo:
+    """Describe the first weights, having made sure that the recipe fits them."""
+    require_fit(start := describe_model(recipe.start_model()), recipe)
     if start.checkpoint and storage.parent(start.checkpoint) == storage.join(
         recipe.output_dir, "checkpoints"
     ):

@@ -38,12 +38,26 @@ def _smooth_shift_edges(activity: Bools) -> Ints:
     return silences[passes.any(axis=0)].ravel()
 
 
+def _n_model_frames(recipe: TimingRecipe) -> int:
+    return round(recipe.chunk_seconds * TIMING_INFO.frame_hz)
+
+
+def require_a_chunk(recipe: TimingRecipe, longest_s: float) -> None:
+    """Raise if even a split's longest recording is too short to learn from."""
+    needed_s = (_n_model_frames(recipe) * STRIDE + HORIZON_FRAMES) / FRAME_HZ
+    if longest_s < needed_s:
+        raise InputError(
+            f"no recording has the {needed_s:g} s that a chunk and its labels need; "
+            "lower chunk_seconds"
+        )
+
+
 class ActivityCorpus:
     """A corpus's activity in memory, a bit a frame: 45 kB for an hour of talk."""
 
     def __init__(self, recordings: Iterable[tuple[str, Bools]], recipe: TimingRecipe) -> None:
         self._recipe = recipe
-        self._n_model_frames = round(recipe.chunk_seconds * TIMING_INFO.frame_hz)
+        self._n_model_frames = _n_model_frames(recipe)
         self._n_frames = self._n_model_frames * STRIDE + HORIZON_FRAMES
         self._packed, n_starts = [], []
         for recording_id, activity in recordings:
@@ -54,10 +68,7 @@ class ActivityCorpus:
                 self._packed.append(np.packbits(activity, axis=1))
                 n_starts.append(activity.shape[1] - self._n_frames + 1)
         if not n_starts:
-            raise InputError(
-                f"no recording has the {self._n_frames / FRAME_HZ:g} s that a chunk and its "
-                "labels need; lower chunk_seconds"
-            )
+            require_a_chunk(recipe, longest_s=0)
         self._first_starts = np.r_[0, np.cumsum(n_starts)]
 
     def _chunk(self, position: int, swap: bool) -> Bools:

@@ -1,6 +1,5 @@
 """What a job will cost, from a sample of its inputs and from what its stages declare."""
 
-import random
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -20,8 +19,6 @@ from turnnat_ray.stages.needs import Cost, Load
 from turnnat_ray.stages.outcome import Outcome
 from turnnat_ray.vad.cache import entry_path
 
-SAMPLED_RECORDINGS = 100
-
 
 def _duration_s(recording: Recording) -> float:
     if recording.has_audio and not recording.stated_duration_s:
@@ -35,7 +32,7 @@ def _duration_s(recording: Recording) -> float:
 
 def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: set[str]) -> Load:
     """Extrapolate from a sample. `will_be_cached` has the entries that earlier stages add."""
-    chosen = random.Random(0).sample(recordings, min(len(recordings), SAMPLED_RECORDINGS))
+    chosen = costs.sample_of(recordings)
     n_files = len({path for recording in recordings for path in recording.paths})
     # Many recordings may share a file: a corpus of spans, or an archive.
     files_per_use = n_files / sum(len(recording.paths) for recording in recordings)

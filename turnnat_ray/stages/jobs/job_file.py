@@ -122,6 +122,9 @@ def _read(
     stages = []
     for number, (command, draft) in enumerate(drafts, 1):
         values = {key: _expand(value, variables) for key, value in draft.items()}
+        # The other stages would run all the same, and without this one's output.
+        if "dry_run" in values:
+            raise InputError(f"stage {number}: dry_run is for the whole job; pass --dry-run")
         for option in command.beside_job:
             if isinstance(file := values.get(option), str):
                 beside = storage.absolute(file, storage.parent(location))

@@ -25,6 +25,8 @@ class TrainOptions(DeviceSettings, InputSettings, RunSettings):
     """In place of the recipe's."""
     set: Annotated[tuple[Assignment, ...], BeforeValidator(as_list)] = ()
     """Other arguments in place of the recipe's, each as key=value."""
+    dry_run: bool = False
+    """Check the recipe and its files, and estimate its steps and time; run and write nothing."""
 
     @field_validator("workers")
     @classmethod

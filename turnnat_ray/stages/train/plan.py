@@ -5,36 +5,37 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial
 
+import numpy as np
 import pyarrow as pa
 import yaml
 
-from turnnat_ray.corpus.manifest import read_pairs
-from turnnat_ray.corpus.recording import Pair
+from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.train import TrainWorkers, fit, plan_workers
+from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.yaml_file import parse_yaml
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.report.terminal.runs import history_table
 from turnnat_ray.report.views import Printed
 from turnnat_ray.settings import DeviceSettings
-from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Needs
+from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs
 from turnnat_ray.stages.outcome import Outcome, outcome_of
 from turnnat_ray.stages.planning import method_version, vad_model
+from turnnat_ray.stages.train.dry_run import estimate_training
 from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.stages.train.steps import Gathered, gather, gather_words
-from turnnat_ray.stages.train.worker import ActivityWorker
+from turnnat_ray.stages.train.pricing import price_of
+from turnnat_ray.stages.train.steps import Gathered, activity_worker, gather, gather_words
 from turnnat_ray.training.audio_recipe import RESUMABLE, AudioRecipe
 from turnnat_ray.training.audio_task import BEST_FILE, LAST_FILE, AudioTask
-from turnnat_ray.training.caches import ActivitySource
 from turnnat_ray.training.chunks import ChunkCorpus
 from turnnat_ray.training.distributed import DistributedContext
 from turnnat_ray.training.loop import HISTORY_FILE, PROGRESS_FILE, train
-from turnnat_ray.training.recipe import Recipe, read_recipe
-from turnnat_ray.training.splits import read_splits, warn_of_overlap
+from turnnat_ray.training.recipe import Recipe, batch_size_of, read_recipe
+from turnnat_ray.training.splits import read_naturalness_pairs, read_splits, warn_of_overlap
 from turnnat_ray.training.starting import claim_folder, starting_point
 from turnnat_ray.training.timing_data import ActivityCorpus
 from turnnat_ray.training.timing_recipe import TimingRecipe
@@ -42,7 +43,7 @@ from turnnat_ray.training.timing_task import TimingTask
 from turnnat_ray.training.words_data import WordCorpus, vocabulary_of
 from turnnat_ray.training.words_recipe import WordsRecipe
 from turnnat_ray.training.words_task import WordsTask
-from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.training.workload import Lengths, workload_of
 
 log = logging.getLogger(__name__)
 
@@ -69,18 +70,32 @@ def _with_absolute_folders(recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={k: storage.absolute(v) for k, v in folders.items() if v})
 
 
+def _cost(recipe: Recipe, splits: Callable[[], dict[str, list[Recording]]], load: Load) -> Cost:
+    """Price a stage of a job, as if all its recordings were equally long."""
+    try:
+        mean_s = np.array([load.duration_s / load.n_recordings])
+        lengths = {name: Lengths(mean_s, len(own)) for name, own in splits().items()}
+    except InputError:  # An earlier stage has yet to write them.
+        return Cost(load, 0, NO_MODEL_TIME)
+    price = price_of(recipe, work := workload_of(recipe, lengths))
+    if price.total_s is None:
+        return Cost(load, 0, f"{NO_MODEL_TIME}: {price.withheld}")
+    return Cost(load, price.total_s, f"{work.n_steps:,} steps on CPUs")
+
+
 def needs(options: TrainOptions) -> Needs:
     """Declare `train`."""
     recipe = recipe_of(options)
     merged = {"arguments": recipe.model_dump(mode="json", exclude_unset=True)}
+    splits = cache(partial(read_splits, recipe, options))
     return Needs(
         inputs=[recipe.train_manifest, recipe.val_manifest],
-        read=lambda: [one for own in read_splits(recipe, options).values() for one in own],
+        read=lambda: [one for own in splits().values() for one in own],
         output=recipe.output_dir,
         makes_weights=True,
         cache_dir=options.cache_dir,
         models=[recipe.start_model()] if isinstance(recipe, AudioRecipe) else [],
-        cost=lambda load: Cost(load, 0, NO_MODEL_TIME),
+        cost=partial(_cost, recipe, splits),
         bundled={"recipe": yaml.safe_dump(merged)},
     )
 
@@ -151,7 +166,7 @@ def _train_small(
         data = {split: gather_words(run, split, own) for split, own in splits.items()}
         loop, weights_file = partial(_words_loop, recipe, data), WordsTask.weights_file
     else:
-        worker = ActivityWorker(ActivitySource(VadSettings(), run.cache_dir))
+        worker = activity_worker(recipe, run.cache_dir)
         data = {split: gather(run, split, own, worker) for split, own in splits.items()}
         loop, weights_file = partial(_timing_loop, recipe, data), TimingTask.weights_file
     versions = [part.version for part in data.values()]
@@ -164,10 +179,7 @@ def _train_small(
 def _train_audio(
     run: Run, recipe: AudioRecipe, inputs: InputSettings, workers: TrainWorkers
 ) -> str:
-    pairs = []
-    if recipe.naturalness_manifest:
-        selection = inputs.model_copy(update={"limit": recipe.naturalness_limit})
-        pairs = read_pairs(recipe.naturalness_manifest, selection)
+    pairs = read_naturalness_pairs(recipe, inputs)
     warn_of_overlap(splits := read_splits(recipe, inputs), pairs)
     if recipe.naturalness_checkpoint_metric != "none":
         log.warning("The pairs that choose a checkpoint cannot also measure it; report on others")
@@ -176,12 +188,7 @@ def _train_audio(
     start = starting_point(recipe)
     run.record.models["start"] = asdict(start)
 
-    worker = ActivityWorker(
-        ActivitySource(VadSettings.part_of(recipe), run.cache_dir, recipe.vad_cache_dir),
-        needs_audio=True,
-        signal_dir=recipe.signal_label_cache_dir if recipe.dualturn_losses == "all" else None,
-        feature_dir=recipe.mimi_feature_root if start.mimi else None,
-    )
+    worker = activity_worker(recipe, run.cache_dir)
     data = {split: gather(run, split, recordings, worker) for split, recordings in splits.items()}
     versions = [start.version(), *(part.version for part in data.values())]
     fingerprint = method_version(recipe.model_dump(mode="json", exclude=RESUMABLE), versions)
@@ -194,16 +201,20 @@ def _train_audio(
 
 
 def train_model(options: TrainOptions) -> Outcome:
-    """Train from a recipe. The weights' path is `summary["checkpoint"]`. Table: `history`."""
+    """Train from a recipe. The weights' path is `summary["checkpoint"]`. Table: `history`.
+
+    With `dry_run`, the tables are `splits` and `estimate`.
+    """
     recipe, inputs = _with_absolute_folders(recipe_of(options)), InputSettings.part_of(options)
+    if options.dry_run:
+        return estimate_training(recipe, options)
     device = DeviceSettings(device=recipe.device, wait_for_nodes=options.wait_for_nodes)
     with Run("train", recipe.output_dir, options, vad_model()) as run:
         run.record.recipe = recipe.model_dump(mode="json", exclude={"environment"})
+        workers = plan_workers(run, device, batch_size_of(recipe))
         if isinstance(recipe, AudioRecipe):
-            workers = plan_workers(run, device, recipe.train_batch_size)
             weights = _train_audio(run, recipe, inputs, workers)
         else:
-            workers = plan_workers(run, device, recipe.batch_size)
             weights = _train_small(run, recipe, inputs, workers)
         kind = "words" if isinstance(recipe, WordsRecipe) else "fvad"
         run.record.models[kind] = {"checkpoint": weights, "sha256": storage.sha256(weights)}

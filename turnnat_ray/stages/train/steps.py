@@ -18,8 +18,12 @@ from turnnat_ray.io.tables import Row
 from turnnat_ray.stages.planning import method_version, recording_items
 from turnnat_ray.stages.train.worker import ACTIVITY, ActivityWorker, WordsWorker
 from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.training.audio_recipe import AudioRecipe
+from turnnat_ray.training.caches import ActivitySource
 from turnnat_ray.training.chunks import TrainingRecording
+from turnnat_ray.training.recipe import Recipe
 from turnnat_ray.training.words_data import Talk
+from turnnat_ray.vad.settings import VadSettings
 
 
 def _activity(row: Row) -> Bools:
@@ -54,6 +58,18 @@ class Gathered:
         for recording, activity, duration_s in self.activities():
             assert isinstance(recording.source, AudioSource)
             yield TrainingRecording(recording.id, recording.source, activity, duration_s)
+
+
+def activity_worker(recipe: Recipe, cache_dir: str) -> ActivityWorker:
+    """Return the worker that tries what this recipe reads."""
+    if not isinstance(recipe, AudioRecipe):
+        return ActivityWorker(ActivitySource(VadSettings(), cache_dir))
+    return ActivityWorker(
+        ActivitySource(VadSettings.part_of(recipe), cache_dir, recipe.vad_cache_dir),
+        needs_audio=True,
+        signal_dir=recipe.signal_label_cache_dir if recipe.dualturn_losses == "all" else None,
+        feature_dir=recipe.mimi_feature_root if recipe.backbone == "dualturn" else None,
+    )
 
 
 def gather(

@@ -13,6 +13,7 @@ from turnnat_ray.engine.work import Worker
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
+from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.training import caches
 from turnnat_ray.training.caches import ActivitySource
 from turnnat_ray.vad.loading import load_speech
@@ -49,10 +50,10 @@ class ActivityWorker(Worker[Recording]):
         files += [(self.feature_dir, name) for name in caches.feature_names(recording_id)]
         return [storage.join(folder, name) for folder, name in files if folder]
 
-    def process(self, recording: Recording) -> Row:
+    def try_inputs(self, recording: Recording) -> None:
+        """Raise if training could not read the recording's audio, signals or features."""
         if self.needs_audio and not recording.has_audio:
             raise InputError("this model trains on audio, and the recording is only timing")
-        activity, duration_s = self.source.read(recording)
         if self.signal_dir:
             caches.read_signals(self.signal_dir, recording.id)
         if self.feature_dir:
@@ -60,7 +61,20 @@ class ActivityWorker(Worker[Recording]):
         elif self.needs_audio and isinstance(recording.source, AudioSource):
             with open_audio(recording.source) as audio:
                 audio.read(0, 1)
-        return _activity_row(activity, duration_s)
+
+    def process(self, recording: Recording) -> Row:
+        self.try_inputs(recording)
+        return _activity_row(*self.source.read(recording))
+
+
+def require_words(said: Annotation | None) -> Annotation:
+    """Return a recording's transcript; raise if it has none, or no text in it."""
+    if not said or not any(said.texts):
+        raise InputError(
+            "it has no transcript; `turnnat cache transcripts` writes a words.parquet that "
+            "can be the manifest"
+        )
+    return said
 
 
 @dataclass(frozen=True)
@@ -73,12 +87,7 @@ class WordsWorker(Worker[Recording]):
 
     def process(self, recording: Recording) -> Row:
         speech = load_speech(recording, VadSettings(), self.cache_dir)
-        said = speech.annotation or read_transcript(recording, speech.activity)
-        if not said or not any(said.texts):
-            raise InputError(
-                "it has no transcript; `turnnat cache transcripts` writes a words.parquet that "
-                "can be the manifest"
-            )
+        said = require_words(speech.annotation or read_transcript(recording, speech.activity))
         return _activity_row(speech.activity, speech.duration_s) | {
             "channels": said.channels.tolist(),
             "edges_ms": said.spans_ms.ravel().tolist(),
