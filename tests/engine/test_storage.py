@@ -185,15 +185,17 @@ def test_a_run_that_lost_its_lease_writes_no_more(bucket, monkeypatch):
     assert storage.read_json(f"{bucket}/run.json")["command"] == "second"
 
 
-def test_half_written_files_of_a_killed_run_are_removed(tmp_path):
+def test_half_written_files_of_a_killed_run_are_removed(tmp_path, monkeypatch):
     (tmp_path / "run.json").write_text('{"format_version": 1, "steps": {}, "state": "running"}')
-    abandoned, fresh, mine = (tmp_path / f".{name}.partial" for name in ("a" * 32, "b" * 32, "my"))
-    for file in (abandoned, fresh, mine):
+    abandoned, growing, mine = (
+        tmp_path / f".{name}.partial" for name in ("a" * 32, "b" * 32, "my")
+    )
+    for file in (abandoned, growing, mine):
         file.touch()
-    for file in (abandoned, mine):
-        os.utime(file, (0, 0))
+    # Another run, which shares a cache in this folder, writes on between the two looks.
+    monkeypatch.setattr("turnnat_ray.engine.tidying.time.sleep", lambda _: growing.write_text("on"))
     with Run("test", str(tmp_path), RunSettings(), {}):
-        assert [file.exists() for file in (abandoned, fresh, mine)] == [False, True, True]
+        assert [file.exists() for file in (abandoned, growing, mine)] == [False, True, True]
 
 
 def test_an_object_that_is_replaced_while_it_is_read_gives_its_new_content(bucket, monkeypatch):

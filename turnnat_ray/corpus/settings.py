@@ -51,6 +51,11 @@ class InputSettings(SpeakerSettings):
     path_map: TextList = ()
     """OLD=NEW: read the manifest's paths under the folder OLD from NEW. May be repeated."""
 
+    @property
+    def is_subset(self) -> bool:
+        """Whether some of the manifest's rows may be left out."""
+        return bool(self.limit or self.sample or self.partition != "all")
+
     @field_validator("path_map")
     @classmethod
     def _old_and_new(cls, moves: tuple[str, ...]) -> tuple[str, ...]:

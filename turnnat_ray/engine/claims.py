@@ -5,13 +5,15 @@ from contextlib import contextmanager
 
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.record import FAILURES_FILE, RunRecord, read_record, write_record
+from turnnat_ray.engine.shards import ShardFolder
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 
 SHOWN_NAMES = 8
+STEP_MARK = ".claimed"
 
 
-def refusal(folder: str, names: Collection[str]) -> InputError:
+def _refusal(folder: str, names: Collection[str]) -> InputError:
     """Return the error for results that would replace these files."""
     shown = ", ".join(sorted(names)[:SHOWN_NAMES]) + (", ..." if len(names) > SHOWN_NAMES else "")
     return InputError(
@@ -21,7 +23,7 @@ def refusal(folder: str, names: Collection[str]) -> InputError:
     )
 
 
-def require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -> None:
+def _require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -> None:
     """Raise if one of these files is an input, or is not as a run in this folder left it."""
     inputs = {storage.absolute(v) for v in record.settings.values() if isinstance(v, str)}
 
@@ -33,12 +35,12 @@ def require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) ->
         return name not in record.files or is_changed or location in inputs
 
     if foreign := list(filter(is_foreign, names)):
-        raise refusal(folder, foreign)
+        raise _refusal(folder, foreign)
 
 
 def claim(folder: str, record: RunRecord, names: Collection[str]) -> None:
     """Note that these files are about to be written, so that a killed run's are known as ours."""
-    require_replaceable(folder, record, names)
+    _require_replaceable(folder, record, names)
     record.files = sorted({*record.files, *names})
     record.file_bytes = {name: n for name, n in record.file_bytes.items() if name not in names}
 
@@ -54,6 +56,19 @@ def settle(folder: str, record: RunRecord) -> None:
     record.files = list(record.file_bytes)
 
 
+def claim_item_files(step: ShardFolder, names: Iterable[str]) -> None:
+    """Raise if a step's first run in a folder finds one of the files that its items will write.
+
+    Later runs cannot tell, since a worker may be killed between writing a file and noting it.
+    """
+    if not storage.list_names(step.path()):
+        present = set(storage.list_names(folder := step.run_folder))
+        near = (name for name in names if name.partition("/")[0] in present)
+        if foreign := [name for name in near if storage.exists(storage.join(folder, name))]:
+            raise _refusal(folder, foreign)
+        storage.write_bytes(step.path(STEP_MARK), b"")
+
+
 def take_over(folder: str, record: RunRecord, earlier: RunRecord, names: Collection[str]) -> None:
     """Give a new run, which will write `names`, the earlier one's files.
 
@@ -61,7 +76,7 @@ def take_over(folder: str, record: RunRecord, earlier: RunRecord, names: Collect
     """
     record.files, record.file_bytes = list(earlier.files), dict(earlier.file_bytes)
     settle(folder, record)
-    require_replaceable(folder, record, names)
+    _require_replaceable(folder, record, names)
     kept = []
     for other in earlier.with_others:
         own = {*(other.own_files or other.files)}.intersection(record.files) - {FAILURES_FILE}

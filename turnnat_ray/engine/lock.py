@@ -197,7 +197,10 @@ def _acquire(folder: str) -> FolderLock:
         except OSError as error:
             storage.raise_if_full(error, folder)
             if not _lacks_locks(error):
-                raise InputError(f"{folder} cannot hold results: {error.strerror}") from None
+                raise InputError(
+                    f"{folder} cannot hold results: {error.strerror}; "
+                    "make it writable, or choose another place for the output"
+                ) from None
     return _wait_for(_Lease(folder), folder)
 
 

@@ -2,11 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import compress
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 
@@ -111,6 +111,7 @@ class Run:
             self._lock = stack.enter_context(locked(self.folder))
             if earlier := record.read_record(self.folder):
                 claims.take_over(self.folder, self.record, earlier, self._files)
+            self._earlier = earlier.with_others if earlier else []
             claims.claim(self.folder, self.record, self._files)
             stack.enter_context(buckets.stamps_from_listings((self.folder, self.cache_dir)))
             # Files without a size were being written when their process was killed.
@@ -125,30 +126,39 @@ class Run:
             self._held = stack.pop_all()
         return self
 
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self.record.state = "stopped" if error else "finished"
-        self.record.ended = record.now()
-        if error:
-            self.record.error = str(error) if isinstance(error, Exception) else "interrupted"
-        # What stopped the run, a full disk for one, may stop these too and must not be masked.
-        with self._held, suppress(*((TurnNatError, OSError) if error else ())):
-            self._lock.confirm()
-            claims.claim(self.folder, self.record, [FAILURES_FILE])
-            write_csv(self.path(FAILURES_FILE), self.failures)
-            claims.settle(self.folder, self.record)
-            self.record.own_files = [name for name in self.record.files if name in self._files]
-            self.save()
-            if not error:
-                self._tidy()
+    def _close(self, state: Literal["finished", "stopped"]) -> None:
+        self.record.state, self.record.ended = state, record.now()
+        self._lock.confirm()
+        claims.claim(self.folder, self.record, [FAILURES_FILE])
+        write_csv(self.path(FAILURES_FILE), self.failures)
+        claims.settle(self.folder, self.record)
+        self.record.own_files = [name for name in self.record.files if name in self._files]
+        self.save()
 
-    def _tidy(self) -> None:
+    def finish(self) -> None:
+        """Complete the run, but hold its folder still, for a report to be added."""
+        self._close("finished")
         if self._has_lost_workers:
             remove_abandoned_files(self.folder)
-        # A trial on a few rows must not cost the work on all the others.
-        settings = self.record.settings
-        if not (settings.get("limit") or settings.get("sample")):
+        # A trial on some rows must not cost the work on all the others.
+        if not getattr(self.options, "is_subset", False):
             for step, (*others, last) in self._results.items():
                 last.prune(others, self.reasons(step))
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        with self._held:
+            if self.record.state == "running" and error is None:
+                self.finish()
+            elif self.record.state == "running":
+                self.record.error = str(error) if isinstance(error, Exception) else "interrupted"
+                # What stopped the run, such as a full disk, may stop this too but must be seen.
+                with suppress(TurnNatError, OSError):
+                    self._close("stopped")
+
+    def claim_item_files(self, step: str, names: Iterable[str]) -> None:
+        """Refuse to replace files named after items, unless this step has run here before."""
+        if not any(step in one.steps for one in self._earlier):
+            claims.claim_item_files(ShardFolder(self.folder, step, code=""), names)
 
     def _check_nodes(self, items: list[Item[Payload]], worker: Worker[Payload]) -> tuple[str, ...]:
         """Return what every node must see, having asked those that are up."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +25,7 @@ from turnnat_ray.io.tables import (
     Row,
     csv_writer,
     parquet_writer,
+    read_parquet,
     row_writer,
     table_files,
     table_writer,
@@ -97,12 +98,27 @@ def write_derived_points(folder: str, surveys: Iterable[Survey]) -> None:
     storage.write_bytes(storage.join(folder, DERIVED_HASH_FILE), storage.sha256(location).encode())
 
 
+def timeline_files(recordings: Sequence[Recording]) -> dict[str, str]:
+    """Return the path of each recording's timeline from the run's folder, by its id."""
+    clashes = clashing(recording.id for recording in recordings)
+    return {
+        one.id: f"recordings/{storage.safe_name(file_id(one.id, clashes))}/score-timeline.json"
+        for one in recordings
+    }
+
+
+def _stored_timelines(folder: str) -> set[str]:
+    with suppress(InputError, pa.ArrowInvalid):
+        table = read_parquet(storage.join(folder, "recordings.parquet"), ["timeline"])
+        return {path for column in table.columns for path in column.drop_null().to_pylist()}
+    return set()
+
+
 def _write_timeline(
-    folder: str, name: str, survey: Survey, scores: DetectorScores, about: Mapping[str, Any]
-) -> str:
+    location: str, survey: Survey, scores: DetectorScores, about: Mapping[str, Any]
+) -> None:
     points = survey.points
     times_us = sorted({*grid_us(survey), *(point.time_us for point in points)})
-    path = f"recordings/{storage.safe_name(name)}/score-timeline.json"
     timeline = {
         "id": survey.recording.id,
         **about,
@@ -111,8 +127,7 @@ def _write_timeline(
         "p_eot": {key: [own[time_us] for time_us in times_us] for key, own in scores.items()},
         "points": [{"time_s": _seconds(point.time_us), "label": point.label} for point in points],
     }
-    storage.write_json(storage.join(folder, path), timeline)
-    return path
+    storage.write_json(location, timeline)
 
 
 def _recording_row(survey: Survey) -> Row:
@@ -143,7 +158,7 @@ def result_writer(
     points = pa.schema([*_POINT, *score_fields, *_SILENCE, ("rule_label", _TEXT)])
     spans = pa.schema([*_SPAN, *score_fields[1:]])
     carried = CarriedColumns(recordings, _RECORDING, skip=("id",))
-    clashes = clashing(recording.id for recording in recordings)
+    paths, stale = timeline_files(recordings), _stored_timelines(folder)
     about = {"user_channel": settings.user_channel, "thresholds": list(thresholds)}
 
     with (
@@ -180,12 +195,15 @@ def result_writer(
             )
             row = _recording_row(survey) | about
             if timelines:
-                name = file_id(survey.recording.id, clashes)
-                row["timeline"] = _write_timeline(folder, name, survey, scores, about)
+                row["timeline"] = path = paths[survey.recording.id]
+                _write_timeline(storage.join(folder, path), survey, scores, about)
+                stale.discard(path)
             table = pa.Table.from_pylist([row], _RECORDING)
             add_row(carried.added_to(table, [survey.recording]).to_pylist())
 
         yield write
+    for path in stale:
+        storage.remove(storage.join(folder, path))
 
 
 def write_summary(folder: str, summary: EotSummary, policies: Mapping[str, list[Policy]]) -> None:

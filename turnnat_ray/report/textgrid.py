@@ -11,8 +11,7 @@ from praatio.utilities.textgrid_io import getTextgridAsStr
 from turnnat_ray.io import storage
 from turnnat_ray.io.file_ids import clashing, file_id
 from turnnat_ray.io.tables import Row, read_batches
-
-FOLDER = "textgrid"
+from turnnat_ray.report.exports import TEXTGRID_FOLDER, Exports
 
 
 def _rows(folder: str, name: str, *columns: str) -> Iterator[Row]:
@@ -51,14 +50,15 @@ def _tier(name: str, rows: Iterable[Row], text_column: str, duration_s: float) -
     }
 
 
-def export_textgrids(folder: str) -> int:
-    """Write a file per recording, with a tier per speaker and one of any faults; say how many."""
+def export_textgrids(folder: str) -> Exports:
+    """Write a file per recording, with a tier per speaker and one of any faults."""
     events = _ByRecording(_rows(folder, "events", "channel", "start_time", "end_time", "finding"))
     has_faults = storage.exists(storage.join(folder, "faults.parquet"))
     faults = _ByRecording(
         _rows(folder, "faults", "start_time", "end_time", "sentence") if has_faults else ()
     )
-    speakers, n_written = _rows(folder, "speaker_scores", "speaker"), 0
+    speakers = _rows(folder, "speaker_scores", "speaker")
+    exports = Exports(folder, TEXTGRID_FOLDER)
     clashes = clashing(row["segment_id"] for row in _rows(folder, "segment_scores"))
     for segment in _rows(folder, "segment_scores", "duration_s"):
         findings, duration_s, tiers = events.take(segment["segment_id"]), segment["duration_s"], []
@@ -71,6 +71,6 @@ def export_textgrids(folder: str) -> int:
             {"xmin": 0, "xmax": duration_s, "tiers": tiers}, "long_textgrid", True
         )
         name = f"{storage.safe_name(file_id(segment['segment_id'], clashes))}.TextGrid"
-        storage.write_bytes(storage.join(folder, FOLDER, name), text.encode())
-        n_written += 1
-    return n_written
+        exports.write(name, text.encode())
+    exports.finish()
+    return exports

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -90,6 +91,18 @@ class Targets:
         )
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """A small model gains nothing from more, and they spin while another program has a core."""
+    n_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(n_threads)
+
+
+@_one_thread()
 def frame_nll(model: FvadModel, activity: Bools, settings: ScoreSettings) -> FrameNll:
     """Run a model that needs no audio over one recording; `audio_inference` runs the others."""
     stride = frame_stride(model.info.frame_hz)

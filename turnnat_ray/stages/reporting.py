@@ -7,6 +7,8 @@ from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import redact, redact_all
+from turnnat_ray.report.exports import TEXTGRID_FOLDER, Exports
+from turnnat_ray.report.html.excerpts import Excerpts
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage, remove_report, write_page
 from turnnat_ray.report.markdown import SUMMARY_FILE, markdown
 from turnnat_ray.stages.outcome import Outcome, results_line
@@ -19,7 +21,7 @@ def write_run_report(
     """Write the report of the run in `folder` to `location`."""
     # The record in memory still has any credentials that the manifest's URI holds.
     page = make_page(folder, redact_all(record.settings.get("manifest")))
-    write_page(page, folder, record.n_failed, location, with_audio)
+    write_page(page, folder, record.n_failed, record.failures_file, location, with_audio)
 
 
 def write_summary(outcome: Outcome, title: str) -> Outcome:
@@ -34,8 +36,12 @@ def write_summary(outcome: Outcome, title: str) -> Outcome:
 def with_report(
     outcome: Outcome, run: Run, make_page: MakePage, settings: ReportSettings
 ) -> Outcome:
-    """Write a closed run's report, unless the settings decline one, and name it in the outcome."""
+    """Write a finished run's report, unless it is declined, and name it in the outcome."""
     location = run.path(REPORT_FILE)
+    # What an earlier run left would pass for this one's.
+    Exports(run.folder, TEXTGRID_FOLDER).finish()
+    if not (settings.report and settings.report_audio):
+        Excerpts(run.folder).remove_unused()
     with adding(run.folder, REPORT_FILE):
         if not settings.report:
             remove_report(location)

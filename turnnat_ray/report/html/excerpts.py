@@ -8,7 +8,7 @@ import base64
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -100,7 +100,8 @@ class Excerpts:
                     if not (samples := opened.read(start_s * rate, end_s * rate)).size:
                         continue
                     content = _encode(samples, rate)
-                    storage.write_bytes(storage.join(self._folder, name), content)
+                    with suppress(InputError):  # The run's folder may be read-only.
+                        storage.write_bytes(storage.join(self._folder, name), content)
                 self._used.add(name)
                 yield {"start": start_s, "end": end_s, "wav": base64.b64encode(content).decode()}
 
@@ -113,7 +114,8 @@ class Excerpts:
             except InputError as error:
                 self.problems.append(str(error))
                 found.append([])
-        self.remove_unused()
+        with suppress(InputError):
+            self.remove_unused()
         return found
 
     def remove_unused(self) -> None:

@@ -20,10 +20,12 @@ def _with_problems(page: Page, problems: list[Problem], count: int) -> Page:
     return replace(page, problems=[*problems, *page.problems], n_problems=count + page.n_problems)
 
 
-def write_page(page: Page, folder: str, n_failed: int, location: str, with_audio: bool) -> None:
+def write_page(
+    page: Page, folder: str, n_failed: int, failures_file: str, location: str, with_audio: bool
+) -> None:
     """Write to `location` the page of the run in `folder`, in which `n_failed` items failed."""
     if n_failed:
-        rows = islice(read_rows(storage.join(folder, "failures.csv")), MAX_LISTED_PROBLEMS)
+        rows = islice(read_rows(storage.join(folder, failures_file)), MAX_LISTED_PROBLEMS)
         failures = [Problem("Failed", row.first("id"), row.first("reason")) for row in rows]
         page = _with_problems(page, failures, n_failed)
     requests = [clip.audio for clip in page.explorer.clips]

@@ -1,6 +1,6 @@
 """The stages that compute each recording's activity, words, signals or features ahead of need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
@@ -18,7 +18,7 @@ from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.file_ids import clashing
+from turnnat_ray.io.file_ids import clashing, file_id
 from turnnat_ray.io.tables import StoredTables, table_files, table_writer, unnested
 from turnnat_ray.models.whisper.heap import WORKER_ENVIRONMENT
 from turnnat_ray.models.whisper.languages import stated_language
@@ -36,7 +36,13 @@ from turnnat_ray.stages.cache.worker import MimiWorker, SignalWorker, VadWorker
 from turnnat_ray.stages.needs import Cost, Load, Needs, with_whisper
 from turnnat_ray.stages.outcome import Outcome, outcome_of
 from turnnat_ray.stages.planning import method_version, recording_items, vad_model
-from turnnat_ray.training.caches import SUMMARY_FILE, ActivitySource, CacheSummary
+from turnnat_ray.training.caches import (
+    SUMMARY_FILE,
+    ActivitySource,
+    CacheSummary,
+    feature_names,
+    npz_name,
+)
 from turnnat_ray.vad.settings import VadSettings
 
 FILES = [*table_files("recordings"), SUMMARY_FILE]
@@ -63,6 +69,10 @@ def _list_recordings(
 
 def _clashes(recordings: Sequence[Recording]) -> frozenset[str]:
     return clashing(recording.id for recording in recordings)
+
+
+def _npz_names(recordings: Sequence[Recording], clashes: frozenset[str]) -> Iterator[str]:
+    return (npz_name(file_id(one.id, clashes)) for one in recordings)
 
 
 def _is_marked(clashes: frozenset[str], recording: Recording) -> list[bool]:
@@ -97,6 +107,7 @@ def cache_vad(options: CacheVadOptions) -> Outcome:
         method = method_version(settings, run.cache_dir.removeprefix(run.folder))
         worker = VadWorker(settings, run.cache_dir, run.folder, _clashes(recordings))
         items = recording_items(recordings, method, partial(_is_marked, worker.clashes))
+        run.claim_item_files("vad", _npz_names(recordings, worker.clashes))
         results = run.map("vad", items, worker)
         counts = _list_recordings(run, results, worker.schema, ["duration_s"])
         hours = counts.pop("duration_s") / 3600
@@ -193,6 +204,7 @@ def cache_signals(options: CacheSignalsOptions) -> Outcome:
             method_version(source.vad),
             lambda one: [source.stamp(one.id), *_is_marked(worker.clashes, one)],
         )
+        run.claim_item_files("signals", _npz_names(recordings, worker.clashes))
         counts = _list_recordings(
             run, run.map("signals", items, worker), worker.schema, worker.schema.names
         )
@@ -220,6 +232,8 @@ def cache_mimi(options: CacheMimiOptions) -> Outcome:
         method, clashes = method_version(mimi.version()), _clashes(recordings)
         items = recording_items(recordings, method, partial(_is_marked, clashes), rate)
         worker = MimiWorker(mimi, device, decoding_map(run, device), source, run.folder, clashes)
+        names = (name for one in recordings for name in feature_names(file_id(one.id, clashes)))
+        run.claim_item_files("mimi", names)
         results = run.map("mimi", items, worker, POOLS[device])
         counts = _list_recordings(run, results, worker.schema, worker.schema.names)
         usage = f"a recipe uses them with mimi_feature_root: {run.folder}"

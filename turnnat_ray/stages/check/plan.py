@@ -63,6 +63,7 @@ def check_recordings(options: CheckOptions) -> Outcome:
         summary.write(run.path("summary.json"))
     tables, display = StoredTables(run.folder, "health"), health_display(summary, worst, run.folder)
     outcome = outcome_of(run, len(results), tables, summary.to_json(), display)
-    # One whose timing cannot be trusted is measured, yet unusable.
-    is_failed = outcome.exit_code == DONE and summary.unusable > options.max_failed
-    return replace(outcome, exit_code=FAILED_ITEMS) if is_failed else outcome
+    # Unusable recordings are what a check is there to find, even if they are all that it finds.
+    return replace(
+        outcome, exit_code=FAILED_ITEMS if summary.unusable > options.max_failed else DONE
+    )

@@ -62,6 +62,8 @@ def compare_runs(options: CompareOptions) -> Outcome:
         for name, table in tables.items():
             write_table(run.folder, name, table)
         comparison.write(run.path(COMPARISON_FILE))
-    outcome = outcome_of(run, 1, tables, comparison.to_json(), comparison_display(comparison))
-    title = f"{new.folder} against {old.folder}"
-    return write_summary(apply_limits(outcome, comparison.figures, options), title)
+        run.finish()
+
+        outcome = outcome_of(run, 1, tables, comparison.to_json(), comparison_display(comparison))
+        title = f"{new.folder} against {old.folder}"
+        return write_summary(apply_limits(outcome, comparison.figures, options), title)

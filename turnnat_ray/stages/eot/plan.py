@@ -24,6 +24,7 @@ from turnnat_ray.eot.tables import (
     TABLES,
     protect_derived_points,
     result_writer,
+    timeline_files,
     write_derived_points,
     write_summary,
 )
@@ -66,8 +67,7 @@ def _inputs(
     recordings = read_recordings(options.manifest, options)
     if not options.points:
         return recordings, None
-    is_subset = bool(options.limit or options.sample or options.partition != "all")
-    given = read_points(options.points, {r.id for r in recordings}, skip_others=is_subset)
+    given = read_points(options.points, {r.id for r in recordings}, skip_others=options.is_subset)
     return [r for r in recordings if timelines or r.id in given], given
 
 
@@ -104,6 +104,7 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
     rules, vad = LabelRules.part_of(options), VadSettings.part_of(options)
 
     with Run(command, options.output_dir, options, models, [*FILES, REPORT_FILE]) as run:
+        run.claim_item_files("points", timeline_files(recordings).values() if timelines else ())
         surveyor = Surveyor(options.user_channel, rules, vad, timelines)
         surveys = find_points(run, recordings, given, surveyor)
         if given is None:
@@ -124,11 +125,12 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
             provenance=_provenance(run, answers, options.points),
         )
         write_summary(run.folder, summary, policies)
+        run.finish()
 
-    n_usable = summary.n_recordings if timelines else summary.n_points
-    tables, display = StoredTables(run.folder, *TABLES), eot_display(summary, run.folder)
-    outcome = outcome_of(run, n_usable, tables, summary.to_json(), display)
-    return with_report(apply_limits(outcome, summary.figures, options), run, eot_page, options)
+        n_usable = summary.n_recordings if timelines else summary.n_points
+        tables, display = StoredTables(run.folder, *TABLES), eot_display(summary, run.folder)
+        outcome = outcome_of(run, n_usable, tables, summary.to_json(), display)
+        return with_report(apply_limits(outcome, summary.figures, options), run, eot_page, options)
 
 
 def evaluate_points(options: EotEvaluateOptions) -> Outcome:

@@ -102,6 +102,7 @@ def _render(run: Run, step: str, pairs: list[PlannedPair], options: PerturbOptio
         items.append(Item(pair.name, fingerprint, costs.RENDERING_A_PAIR_S, pair))
     writer = PairWriter(turns, levels, options.seed, options.split, run.folder)
     worker = RenderWorker(writer, run.cache_dir)
+    run.claim_item_files(step, (f for one in pairs for f in one.files(options.split).values()))
     run.map(step, items[options.shard_index :: options.num_shards], worker)
     return run.stored(step, items, worker)
 

@@ -9,6 +9,7 @@ from turnnat_ray.engine.record import RECORD_FILE, RunRecord, read_record
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files
+from turnnat_ray.report.exports import TEXTGRID_FOLDER
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.needs import Needs
@@ -47,6 +48,18 @@ def needs(options: ReportOptions) -> Needs:
     return Needs()
 
 
+def _export(folder: str) -> Iterator[str]:
+    from turnnat_ray.report.textgrid import export_textgrids
+
+    exports = export_textgrids(folder)
+    yield f"{len(exports):,} TextGrid(s): {storage.join(folder, TEXTGRID_FOLDER)}"
+    if exports.kept:
+        yield (
+            f"{len(exports.kept):,} more, such as {exports.kept[0]}, may hold your edits and were "
+            "kept; move them away to export them anew"
+        )
+
+
 def write_report(options: ReportOptions) -> Outcome:
     """Write the report of the run in a folder, or of each run just below it; `reports` has them."""
     top = storage.absolute(options.run_dir)
@@ -64,15 +77,12 @@ def write_report(options: ReportOptions) -> Outcome:
     if options.export and not any(run.has_findings for run in runs):
         raise InputError("--export writes findings, which only the scoring commands make")
 
-    lines, reports = [], []
+    lines, reports = list[str](), []
     for run in runs:
         own_report = storage.join(run.folder, REPORT_FILE)
         reports.append(location := storage.absolute(options.output or own_report))
         with adding(run.folder, REPORT_FILE) if location == own_report else nullcontext():
             write_run_report(*run, location, options.audio)
         if options.export and run.has_findings:
-            from turnnat_ray.report import textgrid
-
-            n_files = textgrid.export_textgrids(run.folder)
-            lines.append(f"{n_files:,} TextGrid(s): {storage.join(run.folder, textgrid.FOLDER)}")
+            lines += _export(run.folder)
     return Outcome(top, display=lines, reports=reports)

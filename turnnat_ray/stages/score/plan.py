@@ -128,15 +128,17 @@ def _score(
         highlights = picker.highlights(summariser.groups, rules.norms)
         highlights.write(run.path(HIGHLIGHTS_FILE))
         _write_config(run, about_model, options)
-    metrics = summary.metrics
-    # With only untrusted recordings, a limit that fails says more than "nothing usable".
-    n_usable = summary.n_scored or (picker.n_untrusted if options.fail_if else 0)
-    outcome = outcome_of(run, n_usable, tables, metrics.to_json(), display(metrics, highlights))
-    name = storage.stem(manifest) if manifest else entries[0].id
-    outcome = write_summary(
-        apply_limits(outcome, metrics.figures, options), f"Turn-taking in {name}"
-    )
-    return with_report(outcome, run, make_page, options)
+        run.finish()
+
+        metrics = summary.metrics
+        # With only untrusted recordings, a limit that fails says more than "nothing usable".
+        n_usable = summary.n_scored or (picker.n_untrusted if options.fail_if else 0)
+        outcome = outcome_of(run, n_usable, tables, metrics.to_json(), display(metrics, highlights))
+        name = storage.stem(manifest) if manifest else entries[0].id
+        outcome = write_summary(
+            apply_limits(outcome, metrics.figures, options), f"Turn-taking in {name}"
+        )
+        return with_report(outcome, run, make_page, options)
 
 
 def _model_cost(options: ModelSettings, load: Load) -> Cost:

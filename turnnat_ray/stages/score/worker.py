@@ -69,6 +69,10 @@ class AudioScoreWorker(ScoreWorker):
     batch_size: int
     decoding_map: Callable[..., Iterator[Any]]
 
+    @property
+    def is_batching(self) -> bool:
+        return self.batch_size > 1 or self.device == "cuda"
+
     def setup(self) -> None:
         load_model(self.model, self.device)
         self.wording.setup()
