@@ -5,7 +5,8 @@ import unicodedata
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import DEMO_CALL, read_csv, run, write_csv
+from tests.support import DEMO_CALL, read_csv, run, scripted_talk, write_csv, write_timing
+from turnnat_ray.training import caches
 
 # The Angstrom sign and the letter are one name on a Mac, as are the two cases.
 IDS = ["A", "a", "\u212b", "\u00c5", "Alone"]
@@ -41,6 +42,22 @@ def test_ids_that_a_mac_folds_together_get_a_file_each(tmp_path, commands, files
     names = [path.name for path in (tmp_path / "out").glob(files)]
     assert len({unicodedata.normalize("NFD", name).casefold() for name in names}) == len(IDS)
     assert unchanged in names
+
+
+def test_training_finds_the_files_of_such_ids(tmp_path):
+    rows = [{"id": name, "timing_path": f"{n}.json"} for n, name in enumerate(IDS)]
+    for number in range(len(IDS)):
+        write_timing(tmp_path / f"{number}.json", scripted_talk(number, 20 + 10 * number))
+    write_csv("m.csv", rows)
+    assert run("cache", "vad", "--manifest", "m.csv", "--output-dir", "vad") == 0
+    flags = "--manifest", "m.csv", "--output-dir", "signals", "--vad-cache-dir", "vad"
+    assert run("cache", "signals", *flags) == 0
+    durations_s = [caches.read_activity("vad", name)[1] for name in IDS]
+    assert durations_s == pytest.approx(
+        [scripted_talk(n, 20 + 10 * n).duration_ms / 1000 for n in range(len(IDS))], abs=0.02
+    )
+    n_frames = [len(caches.read_signals("signals", name)["vad"]) for name in IDS]
+    assert n_frames == sorted(set(n_frames))
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,21 @@ def test_an_unknown_recipe_key_is_named():
         read_recipe(str(ROOT / "configs" / "train_timing.yaml"), {"max_step": 1})
 
 
+@pytest.mark.parametrize("backbone", ["timing", "words"])
+def test_weights_that_no_training_here_wrote_are_not_replaced(train_here, tmp_path, backbone):
+    manifest = timing_corpus(tmp_path / "talks", 1)
+    mine = tmp_path / "out" / "checkpoints" / f"{backbone}.safetensors"
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    recipe = ROOT / "configs" / f"train_{backbone}.yaml"
+    options = {"train_manifest": manifest, "val_manifest": manifest, "output_dir": tmp_path / "out"}
+    no_partitions = ["train_partition=all", "val_partition=all"]
+    for _ in range(2):
+        with pytest.raises(InputError, match=f"would replace checkpoints/{backbone}"):
+            train_here(recipe, set=no_partitions, **options)
+    assert mine.read_text() == "mine"
+
+
 @pytest.mark.ray
 def test_training_learns_the_same_on_one_worker_and_two_and_then_scores(train_here, tmp_path):
     arguments = {

@@ -15,6 +15,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.buckets import Stamp
 from turnnat_ray.io.documents import Document
+from turnnat_ray.io.file_ids import marked
 from turnnat_ray.io.npz import npz_bytes, parse_npz
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.labels import NATIVE_BIN_EDGES, NATIVE_HZ
@@ -58,7 +59,7 @@ class ActivitySource:
     def stamp(self, recording_id: str) -> Stamp | None:
         """Return the stamp of the file that it reads from such a folder."""
         folder = self.vad_cache_dir
-        return storage.stamp(storage.join(folder, npz_name(recording_id))) if folder else None
+        return storage.stamp(npz_location(folder, recording_id)) if folder else None
 
 
 def npz_name(recording_id: str) -> str:
@@ -69,6 +70,19 @@ def npz_name(recording_id: str) -> str:
 def feature_names(recording_id: str) -> list[str]:
     """Return the names of a recording's two files of Mimi features, by channel."""
     return [f"{storage.safe_name(recording_id)}/mimi_feat_ch{channel}.npy" for channel in (0, 1)]
+
+
+def npz_location(folder: str, recording_id: str) -> str:
+    """Return where a folder has a recording's arrays: under its marked id, if that clashed."""
+    own = storage.join(folder, npz_name(marked(recording_id)))
+    return own if storage.exists(own) else storage.join(folder, npz_name(recording_id))
+
+
+def feature_locations(folder: str, recording_id: str) -> list[str]:
+    """Return where a folder has a recording's Mimi features, as `npz_location` does."""
+    has_own = storage.exists(storage.join(folder, feature_names(marked(recording_id))[0]))
+    names = feature_names(marked(recording_id) if has_own else recording_id)
+    return [storage.join(folder, name) for name in names]
 
 
 def _require(location: str, command: str) -> None:
@@ -98,14 +112,13 @@ def write_activity(folder: str, recording_id: str, speech: Speech) -> None:
 
 def read_activity(folder: str, recording_id: str) -> tuple[Bools, float]:
     """Return the cleaned activity and the duration in seconds."""
-    location = storage.join(folder, npz_name(recording_id))
-    entry = _read_npz(location, ("vad_50hz", "duration_sec"), "vad")
+    entry = _read_npz(npz_location(folder, recording_id), ("vad_50hz", "duration_sec"), "vad")
     return entry["vad_50hz"].astype(bool), float(entry["duration_sec"])
 
 
 def read_signals(folder: str, recording_id: str) -> Signals:
     """Return a recording's cached training signals, by name."""
-    return _read_npz(storage.join(folder, npz_name(recording_id)), (*TASKS, "fvad_mask"), "signals")
+    return _read_npz(npz_location(folder, recording_id), (*TASKS, "fvad_mask"), "signals")
 
 
 def write_signals(folder: str, recording_id: str, signals: Signals) -> None:
@@ -122,8 +135,8 @@ def write_signals(folder: str, recording_id: str, signals: Signals) -> None:
 def read_features(folder: str, recording_id: str, start: int, stop: int) -> Floats:
     """Return Mimi's frames [start, stop) as [2, frames, width], reading only those."""
     channels = []
-    for name in feature_names(recording_id):
-        _require(location := storage.join(folder, name), "mimi")
+    for location in feature_locations(folder, recording_id):
+        _require(location, "mimi")
         with storage.open_read(location) as stream:
             try:
                 npy.read_magic(stream)

@@ -163,12 +163,14 @@ def _train_small(
     warn_of_overlap(splits := read_splits(recipe, inputs))
     loop: Callable[[DistributedContext], None]
     if isinstance(recipe, WordsRecipe):
+        run.claim_item_files("train-words", [weights_file := WordsTask.weights_file])
         data = {split: gather_words(run, split, own) for split, own in splits.items()}
-        loop, weights_file = partial(_words_loop, recipe, data), WordsTask.weights_file
+        loop = partial(_words_loop, recipe, data)
     else:
+        run.claim_item_files("train-activity", [weights_file := TimingTask.weights_file])
         worker = activity_worker(recipe, run.cache_dir)
         data = {split: gather(run, split, own, worker) for split, own in splits.items()}
-        loop, weights_file = partial(_timing_loop, recipe, data), TimingTask.weights_file
+        loop = partial(_timing_loop, recipe, data)
     versions = [part.version for part in data.values()]
     fingerprint = method_version(recipe.model_dump(exclude={"output_dir"}), versions)
     with _following(run):

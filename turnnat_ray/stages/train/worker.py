@@ -11,7 +11,6 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.engine.work import Worker
 from turnnat_ray.errors import InputError
-from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.training import caches
@@ -46,9 +45,9 @@ class ActivityWorker(Worker[Recording]):
 
     def cache_files(self, recording_id: str) -> list[str]:
         """Return the cached signals and features that training will read."""
-        files = [(self.signal_dir, caches.npz_name(recording_id))]
-        files += [(self.feature_dir, name) for name in caches.feature_names(recording_id)]
-        return [storage.join(folder, name) for folder, name in files if folder]
+        signals, features = self.signal_dir, self.feature_dir
+        files = [caches.npz_location(signals, recording_id)] if signals else []
+        return files + (caches.feature_locations(features, recording_id) if features else [])
 
     def try_inputs(self, recording: Recording) -> None:
         """Raise if training could not read the recording's audio, signals or features."""
