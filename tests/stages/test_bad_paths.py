@@ -174,6 +174,15 @@ def test_a_pipe_where_planning_reads_json_is_not_waited_for(bad):
     assert len(read_recordings("m.jsonl", InputSettings())) == 2
 
 
+def test_an_estimate_counts_bad_paths_and_waits_for_no_pipe(bad, capsys):
+    os.mkfifo("pipe.wav")
+    paths = [bad["loop"], bad["closed"], bad["long"], "pipe.wav", "good.ogg"]
+    write_rows({"id": number, "audio_path": path} for number, path in enumerate(paths))
+    job = ROOT / "jobs" / "score_corpus.yaml"
+    assert run("run", job, "--set", "manifest=m.jsonl", "--dry-run") == 0
+    assert "4 missing" in " ".join(capsys.readouterr().out.split())
+
+
 @pytest.mark.parametrize("flag", ["--norms", "--word-model"])
 def test_a_huge_file_is_refused_unread(bad, flag, capsys):
     with open("huge", "wb") as file:
@@ -188,6 +197,14 @@ def test_a_refused_write_gives_the_remedy(tmp_path, monkeypatch, capsys):
     assert run("report", folder) == 2
     message = " ".join(capsys.readouterr().err.split())
     assert ": Read-only file system; make its folder writable" in message
+
+
+def test_a_read_only_run_gives_its_report_elsewhere(tmp_path, monkeypatch):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "run", tmp_path / "run")
+    refuse(monkeypatch, builtins, "open", f"{folder}/.", errno.EROFS)
+    assert run("report", folder) == 2
+    assert run("report", folder, "--output", tmp_path / "mine.html") == 0
+    assert "<html" in (tmp_path / "mine.html").read_text()
 
 
 def span_corpus(**changed):

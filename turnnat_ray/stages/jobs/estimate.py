@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import soundfile
 
+from turnnat_ray.audio.files import UNREADABLE, File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.settings import default_cache_dir
@@ -18,6 +19,12 @@ from turnnat_ray.stages.jobs.job_file import Stage, maker_of
 from turnnat_ray.stages.needs import Cost, Load
 from turnnat_ray.stages.outcome import Outcome
 from turnnat_ray.vad.cache import entry_path
+
+
+def _readable_stamp(path: str) -> storage.Stamp | None:
+    """Return None for a path that the run would give a failure row, or would wait for."""
+    stamp = File(path).stamp()
+    return None if stamp == UNREADABLE or storage.is_pipe(path) else stamp
 
 
 def _duration_s(recording: Recording) -> float:
@@ -38,7 +45,10 @@ def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: se
     files_per_use = n_files / sum(len(recording.paths) for recording in recordings)
     rows = []
     for recording in chosen:
-        stamps = [storage.stamp(path) for path in recording.paths]
+        stamps = [_readable_stamp(path) for path in recording.paths]
+        if not all(stamps):
+            rows.append((0.0, 0.0, 0.0, 0.0, True))
+            continue
         n_bytes = files_per_use * sum(stamp.size_bytes for stamp in stamps if stamp)
         duration_s, is_cold, is_warm = _duration_s(recording), False, False
         if isinstance(recording.source, AudioSource):
@@ -47,7 +57,7 @@ def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: se
             is_cold = not is_warm
             will_be_cached.add(entry)
         read = n_bytes * (not is_warm), n_bytes * is_warm
-        rows.append((duration_s, duration_s * is_cold, *read, not all(stamps)))
+        rows.append((duration_s, duration_s * is_cold, *read, False))
     return Load(len(recordings), *(np.mean(rows, axis=0) * len(recordings)).tolist())
 
 
