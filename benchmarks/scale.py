@@ -2,6 +2,7 @@
 
 python -m benchmarks.scale                 score 1 hour of audio and 10
 python -m benchmarks.scale audio 10 100    the same at these sizes
+python -m benchmarks.scale clips [N ...]   score 5,000 short clips and 50,000, by groups
 python -m benchmarks.scale timing FILE     score a tenth of a corpus of spans, then all of it
 python -m benchmarks.scale plan [ROWS]     plan a manifest of a million rows
 python -m benchmarks.scale reduce [PAIRS]  reduce a million scored pairs
@@ -22,7 +23,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.linked_corpus import RECORDING_S, linked_corpus
+from benchmarks.linked_corpus import RECORDING_S, linked_clips, linked_corpus
 from benchmarks.processes import measure
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.shards import ShardFolder, pack, write_shard
@@ -54,6 +55,15 @@ def audio(folder: Path, *sizes: str) -> None:
     for hours in sizes or ("1", "10"):
         manifest = linked_corpus(folder / f"corpus{hours}", float(hours))
         _score(f"{hours} h of audio", manifest, folder / f"scores{hours}")
+
+
+def clips(folder: Path, *sizes: str) -> None:
+    flags = "--speakers", "caller,agent", "--group-by", "version"
+    for n_clips in sizes or ("5000", "50000"):
+        manifest = linked_clips(folder / f"corpus{n_clips}", int(n_clips))
+        _score("cold", manifest, output := folder / f"scores{n_clips}", *flags)
+        _score("again", manifest, output, *flags)
+        print(f"report: {(output / 'report.html').stat().st_size / 1e6:.1f} MB", flush=True)
 
 
 def timing(folder: Path, corpus: str) -> None:
@@ -122,7 +132,7 @@ def reduce(folder: Path, n_pairs: str = MILLION) -> None:
 
 
 def main(check: str = "audio", *arguments: str) -> None:
-    checks: dict[str, Any] = {"audio": audio, "timing": timing, "plan": plan, "reduce": reduce}
+    checks: dict[str, Any] = {one.__name__: one for one in (audio, clips, timing, plan, reduce)}
     with tempfile.TemporaryDirectory() as folder:
         checks[check](Path(folder), *arguments)
 
