@@ -19,13 +19,14 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes how many more are finished."""
     console = Console(stderr=True)
     started = logged = time.monotonic()
-    n_done = 0
+    n_done, rate = 0, 0.0
 
     def advance(count: int) -> None:
-        nonlocal n_done, logged
+        nonlocal n_done, rate, logged
         n_done += count
         now = time.monotonic()
-        rate = n_done / max(now - started, 1e-9)
+        if count:  # Between two shards' ends work goes on unseen, so the rate has not fallen.
+            rate = n_done / max(now - started, 1e-9)
         left = timedelta(seconds=round((total - n_done) / rate)) if rate else "?"
         text = f"{n_done:,}/{total:,}, {rate:.1f}/s, {left} left"
         bar.update(task, completed=n_done, text=text)
