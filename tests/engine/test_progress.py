@@ -7,9 +7,10 @@ from turnnat_ray.engine import progress
 def test_time_left_does_not_grow_while_a_shard_is_under_way(monkeypatch, caplog):
     clock = SimpleNamespace(monotonic=iter([0, 50, 100, 150, 200, 200]).__next__)
     monkeypatch.setattr(progress, "time", clock)
-    # The command line turns this off, and an earlier test may have run it.
-    monkeypatch.setattr(logging.getLogger("turnnat_ray"), "propagate", True)
-    with caplog.at_level(logging.INFO, "turnnat_ray"), progress.progress("score", 5000) as advance:
+    # Apart from the package's logger, which an earlier test's command may have set up.
+    (log := logging.Logger("progress")).addHandler(caplog.handler)
+    monkeypatch.setattr(progress, "log", log)
+    with progress.progress("score", 5000) as advance:
         for count in 0, 1000, 0, 1000:
             advance(count)
     assert caplog.messages[:4] == [
