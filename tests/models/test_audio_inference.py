@@ -151,6 +151,8 @@ def test_the_pool_scores_as_a_single_file_does_and_bad_rows_cost_only_themselves
     alone = score_recordings(ScoreOptions(**one)).tables["segment_scores"]["dialog_nll"][0].as_py()
     assert pooled.tables["segment_scores"]["dialog_nll"][1].as_py() == pytest.approx(alone)
     if not torch.cuda.is_available():
-        for inputs in (options | {"output_dir": tmp_path / "gpu"}, one):
-            with pytest.raises(InputError, match="no GPU"):
+        here = "PyTorch finds no GPU" if torch.version.cuda else "is built without CUDA"
+        on_ray = options | {"output_dir": tmp_path / "gpu"}
+        for inputs, cause in (on_ray, "the cluster has no GPU"), (one, here):
+            with pytest.raises(InputError, match=cause):
                 score_recordings(ScoreOptions(**inputs, device="cuda"))
