@@ -1,8 +1,10 @@
 """The rules of a run, in this process and on real Ray."""
 
+import errno
 import ipaddress
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.engine.shards import ShardFolder, pack, run_shard
 from turnnat_ray.engine.work import Item, Worker
 from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.io import storage
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,36 @@ def test_an_interrupted_run_in_this_process_keeps_its_finished_shards(tmp_path):
         squares(tmp_path, items(range(20)), Interrupter(deadly=(12,)))
     rows, counts = squares(tmp_path, items(range(20)), Interrupter())
     assert (rows, counts["kept"]) == ([n * n for n in range(20)], 10)
+
+
+@pytest.mark.parametrize("after_another_command", [False, True])
+def test_a_run_resumes_whichever_write_fills_the_disk(tmp_path, monkeypatch, after_another_command):
+    def uses_up(folder, n_writes):
+        left = iter(range(n_writes))
+
+        def write_json(*arguments, write=storage.write_json):
+            if next(left, None) is None:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            write(*arguments)
+
+        with monkeypatch.context() as patch, suppress(OSError):
+            patch.setattr(storage, "write_json", write_json)
+            with suppress(KeyboardInterrupt):
+                squares(folder, items(range(20)), Interrupter(deadly=(12,)))
+        return next(left, None) is None
+
+    for n_writes in range(100):
+        folder = tmp_path / str(n_writes)
+        if after_another_command:
+            with Run("other", str(folder), RunSettings(workers=0), {}) as run:
+                run.map("cube", items([1, 2]), Squarer(bad=(1,)))
+        is_full = uses_up(folder, n_writes)
+        assert squares(folder, items(range(20)), Interrupter())[0] == [n * n for n in range(20)]
+        if after_another_command:
+            assert [row["id"] for row in read_csv(folder / "failures-other.csv")] == ["n001"]
+        if not is_full:
+            break
+    assert 3 < n_writes < 99
 
 
 class Cuber(Squarer):

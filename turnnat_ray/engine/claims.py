@@ -93,6 +93,8 @@ def take_over(folder: str, record: RunRecord, earlier: RunRecord, names: Collect
         ):
             other.failures_file = f"failures-{other.command.replace(' ', '-')}.csv"
             claim(folder, record, [other.failures_file])
+            # The new run is not on record yet, so the earlier one stores the claim.
+            write_record(folder, earlier.model_copy(update={"files": record.files}))
             rows = storage.read_bytes(storage.join(folder, FAILURES_FILE))
             storage.write_bytes(storage.join(folder, other.failures_file), rows)
     if kept:

@@ -127,10 +127,10 @@ class Run:
         return self
 
     def _close(self, state: Literal["finished", "stopped"]) -> None:
-        self.record.state, self.record.ended = state, record.now()
-        self._lock.confirm()
         claims.claim(self.folder, self.record, [FAILURES_FILE])
+        self.save()  # A file written before its claim is stored would pass for the user's.
         write_csv(self.path(FAILURES_FILE), self.failures)
+        self.record.state, self.record.ended = state, record.now()
         claims.settle(self.folder, self.record)
         self.record.own_files = [name for name in self.record.files if name in self._files]
         self.save()
