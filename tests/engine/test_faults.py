@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -27,11 +28,12 @@ from tests.support import (
     write_csv,
 )
 from turnnat_ray.engine import devices, scheduler
-from turnnat_ray.engine.cluster import connect
+from turnnat_ray.engine.cluster import connect, live_nodes
 from turnnat_ray.engine.devices import POOLS, choose_device
-from turnnat_ray.engine.executors import Pool
+from turnnat_ray.engine.executors import ActorExecutor, Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.engine.shards import ShardFolder
 from turnnat_ray.engine.work import Item, Worker
 from turnnat_ray.io import storage
 from turnnat_ray.settings import DeviceSettings
@@ -135,6 +137,29 @@ def test_a_lost_node_counts_against_no_item(cluster, driver, tmp_path, pool):
     cluster.add_node()
     assert run.result() == (SQUARES[:4], [])
     assert worker.place_of(1)["node"] != victim
+
+
+def shards_done_after_a_loss(folder):
+    import ray
+
+    worker, nodes = HeldSquarer(folder), set(live_nodes())
+    shards = ShardFolder(str(folder), "square", worker.code_fingerprint())
+    with closing(ActorExecutor(worker, shards, None, Pool())) as pool:
+        n_actors = pool.n_slots()
+        wait_until(lambda: pool.make_room(n_actors) == n_actors)
+        (folder / "all-up").touch()
+        wait_until(lambda: not nodes <= live_nodes().keys())
+        wait_until(lambda: pool.make_room(n_actors) == n_actors)
+        reports = ray.get([pool.submit([Item(f"n{n}", "", 1, n)]) for n in range(n_actors)])
+    return sum(report.n_done for report in reports)
+
+
+def test_no_shard_goes_to_an_actor_whose_node_was_lost_while_it_waited(cluster, driver, tmp_path):
+    run = driver.submit(shards_done_after_a_loss, tmp_path)
+    wait_until(lambda: (tmp_path / "all-up").exists() or run.done())
+    cluster.remove_node(min(cluster.nodes))
+    cluster.add_node()
+    assert run.result() >= len(cluster.nodes)
 
 
 @EITHER_EXECUTOR

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from turnnat_ray.engine.cluster import cpu_count, is_private
+from turnnat_ray.engine.cluster import cpu_count, is_private, live_nodes
 from turnnat_ray.engine.pinning import pin_to_free_core
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
 from turnnat_ray.engine.work import Item, Worker
@@ -126,6 +126,7 @@ class ActorExecutor:
         self._starting: dict[Any, Any] = {}
         self._idle: list[Any] = []
         self._busy: dict[Any, Any] = {}
+        self._nodes = set(live_nodes())
 
     def _n_fitting(self) -> int:
         import ray
@@ -139,9 +140,20 @@ class ActorExecutor:
         n_wanted = self._workers or n_fitting
         return n_wanted if self._can_grow else min(n_wanted, n_fitting)
 
+    def _end_unused(self) -> None:
+        import ray
+
+        for actor in (*self._starting.values(), *self._idle):
+            ray.kill(actor)
+        self._starting, self._idle = {}, []
+
     def make_room(self, n_queued: int) -> int:
         import ray
 
+        # An actor that was lost with its node would fail a shard, and the items be blamed.
+        earlier, self._nodes = self._nodes, set(live_nodes())
+        if not earlier <= self._nodes:
+            self._end_unused()
         n_most = self.n_slots() * (GROWTH if self._can_grow and not self._workers else 1)
         n_wanted = min(n_queued, max(0, n_most - len(self._busy)))
         # One that failed to start counts as up: its first shard then reports the error.
@@ -174,5 +186,6 @@ class ActorExecutor:
     def close(self) -> None:
         import ray
 
-        for actor in (*self._starting.values(), *self._idle, *self._busy.values()):
+        self._end_unused()
+        for actor in self._busy.values():
             ray.kill(actor)

@@ -87,11 +87,10 @@ class _Scheduler:
         self.has_lost_workers = False
 
     def _submit(self) -> None:
-        if n_free := min(len(self._queue), self._executor.make_room(len(self._queue))):
-            nodes = set(live_nodes())
-            for _ in range(n_free):
-                attempt = self._queue.popleft()
-                self._running[self._executor.submit(attempt.items)] = attempt, nodes
+        nodes = set(live_nodes())  # First, so that no loss falls between this and `make_room`.
+        for _ in range(min(len(self._queue), self._executor.make_room(len(self._queue)))):
+            attempt = self._queue.popleft()
+            self._running[self._executor.submit(attempt.items)] = attempt, nodes
 
     def _take_overrun(self, items: Shard) -> SlowNote | None:
         """Remove the notes of a worker that has died, and return the one that says why."""
