@@ -146,10 +146,10 @@ def shards_done_after_a_loss(folder):
     shards = ShardFolder(str(folder), "square", worker.code_fingerprint())
     with closing(ActorExecutor(worker, shards, None, Pool())) as pool:
         n_actors = pool.n_slots()
-        wait_until(lambda: pool.make_room(n_actors) == n_actors)
+        wait_until(lambda: pool.make_room(n_actors, nodes) == n_actors)
         (folder / "all-up").touch()
         wait_until(lambda: not nodes <= live_nodes().keys())
-        wait_until(lambda: pool.make_room(n_actors) == n_actors)
+        wait_until(lambda: pool.make_room(n_actors, set(live_nodes())) == n_actors)
         reports = ray.get([pool.submit([Item(f"n{n}", "", 1, n)]) for n in range(n_actors)])
     return sum(report.n_done for report in reports)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from turnnat_ray.engine.cluster import cpu_count, is_private, live_nodes
+from turnnat_ray.engine.cluster import cpu_count, is_private
 from turnnat_ray.engine.pinning import pin_to_free_core
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
 from turnnat_ray.engine.work import Item, Worker
@@ -25,8 +25,11 @@ class Executor(Protocol):
     def n_slots(self) -> int:
         """Return how many shards can run at once."""
 
-    def make_room(self, n_queued: int) -> int:
-        """Ask Ray for what so many waiting shards need, and return how many can start now."""
+    def make_room(self, n_queued: int, nodes: set[str]) -> int:
+        """Ask Ray for what so many waiting shards need, and return how many can start now.
+
+        `nodes` are those that are up.
+        """
 
     def starting(self) -> list[Any]:
         """Return references that become ready when there is more room."""
@@ -57,7 +60,7 @@ class TaskExecutor:
     def n_slots(self) -> int:
         return self._workers or max(1, cpu_count())
 
-    def make_room(self, n_queued: int) -> int:
+    def make_room(self, n_queued: int, nodes: set[str]) -> int:
         # Queued tasks also hide the round trip to the driver.
         return max(0, (self._workers or GROWTH * self.n_slots()) - len(self._running))
 
@@ -126,7 +129,7 @@ class ActorExecutor:
         self._starting: dict[Any, Any] = {}
         self._idle: list[Any] = []
         self._busy: dict[Any, Any] = {}
-        self._nodes = set(live_nodes())
+        self._nodes: set[str] = set()
 
     def _n_fitting(self) -> int:
         import ray
@@ -147,13 +150,13 @@ class ActorExecutor:
             ray.kill(actor)
         self._starting, self._idle = {}, []
 
-    def make_room(self, n_queued: int) -> int:
+    def make_room(self, n_queued: int, nodes: set[str]) -> int:
         import ray
 
         # An actor that was lost with its node would fail a shard, and the items be blamed.
-        earlier, self._nodes = self._nodes, set(live_nodes())
-        if not earlier <= self._nodes:
+        if not self._nodes <= nodes:
             self._end_unused()
+        self._nodes = nodes
         n_most = self.n_slots() * (GROWTH if self._can_grow and not self._workers else 1)
         n_wanted = min(n_queued, max(0, n_most - len(self._busy)))
         # One that failed to start counts as up: its first shard then reports the error.

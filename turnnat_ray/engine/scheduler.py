@@ -87,8 +87,8 @@ class _Scheduler:
         self.has_lost_workers = False
 
     def _submit(self) -> None:
-        nodes = set(live_nodes())  # First, so that no loss falls between this and `make_room`.
-        for _ in range(min(len(self._queue), self._executor.make_room(len(self._queue)))):
+        n_queued, nodes = len(self._queue), set(live_nodes())
+        for _ in range(min(n_queued, self._executor.make_room(n_queued, nodes))):
             attempt = self._queue.popleft()
             self._running[self._executor.submit(attempt.items)] = attempt, nodes
 
