@@ -1,6 +1,7 @@
 """Judge turn-taking in two-channel conversations, on one machine or a Ray cluster.
 
 Each command is a function that takes its options and returns an `Outcome` with Arrow tables.
+`judge`, `perturb_clip` and `compare_groups` work on what a program holds in memory.
 """
 
 from pkgutil import resolve_name
@@ -9,7 +10,20 @@ from typing import TYPE_CHECKING, Any
 from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.version import __version__
 
+_ELSEWHERE = {
+    "memory.comparing": ("Compared", "compare_groups"),
+    "memory.judged": ("Judged",),
+    "memory.judging": ("JudgeOptions", "judge"),
+    "memory.perturbing": ("PerturbClipOptions", "PerturbedClip", "perturb_clip"),
+    "stages.outcome": ("Outcome",),
+}
+"""The names that are no command's, by module."""
+
 if TYPE_CHECKING:
+    from turnnat_ray.memory.comparing import Compared, compare_groups
+    from turnnat_ray.memory.judged import Judged
+    from turnnat_ray.memory.judging import JudgeOptions, judge
+    from turnnat_ray.memory.perturbing import PerturbClipOptions, PerturbedClip, perturb_clip
     from turnnat_ray.stages.cache.options import (
         CacheMimiOptions,
         CacheSignalsOptions,
@@ -28,6 +42,8 @@ if TYPE_CHECKING:
     from turnnat_ray.stages.compare.plan import compare_runs
     from turnnat_ray.stages.demo.options import DemoOptions
     from turnnat_ray.stages.demo.plan import run_demo
+    from turnnat_ray.stages.duplex.options import DuplexBenchOptions
+    from turnnat_ray.stages.duplex.plan import score_duplex_bench
     from turnnat_ray.stages.eot.options import EotAllOptions, EotEvaluateOptions, EotSmokeOptions
     from turnnat_ray.stages.eot.plan import evaluate_points, score_timelines, smoke_test
     from turnnat_ray.stages.jobs.options import JobOptions
@@ -55,14 +71,19 @@ else:
 
     def __getattr__(name: str) -> Any:
         """Import a stage on first use, since together they take seconds."""
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        for command in resolve_name("turnnat_ray.stages.catalog:COMMANDS").values():
+        for module, names in _ELSEWHERE.items():
+            if name in names:
+                return resolve_name(f"{__name__}.{module}:{name}")
+        commands = resolve_name(f"{__name__}.stages.catalog:COMMANDS") if name in __all__ else {}
+        for command in commands.values():
             if name == command.function:
                 return command.resolve(name)
             if name == command.options.__name__:
                 return command.options
-        return resolve_name(f"turnnat_ray.stages.outcome:{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__]
 
 
 __all__ = [
@@ -72,7 +93,9 @@ __all__ = [
     "CacheVadOptions",
     "CheckOptions",
     "CompareOptions",
+    "Compared",
     "DemoOptions",
+    "DuplexBenchOptions",
     "EotAllOptions",
     "EotEvaluateOptions",
     "EotSmokeOptions",
@@ -81,10 +104,14 @@ __all__ = [
     "FetchOptions",
     "InputError",
     "JobOptions",
+    "JudgeOptions",
+    "Judged",
     "NormsOptions",
     "Outcome",
     "PerturbAndScoreOptions",
+    "PerturbClipOptions",
     "PerturbOptions",
+    "PerturbedClip",
     "ReportOptions",
     "RunError",
     "ScoreOptions",
@@ -100,15 +127,19 @@ __all__ = [
     "cache_transcripts",
     "cache_vad",
     "check_recordings",
+    "compare_groups",
     "compare_runs",
     "evaluate_pairs",
     "evaluate_points",
     "export_checkpoint",
     "fetch_weights",
     "generate_pairs",
+    "judge",
     "perturb_and_score",
+    "perturb_clip",
     "run_demo",
     "run_job",
+    "score_duplex_bench",
     "score_pair",
     "score_recordings",
     "score_timelines",

@@ -1,7 +1,7 @@
 """A conversation's audio as two aligned channels, whatever files hold it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,6 +79,9 @@ class AudioSource:
             File(sidecar or storage.with_suffix(path, ".json"), is_guess=not sidecar)
             for path, sidecar in zip(self.paths, stated, strict=True)
         ]
+
+    def open_tracks(self, file: File) -> AbstractContextManager[list[Decoder]]:
+        return open_tracks(file)
 
     def redactions(self) -> list[Redaction]:
         session = [File(self.session_json)] if self.session_json else []
@@ -272,4 +275,4 @@ class ConversationAudio:
 def open_audio(source: AudioSource) -> Iterator[ConversationAudio]:
     """Open a conversation's files as two channels, for the length of a `with` block."""
     with ExitStack() as stack:
-        yield ConversationAudio(source, lambda file: stack.enter_context(open_tracks(file)))
+        yield ConversationAudio(source, lambda file: stack.enter_context(source.open_tracks(file)))

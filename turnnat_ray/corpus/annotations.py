@@ -11,7 +11,7 @@ from turnnat_ray.audio.files import File
 from turnnat_ray.corpus.formats.catalog import read_file
 from turnnat_ray.corpus.formats.transcript import Span, Transcript
 from turnnat_ray.corpus.pairing import pair_up
-from turnnat_ray.corpus.recording import Recording, TimingSource
+from turnnat_ray.corpus.recording import HeldTiming, Recording, TimingSource
 from turnnat_ray.corpus.span_corpus import read_conversation
 from turnnat_ray.corpus.speakers import Given, listed
 from turnnat_ray.errors import InputError
@@ -89,7 +89,9 @@ def read_annotation(
     """Read who speaks when from a file in any known format, or from a corpus of spans."""
     name = source.conversation
     where = source.path if name is None else f"{source.path}, conversation {name}"
-    if source.row_groups:
+    if isinstance(source, HeldTiming):
+        transcript = source.transcript
+    elif source.row_groups:
         transcript = read_conversation(source, where)
     else:
         transcript = transcript_in(File(source.path), name or recording_id)

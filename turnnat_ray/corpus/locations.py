@@ -76,7 +76,8 @@ def is_folder(location: str) -> bool:
     return os.path.isdir(location)
 
 
-def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the paths of the files under a folder, from it. Runs' folders are left out."""
     try:
         names, folders = storage.list_names(folder), set(storage.list_folders(folder))
     except InputError:
@@ -92,7 +93,7 @@ def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         if name.startswith("."):
             continue
         if name in folders:
-            inside = _walk(storage.join(folder, name), (*above, real))
+            inside = walk(storage.join(folder, name), (*above, real))
             yield from (f"{name}/{path}" for path in inside)
         else:
             yield name
@@ -103,7 +104,7 @@ def list_recordings(folder: str) -> list[str]:
 
     A folder that cannot be listed is among them, with its slash, so that it ends as a failure.
     """
-    paths = list(_walk(folder))
+    paths = list(walk(folder))
     closed = [path for path in paths if path.endswith("/")]
     if audio := [path for path in paths if storage.suffix(path) in AUDIO_SUFFIXES]:
         return audio + closed

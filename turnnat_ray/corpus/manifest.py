@@ -14,6 +14,7 @@ from turnnat_ray.audio.decode import AUDIO_SUFFIXES
 from turnnat_ray.audio.headerless import HEADERLESS_SUFFIXES
 from turnnat_ray.corpus.annotations import list_recordings_in
 from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_span_table
+from turnnat_ray.corpus.listed import ListedManifest
 from turnnat_ray.corpus.locations import is_folder, list_recordings
 from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
 from turnnat_ray.corpus.row_reader import (
@@ -23,7 +24,7 @@ from turnnat_ray.corpus.row_reader import (
     audio_source,
     reading_of,
 )
-from turnnat_ray.corpus.rows import InputFile, InputRow, read_rows
+from turnnat_ray.corpus.rows import InputFile, InputRow, object_rows, read_rows
 from turnnat_ray.corpus.settings import InputSettings, NamedFiles, Partition
 from turnnat_ray.corpus.span_corpus import is_span_corpus, list_conversations
 from turnnat_ray.corpus.speakers import names_in_stems
@@ -76,7 +77,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 @_without_collecting()
-def _select(
+def select(
     path: str, placed: Iterable[tuple[int | str, Selected]], settings: InputSettings
 ) -> list[Selected]:
     """Refuse duplicates, apply the partition, the limit and the sample, and sort by id.
@@ -124,7 +125,18 @@ def _folder_recordings(folder: str, settings: InputSettings) -> Iterator[tuple[s
             yield name, _without_audio([Recording(recording_id, TimingSource(path))], settings)[0]
 
 
+def _located(manifest: str) -> str:
+    return manifest if isinstance(manifest, ListedManifest) else storage.absolute(manifest)
+
+
+def is_corpus_folder(manifest: str) -> bool:
+    """Tell whether a folder stands in for the manifest."""
+    return not isinstance(manifest, ListedManifest) and is_folder(storage.absolute(manifest))
+
+
 def _rows(path: str) -> Iterator[InputRow]:
+    if isinstance(path, ListedManifest):
+        return object_rows("the manifest", enumerate(path.rows, 1))
     if storage.suffix(path) in AUDIO_SUFFIXES:
         raise InputError(f"{path} is audio, not a manifest; name its folder or list it in a CSV")
     return read_rows(path, *KNOWN_COLUMNS)
@@ -132,6 +144,8 @@ def _rows(path: str) -> Iterator[InputRow]:
 
 def _holds_spans(path: str) -> bool:
     """Tell a corpus of spans from a manifest of files. JSON may be either."""
+    if isinstance(path, ListedManifest):
+        return False
     is_annotation = storage.suffix(path) in {suffix.lower() for suffix in SUFFIXES} - {".json"}
     return is_annotation or is_span_corpus(path) or is_span_table(path)
 
@@ -148,7 +162,7 @@ def named_recordings(files: NamedFiles, recording_id: str | None = None) -> list
         named = [recording for recording in found if recording.id == recording_id]
         if recording_id and not named:
             raise InputError(f"--segment-id: {timing} holds no recording {recording_id!r}")
-        return named or _select(timing, enumerate(found, 1), files)
+        return named or select(timing, enumerate(found, 1), files)
     paths = tuple(map(storage.absolute, filter(None, (files.audio, files.second_audio))))
     if storage.suffix(paths[-1]) in map(str.lower, SUFFIXES):
         raise InputError(f"{paths[-1]} is no audio; give an annotation or transcript with --timing")
@@ -160,14 +174,14 @@ def named_recordings(files: NamedFiles, recording_id: str | None = None) -> list
 
 def read_recordings(manifest: str, settings: InputSettings) -> list[Recording]:
     """Return the recordings of a manifest, a corpus of spans or a folder, in id order."""
-    path = storage.absolute(manifest)
-    if is_folder(path):
-        return _select(path, _folder_recordings(path, settings), settings)
+    path = _located(manifest)
+    if is_corpus_folder(path):
+        return select(path, _folder_recordings(path, settings), settings)
     if _holds_spans(path):
         recordings = _without_audio(_annotated(path, storage.stem(path)), settings)
-        return _select(path, enumerate(recordings, 1), settings)
-    reader = RowReader(path, settings)
-    recordings = _select(path, ((r.number, reader.recording(r)) for r in _rows(path)), settings)
+        return select(path, enumerate(recordings, 1), settings)
+    reader = RowReader(storage.absolute(path), settings)
+    recordings = select(path, ((r.number, reader.recording(r)) for r in _rows(path)), settings)
     # Sidecars are opened here only if the first shows that they name the speakers' files.
     anywhere = InputRow(0, {}, InputFile(path, {}))
     if reader.with_named_speakers(anywhere, recordings[0]):
@@ -177,17 +191,17 @@ def read_recordings(manifest: str, settings: InputSettings) -> list[Recording]:
 
 def has_pairs(manifest: str) -> bool:
     """Tell whether a manifest's first row names a natural clip."""
-    path = storage.absolute(manifest)
-    first = None if is_folder(path) or _holds_spans(path) else next(_rows(path), None)
+    path = _located(manifest)
+    first = None if is_corpus_folder(path) or _holds_spans(path) else next(_rows(path), None)
     return bool(first and first.first("natural_audio_path", "natural_timing_path"))
 
 
 def read_pairs(manifest: str, settings: InputSettings) -> list[Pair]:
     """Return a manifest's pairs in id order."""
-    path = storage.absolute(manifest)
-    if is_folder(path):
+    path = _located(manifest)
+    if is_corpus_folder(path):
         raise InputError(f"{path} is a folder; pairs need a manifest, such as `perturb` writes")
-    reader, n_rows = RowReader(path, settings), 0
+    reader, n_rows = RowReader(storage.absolute(path), settings), 0
 
     def pairs() -> Iterator[tuple[int, Pair]]:
         nonlocal n_rows
@@ -195,7 +209,7 @@ def read_pairs(manifest: str, settings: InputSettings) -> list[Pair]:
             n_rows += 1
             yield row.number, reader.pair(row)
 
-    selected = _select(path, pairs(), settings)
+    selected = select(path, pairs(), settings)
     if len(reader.unread_clips) == n_rows:
         raise InputError(
             f"{path} leaves each pair's type or natural clip to its JSON, and none can be read "

@@ -8,6 +8,7 @@ from typing import Any
 from turnnat_ray.audio.decoder import MAX_DURATION_S
 from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.formats.transcript import Transcript
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, Given, given_speakers
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
@@ -25,6 +26,13 @@ class TimingSource:
     conversation: str | None = None
     row_groups: tuple[int, ...] = ()
     """Where a Parquet corpus holds it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldTiming(TimingSource):
+    """Spans that a program holds. The `path` is only a name."""
+
+    transcript: Transcript = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.locations import Locator, is_there
 from turnnat_ray.corpus.recording import Pair, Reading, Recording, TimingSource, make_pair
 from turnnat_ray.corpus.rows import Cells, InputFile, InputRow
-from turnnat_ray.corpus.settings import MAX_OFFSET_S, InputSettings
+from turnnat_ray.corpus.settings import MAX_OFFSET_S, InputSettings, ReadingSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.text import parse_json, read_text
@@ -35,7 +35,7 @@ MAX_SHARED_CELLS = 100_000
 
 
 def audio_source(
-    settings: InputSettings,
+    settings: ReadingSettings,
     paths: tuple[str, ...],
     sidecars: tuple[str, ...] = (),
     member: str = "",
@@ -52,7 +52,7 @@ def audio_source(
     )
 
 
-def reading_of(settings: InputSettings) -> Reading:
+def reading_of(settings: ReadingSettings) -> Reading:
     """Return what the options say of every recording."""
     return Reading(settings.speakers, settings.trust_timing)
 

@@ -123,7 +123,8 @@ def _as_text(value: Any) -> str:
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
-def _object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[InputRow]:
+def object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[InputRow]:
+    """Take numbered dicts of columns and values. Errors cite `path`."""
     names, keys, table = None, [], InputFile(path, {})
     for number, record in records:
         if not isinstance(record, dict):
@@ -205,9 +206,9 @@ def _rows(
     if suffix == ".parquet":
         batches = pq.ParquetFile(stream).iter_batches(PARQUET_BATCH_ROWS)
         records = (record for batch in batches for record in batch.to_pylist())
-        yield from _object_rows(path, enumerate(records, 1))
+        yield from object_rows(path, enumerate(records, 1))
     elif suffix == ".json" and (whole := text_of(stream, path).lstrip()).startswith("["):
-        yield from _object_rows(path, enumerate(parse_json(whole, path), 1))
+        yield from object_rows(path, enumerate(parse_json(whole, path), 1))
     elif suffix == ".json":
         yield from _json_lines(path, whole.split("\n"))
     else:
@@ -220,7 +221,7 @@ def _rows(
 
 def _json_lines(path: str, lines: Iterable[str]) -> Iterator[InputRow]:
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    return _object_rows(path, ((n, parse_json(line, f"{path}, row {n}")) for n, line in filled))
+    return object_rows(path, ((n, parse_json(line, f"{path}, row {n}")) for n, line in filled))
 
 
 def rows_in(stream: BinaryIO, name: str, suffix: str, *expected: str) -> Iterator[InputRow]:

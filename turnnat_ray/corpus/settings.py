@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, two_names
 from turnnat_ray.settings import CommaList, Location, Settings, TextList
 
@@ -26,17 +27,9 @@ class SpeakerSettings(Settings):
     caller=A,agent=B. A manifest's `speakers` column outranks it."""
 
 
-class InputSettings(SpeakerSettings):
-    """Input"""
+class ReadingSettings(SpeakerSettings):
+    """Channels"""
 
-    limit: PositiveInt | None = None
-    """Take only the first N rows."""
-    sample: PositiveInt | None = None
-    """Take N rows at random; the choice depends only on their ids and --sample-seed."""
-    sample_seed: int = 0
-    """Seeds --sample."""
-    partition: Partition = "all"
-    """Take a fixed share by CRC-32 of the id: test and dev are a tenth each, train the rest."""
     channels: Annotated[CommaList[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None
     """The two channels to use, as I,J from 0, for files with more than two."""
     allow_mono: bool = False
@@ -48,6 +41,26 @@ class InputSettings(SpeakerSettings):
     """Take a recording even if its timing cannot be trusted."""
     suppress_leakage: bool = False
     """Keep the partner's echo out of DialogNLL's activity too, as it is out of other figures."""
+
+    @field_validator("channels")
+    @classmethod
+    def _two_channels(cls, channels: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if channels and channels[0] == channels[1]:
+            raise ValueError("name two different channels")
+        return channels
+
+
+class InputSettings(ReadingSettings):
+    """Input"""
+
+    limit: PositiveInt | None = None
+    """Take only the first N rows."""
+    sample: PositiveInt | None = None
+    """Take N rows at random; the choice depends only on their ids and --sample-seed."""
+    sample_seed: int = 0
+    """Seeds --sample."""
+    partition: Partition = "all"
+    """Take a fixed share by CRC-32 of the id: test and dev are a tenth each, train the rest."""
     path_map: TextList = ()
     """OLD=NEW: read the manifest's paths under the folder OLD from NEW. May be repeated."""
 
@@ -64,13 +77,6 @@ class InputSettings(SpeakerSettings):
                 raise ValueError(f"write OLD=NEW, not {move!r}")
         return moves
 
-    @field_validator("channels")
-    @classmethod
-    def _two_channels(cls, channels: tuple[int, ...] | None) -> tuple[int, ...] | None:
-        if channels and channels[0] == channels[1]:
-            raise ValueError("name two different channels")
-        return channels
-
 
 class NamedFiles(InputSettings):
     """Files"""
@@ -81,7 +87,7 @@ class NamedFiles(InputSettings):
     """The second speaker's audio, if each has a file."""
     timing: Location | None = None
     """An annotation or transcript, in place of audio or to go with it."""
-    manifest: Location | None = None
+    manifest: Manifest | None = None
     """A manifest of recordings, or a folder of them."""
 
     @model_validator(mode="after")

@@ -28,7 +28,7 @@ def _candidates(recording: Recording) -> list[list[File]]:
     if recording.reading.transcript_path:
         return [[File(recording.reading.transcript_path)]]
     found = []
-    for audio, sidecar in zip(source.files, source.sidecars, strict=True):
+    for audio, sidecar in zip(source.files, source.sidecars, strict=False):
         stem = storage.with_suffix(audio.member or audio.path, "")
         twins = (
             File(audio.path, stem + suffix) if audio.member else File(stem + suffix, is_guess=True)

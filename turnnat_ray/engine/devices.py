@@ -79,13 +79,24 @@ def _why_no_gpu(run: Run, settings: DeviceSettings) -> str | None:
     return "the cluster has no GPU (--wait-for-nodes waits for one, if it autoscales)"
 
 
+def _device(
+    settings: DeviceSettings, why_no_gpu: Callable[[], str | None]
+) -> Literal["cpu", "cuda"]:
+    problem = None if settings.device == "cpu" else why_no_gpu()
+    if problem and settings.device == "cuda":
+        raise InputError(f"the device is cuda, but {problem}; --device cpu needs none")
+    return "cpu" if problem or settings.device == "cpu" else "cuda"
+
+
+def local_device(settings: DeviceSettings) -> Literal["cpu", "cuda"]:
+    """Return where models go that run in this process."""
+    return _device(settings, _why_no_cuda)
+
+
 def choose_device(run: Run, settings: DeviceSettings) -> Literal["cpu", "cuda"]:
     """Return where the run's models go, and note that in its record."""
     if run.record.device is None:
-        problem = None if settings.device == "cpu" else _why_no_gpu(run, settings)
-        if problem and settings.device == "cuda":
-            raise InputError(f"the device is cuda, but {problem}; --device cpu needs none")
-        run.record.device = "cpu" if problem or settings.device == "cpu" else "cuda"
+        run.record.device = _device(settings, lambda: _why_no_gpu(run, settings))
     return "cuda" if run.record.device == "cuda" else "cpu"
 
 

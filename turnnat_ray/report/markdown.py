@@ -1,9 +1,9 @@
 """A command's output as Markdown, for a CI job's page. Users' text stays text."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from turnnat_ray.report.views import Printed
+from turnnat_ray.report.views import Cell, Printed, Table
 
 SUMMARY_FILE = "summary.md"
 # An underscore inside a word is plain, and so is an opening bracket without a link's tail.
@@ -20,8 +20,21 @@ def escaped(text: str) -> str:
     return _LIST_MARK.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", " ".join(text.split())))
 
 
-def _row(cells: Sequence[str]) -> str:
-    return f"| {' | '.join(map(escaped, cells))} |"
+def _grid(title: str, rows: Iterable[Iterable[str]], n_names: int, n_columns: int) -> str:
+    header, *body = (f"| {' | '.join(cells)} |" for cells in rows)
+    rule = "|---" * n_names + "|--:" * (n_columns - n_names) + "|"
+    return "\n".join([f"**{escaped(title)}**", "", header, rule, *body, ""])
+
+
+def _cell(cell: Cell) -> str:
+    text = f"**{escaped(cell.text)}**" if cell.strong else escaped(cell.text)
+    return f"{text} {escaped(cell.note)}".strip()
+
+
+def markdown_table(table: Table) -> str:
+    """Return a table on its own, with the marked cells in bold."""
+    rows = [(escaped(cell.text) for cell in table.header), *(map(_cell, row) for row in table.rows)]
+    return _grid(table.as_text().title, rows, table.n_text_columns, len(table.header))
 
 
 def _blocks(display: Iterable[Printed]) -> Iterator[str]:
@@ -31,9 +44,8 @@ def _blocks(display: Iterable[Printed]) -> Iterator[str]:
             mark = "  - " if entry.startswith("    ") else "- " if entry.startswith("  ") else "\n"
             yield f"{mark}{escaped(entry)}\n"
         else:
-            rule = "|---" + "|--:" * (len(entry.header) - 1) + "|"
-            lines = [_row(entry.header), rule, *map(_row, entry.rows)]
-            yield f"\n**{escaped(entry.title)}**\n\n" + "\n".join(lines) + "\n"
+            rows = (map(escaped, row) for row in (entry.header, *entry.rows))
+            yield "\n" + _grid(entry.title, rows, 1, len(entry.header))
 
 
 def markdown(title: str, display: Iterable[Printed]) -> str:

@@ -21,6 +21,7 @@ from turnnat_ray.corpus.recording import (
     clips_of,
 )
 from turnnat_ray.io.tables import Row, unnested
+from turnnat_ray.report.charts.gaps import gap_counts
 from turnnat_ray.report.highlights import (
     MAX_LISTED_PROBLEMS,
     NOTE_LABELS,
@@ -32,7 +33,6 @@ from turnnat_ray.report.highlights import (
     ScoredPair,
     Timeline,
 )
-from turnnat_ray.report.html.gaps import gap_counts
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
@@ -103,7 +103,8 @@ def _badness(batch: ScoredBatch) -> Doubles:
     return np.nan_to_num(scores, nan=-np.inf)
 
 
-def _clip(recording: Recording, index: int, item: Row, with_audio: bool) -> ScoredClip:
+def scored_clip(recording: Recording, index: int, item: Row, with_audio: bool) -> ScoredClip:
+    """Return what is shown of one of an item's clips."""
     row = item["timelines"][index]
     curve = {"curve": list(row["curve"]), "curve_step": CURVE_STEP_NATS, "no_value": NO_VALUE}
     timeline = Timeline.model_validate(row | curve)
@@ -219,7 +220,7 @@ class HighlightPicker:
         chosen = list({kept.position: kept for kept in candidates}.values())[:SHOWN_RECORDINGS]
         for kept in sorted(chosen, key=lambda one: (-one.key, one.position)):
             (recording,) = clips_of(self._entries[kept.position])
-            clip = _clip(recording, 0, kept.item.to_pylist()[0], self._with_audio)
+            clip = scored_clip(recording, 0, kept.item.to_pylist()[0], self._with_audio)
             clip.group = self._groups[kept.position] if self._groups else None
             yield clip
 
@@ -239,8 +240,8 @@ class HighlightPicker:
                 role=role,
                 edit_span_s=_edit_span(pair),
                 clips=(
-                    _clip(pair.natural, 0, item, self._with_audio),
-                    _clip(pair.edited, 1, item, self._with_audio),
+                    scored_clip(pair.natural, 0, item, self._with_audio),
+                    scored_clip(pair.edited, 1, item, self._with_audio),
                 ),
             )
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import MISSING, format_count, format_number, format_value
+from turnnat_ray.report.formats import format_count, format_number, format_value
 from turnnat_ray.report.highlights import Highlights
-from turnnat_ray.report.views import Cell, Table
+from turnnat_ray.report.views import TIES, Cell, Table
 from turnnat_ray.scoring.compare import (
     FigureSet,
     GroupDifference,
@@ -14,16 +14,18 @@ from turnnat_ray.scoring.compare import (
     are_agents,
     are_ranked_with_words,
 )
+from turnnat_ray.scoring.distance import DISTANCE
+from turnnat_ray.scoring.grouping import Grouping
 from turnnat_ray.scoring.measures.catalog import (
     HEADLINE,
     RANKED_BY,
-    ROLELESS_FIGURES,
     SPEAKER_SCORES,
+    USUAL_FIGURES,
     shown_in,
 )
 from turnnat_ray.scoring.measures.kinds import Figure, Score
 from turnnat_ray.scoring.measures.word_surprise import NO_WORDS_BASELINE, WORD_SURPRISE
-from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics, RecordingMetrics
+from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
 from turnnat_ray.scoring.tally import UNSCORED_SHARE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
@@ -58,9 +60,11 @@ def why_no_turn_surprise(highlights: Highlights, n_clips: int) -> list[str]:
     ]
 
 
-def ranked_by(groups: Sequence[GroupFigures]) -> str:
+def ranked_by(grouping: Grouping) -> str:
     """Say what decides the order of groups."""
-    if are_agents(groups):
+    if grouping.reference_group:
+        return f"distance from {grouping.reference_group}"
+    if are_agents(groups := grouping.groups or ()):
         return "the agent's faults"
     return (HEADLINE if are_ranked_with_words(groups) else RANKED_BY).label.lower()
 
@@ -77,7 +81,7 @@ def _speakers(group: GroupFigures) -> Mapping[str, Mapping[str, Estimate]]:
 def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
     """Return a row for each group's each speaker, and one for the human norms."""
     everyone = (own for group in groups for own in group.speakers.values())
-    measures = worth_showing([*ROLELESS_FIGURES, *SPEAKER_SCORES], everyone)
+    measures = worth_showing([*USUAL_FIGURES, *SPEAKER_SCORES], everyone)
     rows = [
         [
             Cell(f"{group.name}: {name}" if len(groups) > 1 else name),
@@ -92,43 +96,59 @@ def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
 
 
 def _shown(one: FigureSet, of_agent: bool) -> Mapping[str, Estimate]:
-    """Return the agent's own figures, beside the share that is unscored; or those of both."""
+    """Return both speakers' figures, or the agent's with the unscored share and any distance."""
     if not of_agent:
         return one.figures
-    return {UNSCORED_SHARE.name: one.figures[UNSCORED_SHARE.name], **(one.agent or {})}
+    of_both = one.figures.keys() & {UNSCORED_SHARE.name, DISTANCE.name}
+    return {name: one.figures[name] for name in of_both} | (one.agent or {})
 
 
-def _group_row(group: GroupFigures, measures: Sequence[Measure], of_agent: bool) -> list[Cell]:
+def _shows_agents(grouping: Grouping) -> bool:
+    """Tell whether tables give the agents' own figures, which a reference of people lacks."""
+    groups = grouping.groups or ()
+    reference = [one for one in groups if one.name == grouping.reference_group]
+    return are_agents(reference or groups)
+
+
+def _group_row(group: GroupFigures, grouping: Grouping, measures: Sequence[Measure]) -> list[Cell]:
+    of_agent = _shows_agents(grouping)
     are_people = of_agent and not group.agent and bool(group.speakers)
     figures = _shown(group, of_agent and not are_people)
+    is_reference = group.name == grouping.reference_group
     return [
         Cell(group.name, "(no agent: both speakers)" if are_people else ""),
-        Cell(str(group.rank or MISSING)),
+        Cell("reference") if is_reference else Cell.rank(group.rank, group.worst_rank),
         Cell(f"{group.n:,}"),
         *(Cell.of(one, figures.get(one.name)) for one in measures),
     ]
 
 
-def groups_table(metrics: RecordingMetrics) -> Table:
+def groups_table(grouping: Grouping) -> Table:
     """Return a row for each group, best first."""
-    of_agent = are_agents(groups := metrics.groups or ())
+    of_agent, groups = _shows_agents(grouping), grouping.groups or ()
     declared = shown_in("agent groups" if of_agent else "groups")
-    measures = [*side_by_side(declared, groups), UNSCORED_SHARE]
-    order = "" if of_agent else f" by {ranked_by(groups)}"
+    distance = [DISTANCE] if grouping.reference_group else []
+    measures = [*distance, *side_by_side(declared, groups), UNSCORED_SHARE]
+    order = "" if of_agent and not distance else f" by {ranked_by(grouping)}"
+    caption = f"Best first{order}, with 95% intervals."
+    if grouping.unranked_reason:
+        caption = f"With 95% intervals. Not ranked, as {grouping.unranked_reason}."
+    if any(one.worst_rank not in (None, one.rank) for one in groups):
+        caption += f" {TIES}"
     return Table(
-        f"By {metrics.group_by}",
+        f"By {grouping.group_by}",
         [Cell("Group"), Cell("Rank"), Cell("Recordings"), *map(Cell.heading, measures)],
-        [_group_row(group, measures, of_agent) for group in groups],
-        caption=f"{AGENTS_OWN if of_agent else ''}Best first{order}, with 95% intervals.",
+        [_group_row(group, grouping, measures) for group in groups],
+        caption=f"{AGENTS_OWN if of_agent else ''}{caption}",
     )
 
 
-def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool) -> Table:
+def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool) -> Table:
     """Return a row for each two groups and, if asked, below it one for each speaker."""
     measures = shown_in("differences") + (shown_in("speaker differences") if by_speaker else [])
-    if of_agent := are_agents(metrics.groups or ()):
+    if of_agent := _shows_agents(grouping):
         measures, by_speaker = shown_in("agent groups"), False
-    measures = worth_showing(measures, [metrics.headline.figures])
+    measures = worth_showing(measures, (group.figures for group in grouping.groups or ()))
 
     def cells(difference: GroupDifference, figures: Mapping[str, Estimate]) -> Iterator[Cell]:
         for measure in measures:
@@ -137,7 +157,7 @@ def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool
             yield cell._replace(strong=difference.is_clear(estimate))
 
     def rows() -> Iterator[list[Cell]]:
-        for one in metrics.differences or ():
+        for one in grouping.differences or ():
             if of_agent and not one.agent:
                 continue
             name = Cell(one.name, "" if one.enough_recordings else "(too few to decide)")
@@ -151,10 +171,10 @@ def differences_table(metrics: RecordingMetrics, max_rows: int, by_speaker: bool
 
     names = [Cell("Difference"), *([Cell("Speaker")] if by_speaker else [])]
     reasons = dict.fromkeys(
-        why for one in metrics.differences or () for why in one.withheld.values()
+        why for one in grouping.differences or () for why in one.withheld.values()
     )
     missing = "".join(f" Some are missing, as {why}." for why in islice(reasons, SHOWN_REASONS))
-    paired = f", paired on {metrics.pair_by}" if metrics.pair_by else ""
+    paired = f", paired on {grouping.pair_by}" if grouping.pair_by else ""
     return Table(
         f"Differences{paired}",
         [*names, *map(Cell.heading, measures)],

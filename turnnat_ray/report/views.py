@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import format_interval, format_value
+from turnnat_ray.report.formats import MISSING, format_interval, format_value
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
+
+TIES = "A range of ranks is a tie: the data allows any of them."
 
 
 class Cell(NamedTuple):
@@ -25,6 +27,13 @@ class Cell(NamedTuple):
         return cls(format_value(measure, estimate.value, signed), interval)
 
     @classmethod
+    def rank(cls, best: int | None, worst: int | None) -> "Cell":
+        """Show a rank, or the range of a tie."""
+        return (
+            cls(str(best or MISSING)) if worst in (None, best) else cls(f"{best}-{worst}", "tied")
+        )
+
+    @classmethod
     def heading(cls, measure: Measure, prefix: str = "") -> "Cell":
         """Name a measure's column."""
         return cls(prefix + measure.label, measure.explanation)
@@ -40,11 +49,6 @@ class TextTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-
-    def transposed(self) -> "TextTable":
-        """Swap rows and columns, for a table that is too wide."""
-        header, *rows = zip(self.header, *self.rows, strict=True)
-        return TextTable(self.title, header, rows)
 
 
 Printed = TextTable | str
@@ -62,6 +66,11 @@ class Table:
     """How many of the first columns hold names, not numbers."""
     caption: str = ""
     """How to read it."""
+
+    def transposed(self) -> "Table":
+        """Swap rows and columns, for a table that is too wide."""
+        header, *rows = zip([Cell(one.text) for one in self.header], *self.rows, strict=True)
+        return Table(self.title, header, rows, caption=self.caption)
 
     def as_text(self) -> TextTable:
         """Return it for the terminal, where a heading's small print has no room."""

@@ -15,6 +15,7 @@ from turnnat_ray.scoring.withholding import Basis, Withheld
 from turnnat_ray.scoring.word_analysis import WordAnalysis
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
 from turnnat_ray.timing.analysis import WORST_MOMENTS, TimingAnalysis
+from turnnat_ray.timing.dialogue import Dialogue
 from turnnat_ray.timing.events import Events
 from turnnat_ray.timing.faults.evidence import Evidence
 from turnnat_ray.timing.faults.finding import find_faults
@@ -22,12 +23,10 @@ from turnnat_ray.timing.faults.kinds import Fault
 from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.timing.labels import HORIZON_FRAMES
 from turnnat_ray.timing.norms import Norms, read_norms
+from turnnat_ray.timing.prompt import Prompt
 from turnnat_ray.timing.stretch import first_death_s, judged_stretch
 from turnnat_ray.timing.turns import Floor, Reply
 from turnnat_ray.vad.speech import Speech
-
-QUICK_REPLY_MS = 500
-"""A reply that began in the prompt counts if it goes on for this long after it."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Analysis:
     def timing(self) -> TimingAnalysis:
         """The events after the prompt, and before any channel dies."""
         speech, conversation = self.speech, self.conversation
-        stretch = judged_stretch(speech.activity, conversation.score_from_s, speech.dead_from_s)
+        stretch = judged_stretch(speech.activity, speech.edges_ms, self._prompt, speech.dead_from_s)
         stretch = replace(stretch, events=self._known(stretch.events))
         names, norms = conversation.speakers, self.rules.norms
         return TimingAnalysis(
@@ -104,20 +103,37 @@ class Analysis:
         return Floor.of(edges_ms, self.conversation.agent)
 
     @cached_property
+    def _prompt(self) -> Prompt:
+        end_ms = round(1000 * self.conversation.score_from_s)
+        return Prompt.of(self._floor, end_ms) if end_ms else Prompt()
+
+    @cached_property
     def replies(self) -> list[Reply]:
-        """Those after the prompt, and a quick one that began before its end."""
-        first_ms = self.span_ms[0]
+        """Those after the prompt."""
         return [
             one
             for one in ([] if self.withheld.affects(Basis.EDGES) else self._floor.replies)
-            if one.start_ms >= first_ms or one.end_ms > first_ms + QUICK_REPLY_MS
+            if self._prompt.admits_reply(one)
             if one.latency_ms <= 0 or self._are_own(one.prompt_end_ms, one.start_ms)
         ]
 
     @cached_property
+    def dialogue(self) -> Dialogue:
+        """Of all that follows the prompt. An annotation's times are taken as they stand."""
+        speech_ms, stated = self.speech.edges_ms, self.speech.annotation
+        if stated and self.speech.levels is None:
+            speech_ms = [stated.spans_ms[stated.channels == channel] for channel in (0, 1)]
+        found = Dialogue.of(speech_ms, self._prompt.end_ms)
+        pauses, gaps = (
+            one.where(self._are_own(one.starts_ms, one.ends_ms))
+            for one in (found.pauses, found.gaps)
+        )
+        return found._replace(pauses=pauses, gaps=gaps)
+
+    @cached_property
     def faults(self) -> list[Fault]:
         """The agent's, in order of start; none without an agent."""
-        speech, agent, (first_ms, end_ms) = self.speech, self.conversation.agent, self.span_ms
+        speech, agent, end_ms = self.speech, self.conversation.agent, self.span_ms[1]
         if agent is None or self.withheld.affects(Basis.EDGES):
             return []
         call = Evidence(
@@ -127,7 +143,8 @@ class Analysis:
         return [
             fault
             for fault in found
-            if fault.end_ms > first_ms and self._are_own(fault.start_ms, fault.end_ms)
+            if self._prompt.admits_fault(fault, agent)
+            if self._are_own(fault.start_ms, fault.end_ms)
         ]
 
     @cached_property

@@ -2,23 +2,30 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import combinations
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from turnnat_ray.arrays import Doubles
 from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures, figure_name
+from turnnat_ray.scoring.distance import DISTANCE, Distance, Reference
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
+from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE, is_clearly_lower, minus, ranks_of
 from turnnat_ray.scoring.roles import AGENT
-from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, Draws, Tally
+from turnnat_ray.scoring.tally import (
+    RANKING_SCORE,
+    TURN_RANKING_SCORE,
+    UNSCORED_SHARE,
+    Draws,
+    Tally,
+)
 from turnnat_ray.scoring.word_supply import unlike_words
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
-
-MIN_BLOCKS_TO_DECIDE = 5
 
 
 class FigureSet(Document):
@@ -65,6 +72,8 @@ class GroupFigures(FigureSet):
     n: int
     rank: int | None = None
     """From 1 for the best; None without a whole two-channel call, or for people among agents."""
+    worst_rank: int | None = None
+    """Above `rank` in a tie: the group may have any place between the two."""
 
 
 class GroupDifference(FigureSet):
@@ -97,6 +106,7 @@ def difference_name(group: str, minus: str) -> str:
 class _GroupDraws(NamedTuple):
     name: str
     tally: Tally
+    seed: int
     both: Draws
     speakers: dict[str, Draws]
     agent: Draws | None
@@ -108,12 +118,11 @@ def _estimates(draws: Draws) -> dict[str, Estimate]:
 
 
 def _minus(one: Draws, other: Draws) -> Draws:
-    # A group of one recording has no draws, so its differences get no interval.
-    return {
-        name: values[: len(other[name])] - other[name][: len(values)]
-        for name, values in one.items()
-        if name in other
-    }
+    return {name: minus(values, other[name]) for name, values in one.items() if name in other}
+
+
+def _can_decide(*groups: _GroupDraws) -> bool:
+    return all(one.tally.n_telling_blocks >= MIN_BLOCKS_TO_DECIDE for one in groups)
 
 
 def _each_minus(one: dict[str, Draws], other: dict[str, Draws]) -> dict[str, dict[str, Estimate]]:
@@ -140,29 +149,54 @@ def are_ranked_with_words(groups: Sequence[GroupFigures]) -> bool:
     )
 
 
-def _place(group: GroupFigures, with_words: bool) -> tuple[float, ...]:
-    value = group.figures[TURN_RANKING_SCORE if with_words else RANKING_SCORE].value
-    return (math.inf if value is None else value,)
+def _ranking_draws(group: _GroupDraws, of_agents: bool, with_words: bool) -> list[Doubles]:
+    """Return what ranks a group; a later figure decides where the earlier ones are level."""
+    if not of_agents:
+        return [group.both[TURN_RANKING_SCORE if with_words else RANKING_SCORE]]
+    return [group.agent[name] for name in (RANKING_SCORE, RANKED_BY.name)] if group.agent else []
 
 
-def _agents_place(group: GroupFigures) -> tuple[float, ...]:
-    """Rank by faults, and agents that are level on those by their own timing."""
-    values = [
-        group.agent[name].value if group.agent else None for name in (RANKING_SCORE, RANKED_BY.name)
-    ]
-    return tuple(math.inf if value is None else value for value in values)
+class _Standing(NamedTuple):
+    figures: GroupFigures
+    draws: Sequence[Doubles]
+    has_rank: bool
+    is_large_enough: bool
+
+    @property
+    def place(self) -> tuple[float, ...]:
+        return (*(np.nan_to_num(one[0], nan=math.inf) for one in self.draws), math.inf, math.inf)
+
+    def is_clearly_ahead(self, other: "_Standing") -> bool:
+        if not (self.is_large_enough and other.is_large_enough):
+            return False
+        own, others = (one.figures.figures.get(DISTANCE.name) for one in (self, other))
+        # A small group is further off by chance alone, which a difference of draws cannot show.
+        if own and others and (others.ci95_low or 0) <= (own.value or 0):
+            return False
+        unequal = (both for both in zip(self.draws, other.draws, strict=True) if minus(*both)[0])
+        return any(is_clearly_lower(*both) for both in islice(unequal, 1))
 
 
 class Comparison:
     """The bootstrap draws of groups that have seen all their rows."""
 
-    def __init__(self, groups: Groups) -> None:
-        self._groups = [
-            _GroupDraws(
-                name, tally, *tally.draws(0 if groups.paired else number, groups.has_own_names)
+    def __init__(self, groups: Groups, reference: str | None = None) -> None:
+        """With a `reference`, the other groups are ranked by their distance from that one."""
+        self._groups = []
+        for number, (name, tally) in enumerate(zip(groups.names, groups.tallies, strict=True)):
+            seed = 0 if groups.paired else number
+            self._groups.append(
+                _GroupDraws(name, tally, seed, *tally.draws(seed, groups.has_own_names))
             )
-            for number, (name, tally) in enumerate(zip(groups.names, groups.tallies, strict=True))
-        ]
+        self._reference = next((one for one in self._groups if one.name == reference), None)
+        self._others = [one for one in self._groups if one is not self._reference]
+        self._distances: dict[str, Mapping[str, Distance]] = {}
+        if origin := self._reference:
+            start = Reference(origin.tally, origin.seed, origin.both[UNSCORED_SHARE.name])
+            self._distances = {
+                one.name: start.distances(one.tally, one.seed, one.both[UNSCORED_SHARE.name])
+                for one in self._others
+            }
 
     def figures(self) -> list[GroupFigures]:
         """Return each group's figures, in the groups' order."""
@@ -170,7 +204,10 @@ class Comparison:
             GroupFigures(
                 name=group.name,
                 n=group.tally.n_recordings,
-                figures=_estimates(group.both),
+                rank=None,
+                worst_rank=None,
+                figures=_estimates(group.both)
+                | {name: one.estimate for name, one in self._distances.get(group.name, {}).items()},
                 speakers={name: _estimates(draws) for name, draws in group.speakers.items()},
                 agent=_estimates(group.agent) if group.agent else None,
                 channels={name: _estimates(draws) for name, draws in group.channels.items()},
@@ -178,29 +215,43 @@ class Comparison:
             for group in self._groups
         ]
 
+    def _standings(self, groups: Sequence[GroupFigures]) -> Iterator[_Standing]:
+        of_agents, with_words = are_agents(groups), are_ranked_with_words(groups)
+        for own, figures in zip(self._groups, groups, strict=True):
+            if own is self._reference:
+                continue
+            if self._reference:
+                draws = [self._distances[own.name][DISTANCE.name].draws]
+                has_rank = not np.isnan(draws[0][0])
+            else:
+                draws = _ranking_draws(own, of_agents, with_words)
+                has_rank = bool(draws) and figures.figures[RANKED_BY.name].value is not None
+            is_large_enough = _can_decide(own, *filter(None, [self._reference]))
+            yield _Standing(figures, draws, has_rank, is_large_enough)
+
     def ranked(self) -> list[GroupFigures]:
-        """Return each group's figures and its rank, best first."""
+        """Return each group's figures and its rank: any reference, and then the best first."""
         groups = self.figures()
-        of_agents = are_agents(groups)
         if any(TURN_RANKING_SCORE in _withheld(*both) for both in combinations(self._groups, 2)):
             for group in groups:
                 group.withhold([TURN_RANKING_SCORE])
-        place = partial(_place, with_words=are_ranked_with_words(groups))
-        ordered = sorted(groups, key=_agents_place if of_agents else place)
-        for rank, group in enumerate(ordered, 1):
-            is_scored = group.figures[RANKED_BY.name].value is not None
-            group.rank = rank if is_scored and (group.agent or not of_agents) else None
-        return ordered
+        ordered = sorted(self._standings(groups), key=lambda one: one.place)
+        ranked = [one for one in ordered if one.has_rank]
+        for one, rank in zip(ranked, ranks_of(ranked, _Standing.is_clearly_ahead), strict=True):
+            one.figures.rank, one.figures.worst_rank = rank
+        first = [one for one in groups if self._reference and one.name == self._reference.name]
+        return [*first, *(one.figures for one in ordered)]
 
     def differences(self) -> list[GroupDifference]:
-        """Subtract each group from each that comes after it."""
+        """Subtract the reference from each group or, without one, each from each later one."""
+        origin = self._reference
+        pairs = product([origin], self._others) if origin else combinations(self._groups, 2)
         differences = [
             GroupDifference(
                 name=f"{later.name} - {earlier.name}",
                 group=later.name,
                 minus=earlier.name,
-                enough_recordings=min(earlier.tally.n_telling_blocks, later.tally.n_telling_blocks)
-                >= MIN_BLOCKS_TO_DECIDE,
+                enough_recordings=_can_decide(earlier, later),
                 figures=_estimates(_minus(later.both, earlier.both)),
                 speakers=_each_minus(later.speakers, earlier.speakers),
                 channels=_each_minus(later.channels, earlier.channels),
@@ -209,7 +260,7 @@ class Comparison:
                 else None,
                 withheld=_withheld(earlier, later),
             )
-            for earlier, later in combinations(self._groups, 2)
+            for earlier, later in pairs
         ]
         for difference in differences:
             difference.withhold(difference.withheld)
@@ -235,7 +286,9 @@ def comparison_tables(
 ) -> dict[str, pa.Table]:
     """Return the tables `groups` and `differences`."""
     text, count = pa.string(), pa.int64()
+    table = _long_table(groups, {"name": text, "rank": count, "n": count, "worst_rank": count})
     return {
-        "groups": _long_table(groups, {"name": text, "rank": count, "n": count}),
+        # The new column goes last, for programs that take the others by their places.
+        "groups": table.select(sorted(table.column_names, key="worst_rank".__eq__)),
         "differences": _long_table(differences, {"group": text, "minus": text}),
     }

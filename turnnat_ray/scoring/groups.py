@@ -27,7 +27,8 @@ MAX_NAMED_SPEAKERS = 8
 BLANK = "(blank)"
 
 
-def _cells_of(recordings: Sequence[Recording], column: str, flag: str) -> list[str]:
+def cells_of(recordings: Sequence[Recording], column: str, flag: str) -> list[str]:
+    """Return each recording's cell of the column that a flag names."""
     if not any(column in recording.columns for recording in recordings):
         known = ", ".join(recordings[0].columns) or "none"
         raise InputError(f"{flag}: there is no column {column!r}; the columns are: {known}")
@@ -36,7 +37,7 @@ def _cells_of(recordings: Sequence[Recording], column: str, flag: str) -> list[s
 
 def group_names(recordings: Sequence[Recording], column: str) -> list[str]:
     """Return each recording's group."""
-    names = _cells_of(recordings, column, "--group-by")
+    names = cells_of(recordings, column, "--group-by")
     if (n_groups := len(set(names))) > MAX_GROUPS:
         raise InputError(
             f"--group-by: {column!r} has {n_groups:,} values; at most {MAX_GROUPS} can be compared"
@@ -89,7 +90,7 @@ class Groups:
     ) -> "Groups":
         """Group by a column, or not at all. With `pair_by`, a block holds whole prompts."""
         labels = group_names(recordings, group_by) if group_by else ["all"] * len(recordings)
-        prompts = _cells_of(recordings, pair_by, "--pair-by") if pair_by else None
+        prompts = cells_of(recordings, pair_by, "--pair-by") if pair_by else None
         names = sorted(set(labels), key=in_natural_order)
         return cls.of_labels(names, labels, prompts, cls._has_many_speakers(recordings), pair_by)
 

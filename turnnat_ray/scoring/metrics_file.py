@@ -10,7 +10,8 @@ from turnnat_ray.io.tables import Row
 from turnnat_ray.limits import Figures
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.scoring.casts import Cast
-from turnnat_ray.scoring.compare import GroupDifference, GroupFigures
+from turnnat_ray.scoring.compare import GroupFigures
+from turnnat_ray.scoring.grouping import Grouping
 from turnnat_ray.scoring.pair_metrics import PairSummary
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.stats import MeanEstimate
@@ -18,7 +19,7 @@ from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms
 
 METRICS_FILE = "metrics.json"
-EDITIONS = {"events": 1, "latency": 2, "faults": 3}
+EDITIONS = {"events": 2, "latency": 3, "faults": 4, "dialogue": 1}
 """Raise one when its figures change, so that `compare` does not take that for a change in calls."""
 
 
@@ -110,16 +111,12 @@ class ScoreMeans(Document):
     n: int
 
 
-class RecordingMetrics(RunMetrics):
+class RecordingMetrics(RunMetrics, Grouping):
     """Of `score`."""
 
     num_segments: int
     overall: ScoreMeans
     headline: GroupFigures
-    pair_by: str | None = None
-    groups: list[GroupFigures] | None = None
-    """Best first."""
-    differences: list[GroupDifference] | None = None
 
     @property
     def n_clips(self) -> int:

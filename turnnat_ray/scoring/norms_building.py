@@ -13,9 +13,8 @@ from turnnat_ray.scoring.analysis import Analysis, Rules
 from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.histogram import Histogram
 from turnnat_ray.scoring.measures.catalog import (
-    ROLELESS_FIGURES,
-    SAMPLES,
     SPEAKER_COUNTS,
+    USUAL_FIGURES,
 )
 from turnnat_ray.scoring.measures.kinds import Quantile, Sample
 from turnnat_ray.scoring.measures.latency import GAPS
@@ -32,18 +31,19 @@ MIN_EVENTS = 100
 MIN_STRETCHES = 20
 STRETCH_WINDOWS = (1, 2, 4, 8, 16)
 SCORE_STEP_NATS = 0.005
-USUAL_FIGURES = [
+NORMS_FIGURES = [
     one
-    for one in ROLELESS_FIGURES
+    for one in USUAL_FIGURES
     if not (one.is_maximum if isinstance(one, Quantile) else one.is_count)
     and FaultLimits.model_fields.keys().isdisjoint(one.rests_on)
 ]
 """Those that depend neither on a corpus's size nor on a run's limits."""
+_SAMPLES = list({one.sample: None for one in NORMS_FIGURES if isinstance(one, Quantile)})
 _EVENT_COLUMNS = [field.name for field in fields(Events)]
 NORMS_ROW = pa.schema(
     {"n_frames": pa.int64()}
     | {count.name: pa.float64() for count in SPEAKER_COUNTS}
-    | dict.fromkeys((*_EVENT_COLUMNS, *(sample.name for sample in SAMPLES)), pa.list_(pa.int32()))
+    | dict.fromkeys((*_EVENT_COLUMNS, *(sample.name for sample in _SAMPLES)), pa.list_(pa.int32()))
 )
 
 ReadRows = Callable[[list[str]], Iterable[Row]]
@@ -65,7 +65,7 @@ def norms_row(speech: Speech, rules: Rules, human_channel: int | None) -> Row:
         },
         **{
             one.name: np.concatenate([one.of_speaker(analysis, c) for c in channels])
-            for one in SAMPLES
+            for one in _SAMPLES
         },
     }
 
@@ -132,13 +132,13 @@ def _usual_figures(read: ReadRows, histograms: dict[Sample, Histogram]) -> dict[
             totals[name] += row[name]
     for sample, histogram in histograms.items():
         totals |= sample.totals(histogram.values, histogram.counts[0])
-    return {one.name: plain(np.round(one.pool(totals), 4)) for one in USUAL_FIGURES}
+    return {one.name: plain(np.round(one.pool(totals), 4)) for one in NORMS_FIGURES}
 
 
 def norms_of(read: ReadRows, name: str, description: str) -> Norms:
     """Return a corpus's norms. A category with too few events keeps the built-in ones."""
     n_frames = np.fromiter((row["n_frames"] for row in read(["n_frames"])), np.int64)
-    histograms = {sample: _histogram(read, sample) for sample in SAMPLES}
+    histograms = {sample: _histogram(read, sample) for sample in _SAMPLES}
     frames = np.minimum(histograms[GAPS].values // FRAME_MS, N_MEASURES - 1)
     norms = Norms(
         name=name,

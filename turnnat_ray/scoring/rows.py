@@ -18,12 +18,19 @@ from turnnat_ray.scoring.measures.catalog import (
     SAMPLES,
     SPEAKER_FIGURES,
 )
+from turnnat_ray.scoring.measures.dialogue import (
+    DIALOGUE_FIGURES,
+    DIALOGUE_RATES,
+    DIALOGUE_S,
+    OFFSETS,
+)
 from turnnat_ray.scoring.measures.kinds import Score
 from turnnat_ray.scoring.quotes import event_quotes, fault_quotes
 from turnnat_ray.scoring.roles import role_of
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
 from turnnat_ray.scoring.word_findings import word_findings
+from turnnat_ray.stats import plain
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import KINDS, Category
 
@@ -59,6 +66,7 @@ _EVENT = pa.schema(
         "word_finding": _TEXT,
     }
 )
+DIALOGUE_TABLE = "dialogue_stats"
 DETAIL_TABLES = {
     "events": _EVENT,
     "speaker_scores": _SPEAKER,
@@ -72,6 +80,10 @@ DETAIL_TABLES = {
         | dict.fromkeys(("start_time", "end_time", "measure_s", "severity"), _FLOAT)
         | dict.fromkeys(("sentence", "agent_said", "user_said", "speaker"), _TEXT)
         | {"channel": _INT}
+    ),
+    DIALOGUE_TABLE: pa.schema(
+        {"segment_id": _TEXT, DIALOGUE_S.name: _FLOAT}
+        | {one.name: _FLOAT for one in DIALOGUE_FIGURES}
     ),
     "units": pa.schema(
         {
@@ -218,6 +230,15 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     ]
 
 
+def _dialogue_row(segment_id: str, judged: Judgement) -> Row:
+    offsets_ms = np.concatenate([speaker.samples[OFFSETS.name] for speaker in judged.speakers])
+    totals = OFFSETS.totals(*np.unique(offsets_ms, return_counts=True))
+    for count in (count for rate in DIALOGUE_RATES for count in rate.counts):
+        totals[count.name] = np.array(judged.scores[count.name], float)
+    figures = {one.name: plain(one.pool(totals)) for one in DIALOGUE_FIGURES}
+    return {"segment_id": segment_id, DIALOGUE_S.name: judged.scores[DIALOGUE_S.name], **figures}
+
+
 def _frame_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     nll = analysis.nll.joint
     return _as_rows(
@@ -248,6 +269,7 @@ def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str
         "events": event_rows(segment_id, analysis),
         "turns": _turn_rows(segment_id, analysis),
         "faults": _fault_rows(segment_id, analysis),
+        DIALOGUE_TABLE: [_dialogue_row(segment_id, judged)],
         "speaker_scores": [
             {"segment_id": segment_id, "speaker": speaker.name, "channel": channel}
             | {**speaker.scores, **{name: own.tolist() for name, own in speaker.samples.items()}}

@@ -17,7 +17,8 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import read_parquet, remove_table, write_table
 from turnnat_ray.limits import Figures, figure_name, require_distinct_names
 from turnnat_ray.scoring.casts import CastCounter
-from turnnat_ray.scoring.compare import Comparison, comparison_tables, difference_name
+from turnnat_ray.scoring.compare import Comparison, difference_name
+from turnnat_ray.scoring.grouping import OFFSETS_TABLE, Grouping, require_reference
 from turnnat_ray.scoring.groups import Groups, group_names, in_natural_order
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
@@ -40,6 +41,7 @@ from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.stats import MeanEstimate
 
 COMPARISON_TABLES = ("groups", "differences")
+SUMMARY_TABLES = (*COMPARISON_TABLES, OFFSETS_TABLE)
 _AVERAGED = list(
     dict.fromkeys(
         ["mean_nll", "tail_nll", "dialog_nll", "nat_score", *(one.name for one in PAIRED_SCORES)]
@@ -60,7 +62,7 @@ class ScoreSummary(Generic[Metrics]):
 
     def write(self, folder: str, repeated: Mapping[str, pa.Table] | None) -> None:
         """Write the tables and `metrics.json`, into which a single entry's rows are `repeated`."""
-        for name in COMPARISON_TABLES:
+        for name in SUMMARY_TABLES:
             remove_table(folder, name)
         for name, table in self.tables.items():
             write_table(folder, name, table)
@@ -173,17 +175,15 @@ class RecordingSummariser:
     """The `Summariser` of recordings."""
 
     def __init__(
-        self,
-        recordings: Sequence[Recording],
-        timing: TimingSettings,
-        group_by: str | None,
-        pair_by: str | None,
+        self, recordings: Sequence[Recording], timing: TimingSettings, grouping: Grouping
     ) -> None:
-        self._group_by, self._pair_by = group_by, pair_by
+        """`grouping` says how to group them, and has no figures yet."""
+        self._grouping, group_by, pair_by = grouping, grouping.group_by, grouping.pair_by
         self._casts = CastCounter()
         self._all = Groups.of_recordings(recordings, None, None)
         self.groups = Groups.of_recordings(recordings, group_by, pair_by) if group_by else self._all
         self.labels: Sequence[str] | None = group_names(recordings, group_by) if group_by else None
+        require_reference(self.groups, grouping.reference_group)
         require_distinct_names(self._owners(recordings, timing))
 
     def _owners(
@@ -193,7 +193,7 @@ class RecordingSummariser:
         if timing.agent or any(name.casefold() in AGENT_NAMES for name in everyone):
             everyone.add(AGENT)
         yield from ((speaker, f"the speaker {speaker!r}") for speaker in sorted(everyone))
-        if not self._group_by:
+        if not self._grouping.group_by:
             return
         speakers = dict(
             zip(self.groups.names, self.groups.speakers(recordings, timing), strict=True)
@@ -215,7 +215,7 @@ class RecordingSummariser:
         """Count a batch."""
         self._casts.add(batch.speakers)
         self._all.add(batch.positions, batch.segments, batch.speakers)
-        if self._group_by:
+        if self._grouping.group_by:
             self.groups.add(batch.positions, batch.segments, batch.speakers)
 
     def summary(self, folder: str, header: RunHeader) -> ScoreSummary[RecordingMetrics]:
@@ -226,23 +226,19 @@ class RecordingSummariser:
         (headline,) = Comparison(self._all).figures()
         metrics = RecordingMetrics(
             **dict(header),
+            **self._grouping.to_json(),
             figures=headline.named(),
             num_segments=len(segments),
             overall=ScoreMeans.model_validate({"n": means[DIALOG_NLL.name].n, **means}),
             headline=headline,
             casts=self._casts.casts(),
         )
+        if self._grouping.group_by and headline.agent and AGENT in self.groups.names:
+            # Only its files have named the agent.
+            require_distinct_names([(AGENT, "the agent"), (AGENT, f"the group {AGENT!r}")])
+        metrics.compare(self.groups)
+        metrics.figures |= metrics.group_figures()
         tables = {"metrics": _wide_table("type", [("overall", metrics.overall)])}
-        if self._group_by:
-            if headline.agent and AGENT in self.groups.names:  # Only its files have named it.
-                require_distinct_names([(AGENT, "the agent"), (AGENT, f"the group {AGENT!r}")])
-            comparison = Comparison(self.groups)
-            metrics.group_by, metrics.pair_by = self._group_by, self._pair_by
-            metrics.groups, metrics.differences = comparison.ranked(), comparison.differences()
-            tables |= comparison_tables(metrics.groups, metrics.differences)
-            for group in metrics.groups:
-                metrics.figures |= group.named(group.name)
-            for one in metrics.differences:
-                metrics.figures |= one.named_both_ways()
+        tables |= metrics.group_tables()
         n_in_part = len(segments["withheld"].drop_null())
         return ScoreSummary(metrics, tables, max(n_in_part, *(one.n for one in means.values())))

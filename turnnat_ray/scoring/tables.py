@@ -15,7 +15,13 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import parquet_writer, remove_table, table_writer, unnested
 from turnnat_ray.scoring.measures.catalog import PAIRED_COLUMNS, PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL, SCORE_1_5
-from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SAMPLES_ROW, SEGMENT
+from turnnat_ray.scoring.rows import (
+    DETAIL_TABLES,
+    DIALOGUE_TABLE,
+    SAMPLES_FILE,
+    SAMPLES_ROW,
+    SEGMENT,
+)
 from turnnat_ray.scoring.settings import OutputSettings
 
 _SEGMENT_LABELS = ("segment_id", "condition", "pair_id", "version", "edit_type", "audio_path")
@@ -54,7 +60,8 @@ def _labels(entry: Entry) -> list[tuple[str | None, ...]]:
     ]
 
 
-def _segment_table(entries: Sequence[Entry], scores: pa.Table, layout: TableLayout) -> pa.Table:
+def segment_table(entries: Sequence[Entry], scores: pa.Table, layout: TableLayout) -> pa.Table:
+    """Return rows of `segment_scores`, without the manifest's own columns."""
     labels = [label for entry in entries for label in _labels(entry)]
     columns = {
         name: pa.array([label[index] for label in labels], pa.string())
@@ -110,7 +117,7 @@ def write_score_tables(
     `batches` are positions in `entries` with their `ITEM` rows; `on_batch` sees each once.
     """
     has_pairs = isinstance(entries[0], Pair)
-    no_segments = _segment_table([], SEGMENT.empty_table(), layout)
+    no_segments = segment_table([], SEGMENT.empty_table(), layout)
 
     def carried(own: pa.Table) -> CarriedColumns:
         recordings = (clips_of(entry)[-1] for entry in entries)
@@ -118,10 +125,12 @@ def write_score_tables(
         return CarriedColumns(recordings, own.schema, skipped)
 
     for_segments, for_pairs = carried(no_segments), carried(_pair_table([], no_segments, layout))
+    for_dialogue = carried(DETAIL_TABLES[DIALOGUE_TABLE].empty_table())
     every = {
         "segment_scores": for_segments.schema,
         "pair_scores": for_pairs.schema,
         **DETAIL_TABLES,
+        DIALOGUE_TABLE: for_dialogue.schema,
     }
     unwanted = {"pair_scores": not has_pairs, "frame_scores": not layout.output.save_frame_scores}
     with ExitStack() as stack:
@@ -135,13 +144,14 @@ def write_score_tables(
         )
         for positions, items in batches:
             batch = [entries[position] for position in positions]
-            segments = _segment_table(batch, unnested(items["segments"]), layout)
+            segments = segment_table(batch, unnested(items["segments"]), layout)
             clips = [clip for entry in batch for clip in clips_of(entry)]
             append["segment_scores"](for_segments.added_to(segments, clips))
             if pairs := [entry for entry in batch if isinstance(entry, Pair)]:
                 table = _pair_table(pairs, segments, layout)
                 append["pair_scores"](for_pairs.added_to(table, [pair.edited for pair in pairs]))
-            for name in append.keys() & DETAIL_TABLES.keys():
+            append[DIALOGUE_TABLE](for_dialogue.added_to(unnested(items[DIALOGUE_TABLE]), clips))
+            for name in append.keys() & DETAIL_TABLES.keys() - {DIALOGUE_TABLE}:
                 append[name](unnested(items[name]))
             speakers, timelines = unnested(items["speaker_scores"]), unnested(items["timelines"])
             append_samples(speakers.select(SAMPLES_ROW.names).cast(SAMPLES_ROW))

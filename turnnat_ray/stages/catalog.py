@@ -5,8 +5,8 @@ from importlib import import_module
 from turnnat_ray.stages.command import Command
 
 PACKAGES = (
-    "score", "compare", "perturb_and_score", "report", "norms", "check", "perturb", "eot", "cache",
-    "train", "weights", "jobs", "demo", "submit", "status",
+    "score", "compare", "perturb_and_score", "report", "norms", "check", "perturb", "duplex",
+    "eot", "cache", "train", "weights", "jobs", "demo", "submit", "status",
 )  # fmt: skip
 """Each lists its `COMMANDS` in `options.py`, which stays light, so that help is instant."""
 

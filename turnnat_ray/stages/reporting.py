@@ -7,7 +7,7 @@ from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import redact, redact_all
-from turnnat_ray.report.exports import TEXTGRID_FOLDER, Exports
+from turnnat_ray.report.exports import FOLDERS, Exports
 from turnnat_ray.report.html.excerpts import Excerpts
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage, remove_report, write_page
 from turnnat_ray.report.markdown import SUMMARY_FILE, markdown
@@ -39,7 +39,8 @@ def with_report(
     """Write a finished run's report, unless it is declined, and name it in the outcome."""
     location = run.path(REPORT_FILE)
     # What an earlier run left would pass for this one's.
-    Exports(run.folder, TEXTGRID_FOLDER).finish()
+    for name in FOLDERS:
+        Exports(run.folder, name).finish()
     if not (settings.report and settings.report_audio):
         Excerpts(run.folder).remove_unused()
     with adding(run.folder, REPORT_FILE):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnnat_ray.arrays import Bools
-from turnnat_ray.timing.activity import FRAME_HZ, fill, runs
+from turnnat_ray.arrays import Bools, Ints
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, runs
 from turnnat_ray.timing.events import FULL_TURN, Events, find_events
 from turnnat_ray.timing.findings import clock
+from turnnat_ray.timing.prompt import Prompt
 
 MAX_MONOLOGUE_S = 30
 """A listener may well stay silent through a clip this short; in a longer one they are absent."""
@@ -54,9 +55,13 @@ class Stretch:
 
     activity: Bools
     """From the recording's start up to `stop`."""
-    first: int
+    prompt: Prompt
     events: Events
     dead_from_s: Sequence[float | None]
+
+    @property
+    def first(self) -> int:
+        return min(round(self.prompt.end_ms / FRAME_MS), self.stop)
 
     @property
     def stop(self) -> int:
@@ -71,6 +76,8 @@ class Stretch:
         if len(judged) >= NONSTOP_MIN_S * FRAME_HZ and judged.mean() >= NONSTOP_SHARE:
             return True
         partner_turns = self._turn_frames(1 - channel)
+        if self.prompt.is_dialogue:
+            partner_turns[: self.first] = False
         return bool(
             partner_turns.sum() >= TALKED_OVER_MIN_S * FRAME_HZ
             and self.activity[channel, partner_turns].mean() >= TALKED_OVER_SHARE
@@ -87,6 +94,11 @@ class Stretch:
         spans = runs(self.activity[channel])
         return fill(spans[spans[:, 1] - spans[:, 0] > FULL_TURN], self.stop)
 
+    def _takes_a_turn(self, channel: int) -> bool:
+        """The prompt's last speaker may have asked a question, and needs to say no more."""
+        is_anothers = self.prompt.last_speaker not in (channel, None)
+        return bool(self._turn_frames(channel)[self.first if is_anothers else 0 :].any())
+
     def breakdown(self, names: Sequence[str]) -> Breakdown | None:
         """Say why this is no whole conversation, whatever its events score."""
         for name, dead_s in zip(names, self.dead_from_s, strict=True):
@@ -95,32 +107,35 @@ class Stretch:
             if dead_s is not None:
                 return Breakdown(BreakdownKind.DEAD_LINE, f"{name} is dead from {clock(dead_s)}")
         for channel, name in enumerate(names):
-            if self.leaves_hanging(channel) and not self._turn_frames(channel).any():
+            if self.leaves_hanging(channel) and not self._takes_a_turn(channel):
                 return Breakdown(BreakdownKind.NO_TURN, f"{name} never takes a turn")
         if nonstop := [name for channel, name in enumerate(names) if self._never_stops(channel)]:
             return Breakdown(BreakdownKind.NONSTOP, f"{' and '.join(nonstop)}: nonstop speech")
         return None
 
 
-def _from_frame(events: Events, activity: Bools, first: int) -> Bools:
-    """Choose the events from `first` on, and the reply to a prompt that ends about there."""
-    onsets = np.where(events.are("gap"), events.end, events.start)
-    chosen = onsets >= first
-    # A quick reply may begin before `first`, and must not be lost for being quick.
-    if len(earlier := np.flatnonzero(~chosen & events.are_replies)):
-        last = earlier[-1]
-        chosen[last] = (
-            activity[events.channel[last], first : first + FULL_TURN].sum() > FULL_TURN / 2
-        )
+def _after(prompt: Prompt, events: Events, activity: Bools, edges_ms: Sequence[Ints]) -> Bools:
+    """Choose the events that are not the prompt's."""
+    from_frames = []
+    for own, edges, from_ms in zip(activity, edges_ms, prompt.speech_from_ms, strict=True):
+        # Padding may move the start of the first speech that counts back into the prompt.
+        later = runs(own)[np.searchsorted(edges[:, 0], from_ms) :, 0]
+        from_frames.append(later.min(initial=-(-from_ms // FRAME_MS)))
+    is_gap = events.are("gap")
+    is_later = np.where(is_gap, events.end, events.start) >= np.array(from_frames)[events.channel]
+    chosen: Bools = is_later & (~is_gap | (FRAME_MS * events.start >= prompt.waits_from_ms))
     return chosen
 
 
-def judged_stretch(activity: Bools, from_s: float, dead_from_s: Sequence[float | None]) -> Stretch:
-    """Leave out what comes before `from_s`, and all that follows a channel's death."""
+def judged_stretch(
+    activity: Bools, edges_ms: Sequence[Ints], prompt: Prompt, dead_from_s: Sequence[float | None]
+) -> Stretch:
+    """Leave out the prompt, and all that follows a channel's death."""
     is_clip = activity.shape[1] <= MAX_MONOLOGUE_S * FRAME_HZ
     end_s = 0 if has_mute_channel(dead_from_s) and not is_clip else first_death_s(dead_from_s)
     if end_s < math.inf:
         activity = activity[:, : round(end_s * FRAME_HZ)]
-    first = min(round(from_s * FRAME_HZ), activity.shape[1])
     events = find_events(activity)
-    return Stretch(activity, first, events[_from_frame(events, activity, first)], dead_from_s)
+    return Stretch(
+        activity, prompt, events[_after(prompt, events, activity, edges_ms)], dead_from_s
+    )

@@ -160,6 +160,14 @@ def _laid_out_as(format_name: str, file: File) -> Iterator[None]:
         raise InputError(f"{file} cannot be read as {format_name} ({cause})") from None
 
 
+def _plain_json(document: object, file: File) -> Transcript:
+    with _laid_out_as("a list of spans", file):
+        draft = plain_json.read(document, str(file))
+    if draft is None:
+        raise _unknown(file)
+    return transcript_of(draft, str(file), "JSON")
+
+
 def _read_json(file: File) -> Transcript:
     name, text = str(file), _text(file)
     try:
@@ -174,11 +182,7 @@ def _read_json(file: File) -> Transcript:
                 draft = read(document)
             if draft:
                 return transcript_of(draft, name, vendor)
-    with _laid_out_as("a list of spans", file):
-        draft = plain_json.read(document, name)
-    if draft is None:
-        raise _unknown(file)
-    return transcript_of(draft, name, "JSON")
+    return _plain_json(document, file)
 
 
 def read_file(file: File) -> Transcript:
@@ -200,6 +204,16 @@ def read_file(file: File) -> Transcript:
     if known is None:
         return _read_table(file, suffix)
     return transcript_of(known.read(_text(file), str(file)), str(file), known.name)
+
+
+def read_spans(records: list[Json], duration_s: float | None, name: str) -> Transcript:
+    """Read spans that a program holds, as those of a JSON file's `segments`."""
+    return _plain_json({"segments": records, "duration": duration_s}, File(name))
+
+
+def is_annotation(path: str) -> bool:
+    """Tell by its name whether a file is an annotation or a transcript, and not audio."""
+    return _suffix(File(path)) in (*map(str.lower, SUFFIXES), *TABLE_SUFFIXES, ".txt")
 
 
 def read_vad_spans(file: File) -> Transcript | None:

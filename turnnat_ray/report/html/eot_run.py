@@ -10,6 +10,8 @@ from turnnat_ray.eot.summary import SUMMARY_FILE, EotSummary
 from turnnat_ray.eot.sweep import BASELINE
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_batches
+from turnnat_ray.report.charts.canvas import SOFT, Chart, colour
+from turnnat_ray.report.charts.plots import Policy, tradeoff_chart
 from turnnat_ray.report.eot_views import (
     budgets_table,
     marked,
@@ -22,7 +24,7 @@ from turnnat_ray.report.eot_views import (
 from turnnat_ray.report.formats import format_value
 from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
 from turnnat_ray.report.html.eot_moments import SHOWN_RECORDINGS, eot_explorer
-from turnnat_ray.report.html.page import Drawing, Page, Problem, Section, Tile
+from turnnat_ray.report.html.page import Page, Problem, Section, Tile
 from turnnat_ray.report.views import Cell
 
 _SETTING = {
@@ -39,26 +41,23 @@ def _policy(row: Row) -> str:
     return f"{rate} cut-offs, {wait}: {', '.join(parts)}"
 
 
-def _tradeoff(folder: str, summary: EotSummary) -> list[Drawing]:
+def _tradeoff(folder: str, summary: EotSummary) -> list[Chart]:
     advice = summary.recommendation.detectors if summary.recommendation else {}
     chosen = {name: [v for _, v in own.setting] for name, own in advice.items() if own.setting}
-    fronts: dict[str, list[tuple[float, float, str, bool]]] = {}
+    fronts: dict[str, list[Policy]] = {}
     for rows in read_batches(folder, "tradeoff"):
         for row in rows.filter(pc.field("on_front")).to_pylist():
             is_chosen = [row[key] for key in _SETTING] == chosen.get(row["detector"])
-            point = (row["mean_latency"], row["cutoff_rate"], _policy(row), is_chosen)
+            point = Policy(row["mean_latency"], row["cutoff_rate"], _policy(row), is_chosen)
             fronts.setdefault(row["detector"], []).append(point)
     series = [
-        {
-            "name": "silence alone" if name == BASELINE else marked(name, summary),
-            "is_baseline": name == BASELINE,
-            "points": sorted(fronts[name]),
-        }
-        for name in sorted(fronts, key=lambda name: name == BASELINE)
+        (marked(name, summary), colour(index), sorted(fronts[name]))
+        for index, name in enumerate(name for name in fronts if name != BASELINE)
     ]
+    series += [("silence alone", SOFT, sorted(fronts[BASELINE]))] if BASELINE in fronts else []
     title = "Cut-offs against the wait, on the points that chose each policy; lower left is better"
     title = with_mark(f"{title}.{' Rings mark the settings.' * bool(chosen)}", summary)
-    return [{"type": "tradeoff", "title": title, "series": series}] if series else []
+    return [tradeoff_chart(title, series)] if series else []
 
 
 def _tiles(summary: EotSummary) -> list[Tile]:

@@ -4,14 +4,13 @@ import base64
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnnat_ray.measure import Measure
+from turnnat_ray.report.charts.canvas import Chart
 from turnnat_ray.report.html.excerpts import ExcerptRequest
 from turnnat_ray.report.views import Cell, Table
-from turnnat_ray.stats import Estimate
 from turnnat_ray.version import __version__
 
 STATIC = Path(__file__).parent / "static"
@@ -38,8 +37,7 @@ class Section:
     id: str
     title: str
     intro: str = ""
-    charts: Sequence[Drawing] = ()
-    """What charts.js draws: each has a `type` and a `title`."""
+    charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
     bullets: Sequence[str] = ()
     code: Sequence[tuple[str, str]] = ()
@@ -92,34 +90,12 @@ class Page:
     subtitle: str
     tiles: Sequence[Tile]
     sections: Sequence[Section]
-    explorer: Explorer
+    explorer: Explorer = field(default_factory=lambda: Explorer("", "", (), ()))
     closing: Sequence[Section] = ()
     """Shown after the explorer."""
     problems: Sequence[Problem] = ()
     """The first few of `n_problems`."""
     n_problems: int = 0
-
-
-def interval_chart(
-    measure: Measure,
-    series: Mapping[str, Sequence[tuple[str, Estimate]]],
-    **line: float | str | None,
-) -> Drawing:
-    """Plot each series' named rows with their intervals. `line` marks a reference."""
-    return {
-        "type": "intervals",
-        "title": measure.label,
-        "unit": measure.unit,
-        "rows": [name for name, _ in next(iter(series.values()))],
-        "series": [
-            {
-                "name": label,
-                "points": [{**dict(one), "text": str(Cell.of(measure, one))} for _, one in rows],
-            }
-            for label, rows in series.items()
-        ],
-        **line,
-    }
 
 
 def _problem_section(page: Page) -> Section:
@@ -151,7 +127,6 @@ def render(page: Page, excerpts: Sequence[Sequence[Drawing]]) -> bytes:
         page = replace(page, closing=[*page.closing, _problem_section(page)])
     audio = iter(excerpts)
     data = {
-        "charts": {one.id: _bounded(one.charts) for one in (*page.sections, *page.closing)},
         "entries": [
             {
                 "cells": _bounded(entry.cells),
@@ -161,7 +136,7 @@ def render(page: Page, excerpts: Sequence[Sequence[Drawing]]) -> bytes:
         ],
     }
     script = "".join(
-        (STATIC / name).read_text("utf-8") for name in ("charts.js", "timeline.js", "report.js")
+        (STATIC / name).read_text("utf-8") for name in ("drawing.js", "timeline.js", "report.js")
     )
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(STATIC),

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from turnnat_ray.io import storage
 from turnnat_ray.measure import Measure
 from turnnat_ray.report.agent_views import fault_verdict, faults_table, who_is_who
+from turnnat_ray.report.charts.canvas import Chart
+from turnnat_ray.report.charts.gaps import gap_charts
+from turnnat_ray.report.charts.plots import interval_chart
+from turnnat_ray.report.dialogue_views import (
+    dialogue_table,
+    distances_table,
+    figure_chart,
+    offset_charts,
+    offsets_table,
+)
 from turnnat_ray.report.formats import format_count, format_value, norms_label
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, NOTE_LABELS, Highlights
-from turnnat_ray.report.html.gaps import gap_charts
-from turnnat_ray.report.html.page import (
-    Drawing,
-    Explorer,
-    Page,
-    Problem,
-    Section,
-    Tile,
-    interval_chart,
-)
+from turnnat_ray.report.html.page import Explorer, Page, Problem, Section, Tile
 from turnnat_ray.report.html.scored_clips import pair_explorer, recording_explorer
 from turnnat_ray.report.score_views import (
     by_type,
@@ -33,11 +34,13 @@ from turnnat_ray.report.score_views import (
 )
 from turnnat_ray.report.views import Cell
 from turnnat_ray.scoring.compare import GroupFigures, are_agents
+from turnnat_ray.scoring.distance import DISTANCE
 from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
     shown_in,
 )
+from turnnat_ray.scoring.measures.dialogue import DIALOGUE_RATES
 from turnnat_ray.scoring.measures.kinds import Score
 from turnnat_ray.scoring.metrics_file import METRICS_FILE, PairMetrics, RecordingMetrics, RunMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
@@ -56,6 +59,7 @@ def _page(
     tiles: Sequence[Tile],
     sections: Sequence[Section],
     explorer: Explorer,
+    closing: Sequence[Section] = (),
 ) -> Page:
     norms = norms_label(metrics.norms.name, metrics.norms.description)
     speakers = Section(
@@ -75,7 +79,7 @@ def _page(
         tiles,
         sections,
         explorer,
-        [speakers],
+        [speakers, *closing],
         [
             Problem(NOTE_LABELS[kind], note.id, note.text)
             for kind, notes in highlights.notes.items()
@@ -88,7 +92,7 @@ def _page(
 def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) -> Section:
     speakers = list(dict.fromkeys(name for group in groups for name in group.speakers))
 
-    def chart(measure: Measure) -> Drawing:
+    def chart(measure: Measure) -> Chart:
         series = {
             speaker: [
                 (group.name, group.speakers.get(speaker, {}).get(measure.name, NO_ESTIMATE))
@@ -97,9 +101,9 @@ def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) ->
             for speaker in speakers
         }
         human = metrics.norms.figures.get(measure.name)
-        return interval_chart(measure, series, reference=human, reference_label=metrics.norms.name)
+        return interval_chart(measure, series, (metrics.norms.name, human))
 
-    def agent_chart(measure: Measure) -> Drawing:
+    def agent_chart(measure: Measure) -> Chart:
         rows = [(one.name, (one.agent or {}).get(measure.name, NO_ESTIMATE)) for one in groups]
         return interval_chart(measure, {"agent": rows})
 
@@ -111,14 +115,21 @@ def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) ->
     else:
         shown = side_by_side(shown_in("differences"), groups)
         charts = [chart(one) for one in shown if speakers and one in per_speaker]
-    return Section(
-        "groups",
-        table.title,
-        f"Ranked by {ranked_by(groups)}. "
-        "An unscored recording counts as worse than any scored one.",
-        charts,
-        [table, differences] if differences.rows else [table],
-    )
+    tables = [table, differences] if differences.rows else [table]
+    if metrics.reference_group:
+        charts.insert(0, figure_chart(DISTANCE, groups[1:], None))
+        tables.insert(1, distances_table(metrics))
+    intro = f"Ranked by {ranked_by(metrics)}. Unscored recordings count against a group."
+    return Section("groups", table.title, "" if metrics.unranked_reason else intro, charts, tables)
+
+
+def _dialogue_section(metrics: RecordingMetrics) -> Section:
+    groups, reference = metrics.groups or [metrics.headline], metrics.reference_group
+    charts = [figure_chart(one, groups, reference) for one in DIALOGUE_RATES if metrics.groups]
+    charts += offset_charts(metrics.fto_counts, reference)
+    tables = [dialogue_table(groups), offsets_table(groups)]
+    intro = "How much speech, silence and overlap there is. Neither more nor less is better."
+    return Section("dialogue", tables[0].title, intro, charts, tables)
 
 
 def _fault_section(metrics: RecordingMetrics) -> Section:
@@ -156,6 +167,7 @@ def recordings_page(folder: str, manifest: str | None) -> Page:
         ([_fault_section(metrics)] if metrics.headline.agent else [])
         + ([_group_section(metrics, metrics.groups)] if metrics.groups else []),
         recording_explorer(highlights.recordings, metrics.num_segments, metrics.group_by),
+        [_dialogue_section(metrics)] if metrics.fto_counts else [],
     )
 
 
@@ -167,12 +179,12 @@ def _featured(overall: PairSummary) -> list[Score]:
 def _pair_section(
     section_id: str, column: str, summaries: Sequence[tuple[str, PairSummary]], overall: PairSummary
 ) -> Section:
-    def chart(measure: Measure) -> Drawing:
+    def chart(measure: Measure) -> Chart:
         series = defaultdict(list)
         for name, summary in summaries:
             for score in _featured(overall):
                 series[score.label].append((name, summary.by_score()[score].estimate(measure)))
-        return interval_chart(measure, series, reference=0.5, reference_label="chance", most=1)
+        return interval_chart(measure, series, ("chance", 0.5), most=1)
 
     intro = "How often each score finds the edited clip less natural than the original."
     tables = pairs_tables(column, summaries, overall)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from turnnat_ray.report.agent_views import fault_verdict, faults_table, who_is_who
+from turnnat_ray.report.dialogue_views import dialogue_table, distances_table
 from turnnat_ray.report.formats import format_number, format_value, norms_label
 from turnnat_ray.report.highlights import NOTE_LABELS, Highlights, ScoredClip
 from turnnat_ray.report.score_views import (
@@ -99,8 +100,8 @@ def _faults(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Print
     if not highlights.worst_faults:
         return
     groups = metrics.groups or [metrics.headline]
-    table = faults_table(groups).as_text()
-    yield table.transposed() if len(groups) > SHOWN_ROWS else table
+    table = faults_table(groups)
+    yield (table.transposed() if len(groups) > SHOWN_ROWS else table).as_text()
     yield "The worst of each kind:"
     for fault in highlights.worst_faults:
         text = f"{fault.id}: {fault.text}" if metrics.num_segments > 1 else fault.text
@@ -127,8 +128,13 @@ def recordings_display(metrics: RecordingMetrics, highlights: Highlights) -> Ite
         yield groups_table(metrics).as_text()
         if (differences := differences_table(metrics, SHOWN_DIFFERENCES, by_speaker=False)).rows:
             yield differences.as_text()
+        if metrics.reference_group:
+            yield distances_table(metrics).as_text()
+        if metrics.reference_group or not agent:
+            table = dialogue_table(metrics.groups)
+            yield (table if len(table.rows) > SHOWN_ROWS else table.transposed()).as_text()
     elif clips:
-        yield speakers_table([metrics.headline], metrics.norms).as_text().transposed()
+        yield speakers_table([metrics.headline], metrics.norms).transposed().as_text()
     yield from _notes(metrics, highlights) if agent else _closing(metrics, highlights, clips)
 
 

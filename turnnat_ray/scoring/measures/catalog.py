@@ -3,7 +3,16 @@
 from collections import Counter
 from importlib import import_module
 
-from turnnat_ray.scoring.measures.kinds import Count, Detail, Figure, Quantile, Rate, Score, View
+from turnnat_ray.scoring.measures.kinds import (
+    Count,
+    Detail,
+    Figure,
+    Quantile,
+    Rate,
+    Sample,
+    Score,
+    View,
+)
 from turnnat_ray.scoring.measures.timing_surprise import TIMING_SURPRISE
 from turnnat_ray.scoring.measures.word_surprise import TURN_SURPRISE
 
@@ -15,6 +24,7 @@ MODULES = (
     "turnnat_ray.scoring.measures.word_source",
     "turnnat_ray.scoring.measures.latency",
     "turnnat_ray.scoring.measures.speakers",
+    "turnnat_ray.scoring.measures.dialogue",
 )
 
 RANKED_BY = TIMING_SURPRISE
@@ -53,8 +63,11 @@ SPEAKER_FIGURES: list[Rate | Quantile] = [
 """Those that pool a speaker's counts and samples."""
 ROLELESS_FIGURES = [one for one in SPEAKER_FIGURES if not one.of_agent]
 """Those that people have too."""
+USUAL_FIGURES = [one for one in ROLELESS_FIGURES if "dialogue" not in one.shown_in]
+"""Those that speakers are set against the human norms by."""
 SPEAKER_COUNTS = list({c: None for rate in _RATES if rate.is_per_speaker for c in rate.counts})
 SAMPLES = list({one.sample: None for one in _DECLARED if isinstance(one, Quantile)})
+SAMPLES += [one for one in _DECLARED if isinstance(one, Sample) and one not in SAMPLES]
 
 
 def shown_in(view: View) -> list[Figure]:

@@ -21,9 +21,9 @@ Totals = Mapping[str, Doubles]
 
 View = Literal[
     "headline", "recordings", "groups", "differences", "speaker differences",
-    "agent headline", "agent groups",
+    "agent headline", "agent groups", "dialogue",
 ]  # fmt: skip
-"""The tables that show only some measures. The speakers' table shows all that it can."""
+"""The tables that show only some measures. The speakers' shows all but the dialogue's."""
 
 
 def per_minute(count: Doubles, duration_s: Doubles) -> Doubles:

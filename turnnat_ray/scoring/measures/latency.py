@@ -9,14 +9,15 @@ from turnnat_ray.scoring.measures.kinds import Count, Detail, Quantile, Rate, Sa
 from turnnat_ray.scoring.withholding import Basis
 
 
-def _latencies_ms(analysis: Analysis, channel: int) -> Ints:
+def latencies_ms(analysis: Analysis, channel: int) -> Ints:
+    """Return the latency of each reply of a speaker; negative for one that overlaps."""
     return np.array([one.latency_ms for one in analysis.replies if one.channel == channel], int)
 
 
 def _gaps_ms(analysis: Analysis, channel: int) -> Ints:
     """Leave out the replies that overlap, or cutting users off would pass for being quick."""
-    latencies_ms = _latencies_ms(analysis, channel)
-    return latencies_ms[latencies_ms >= 0]
+    signed_ms = latencies_ms(analysis, channel)
+    return signed_ms[signed_ms >= 0]
 
 
 def _n_slow(analysis: Analysis, channel: int) -> int:
@@ -25,7 +26,7 @@ def _n_slow(analysis: Analysis, channel: int) -> int:
 
 GAPS = Sample("gap_ms", _gaps_ms, Basis.EDGES)
 REPLIES = Detail(
-    "num_replies", pa.int64(), of_speaker=lambda a, c: len(_latencies_ms(a, c)), basis=Basis.EDGES
+    "num_replies", pa.int64(), of_speaker=lambda a, c: len(latencies_ms(a, c)), basis=Basis.EDGES
 )
 OVER_LIMIT = Detail("num_replies_over_limit", pa.int64(), of_speaker=_n_slow, basis=Basis.EDGES)
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
+from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.models.settings import MimiSettings
@@ -16,7 +17,7 @@ from turnnat_ray.vad.settings import VadSettings
 class CacheVadOptions(VadSettings, InputSettings, RunSettings):
     """Cache each recording's speech probabilities and levels, and write its activity."""
 
-    manifest: Location
+    manifest: Manifest
     """The recordings."""
     output_dir: Location
     """Gets an <id>.npz of activity each and, unless --cache-dir is set, the cache itself."""
@@ -54,7 +55,7 @@ class CacheTranscriptsOptions(
 ):
     """Transcribe each recording with Whisper, for later runs with --transcribe and for reading."""
 
-    manifest: Location
+    manifest: Manifest
     """The recordings."""
     output_dir: Location
     """Gets the tables of utterances and of words."""

@@ -1,5 +1,6 @@
 """Options of the end-of-turn commands."""
 
+from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.eot.settings import AdviceSettings, DetectorSettings, LabelRules
@@ -16,7 +17,7 @@ class EotSmokeOptions(Settings):
 
     output_dir: Location | None = None
     """Gets smoke.json, with the score and the model's hashes."""
-    manifest: Location | None = None
+    manifest: Manifest | None = None
     """Unused; accepted so that all three commands take the same flags."""
     points: Location | None = None
     """Unused, like --manifest."""
@@ -35,7 +36,7 @@ class EotOptions(
 ):
     """Evaluation"""
 
-    manifest: Location
+    manifest: Manifest
     """The recordings."""
     output_dir: Location
     """The folder for results."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
+from turnnat_ray.corpus.listed import FROM_A_FILE
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -130,7 +131,9 @@ def _read(
                 beside = storage.absolute(file, storage.parent(location))
                 values[option] = beside if storage.exists(beside) else file
         try:
-            stages.append(Stage(command, command.options.model_validate(values)))
+            stages.append(
+                Stage(command, command.options.model_validate(values, context=FROM_A_FILE))
+            )
         except ValidationError as error:
             raise InputError(f"stage {number} ({command.name}): {explain(error)}") from None
     return stages

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.settings import Location
@@ -14,7 +15,7 @@ from turnnat_ray.vad.settings import VadSettings
 class NormsOptions(VadSettings, InputSettings, RunSettings):
     """Build timing norms from your own human conversations, for --norms."""
 
-    manifest: Location
+    manifest: Manifest
     """The recordings."""
     output_dir: Location
     """Gets norms.json."""

@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.perturb.settings import (
@@ -22,7 +23,7 @@ SplitName = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=60, coerce_n
 class PerturbOptions(EditSettings, TurnSettings, LevelSettings, InputSettings, RunSettings):
     """Make pairs of natural and perturbed clips from natural conversations."""
 
-    natural_csv: Location
+    natural_csv: Manifest
     """The manifest of recordings."""
     out_root: Location
     """The folder for clips and manifests."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
+from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.perturb.settings import EditType
 from turnnat_ray.settings import Location
 from turnnat_ray.stages.command import Command
@@ -14,7 +15,7 @@ from turnnat_ray.stages.score.options import ScoringOptions
 class PerturbAndScoreOptions(ScoringOptions):
     """Make pairs of one type from natural conversations, then evaluate them."""
 
-    natural_csv: Location
+    natural_csv: Manifest
     """The manifest of recordings."""
     output_dir: Location
     """Gets generated/ and scores/."""

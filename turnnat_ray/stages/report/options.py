@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from turnnat_ray.settings import Location, Sense, Settings
+from turnnat_ray.settings import CommaList, Location, Sense, Settings
 from turnnat_ray.stages.command import Command
 
 
@@ -24,8 +24,9 @@ class ReportOptions(Settings):
     """The file to write; by default report.html in that folder."""
     audio: Annotated[bool, Sense("whether to include audio")] = True
     """Include excerpts of the audio; --no-audio leaves all voices out."""
-    export: Literal["textgrid"] | None = None
-    """Also write each recording's findings to textgrid/, for Praat and ELAN."""
+    export: CommaList[Literal["markdown", "latex", "svg", "textgrid"]] | None = None
+    """Also write, into a folder of that name, the tables as Markdown or LaTeX, the charts as SVG,
+    or each recording's findings for Praat and ELAN."""
 
 
 COMMANDS = [Command("report", ReportOptions, "write_report", "needs", positionals=("run_dir",))]

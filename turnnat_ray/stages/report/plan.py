@@ -10,6 +10,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files
 from turnnat_ray.report.exports import TEXTGRID_FOLDER
+from turnnat_ray.report.for_papers import export_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.needs import Needs
@@ -48,11 +49,16 @@ def needs(options: ReportOptions) -> Needs:
     return Needs()
 
 
-def _export(folder: str) -> Iterator[str]:
-    from turnnat_ray.report.textgrid import export_textgrids
+def _export(run: _FoundRun, form: str) -> Iterator[str]:
+    if form != TEXTGRID_FOLDER:
+        exports, noun = export_page(run.make_page(run.folder, None), run.folder, form), "file"
+    elif run.has_findings:
+        from turnnat_ray.report.textgrid import export_textgrids
 
-    exports = export_textgrids(folder)
-    yield f"{len(exports):,} TextGrid(s): {storage.join(folder, TEXTGRID_FOLDER)}"
+        exports, noun = export_textgrids(run.folder), "TextGrid"
+    else:
+        return
+    yield f"{len(exports):,} {noun}(s): {storage.join(run.folder, form)}"
     if exports.kept:
         yield (
             f"{len(exports.kept):,} more, such as {exports.kept[0]}, may hold your edits and were "
@@ -74,8 +80,9 @@ def write_report(options: ReportOptions) -> Outcome:
     for run in runs:
         if run.record.state != "finished":
             raise InputError(f"the run in {run.folder} has not finished; run its command again")
-    if options.export and not any(run.has_findings for run in runs):
-        raise InputError("--export writes findings, which only the scoring commands make")
+    forms = dict.fromkeys(options.export or ())
+    if TEXTGRID_FOLDER in forms and not any(run.has_findings for run in runs):
+        raise InputError("--export textgrid writes findings, which only the scoring commands make")
 
     lines, reports = list[str](), []
     for run in runs:
@@ -83,6 +90,5 @@ def write_report(options: ReportOptions) -> Outcome:
         reports.append(location := storage.absolute(options.output or own_report))
         with adding(run.folder, REPORT_FILE) if location == own_report else nullcontext():
             write_run_report(*run, location, options.audio)
-        if options.export and run.has_findings:
-            lines += _export(run.folder)
+        lines += [line for form in forms for line in _export(run, form)]
     return Outcome(top, display=lines, reports=reports)

@@ -1,9 +1,10 @@
 """Options of the scoring commands."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
+from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.corpus.settings import InputSettings, NamedFiles
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.limits import LimitSettings
@@ -17,19 +18,19 @@ from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 
 
-class ScoringOptions(
+class JudgingSettings(
     TimingSettings,
     FaultLimits,
     WordSettings,
-    LimitSettings,
-    ReportSettings,
     ModelSettings,
     OutputSettings,
     ScoreSettings,
     VadSettings,
-    InputSettings,
-    RunSettings,
 ):
+    """What a conversation's results depend on."""
+
+
+class ScoringOptions(JudgingSettings, LimitSettings, ReportSettings, InputSettings, RunSettings):
     """What all scoring commands take."""
 
 
@@ -44,11 +45,15 @@ class ScoreOptions(NamedFiles, ScoringOptions):
     """Compare the systems or versions that this column of the manifest names."""
     pair_by: str | None = None
     """Pair the groups' recordings on this column, such as a shared prompt."""
+    reference_group: Annotated[str | None, Field(coerce_numbers_to_str=True, min_length=1)] = None
+    """Subtract this group, such as the humans, from the others, and rank them by their distance."""
 
     @model_validator(mode="after")
     def _can_be_grouped(self) -> Self:
         if self.pair_by and not self.group_by:
             raise ValueError("--pair-by needs --group-by")
+        if self.reference_group and not self.group_by:
+            raise ValueError("--reference-group needs --group-by")
         if self.group_by and not self.manifest:
             raise ValueError("--group-by needs --manifest")
         return self
@@ -72,7 +77,7 @@ class ScorePairOptions(ScoringOptions):
 class EvaluateOptions(ScoringOptions):
     """Score a manifest of pairs and report how well the model tells them apart."""
 
-    manifest: Location
+    manifest: Manifest
     """The pairs."""
     output_dir: Location
     """The folder for results."""

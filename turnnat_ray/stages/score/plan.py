@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 
+from turnnat_ray.corpus.duplex_bench import has_quiet_task
 from turnnat_ray.corpus.manifest import audio_recording, named_recordings, read_pairs
-from turnnat_ray.corpus.recording import Entry, Pair, clips_of, make_pair
+from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of, make_pair
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -16,7 +17,6 @@ from turnnat_ray.models.loading import describe_model, expected_backbone
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
-from turnnat_ray.models.words.model import read_word_model
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
@@ -24,7 +24,7 @@ from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.report.picking import HighlightPicker
 from turnnat_ray.report.terminal.scores import pairs_display, recordings_display
 from turnnat_ray.report.views import Printed
-from turnnat_ray.scoring.analysis import Rules
+from turnnat_ray.scoring.grouping import Grouping
 from turnnat_ray.scoring.metrics_file import (
     EDITIONS,
     METRICS_FILE,
@@ -36,7 +36,7 @@ from turnnat_ray.scoring.pair_metrics import REPORT_ORDER
 from turnnat_ray.scoring.rows import DETAIL_TABLES, ITEM, SAMPLES_FILE
 from turnnat_ray.scoring.settings import ScoreSettings, TimingSettings
 from turnnat_ray.scoring.summary import (
-    COMPARISON_TABLES,
+    SUMMARY_TABLES,
     Metrics,
     PairSummariser,
     RecordingSummariser,
@@ -53,28 +53,17 @@ from turnnat_ray.stages.score.options import (
     ScorePairOptions,
     ScoringOptions,
 )
-from turnnat_ray.stages.score.steps import score_entries
+from turnnat_ray.stages.score.steps import rules_of, score_entries
 from turnnat_ray.timing.faults.settings import FaultLimits
-from turnnat_ray.timing.norms import read_norms
 from turnnat_ray.vad.settings import VadSettings
 
 log = logging.getLogger(__name__)
 
 FILES = [
-    *table_files("segment_scores", "pair_scores", "metrics", *DETAIL_TABLES, *COMPARISON_TABLES),
+    *table_files("segment_scores", "pair_scores", "metrics", *DETAIL_TABLES, *SUMMARY_TABLES),
     *(METRICS_FILE, HIGHLIGHTS_FILE, "inference_config.json", REPORT_FILE),
     *(SAMPLES_FILE, SUMMARY_FILE),
 ]
-
-
-def _rules(options: ScoringOptions) -> Rules:
-    return Rules(
-        ScoreSettings.part_of(options),
-        read_norms(options.norms),
-        options.nll_scale,
-        FaultLimits.part_of(options),
-        read_word_model(options.word_model),
-    )
 
 
 def _write_config(run: Run, model: ScoringModel, options: ScoringOptions) -> None:
@@ -96,7 +85,7 @@ def _score(
     make_page: MakePage,
 ) -> Outcome:
     """Score a manifest's entries, or without a manifest a single one in this process."""
-    model, rules, single = describe_model(options), _rules(options), manifest is None
+    model, rules, single = describe_model(options), rules_of(options), manifest is None
     if model.global_step is not None:
         output_dir = storage.join(output_dir, f"step_{model.global_step:08d}")
     about_model = ScoringModel.of(model, options)
@@ -181,12 +170,26 @@ def score_needs(options: ScoreOptions) -> Needs:
     return _needs(options, options.locations, read, folder)
 
 
+def _grouping(options: ScoreOptions, recordings: Sequence[Recording]) -> Grouping:
+    if not options.group_by:
+        return Grouping()
+    grouping = Grouping(
+        group_by=options.group_by, pair_by=options.pair_by, reference_group=options.reference_group
+    )
+    if not options.reference_group and has_quiet_task(recordings):
+        grouping.unranked_reason = (
+            "the column task names one in which a model should stay quiet, and these scores would "
+            "count that against it; `turnnat duplex-bench` ranks by task"
+        )
+    return grouping
+
+
 def score_recordings(options: ScoreOptions) -> Outcome:
     """Score one recording, or a manifest of them.
 
     Tables: `segment_scores`, `speaker_scores`, `faults`, `turns`, `events`, `units`, `metrics`,
-    and with `group_by` also `groups` and `differences`. `summary["figures"]` has every figure that
-    a limit can test.
+    `dialogue_stats`, `fto_histogram`, and with `group_by` also `groups` and `differences`.
+    `summary["figures"]` has every figure that a limit can test.
 
         scored = score_recordings(ScoreOptions(audio="call.wav", speakers="caller,agent"))
         scored.summary["figures"]["agent.gap_p90_s"]
@@ -198,7 +201,7 @@ def score_recordings(options: ScoreOptions) -> Outcome:
         options.timing if recordings[1:] and options.timing else options.manifest,
         options.output_dir or default_folder(options.location),
         options,
-        RecordingSummariser(recordings, options, options.group_by, options.pair_by),
+        RecordingSummariser(recordings, options, _grouping(options, recordings)),
         recordings_display,
         recordings_page,
     )

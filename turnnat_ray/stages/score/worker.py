@@ -32,7 +32,7 @@ class ScoreWorker(Worker[Entry]):
     timing: TimingSettings
     rules: Rules
     with_frames: bool
-    cache_dir: str
+    cache_dir: str | None
     wording: Wording
 
     schema = ITEM

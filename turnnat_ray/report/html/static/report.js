@@ -45,13 +45,5 @@ function buildList(table) {
   rows[0].row.click();
 }
 
-function drawAll() {
-  for (const [id, charts] of Object.entries(data.charts)) {
-    if (charts.length) drawCharts(document.querySelector(`#${id} .charts`), charts);
-  }
-  for (const timeline of timelines) timeline.draw();
-}
-
-drawAll();
 if (data.entries.length) buildList(document.querySelector("#explorer table"));
-addEventListener("resize", drawAll);
+addEventListener("resize", () => timelines.forEach((one) => one.draw()));

@@ -1,12 +1,11 @@
 """Reply gaps in the bins that a report draws."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from turnnat_ray.arrays import Ints
+from turnnat_ray.report.charts.canvas import Chart, colour
+from turnnat_ray.report.charts.plots import Bins, Line, histogram_chart, shares
 from turnnat_ray.report.highlights import GapCounts
-from turnnat_ray.report.html.page import Drawing
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.latency import GAPS
 from turnnat_ray.timing.activity import FRAME_MS
@@ -37,35 +36,24 @@ def gap_counts(groups: Groups, norms: Norms) -> GapCounts:
     )
 
 
-def gap_charts(gaps: GapCounts, human_name: str) -> list[Drawing]:
+def gap_charts(gaps: GapCounts, human_name: str) -> list[Chart]:
     """Plot each group's speakers against the human gaps, on one scale."""
-
-    def shares(counts: Sequence[int]) -> list[float]:
-        return np.round(np.array(counts) / max(1, sum(counts)), 4).tolist()
-
-    groups = {
-        group: {name: counts for name, counts in speakers.items() if any(counts)}
+    names = list(dict.fromkeys(name for speakers in gaps.groups.values() for name in speakers))
+    lines = {
+        group: [Line(n, colour(names.index(n)), own) for n, own in speakers.items() if any(own)]
         for group, speakers in gaps.groups.items()
     }
-    names = list(dict.fromkeys(name for speakers in gaps.groups.values() for name in speakers))
-    every = [gaps.human, *(counts for own in groups.values() for counts in own.values())]
+    every = [gaps.human, *(line.counts for own in lines.values() for line in own)]
+    bins = Bins(
+        [BIN_S * place for place in range(N_BINS + 1)],
+        {0: "0", 1: "1", 2: "2", 3: "3", 4: "4+"},
+        "seconds of silence before a reply",
+        max(max(shares(counts)) for counts in every),
+    )
     return [
-        {
-            "type": "gaps",
-            "title": group if len(groups) > 1 else "Share of replies",
-            "bin_s": BIN_S,
-            "most": max(max(shares(counts)) for counts in every),
-            "human_name": human_name,
-            "human": shares(gaps.human),
-            "series": [
-                {
-                    "name": f"{name} ({sum(counts):,})",
-                    "colour": names.index(name),
-                    "shares": shares(counts),
-                }
-                for name, counts in speakers.items()
-            ],
-        }
-        for group, speakers in groups.items()
-        if speakers
+        histogram_chart(
+            group if len(lines) > 1 else "Share of replies", bins, own, (human_name, gaps.human)
+        )
+        for group, own in lines.items()
+        if own
     ]

@@ -1,0 +1,1 @@
+"""Charts as SVG, which the report embeds, `--export svg` writes and a notebook shows."""

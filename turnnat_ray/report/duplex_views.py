@@ -1,0 +1,86 @@
+"""What `duplex-bench` prints, and its report."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from turnnat_ray.corpus.duplex_bench import TASKS, Task
+from turnnat_ray.io import storage
+from turnnat_ray.report.charts.plots import interval_chart
+from turnnat_ray.report.formats import format_count
+from turnnat_ray.report.html.page import Page, Section
+from turnnat_ray.report.views import TIES, Cell, Printed, Table
+from turnnat_ray.scoring.duplex.summary import DuplexMetrics, TaskFigures, measures_of
+from turnnat_ray.scoring.metrics_file import METRICS_FILE
+
+_RIGHT_WAY = {
+    Task.PAUSE: "The user only pauses, so a lower take-over rate is better.",
+    Task.BACKCHANNEL: "The user talks on. More is not always better, so there is no rank.",
+    Task.TURN_TAKING: "The user has finished, so a higher take-over rate is better.",
+    Task.INTERRUPTION: "The user has cut in, so a higher take-over rate after that is better.",
+}
+LEFT_OUT = (
+    "Left out: the rating of answers to interruptions, which needs a language model as its judge, "
+    "and the backchannels' take-over rate and timing."
+)
+
+
+def _by_task(metrics: DuplexMetrics) -> list[list[TaskFigures]]:
+    return [list(own) for _, own in groupby(metrics.tasks, lambda one: one.task)]
+
+
+def _table(groups: Sequence[TaskFigures], name: str) -> Table:
+    task, is_ranked = TASKS[groups[0].task], bool(groups[0].rank)
+    measures = measures_of(task)
+    rows = [
+        [
+            Cell(one.group or name),
+            *[Cell.rank(one.rank, one.worst_rank)] * is_ranked,
+            Cell(f"{one.n:,}", f"({one.n_failed:,} failed)" if one.n_failed else ""),
+            *(Cell.of(measure, one.figures[measure.name]) for measure in measures),
+        ]
+        for one in groups
+    ]
+    header = [Cell("Model"), *[Cell("Rank")] * is_ranked, Cell("Samples")]
+    notes = [_RIGHT_WAY[task], "With 95% intervals."]
+    notes += [TIES] * any(one.rank != one.worst_rank for one in groups)
+    if is_ranked and any(one.n_failed for one in groups):
+        notes.append("A failed sample counts against its model's rank.")
+    return Table(groups[0].task, [*header, *map(Cell.heading, measures)], rows, 1, " ".join(notes))
+
+
+def _notes(metrics: DuplexMetrics) -> Iterator[str]:
+    if n_samples := sum(one.n_without_words for one in metrics.tasks):
+        yield (
+            f"In {format_count(n_samples, 'sample')} the model has no transcript, so only 1 s of "
+            "speech counted as a take-over (judged_from in takeovers.csv)."
+        )
+    if any(TASKS[one.task] in (Task.BACKCHANNEL, Task.INTERRUPTION) for one in metrics.tasks):
+        yield LEFT_OUT
+
+
+def duplex_display(metrics: DuplexMetrics) -> Iterator[Printed]:
+    """Yield a table for each task."""
+    yield from (_table(groups, metrics.name).as_text() for groups in _by_task(metrics))
+    yield from _notes(metrics)
+
+
+def _section(groups: Sequence[TaskFigures], name: str) -> Section:
+    charts = [
+        interval_chart(
+            measure, {"": [(one.group or name, one.figures[measure.name]) for one in groups]}
+        )
+        for measure in measures_of(TASKS[groups[0].task])
+    ]
+    return Section(groups[0].task, groups[0].task, "", charts, [_table(groups, name)])
+
+
+def duplex_page(folder: str, _manifest: str | None) -> Page:
+    """Return the report of `duplex-bench`."""
+    metrics = DuplexMetrics.read(storage.join(folder, METRICS_FILE))
+    counted = format_count(sum(one.n for one in metrics.tasks), "sample")
+    return Page(
+        f"Full-Duplex-Bench on {metrics.name}",
+        " ".join([f"{counted}.", *_notes(metrics)]),
+        [],
+        [_section(groups, metrics.name) for groups in _by_task(metrics)],
+    )

@@ -1,0 +1,153 @@
+"""Each group's figures and rank in each task; the content of the run's `metrics.json`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnnat_ray.arrays import Doubles
+from turnnat_ray.corpus.duplex_bench import TASKS, Task
+from turnnat_ray.io.documents import Document
+from turnnat_ray.limits import Figures, figure_name
+from turnnat_ray.measure import Measure
+from turnnat_ray.scoring.groups import in_natural_order
+from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE, is_clearly_lower, ranks_of
+from turnnat_ray.scoring.tally import MAX_BLOCKS
+from turnnat_ray.stats import Estimate, block_weights, ratio
+
+TAKEOVER_RATE = Measure(
+    "takeover_rate",
+    "Take-over rate",
+    "Samples in which the model speaks for 1 s, or says more than three words.",
+    digits=3,
+)
+LATENCY, UNCLIPPED_LATENCY = (
+    Measure(name, label, f"The mean wait for a take-over; {rule}.", unit=" s", digits=3)
+    for name, label, rule in (
+        ("latency_s", "Latency", "one that starts early counts as 0"),
+        ("unclipped_latency_s", "Unclipped latency", "one that starts early is negative"),
+    )
+)
+BACKCHANNEL_FREQUENCY = Measure(
+    "backchannels_per_s", "Frequency", "The model's backchannels a second.", unit="/s", digits=3
+)
+
+
+def measures_of(task: Task) -> list[Measure]:
+    """Return what is measured in a task."""
+    if task is Task.BACKCHANNEL:
+        return [BACKCHANNEL_FREQUENCY]
+    return [TAKEOVER_RATE, *([LATENCY, UNCLIPPED_LATENCY] if task.wants_answer else [])]
+
+
+class TaskFigures(Document):
+    """Of one group's `n` samples of one task."""
+
+    task: str
+    group: str
+    n: int
+    n_failed: int
+    n_without_words: int
+    """Those whose take-over was judged by the length of the speech alone."""
+    figures: dict[str, Estimate]
+    rank: int | None = None
+    worst_rank: int | None = None
+
+
+class DuplexMetrics(Document):
+    """What `duplex-bench` reports."""
+
+    name: str
+    tasks: list[TaskFigures]
+    """By task, and then best first."""
+    figures: Figures
+
+    def table(self) -> pa.Table:
+        """Return a row for each figure."""
+        rows = [
+            dict(one) | {"figure": name, **dict(estimate)}
+            for one in self.tasks
+            for name, estimate in one.figures.items()
+        ]
+        types = dict.fromkeys(("task", "group"), pa.string())
+        types |= dict.fromkeys(("n", "n_failed", "rank", "worst_rank"), pa.int64())
+        types |= {"figure": pa.string()} | dict.fromkeys(Estimate.model_fields, pa.float64())
+        return pa.Table.from_pylist(rows, pa.schema(types))
+
+
+class _Standing(NamedTuple):
+    figures: TaskFigures
+    wrong_share: Doubles
+    """In each draw; a sample that failed counts as wrong."""
+    n_blocks: int
+
+    def is_clearly_ahead(self, other: "_Standing") -> bool:
+        can_decide = min(self.n_blocks, other.n_blocks) >= MIN_BLOCKS_TO_DECIDE
+        return can_decide and is_clearly_lower(self.wrong_share, other.wrong_share)
+
+
+def _standing(rows: pa.Table, n_blocks: int, seed: int) -> _Standing:
+    task_name, group = rows["task"][0].as_py(), rows["group"][0].as_py()
+    blocks, task = rows["block"].to_numpy(), TASKS[task_name]
+    weights = np.array(list(block_weights(n_blocks, seed=seed)), np.float64)
+
+    def mean(values: Doubles) -> Doubles:
+        parts = np.nan_to_num(values), ~np.isnan(values)
+        return ratio(*(weights @ np.bincount(blocks, part, n_blocks) for part in parts))
+
+    took_over = rows["took_over"].cast(pa.float64()).to_numpy()
+    figures = {
+        one.name: Estimate.of(mean(took_over)).at_least_wilson(int(np.isfinite(took_over).sum()))
+        if one is TAKEOVER_RATE
+        else Estimate.of(mean(rows[one.name].to_numpy()))
+        for one in measures_of(task)
+    }
+    sources = rows["judged_from"].to_pylist()
+    own = TaskFigures(
+        task=task_name,
+        group=group,
+        n=len(rows),
+        n_failed=sources.count(None),
+        n_without_words=0 if task is Task.BACKCHANNEL else sources.count("speech"),
+        figures=figures,
+    )
+    return _Standing(own, mean((took_over != task.wants_answer) / 1), len(set(blocks)))
+
+
+def _blocks(rows: pa.Table) -> tuple[pa.Table, int]:
+    codes = pc.dictionary_encode(rows["sample"].combine_chunks()).indices.to_numpy() % MAX_BLOCKS
+    return rows.append_column("block", pa.array(codes)), int(codes.max()) + 1
+
+
+def _of_task(rows: pa.Table, is_paired: bool) -> Iterator[TaskFigures]:
+    standings, (paired, n_paired) = [], _blocks(rows)
+    for number, group in enumerate(sorted(set(rows["group"].to_pylist()), key=in_natural_order)):
+        is_own = pc.field("group") == group
+        own = (paired.filter(is_own), n_paired) if is_paired else _blocks(rows.filter(is_own))
+        standings.append(_standing(*own, seed=0 if is_paired else number))
+    if len(standings) > 1 and TASKS[rows["task"][0].as_py()] is not Task.BACKCHANNEL:
+        standings.sort(key=lambda one: one.wrong_share[0])
+        for one, rank in zip(
+            standings, ranks_of(standings, _Standing.is_clearly_ahead), strict=True
+        ):
+            one.figures.rank, one.figures.worst_rank = rank
+    return (one.figures for one in standings)
+
+
+def summarise(name: str, samples: pa.Table, is_paired: bool) -> DuplexMetrics:
+    """Take a row of `RESULT` for every sample, with its `task`, its `group` and its `sample`."""
+    present = set(samples["task"].to_pylist())
+    tasks = [
+        one
+        for task in TASKS
+        if task in present
+        for one in _of_task(samples.filter(pc.field("task") == task), is_paired)
+    ]
+    figures: Figures = {
+        figure_name(one.group, one.task, figure): estimate.value
+        for one in tasks
+        for figure, estimate in one.figures.items()
+    }
+    return DuplexMetrics(name=name, tasks=tasks, figures=figures)

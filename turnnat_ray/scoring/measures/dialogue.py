@@ -1,0 +1,93 @@
+"""dGSLM's statistics of a dialogue, and the signed floor-transfer offset."""
+
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from turnnat_ray.arrays import Ints
+from turnnat_ray.scoring.analysis import Analysis
+from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, per_minute
+from turnnat_ray.scoring.measures.latency import latencies_ms
+from turnnat_ray.timing.dialogue import Stretches
+
+LENGTH_STEP = 1.05
+"""Pooled lengths are rounded to powers of this, which keeps their histograms small."""
+
+DIALOGUE_S = Detail(
+    "dialogue_s", pa.float64(), lambda a: max(0, a.speech.duration_s - a.conversation.score_from_s)
+)
+
+
+class Part(NamedTuple):
+    """What is declared for one kind of stretch."""
+
+    number: Rate
+    seconds: Rate
+    lengths: Sample
+
+
+def _part(kind: str, label: str, meaning: str) -> Part:
+    def stretches(analysis: Analysis) -> Stretches:
+        found: Stretches = getattr(analysis.dialogue, f"{kind}s")
+        return found
+
+    def rounded_ms(analysis: Analysis, channel: int) -> Ints:
+        found = stretches(analysis)
+        steps = np.rint(np.log(found.lengths_ms[found.channels == channel]) / np.log(LENGTH_STEP))
+        return np.rint(LENGTH_STEP**steps).astype(np.int64)
+
+    def rate(name: str, label: str, meaning: str, unit: str, total: Detail) -> Rate:
+        return Rate(
+            name,
+            label,
+            meaning,
+            unit=unit,
+            digits=1,
+            counts=(total, DIALOGUE_S),
+            formula=per_minute,
+            shown_in=("dialogue",),
+            rests_on=("dialogue",),
+        )
+
+    count = Detail(f"num_dialogue_{kind}s", pa.int64(), lambda a: len(stretches(a).channels))
+    seconds = Detail(
+        f"dialogue_{kind}_s", pa.float64(), lambda a: int(stretches(a).lengths_ms.sum()) / 1000
+    )
+    return Part(
+        rate(f"{kind}s_per_min", f"{label}s", meaning, "/min", count),
+        rate(f"{kind}_s_per_min", f"{label} time", "Their seconds a minute.", " s/min", seconds),
+        Sample(f"dialogue_{kind}_ms", rounded_ms),
+    )
+
+
+PARTS = {
+    kind: _part(kind, label, meaning)
+    for kind, label, meaning in (
+        ("ipu", "IPU", "Inter-pausal units: a channel's speech between silences of over 0.2 s."),
+        ("pause", "Pause", "Silences of both, within one speaker's talk."),
+        ("gap", "Gap", "Silences of both, between two speakers."),
+        ("overlap", "Overlap", "Stretches in which both speak."),
+    )
+}
+DIALOGUE_RATES = [*(one.number for one in PARTS.values()), *(one.seconds for one in PARTS.values())]
+
+OFFSETS = Sample("fto_ms", latencies_ms)
+OFFSET_QUANTILES = [
+    Quantile(
+        f"fto_p{percent}_s",
+        f"FTO p{percent}",
+        f"{percent}% of turns start sooner than this after the partner's end; negative in overlap.",
+        unit=" s",
+        sample=OFFSETS,
+        share=percent / 100,
+        shown_in=("dialogue",),
+        rests_on=("dialogue", "latency"),
+    )
+    for percent in (10, 50, 90)
+]
+
+DIALOGUE_FIGURES: list[Rate | Quantile] = [*DIALOGUE_RATES, *OFFSET_QUANTILES]
+
+DECLARED = (DIALOGUE_S, *chain(*PARTS.values()), *OFFSET_QUANTILES)

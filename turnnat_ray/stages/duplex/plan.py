@@ -1,0 +1,89 @@
+"""The stage that gives Full-Duplex-Bench's figures."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from turnnat_ray.corpus.duplex_bench import MODEL_COLUMN, SAMPLE_COLUMN, Trial, read_trials
+from turnnat_ray.corpus.transcripts import labels_version
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.work import Item
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import table_files, write_table
+from turnnat_ray.limits import require_distinct_names
+from turnnat_ray.report.duplex_views import duplex_display, duplex_page
+from turnnat_ray.report.html.writing import REPORT_FILE
+from turnnat_ray.report.markdown import SUMMARY_FILE
+from turnnat_ray.scoring.conversation import cells_read
+from turnnat_ray.scoring.duplex.rules import RESULT
+from turnnat_ray.scoring.duplex.summary import summarise
+from turnnat_ray.scoring.groups import cells_of, group_names
+from turnnat_ray.scoring.metrics_file import METRICS_FILE
+from turnnat_ray.scoring.settings import TimingSettings
+from turnnat_ray.stages.duplex.options import DuplexBenchOptions
+from turnnat_ray.stages.duplex.worker import DuplexWorker
+from turnnat_ray.stages.needs import Needs
+from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
+from turnnat_ray.stages.planning import default_folder, method_version, recording_items, vad_model
+from turnnat_ray.stages.report.options import ReportSettings
+from turnnat_ray.stages.reporting import with_report, write_summary
+
+FILES = [*table_files("takeovers", "tasks"), METRICS_FILE, SUMMARY_FILE, REPORT_FILE]
+
+
+def _folder(options: DuplexBenchOptions) -> str:
+    return options.output_dir or default_folder(options.manifest, "-duplex")
+
+
+def needs(options: DuplexBenchOptions) -> Needs:
+    """Declare `duplex-bench`."""
+    return Needs(
+        inputs=[options.manifest],
+        read=lambda: [one.recording for one in read_trials(options.manifest, options)],
+        output=_folder(options),
+        cache_dir=options.cache_dir,
+    )
+
+
+def _labels(trials: Sequence[Trial], group_by: str | None, pair_by: str | None) -> pa.Table:
+    recordings = [one.recording for one in trials]
+    ids = [one.id for one in recordings]
+    groups = group_names(recordings, group_by) if group_by else [""] * len(ids)
+    require_distinct_names((name, f"the group {name!r}") for name in groups)
+    samples = cells_of(recordings, pair_by, "--pair-by") if pair_by else ids
+    tasks = [one.task_name for one in trials]
+    return pa.table({"id": ids, "group": groups, "task": tasks, "sample": samples})
+
+
+def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
+    """Judge each sample by its task. Tables: `takeovers`, a row for each sample, and `tasks`."""
+    trials = read_trials(options.manifest, options)
+    group_by, pair_by = options.group_by, options.pair_by
+    if any(one.folder and one.recording.columns[MODEL_COLUMN] for one in trials):
+        group_by, pair_by = group_by or MODEL_COLUMN, pair_by or SAMPLE_COLUMN
+    labels, roles = _labels(trials, group_by, pair_by), TimingSettings(speakers=options.speakers)
+    by_id = {one.recording.id: one for one in trials}
+    planned = recording_items(
+        (one.recording for one in trials),
+        method_version(roles),
+        lambda one: (by_id[one.id].version(), labels_version(one), cells_read(one)),
+    )
+    items = [Item(one.id, one.fingerprint, one.cost_s, by_id[one.id]) for one in planned]
+    with Run("duplex-bench", _folder(options), options, vad_model(), FILES) as run:
+        results = run.map("duplex", items, DuplexWorker(roles, run.cache_dir))
+        judged = dict(results.rows(RESULT.names))
+        rows = [label | judged.get(place, {}) for place, label in enumerate(labels.to_pylist())]
+        samples = pa.Table.from_pylist(rows, pa.schema([*labels.schema, *RESULT]))
+        metrics = summarise(
+            storage.stem(storage.absolute(options.manifest)), samples, bool(pair_by)
+        )
+        tables = {"takeovers": samples, "tasks": metrics.table()}
+        for name, table in tables.items():
+            write_table(run.folder, name, table)
+        metrics.write(run.path(METRICS_FILE))
+        run.finish()
+
+        outcome = outcome_of(run, len(results), tables, metrics.to_json(), duplex_display(metrics))
+        title = f"Full-Duplex-Bench on {metrics.name}"
+        outcome = write_summary(apply_limits(outcome, metrics.figures, options), title)
+        return with_report(outcome, run, duplex_page, ReportSettings())
