@@ -189,7 +189,7 @@ def test_a_baseline_of_people_leaves_the_agents_their_own_ranks(tmp_path):
         (agent_call([0.6, 0.6, -1], 0.3), {"system": "cuts", "speakers": "caller,agent"}),
         (agent_call([0.3] * 3, 0.3), {"system": "human", "speakers": "caller,desk"}),
     ]
-    outcome = score_many(tmp_path, calls, group_by="system")
+    outcome = score_many(tmp_path, calls * 5, group_by="system")
     ranks = [(group["name"], group["rank"]) for group in outcome.summary["groups"]]
     assert ranks == [("good", 1), ("cuts", 2), ("human", None)]
     assert "human (no agent: both speakers)" in str(outcome.display)

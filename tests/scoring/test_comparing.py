@@ -60,7 +60,8 @@ def compare(tmp_path_factory):
 
 @pytest.mark.parametrize("score_from", [0, PROMPT_END_S + 0.1])
 def test_mute_and_nonstop_systems_never_rank_first(compare, score_from):
-    groups = {group["name"]: group for group in compare(score_from=score_from).summary["groups"]}
+    summary = compare(score_from=score_from, pair_by="question").summary
+    groups = {group["name"]: group for group in summary["groups"]}
     assert (groups["prompt"]["rank"], groups["slower"]["rank"]) == (1, 2)
     unscored = {name: group["figures"]["unscored_share"]["value"] for name, group in groups.items()}
     assert [unscored[name] for name in ("prompt", "patchy", "mute", "nonstop")] == [0, 0.5, 1, 1]

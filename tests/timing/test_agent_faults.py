@@ -105,6 +105,11 @@ def test_users_set_the_limits(name, limit):
     assert faults(FAULTY[name][0], **limit) == []
 
 
+@pytest.mark.parametrize("hang_up_after_s", [0.5, 6])
+def test_a_last_reply_that_starts_in_overlap_is_no_missing_answer(hang_up_after_s):
+    assert faults([(U, 4, 9), (A, 6, 20)], hang_up_after_s) == [("cut_off", 6, 9)]
+
+
 def test_a_prompt_holds_no_faults():
     rows = [(U, 4, 9), (A, 6, 12), (U, 13, 15), (A, 18, 20)]
     assert faults(rows, score_from_s=15) == [("slow_reply", 15, 18)]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, fields, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from turnnat_ray.settings import Location
 
 DEFAULT_ID = "recording"
 SPAN_FIELDS = ("start", "end", "text")
+MAX_PEAK = 16
+"""A model's output may overshoot 1. Floats on the scale of int16 would misjudge the noise."""
 
 
 class HeldSettings(ReadingSettings):
@@ -83,6 +86,8 @@ def _samples(value: Any, name: str) -> Floats:
         array = array / np.float32(-np.iinfo(array.dtype).min)
     elif array.dtype.kind != "f":
         raise InputError(f"{name} holds {array.dtype}; give floats from -1 to 1, int16 or int32")
+    if (peak := np.abs(array).max()) > MAX_PEAK:
+        raise InputError(f"{name} reaches {peak:.0f}; scale its floats to lie from -1 to 1")
     return np.asarray(array.T if array.shape[0] < array.shape[1] else array, np.float32)
 
 
@@ -155,6 +160,8 @@ def recording_of(
     audio: Any, second_audio: Any, sample_rate: float | None, settings: HeldSettings
 ) -> Recording:
     """Take a conversation whole, or each speaker's part of it."""
+    if isinstance(second_audio, Real) and sample_rate is None:  # As from `*soundfile.read(path)`.
+        second_audio, sample_rate = None, float(second_audio)
     parts = [audio] if second_audio is None else [audio, second_audio]
     is_two = isinstance(audio, list | tuple) and len(audio) == 2
     if second_audio is None and is_two and not isinstance(audio[0], Mapping):

@@ -1,6 +1,7 @@
 """What is shown of dGSLM's statistics, the floor-transfer offsets and the distances in those."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from turnnat_ray.measure import Measure
 from turnnat_ray.report.charts.canvas import Chart, colour
@@ -28,7 +29,10 @@ def _table(
 def dialogue_table(groups: Sequence[GroupFigures]) -> Table:
     """Return a row for each group, with the columns of dGSLM's own table."""
     caption = "By dGSLM's definitions, with 95% intervals."
-    return _table("Dialogue statistics", groups, DIALOGUE_RATES, caption)
+    measures = [
+        replace(one, label=f"{one.label} ({one.unit.strip()})", unit="") for one in DIALOGUE_RATES
+    ]
+    return _table("Dialogue statistics", groups, measures, caption)
 
 
 def offsets_table(groups: Sequence[GroupFigures]) -> Table:

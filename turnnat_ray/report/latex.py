@@ -1,9 +1,12 @@
 """A table as LaTeX, for the package booktabs. Users' text stays text."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
+from textwrap import wrap
 
 from turnnat_ray.report.views import Cell, Table
 
+HEADING_CHARACTERS = 12
 _COMMANDS = {
     "\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless",
     ">": "textgreater", "|": "textbar",
@@ -27,32 +30,43 @@ def escaped(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
 
 
-def _cell(cell: Cell, is_number: bool) -> str:
-    text, note = escaped(cell.text), escaped(cell.note)
-    text = rf"\textbf{{{text}}}" if cell.strong else text
-    whole = rf"{text} {{\scriptsize {note}}}" if note else text
-    return _MINUS.sub("$-$", whole) if is_number else whole
+def _heading(text: str, alignment: str) -> str:
+    lines = wrap(text, HEADING_CHARACTERS, break_long_words=False, break_on_hyphens=False)
+    stacked = r"\\".join(map(escaped, lines))
+    return rf"\shortstack[{alignment}]{{{stacked}}}" if lines[1:] else stacked
+
+
+def _lines(row: Sequence[Cell], n_names: int) -> Iterator[str]:
+    """Yield a row, and below it any intervals: beside their values they would double the width."""
+
+    def line(texts: Iterable[str]) -> str:
+        signed = (_MINUS.sub("$-$", one) if n >= n_names else one for n, one in enumerate(texts))
+        return " & ".join(signed) + r" \\"
+
+    values = line(rf"\textbf{{{escaped(c.text)}}}" if c.strong else escaped(c.text) for c in row)
+    if not any(cell.note for cell in row):
+        yield values
+        return
+    yield f"{values}[-3pt]"
+    yield line(cell.note and rf"{{\scriptsize {escaped(cell.note)}}}" for cell in row)
 
 
 def latex(table: Table) -> str:
     """Return a floating table, which shrinks to the line's width if it must."""
     n_names = table.n_text_columns
-    header = " & ".join(escaped(cell.text) for cell in table.header)
-    rows = (
-        " & ".join(_cell(cell, place >= n_names) for place, cell in enumerate(row))
-        for row in table.rows
-    )
+    alignments = "l" * n_names + "r" * (len(table.header) - n_names)
+    header = " & ".join(map(_heading, (cell.text for cell in table.header), alignments))
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{escaped(table.as_text().title)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{'l' * n_names}{'r' * (len(table.header) - n_names)}}}",
+        rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
         rf"{header} \\",
         r"\midrule",
-        *(rf"{row} \\" for row in rows),
+        *(line for row in table.rows for line in _lines(row, n_names)),
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table}",

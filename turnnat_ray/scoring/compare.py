@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import combinations, islice, product
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -161,6 +161,7 @@ class _Standing(NamedTuple):
     draws: Sequence[Doubles]
     has_rank: bool
     is_large_enough: bool
+    noise: float
 
     @property
     def place(self) -> tuple[float, ...]:
@@ -169,12 +170,12 @@ class _Standing(NamedTuple):
     def is_clearly_ahead(self, other: "_Standing") -> bool:
         if not (self.is_large_enough and other.is_large_enough):
             return False
-        own, others = (one.figures.figures.get(DISTANCE.name) for one in (self, other))
         # A small group is further off by chance alone, which a difference of draws cannot show.
-        if own and others and (others.ci95_low or 0) <= (own.value or 0):
-            return False
-        unequal = (both for both in zip(self.draws, other.draws, strict=True) if minus(*both)[0])
-        return any(is_clearly_lower(*both) for both in islice(unequal, 1))
+        allowance = max(0, other.noise - self.noise)
+        for own, others in zip(self.draws, other.draws, strict=True):
+            if own[0] != others[0]:
+                return is_clearly_lower(own + allowance, others)
+        return False
 
 
 class Comparison:
@@ -221,13 +222,14 @@ class Comparison:
             if own is self._reference:
                 continue
             if self._reference:
-                draws = [self._distances[own.name][DISTANCE.name].draws]
+                distance = self._distances[own.name][DISTANCE.name]
+                draws, noise = [distance.draws], distance.noise
                 has_rank = not np.isnan(draws[0][0])
             else:
-                draws = _ranking_draws(own, of_agents, with_words)
+                draws, noise = _ranking_draws(own, of_agents, with_words), 0
                 has_rank = bool(draws) and figures.figures[RANKED_BY.name].value is not None
             is_large_enough = _can_decide(own, *filter(None, [self._reference]))
-            yield _Standing(figures, draws, has_rank, is_large_enough)
+            yield _Standing(figures, draws, has_rank, is_large_enough, noise)
 
     def ranked(self) -> list[GroupFigures]:
         """Return each group's figures and its rank: any reference, and then the best first."""

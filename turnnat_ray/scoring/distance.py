@@ -31,7 +31,7 @@ class _Curves(NamedTuple):
 
     lengths_ms: Doubles
     amounts: Doubles
-    """[draws, curves, lengths + 1]: their number and their time, a second; of offsets, the share."""
+    """[draws, curves, lengths + 1]: by number and by time, a second; of offsets, the share."""
 
     @classmethod
     def of(cls, tally: Tally, seed: int, sample: Sample) -> "_Curves":
@@ -52,6 +52,11 @@ class Distance(NamedTuple):
     draws: Doubles
     chance: Doubles
     """For each draw, how far resampling alone has moved the two groups apart."""
+
+    @property
+    def noise(self) -> float:
+        """How much of the value may be owed to the groups' small size."""
+        return float(np.nan_to_num(self.chance).mean())
 
     @property
     def estimate(self) -> Estimate:

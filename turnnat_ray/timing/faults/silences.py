@@ -1,6 +1,7 @@
 """Faults in which the agent keeps the user waiting."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 from turnnat_ray.timing.faults import endings, phrases
@@ -41,9 +42,11 @@ def _passages(turn: Turn) -> list[Span]:
 
 def _long_silences(call: Evidence, channel: int, limits: FaultLimits) -> Iterator[_Silence]:
     """Yield those that follow a speaker who holds the floor."""
-    for turn in call.floor.turns:
+    for turn, reply in zip_longest(call.floor.turns, call.floor.turns[1:]):
         passages = _passages(turn) if turn.channel == channel else []
         for before, after in zip(passages, [*passages[1:], None], strict=False):
+            if reply and reply.start_ms < before.end_ms:
+                continue  # The partner has come in already.
             end_ms = call.next_speech_ms(before.end_ms)
             if end_ms - before.end_ms >= 1000 * limits.dead_air_s:
                 yield _Silence(turn, before, after, end_ms)
