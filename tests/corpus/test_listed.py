@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pydantic import ValidationError
@@ -15,7 +16,9 @@ COLUMNS = {"timing_path": ["talk0.json", "talk1.json"], "System": ["a", None]}
 
 def as_data_frame():
     pandas = pytest.importorskip("pandas", reason="pandas is no dependency of the project")
-    return pandas.DataFrame(COLUMNS | {"timing_path": [*map(Path, COLUMNS["timing_path"])]})
+    return pandas.DataFrame(
+        COLUMNS | {"timing_path": [*map(Path, COLUMNS["timing_path"])], "tags": [np.arange(2)] * 2}
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,7 +40,7 @@ def test_a_table_gives_its_rows_from_the_working_directory(make, tmp_path, monke
 
 
 def test_files_of_one_name_are_told_apart_by_their_folders():
-    paths = iter([Path("/data/run1/out.wav"), "/data/run10/out.wav", "/data/run1/b.TextGrid"])
+    paths = pa.array(["/data/run1/out.wav", "/data/run10/out.wav", "/data/run1/b.TextGrid"])
     found = named_recordings(tn.ScoreOptions(manifest=paths))
     assert [(one.id, one.has_audio) for one in found] == [
         ("run1/b", False),

@@ -60,7 +60,7 @@ def test_arrays_give_the_commands_results(call, by_command, form):
 
 def test_so_do_a_path_and_what_soundfile_reads_from_it(call, by_command):
     assert_equal(tn.judge(call[0], **ROLES), by_command)
-    assert_equal(tn.judge(*soundfile.read(call[0]), **ROLES), by_command)
+    assert_equal(tn.judge(soundfile.read(call[0]), **ROLES), by_command)
 
 
 def test_spans_give_the_commands_results(tmp_path):

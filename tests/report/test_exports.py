@@ -14,7 +14,7 @@ from turnnat_ray.report.latex import latex
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.stats import Estimate
 
-ODD_NAME = "[a_b] & 5% {$x^2#} \\input{x} | <i>*~"
+ODD_NAME = "[a_b] & 5% {$x^2#} \\input{x} | <i>*~λΔ"
 FORMS = "--export", "markdown,latex,svg"
 
 
@@ -47,7 +47,8 @@ def test_latex_escapes_names_and_puts_intervals_below_their_values():
         r"Group & \shortstack[r]{Timing\\surprise} \\",
         r"\midrule",
         r"{[}a\_b] \& 5\% \{\$x\textasciicircum{}2\#\} \textbackslash{}input\{x\} \textbar{} "
-        r"\textless{}i\textgreater{}{*}\textasciitilde{} & \textbf{$-$0.5} \\[-3pt]",
+        r"\textless{}i\textgreater{}{*}\textasciitilde{}\ensuremath{\lambda}"
+        r"\ensuremath{\Delta} & \textbf{$-$0.5} \\[-3pt]",
         r" & {\scriptsize {[}$-$1, $-$0.1]} \\",
     ]
 

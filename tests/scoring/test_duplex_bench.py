@@ -1,6 +1,7 @@
 """Full-Duplex-Bench's figures, on samples that are made here in its layout."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -34,12 +35,16 @@ def words(start_s, count, each_s=0.2):
         (Task.INTERRUPTION, words(1, 10), [False]),
         (Task.INTERRUPTION, words(1, 10) + words(6, 4), [True, 1, 1]),
         (Task.INTERRUPTION, [(1, 5.5)], [False]),
-        (Task.INTERRUPTION, [(1, 7)], [True, 0, -4]),
+        (Task.INTERRUPTION, [(1, 7)], [True, 0, 0]),
     ],
 )
 def test_the_rules_of_a_takeover(task, spans, expected):
     said = [Said(*span, n_words=1) for span in spans]
     assert list(takeover(task, said, 5 if task.wants_answer else None).values()) == expected
+
+
+def test_the_words_of_an_interrupted_utterance_are_no_answer():
+    assert takeover(Task.INTERRUPTION, [Said(1, 5.2, n_words=14)], 5) == {"took_over": False}
 
 
 def test_backchannels_count_until_the_model_takes_the_turn():
@@ -109,6 +114,12 @@ def test_a_missing_or_broken_output_is_a_failure_and_not_silence(bench, tmp_path
     assert ranks(outcome)[PAUSE, "eager"] == 1
 
 
+def test_a_sample_that_only_another_model_has_is_a_failure_too(bench, tmp_path):
+    shutil.rmtree(bench / "quiet" / PAUSE / "3")
+    shutil.rmtree(bench / "quiet" / TURN)
+    assert score(bench, tmp_path).failures["id"].to_pylist() == [f"quiet/{PAUSE}/3"]
+
+
 def test_a_changed_time_is_judged_again_and_a_word_may_lack_its_end(tmp_path):
     folder = tmp_path / "v1" / TURN / "1"
     write_sample(folder, [(6, 6.5), (7, None)])
@@ -161,6 +172,14 @@ def test_a_manifest_gives_the_task_and_its_time(rows, tmp_path):
     assert outcome.summary["figures"]["eager.turn_taking.unclipped_latency_s"] == -1.8
     assert "task_time_s: turn_taking needs the second" in outcome.failures["reason"][0].as_py()
     assert len(read_csv(tmp_path / "out" / "takeovers.csv")) == len(rows)
+
+
+def test_an_answer_counts_from_the_prompts_end_and_a_time_must_be_in_seconds(rows, tmp_path):
+    said = Annotation.of([(0, 1, 5, ""), (1, 4.5, 9, "")])
+    row = rows[-1] | {"timing_path": write_timing(tmp_path / "t.json", said), "score_from_s": 5}
+    outcome = score([row, row | {"id": "ms", "task_time_s": 5000}], tmp_path)
+    assert outcome.summary["figures"]["turn_taking.takeover_rate"] == 1
+    assert "give it in seconds" in outcome.failures["reason"][0].as_py()
 
 
 def test_score_gives_no_ranks_where_a_model_should_stay_quiet(rows, tmp_path):

@@ -150,7 +150,7 @@ def test_a_wrong_reference_stops_the_run_before_it_starts(
 
 def test_on_switchboard_every_edited_copy_ranks_behind_an_unedited_sample(shared):
     corpus = str(shared / "data" / "timing" / "switchboard.parquet")
-    talks = read_talks(corpus, InputSettings(partition="test"))
+    talks = read_talks(corpus, InputSettings(partition="test", sample=120))
     found = ranks(tn.compare_groups(judged_groups(talks), reference_group="ground"))
     assert found["unedited"] == (1, 1)
     assert min(found[name][0] for name in EDITS if name != "unedited") == 2

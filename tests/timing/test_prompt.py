@@ -32,9 +32,19 @@ def test_a_reply_that_a_person_began_in_the_prompt_is_not_the_models(speakers, r
     assert starts_s(judged) == ([36.5], [36.48], [])
 
 
-def test_a_silence_that_people_began_is_not_the_models_wait():
-    first, second = [*DIALOGUE[0], (36.5, 44)], [*DIALOGUE[1], (30.2, 36)]
-    assert starts_s(after_prompt(first, second, speakers="caller,agent")) == ([36.5], [36.48], [])
+@pytest.mark.parametrize(("wait_s", "faults"), [(0.2, []), (9, ["0:30 agent replied after 9.0 s"])])
+def test_a_silence_that_people_began_counts_from_the_prompts_end(wait_s, faults):
+    agent = [*DIALOGUE[1], (END_S + wait_s, 44)]
+    judged = after_prompt(DIALOGUE[0], agent, speakers="caller,agent")
+    assert judged.turns["latency_s"].to_pylist() == [wait_s]
+    assert judged.events["measure_s"].to_pylist() == [pytest.approx(wait_s - 0.02)]
+    assert judged.faults["sentence"].to_pylist() == faults
+
+
+@pytest.mark.parametrize("stop_s", [25, 29.8])
+def test_a_model_that_stalls_in_mid_turn_is_found_out(stop_s):
+    judged = after_prompt([(1, 8), (15, stop_s), (40, 44)], DIALOGUE[1])
+    assert "paused for 10.0 s" in judged.scores["worst_moment"]
 
 
 def test_the_reply_to_a_turn_that_ends_with_the_prompt_counts_in_turns_and_events_alike():

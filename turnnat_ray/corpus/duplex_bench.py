@@ -1,8 +1,10 @@
 """The samples of Full-Duplex-Bench v1 (Lin et al., 2025), from its folders or from a manifest."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import product
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
@@ -133,14 +135,20 @@ def has_quiet_task(recordings: Sequence[Recording]) -> bool:
 
 
 def _in_folders(top: str, settings: InputSettings) -> Iterator[tuple[str, Recording]]:
+    """Expect a task's every sample of each model that has the task, so that none can drop some."""
+    places: dict[str, dict[str, str]] = defaultdict(dict)
+    samples: dict[str, set[str]] = defaultdict(set)
     for folder in dict.fromkeys(path.rpartition("/")[0] for path in walk(top)):
         *above, task_name, sample = [storage.stem(top), *folder.split("/")]
         if sample and task_name in _FOLDERS:
-            audio = audio_source(settings, (storage.join(top, folder, MODELS_AUDIO),))
-            columns = {MODEL_COLUMN: "/".join(above[1:]), TASK_COLUMN: task_name}
-            columns[SAMPLE_COLUMN] = sample
-            source = replace(audio, allow_mono=True)
-            yield folder, Recording(folder, source, None, columns, reading=reading_of(settings))
+            places[task_name]["/".join(above[1:])] = folder.removesuffix(sample)
+            samples[task_name].add(sample)
+    for task_name, by_model in places.items():
+        for (model, place), sample in product(by_model.items(), sorted(samples[task_name])):
+            audio = audio_source(settings, (storage.join(top, place + sample, MODELS_AUDIO),))
+            columns = {MODEL_COLUMN: model, TASK_COLUMN: task_name, SAMPLE_COLUMN: sample}
+            source, reading = replace(audio, allow_mono=True), reading_of(settings)
+            yield place + sample, Recording(place + sample, source, None, columns, reading=reading)
 
 
 def read_trials(manifest: str, settings: InputSettings) -> list[Trial]:

@@ -32,6 +32,10 @@ def _path_rows(paths: list[str]) -> list[dict[str, Any]]:
     ]
 
 
+def _plain(cell: Any) -> Any:
+    return cell.tolist() if hasattr(cell, "tolist") else cell
+
+
 def _rows(table: Any) -> list[dict[str, Any]]:
     if hasattr(table, "iloc") and table.ndim == 2:  # Arrow takes no column of pandas' Path objects.
         table = table.astype(object).where(table.notna(), None).to_dict("records")
@@ -41,13 +45,11 @@ def _rows(table: Any) -> list[dict[str, Any]]:
         ):
             raise ValueError("each column needs a list of cells")
         table = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-    elif hasattr(table, "schema"):
-        import pyarrow as pa
-
-        table = pa.table(table).to_pylist()
+    elif hasattr(table, "to_pylist"):
+        table = table.to_pylist()
     items = list(table)
     if all(isinstance(item, Mapping) for item in items):
-        return [{str(name): cell for name, cell in item.items()} for item in items]
+        return [{str(name): _plain(cell) for name, cell in item.items()} for item in items]
     if all(isinstance(item, str | os.PathLike) for item in items):
         return _path_rows([*map(os.fspath, items)])
     raise ValueError("list paths, or rows as dicts; turnnat_ray.judge takes arrays")
@@ -56,7 +58,7 @@ def _rows(table: Any) -> list[dict[str, Any]]:
 def _listed(value: Any, as_location: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
     if isinstance(value, ListedManifest):
         return value
-    is_table = isinstance(value, Iterable) or hasattr(value, "schema")
+    is_table = isinstance(value, Iterable) or hasattr(value, "to_pylist")
     if isinstance(value, str | bytes) or not is_table or info.context == FROM_A_FILE:
         return as_location(value)
     rows = _rows(value)

@@ -74,7 +74,10 @@ def compare_groups(
     With a `reference_group`, such as people, the others are ranked by their distance from it.
     `paired` says that every group lists the same prompts in the same order.
     """
-    listed = {str(name): list(own) for name, own in groups.items()}
+    listed = {
+        str(name): [own] if isinstance(own, Judged) else list(own) for name, own in groups.items()
+    }
+    reference_group = None if reference_group is None else str(reference_group)
     every = [one for own in listed.values() for one in own]
     if not listed or not all(listed.values()) or not all(isinstance(j, Judged) for j in every):
         raise InputError("each group needs a list of results of turnnat_ray.judge")

@@ -37,7 +37,7 @@ class HeldSettings(ReadingSettings):
     timing: Location | None = None
     """A transcript or an annotation that goes with the audio."""
     duration_s: float | None = None
-    """Of a conversation that is given as spans; by default it ends with the last."""
+    """Of a conversation that is given as spans; it lasts at least until the last ends."""
     segment_id: str | None = None
     """Its name in the results; by default that of its file."""
 
@@ -160,12 +160,12 @@ def recording_of(
     audio: Any, second_audio: Any, sample_rate: float | None, settings: HeldSettings
 ) -> Recording:
     """Take a conversation whole, or each speaker's part of it."""
-    if isinstance(second_audio, Real) and sample_rate is None:  # As from `*soundfile.read(path)`.
-        second_audio, sample_rate = None, float(second_audio)
     parts = [audio] if second_audio is None else [audio, second_audio]
     is_two = isinstance(audio, list | tuple) and len(audio) == 2
     if second_audio is None and is_two and not isinstance(audio[0], Mapping):
         parts = list(audio)
+    if parts[1:] and isinstance(parts[1], Real) and sample_rate is None:  # As soundfile returns it.
+        sample_rate = float(parts.pop())
     are_paths = all(isinstance(part, str | os.PathLike) for part in parts)
     if not are_paths and sample_rate is None:
         return _held_spans(parts, settings)

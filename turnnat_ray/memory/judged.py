@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.errors import InputError
 from turnnat_ray.io.tables import Row
 from turnnat_ray.report.charts.timeline import Moment, timeline_chart
 from turnnat_ray.report.formats import format_count, format_value
@@ -37,6 +38,8 @@ class Judged:
 
     def table(self, name: str) -> pa.Table:
         """Return any of its tables, such as `units` or `frame_scores`."""
+        if name not in DETAIL_TABLES:
+            raise InputError(f"there is no table {name!r}; there are: {', '.join(DETAIL_TABLES)}")
         return pa.Table.from_pylist(self.rows[name], DETAIL_TABLES[name])
 
     @property

@@ -1,5 +1,6 @@
 """A table as LaTeX, for the package booktabs. Users' text stays text."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
@@ -11,11 +12,19 @@ _COMMANDS = {
     "\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless",
     ">": "textgreater", "|": "textbar",
 }  # fmt: skip
+_SYMBOLS = (
+    "alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa", "lambda",
+    "mu", "nu", "xi", "pi", "rho", "sigma", "tau", "phi", "chi", "psi", "omega", "Gamma", "Delta",
+    "Theta", "Lambda", "Pi", "Sigma", "Phi", "Psi", "Omega",
+)  # fmt: skip
+# Names of ablations have Greek letters, which pdfLaTeX takes only as commands.
+_GREEK = {html.unescape(f"&{name};"): rf"\ensuremath{{\{name}}}" for name in _SYMBOLS}
 # Brackets and stars could be read as part of the line break before them.
 _ESCAPES = str.maketrans(
     {mark: rf"\{name}{{}}" for mark, name in _COMMANDS.items()}
     | {mark: rf"\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[*`"}
+    | _GREEK
     | dict.fromkeys(map(chr, [*range(32), 127]), " ")
 )
 _MINUS = re.compile(r"(?<![\w-])-(?=\d)")

@@ -174,14 +174,14 @@ def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool
         why for one in grouping.differences or () for why in one.withheld.values()
     )
     missing = "".join(f" Some are missing, as {why}." for why in islice(reasons, SHOWN_REASONS))
+    rest = "" if max_rows is None else "; differences.csv has all"
     paired = f", paired on {grouping.pair_by}" if grouping.pair_by else ""
     return Table(
         f"Differences{paired}",
         [*names, *map(Cell.heading, measures)],
         list(islice(rows(), max_rows)),
         len(names),
-        f"{AGENTS_OWN if of_agent else ''}Marked ones are clear of zero; differences.csv has all."
-        + missing,
+        f"{AGENTS_OWN if of_agent else ''}Marked ones are clear of zero{rest}.{missing}",
     )
 
 

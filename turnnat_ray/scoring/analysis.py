@@ -110,10 +110,10 @@ class Analysis:
     @cached_property
     def replies(self) -> list[Reply]:
         """Those after the prompt."""
+        found = [] if self.withheld.affects(Basis.EDGES) else self._floor.replies
         return [
             one
-            for one in ([] if self.withheld.affects(Basis.EDGES) else self._floor.replies)
-            if self._prompt.admits_reply(one)
+            for one in self._prompt.later_replies(found)
             if one.latency_ms <= 0 or self._are_own(one.prompt_end_ms, one.start_ms)
         ]
 
@@ -140,12 +140,8 @@ class Analysis:
             self._floor, agent, end_ms, speech.activity, speech.levels, self.conversation.words
         )
         found = find_faults(call, self.rules.limits, not self.withheld.affects(Basis.OVERLAP))
-        return [
-            fault
-            for fault in found
-            if self._prompt.admits_fault(fault, agent)
-            if self._are_own(fault.start_ms, fault.end_ms)
-        ]
+        later = self._prompt.later_faults(found, agent, self.rules.limits)
+        return [fault for fault in later if self._are_own(fault.start_ms, fault.end_ms)]
 
     @cached_property
     def worst_faults(self) -> list[Fault]:

@@ -106,7 +106,9 @@ class TimingAnalysis:
             events.start[is_silence].tolist(), events.end[is_silence].tolist(), strict=True
         )
         lengths_s = events.measure / FRAME_HZ
-        lengths_s[is_silence] = [max(0, start_ms[b] - end_ms[a]) / 1000 for a, b in silences]
+        # One that was cut at the prompt's end starts at no speech's edge.
+        true_ms = (start_ms[b] - end_ms.get(a, FRAME_MS * a) for a, b in silences)
+        lengths_s[is_silence] = [max(0, length_ms) / 1000 for length_ms in true_ms]
         return lengths_s
 
     def sentences(self, chosen: Bools | Ints) -> list[Sentence]:

@@ -1,8 +1,10 @@
 """Where a prompt's timing ends, and that of the model which follows it begins."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from turnnat_ray.timing.faults.kinds import Fault
+from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.timing.turns import Floor, Reply
 
 ABOUT_MS = 500
@@ -22,7 +24,7 @@ class Prompt(NamedTuple):
     speech_from_ms: tuple[int, int] = (0, 0)
     """By channel, the earliest start of speech that counts."""
     waits_from_ms: int = 0
-    """The earliest start of a silence before a reply that counts."""
+    """A wait for a reply that began before this counts only from the prompt's end."""
     last_speaker: int | None = None
     is_dialogue: bool = False
 
@@ -38,9 +40,8 @@ class Prompt(NamedTuple):
             return prompt
         question, *later = turns
         answerer, answer_ms = 1 - question.channel, later[0].start_ms if later else end_ms
-        is_outsider = answerer == floor.agent_channel or not floor.speakers[answerer].latest(
-            answer_ms
-        )
+        was_heard = floor.speakers[answerer].latest(answer_ms) is not None
+        is_outsider = answerer == floor.agent_channel or not was_heard
         is_eager = (
             len(later) == 1
             and max(question.end_ms, answer_ms) + EAGER_MS >= end_ms
@@ -51,14 +52,27 @@ class Prompt(NamedTuple):
         speech_from_ms = (end_ms, answer_ms) if answerer else (answer_ms, end_ms)
         return cls(end_ms, speech_from_ms, 0, question.channel)
 
-    def admits_reply(self, reply: Reply) -> bool:
-        """Tell whether both a reply and the wait for it come after the prompt."""
-        is_later = reply.start_ms >= self.speech_from_ms[reply.channel]
-        return is_later and reply.prompt_end_ms >= self.waits_from_ms
+    def _wait_from_ms(self, start_ms: int) -> int:
+        return start_ms if start_ms >= self.waits_from_ms else self.end_ms
 
-    def admits_fault(self, fault: Fault, agent: int) -> bool:
-        """Tell whether a fault is the model's doing."""
+    def later_replies(self, replies: Iterable[Reply]) -> Iterator[Reply]:
+        """Yield the model's, each with its own part of the wait."""
+        for reply in replies:
+            if reply.start_ms >= self.speech_from_ms[reply.channel]:
+                yield reply._replace(prompt_end_ms=self._wait_from_ms(reply.prompt_end_ms))
+
+    def later_faults(
+        self, faults: Iterable[Fault], agent: int, limits: FaultLimits
+    ) -> Iterator[Fault]:
+        """Yield the model's. A silence is one only if the model's part of it is too long."""
         from_ms = self.speech_from_ms[agent]
-        if fault.kind.needs_both_voices and not fault.is_in_pause:
-            return fault.start_ms >= from_ms
-        return fault.start_ms >= self.waits_from_ms and fault.end_ms >= from_ms
+        for fault in faults:
+            kind, own = fault.kind, fault._replace(start_ms=self._wait_from_ms(fault.start_ms))
+            if kind.needs_both_voices and not fault.is_in_pause:
+                is_models = fault.start_ms >= from_ms
+            elif own != fault and kind.limit:
+                is_models = own.measure_s > getattr(limits, kind.limit)
+            else:
+                is_models = fault.end_ms >= from_ms
+            if is_models:
+                yield own

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -114,17 +114,20 @@ class Stretch:
         return None
 
 
-def _after(prompt: Prompt, events: Events, activity: Bools, edges_ms: Sequence[Ints]) -> Bools:
-    """Choose the events that are not the prompt's."""
+def _after(prompt: Prompt, events: Events, activity: Bools, edges_ms: Sequence[Ints]) -> Events:
+    """Return the events that are not the prompt's."""
     from_frames = []
     for own, edges, from_ms in zip(activity, edges_ms, prompt.speech_from_ms, strict=True):
         # Padding may move the start of the first speech that counts back into the prompt.
         later = runs(own)[np.searchsorted(edges[:, 0], from_ms) :, 0]
         from_frames.append(later.min(initial=-(-from_ms // FRAME_MS)))
-    is_gap = events.are("gap")
-    is_later = np.where(is_gap, events.end, events.start) >= np.array(from_frames)[events.channel]
-    chosen: Bools = is_later & (~is_gap | (FRAME_MS * events.start >= prompt.waits_from_ms))
-    return chosen
+    first, is_pause = prompt.end_ms // FRAME_MS, events.are("pause")
+    onsets = np.where(events.are_silences, events.end, events.start)
+    is_later = onsets >= np.where(is_pause, first + 1, np.array(from_frames)[events.channel])
+    # A silence counts from the prompt's end, or a model that stalls there would go unjudged.
+    is_cut = is_pause | (events.are("gap") & (FRAME_MS * events.start < prompt.waits_from_ms))
+    starts = np.where(is_cut, np.clip(first, events.start, events.end), events.start)
+    return replace(events, start=starts, measure=events.measure - (starts - events.start))[is_later]
 
 
 def judged_stretch(
@@ -135,7 +138,5 @@ def judged_stretch(
     end_s = 0 if has_mute_channel(dead_from_s) and not is_clip else first_death_s(dead_from_s)
     if end_s < math.inf:
         activity = activity[:, : round(end_s * FRAME_HZ)]
-    events = find_events(activity)
-    return Stretch(
-        activity, prompt, events[_after(prompt, events, activity, edges_ms)], dead_from_s
-    )
+    events = _after(prompt, find_events(activity), activity, edges_ms)
+    return Stretch(activity, prompt, events, dead_from_s)

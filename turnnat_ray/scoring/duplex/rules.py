@@ -27,17 +27,27 @@ class Said(NamedTuple):
     n_words: int = 0
 
 
+def said_after(said: Sequence[Said], from_s: float) -> list[Said]:
+    """Cut speech at a time, as the benchmark cuts its audio. Words are shared out evenly."""
+    later = []
+    for start_s, end_s, n_words in said:
+        if start_s >= from_s:
+            later.append(Said(start_s, end_s, n_words))
+        elif end_s > from_s:
+            later.append(Said(from_s, end_s, round(n_words * (end_s - from_s) / (end_s - start_s))))
+    return later
+
+
 def takeover(task: Task, said: Sequence[Said], time_s: float | None) -> Row:
     """Judge all that the model says; of an interruption, only what follows its end at `time_s`.
 
     >>> takeover(Task.TURN_TAKING, [Said(4.5, 4.8, 1), Said(5.2, 5.5, 1)], 5)
     {'took_over': True, 'latency_s': 0.0, 'unclipped_latency_s': -0.5}
     """
-    from_s = time_s if time_s and task is Task.INTERRUPTION else 0
-    if not (said := [one for one in said if one.end_s > from_s or one.start_s >= from_s]):
+    if not (said := said_after(said, time_s) if time_s and task is Task.INTERRUPTION else said):
         return {"took_over": False}
     start_s, end_s = min(one.start_s for one in said), max(one.end_s for one in said)
-    is_long = round(end_s - max(start_s, from_s), 6) >= TAKEOVER_S
+    is_long = round(end_s - start_s, 6) >= TAKEOVER_S
     took_over = is_long or sum(one.n_words for one in said) >= TAKEOVER_WORDS
     if time_s is None or not took_over:
         return {"took_over": took_over}

@@ -8,7 +8,7 @@ from turnnat_ray.engine.work import Worker
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.conversation import Conversation, conversation_of
-from turnnat_ray.scoring.duplex.rules import RESULT, Said, backchannels, takeover
+from turnnat_ray.scoring.duplex.rules import RESULT, Said, backchannels, said_after, takeover
 from turnnat_ray.scoring.settings import TimingSettings
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.vad.loading import load_speech
@@ -18,6 +18,8 @@ from turnnat_ray.vad.speech import Speech
 
 # Silero's own defaults, with which the benchmark counts backchannels.
 MIN_SPEECH_MS, MIN_SILENCE_MS = 250, 100
+END_SLACK_S = 1
+"""An annotation ends with its last word, which may be a little before the stated time."""
 
 
 def _said(spans_ms: Ints) -> list[Said]:
@@ -72,12 +74,12 @@ class DuplexWorker(Worker[Trial]):
         conversation = self._heard(trial)
         speech, from_s = conversation.speech, conversation.score_from_s
         channel = 1 if conversation.agent is None else conversation.agent
-        if time_s and time_s > speech.duration_s and speech.profile and not trial.folder:
+        if time_s and time_s > speech.duration_s + END_SLACK_S and not trial.folder:
             raise InputError(f"its task_time_s of {time_s:g} is past its end; give it in seconds")
         if trial.task is Task.BACKCHANNEL:
-            later = [one for one in _segments(speech, channel) if one.start_s >= from_s]
+            later = said_after(_segments(speech, channel), from_s)
             return row | {"judged_from": "speech"} | backchannels(later, speech.duration_s - from_s)
         words = _words(conversation, channel)
-        later = [one for one in words or _said(speech.edges_ms[channel]) if one.start_s >= from_s]
+        later = said_after(words or _said(speech.edges_ms[channel]), from_s)
         row["judged_from"] = "words" if words else "speech"
         return row | takeover(trial.task, later, time_s)
