@@ -7,7 +7,7 @@ from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.report.formats import format_count, format_value
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.casts import Cast
-from turnnat_ray.scoring.compare import GroupFigures
+from turnnat_ray.scoring.figure_sets import GroupFigures
 from turnnat_ray.scoring.measures.faults import BY_KIND, FAULTS_PER_MIN, NUM_FAULTS
 from turnnat_ray.scoring.roles import role_of
 from turnnat_ray.stats import NO_ESTIMATE, Estimate

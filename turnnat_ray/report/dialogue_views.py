@@ -7,8 +7,8 @@ from turnnat_ray.measure import Measure
 from turnnat_ray.report.charts.canvas import Chart, colour
 from turnnat_ray.report.charts.plots import Bins, Line, histogram_chart, interval_chart, shares
 from turnnat_ray.report.views import Cell, Table
-from turnnat_ray.scoring.compare import GroupFigures
 from turnnat_ray.scoring.distance import DISTANCE_PARTS
+from turnnat_ray.scoring.figure_sets import GroupFigures
 from turnnat_ray.scoring.grouping import OFFSET_EDGES_S, Grouping
 from turnnat_ray.scoring.measures.dialogue import DIALOGUE_RATES, OFFSET_QUANTILES
 from turnnat_ray.stats import NO_ESTIMATE

@@ -7,14 +7,9 @@ from turnnat_ray.measure import Measure
 from turnnat_ray.report.formats import format_count, format_number, format_value
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.views import TIES, Cell, Table
-from turnnat_ray.scoring.compare import (
-    FigureSet,
-    GroupDifference,
-    GroupFigures,
-    are_agents,
-    are_ranked_with_words,
-)
+from turnnat_ray.scoring.compare import are_agents, are_ranked_with_words
 from turnnat_ray.scoring.distance import DISTANCE
+from turnnat_ray.scoring.figure_sets import FigureSet, GroupDifference, GroupFigures
 from turnnat_ray.scoring.grouping import Grouping
 from turnnat_ray.scoring.measures.catalog import (
     HEADLINE,

@@ -7,12 +7,8 @@ from pydantic import Field
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures
-from turnnat_ray.scoring.compare import (
-    Comparison,
-    GroupDifference,
-    GroupFigures,
-    comparison_tables,
-)
+from turnnat_ray.scoring.compare import Comparison
+from turnnat_ray.scoring.figure_sets import GroupDifference, GroupFigures, comparison_tables
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.dialogue import OFFSETS
 

@@ -10,7 +10,7 @@ from turnnat_ray.io.tables import Row
 from turnnat_ray.limits import Figures
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.scoring.casts import Cast
-from turnnat_ray.scoring.compare import GroupFigures
+from turnnat_ray.scoring.figure_sets import GroupFigures
 from turnnat_ray.scoring.grouping import Grouping
 from turnnat_ray.scoring.pair_metrics import PairSummary
 from turnnat_ray.scoring.settings import ScoreSettings

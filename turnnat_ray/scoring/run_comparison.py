@@ -6,7 +6,8 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures
 from turnnat_ray.scoring.casts import Cast
-from turnnat_ray.scoring.compare import Comparison, GroupDifference, GroupFigures
+from turnnat_ray.scoring.compare import Comparison
+from turnnat_ray.scoring.figure_sets import GroupDifference, GroupFigures
 from turnnat_ray.scoring.groups import BLANK, Groups
 from turnnat_ray.scoring.measures.catalog import FIGURES, SPEAKER_FIGURES
 from turnnat_ray.scoring.stored_run import StoredRun, why_not_comparable

@@ -17,7 +17,8 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import read_parquet, remove_table, write_table
 from turnnat_ray.limits import Figures, figure_name, require_distinct_names
 from turnnat_ray.scoring.casts import CastCounter
-from turnnat_ray.scoring.compare import Comparison, difference_name
+from turnnat_ray.scoring.compare import Comparison
+from turnnat_ray.scoring.figure_sets import difference_name
 from turnnat_ray.scoring.grouping import OFFSETS_TABLE, Grouping, require_reference
 from turnnat_ray.scoring.groups import Groups, group_names, in_natural_order
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES

@@ -126,7 +126,7 @@ def _after(prompt: Prompt, events: Events, activity: Bools, edges_ms: Sequence[I
     is_later = onsets >= np.where(is_pause, first + 1, np.array(from_frames)[events.channel])
     # A silence counts from the prompt's end, or a model that stalls there would go unjudged.
     is_cut = is_pause | (events.are("gap") & (FRAME_MS * events.start < prompt.waits_from_ms))
-    starts = np.where(is_cut, np.clip(first, events.start, events.end), events.start)
+    starts: Ints = np.where(is_cut, np.clip(first, events.start, events.end), events.start)
     return replace(events, start=starts, measure=events.measure - (starts - events.start))[is_later]
 
 

@@ -33,8 +33,9 @@ from turnnat_ray.report.score_views import (
     worth_showing,
 )
 from turnnat_ray.report.views import Cell
-from turnnat_ray.scoring.compare import GroupFigures, are_agents
+from turnnat_ray.scoring.compare import are_agents
 from turnnat_ray.scoring.distance import DISTANCE
+from turnnat_ray.scoring.figure_sets import GroupFigures
 from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_FIGURES,
     SPEAKER_SCORES,

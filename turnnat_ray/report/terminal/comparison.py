@@ -8,7 +8,7 @@ from turnnat_ray.measure import Measure
 from turnnat_ray.report.agent_views import who_is_who
 from turnnat_ray.report.formats import format_count, format_interval, format_value
 from turnnat_ray.report.views import Printed
-from turnnat_ray.scoring.compare import FigureSet
+from turnnat_ray.scoring.figure_sets import FigureSet
 from turnnat_ray.scoring.measures.catalog import shown_in
 from turnnat_ray.scoring.measures.faults import BY_KIND
 from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE

@@ -8,7 +8,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files, write_table
 from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.report.terminal.comparison import comparison_display
-from turnnat_ray.scoring.compare import comparison_tables
+from turnnat_ray.scoring.figure_sets import comparison_tables
 from turnnat_ray.scoring.run_comparison import COMPARISON_FILE, compare_stored
 from turnnat_ray.scoring.stored_run import StoredRun
 from turnnat_ray.scoring.summary import COMPARISON_TABLES
