@@ -56,7 +56,7 @@ EDITS: dict[str, Callable[[Talk], Talk]] = {
 def read_talks(corpus: str, settings: InputSettings) -> list[Talk]:
     sources = (one.source for one in read_recordings(corpus, settings))
     stated = (read_annotation(one) for one in sources if isinstance(one, TimingSource))
-    return [[one.spans_ms[one.channels == c] for c in (0, 1)] for one in stated]
+    return [[one.spans_of(c) for c in (0, 1)] for one in stated]
 
 
 def judged_groups(talks: Sequence[Talk]) -> dict[str, list[tn.Judged]]:

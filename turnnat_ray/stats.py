@@ -65,6 +65,11 @@ def block_weights(
             yield rng.multinomial(n_blocks, np.full(n_blocks, 1 / n_blocks))
 
 
+def weight_matrix(n_blocks: int, n_draws: int = N_DRAWS, seed: int = 0) -> Doubles:
+    """Return all the `block_weights` at once, a row each, to multiply blocks' sums with."""
+    return np.array(list(block_weights(n_blocks, n_draws, seed)), np.float64)
+
+
 def wilson(share: float, n_trials: int, z: float = Z_95) -> tuple[float, float]:
     """Return Wilson's interval for a share of independent trials.
 

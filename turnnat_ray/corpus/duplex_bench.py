@@ -130,7 +130,8 @@ def _task_name(recording: Recording) -> str:
 
 def has_quiet_task(recordings: Sequence[Recording]) -> bool:
     """Tell whether a manifest names a task in which the model should not take the turn."""
-    tasks = (TASKS.get(name) for name in set(map(_task_name, recordings)))
+    cells = {recording.columns.get(TASK_COLUMN, "") for recording in recordings}
+    tasks = (TASKS.get(plain_key(cell)) for cell in cells)
     return any(task and not task.wants_answer for task in tasks)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from turnnat_ray.arrays import Doubles, Ints
-from turnnat_ray.stats import block_weights
+from turnnat_ray.stats import weight_matrix
 
 N_GROUPS = 256
 BOOTSTRAP_DRAWS = 2000
@@ -16,7 +16,7 @@ MIN_POINTS_PER_LABEL = 30
 
 @lru_cache(maxsize=4)
 def _weights(n_used: int) -> Doubles:
-    weights = np.array(list(block_weights(n_used, BOOTSTRAP_DRAWS)), np.float64)
+    weights = weight_matrix(n_used, BOOTSTRAP_DRAWS)
     return np.pad(weights, ((0, 0), (0, N_GROUPS - n_used)))
 
 

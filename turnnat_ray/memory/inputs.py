@@ -167,10 +167,10 @@ def recording_of(
     if parts[1:] and isinstance(parts[1], Real) and sample_rate is None:  # As soundfile returns it.
         sample_rate = float(parts.pop())
     are_paths = all(isinstance(part, str | os.PathLike) for part in parts)
-    if not are_paths and sample_rate is None:
-        return _held_spans(parts, settings)
-    if settings.duration_s:
+    if settings.duration_s and (are_paths or sample_rate is not None):
         raise InputError("duration_s goes with spans; audio and files have their own")
-    if are_paths or sample_rate is None:
+    if are_paths:
         return _from_files([*map(os.fspath, parts)], settings)
+    if sample_rate is None:
+        return _held_spans(parts, settings)
     return _held_audio(parts, sample_rate, settings)

@@ -14,7 +14,13 @@ from turnnat_ray.perturb.edit import render_timing
 from turnnat_ray.perturb.layout import load_layout
 from turnnat_ray.perturb.quota import Choice
 from turnnat_ray.perturb.render import render_audio
-from turnnat_ray.perturb.settings import EditSettings, EditType, LevelSettings, TurnSettings
+from turnnat_ray.perturb.settings import (
+    DEFAULT_SEED,
+    EditSettings,
+    EditType,
+    LevelSettings,
+    TurnSettings,
+)
 from turnnat_ray.perturb.sidecar import describe_edit
 from turnnat_ray.perturb.writing import pair_name
 
@@ -26,7 +32,7 @@ class PerturbClipOptions(HeldSettings, EditSettings, TurnSettings, LevelSettings
 
     edit_type: EditType
     """The perturbation to make."""
-    seed: int = 43
+    seed: int = DEFAULT_SEED
     """Decides the place, the amount and the crop."""
 
 

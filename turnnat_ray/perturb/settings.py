@@ -14,6 +14,7 @@ EditType = Literal[
     "hold_instead_of_shift",
     "excessive_backchannel",
 ]
+DEFAULT_SEED = 43
 EDIT_TYPES: tuple[EditType, ...] = get_args(EditType)
 
 

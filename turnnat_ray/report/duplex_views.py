@@ -79,7 +79,7 @@ def duplex_page(folder: str, _manifest: str | None) -> Page:
     metrics = DuplexMetrics.read(storage.join(folder, METRICS_FILE))
     counted = format_count(sum(one.n for one in metrics.tasks), "sample")
     return Page(
-        f"Full-Duplex-Bench on {metrics.name}",
+        metrics.title,
         " ".join([f"{counted}.", *_notes(metrics)]),
         [],
         [_section(groups, metrics.name) for groups in _by_task(metrics)],

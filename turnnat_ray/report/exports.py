@@ -5,7 +5,6 @@ import hashlib
 from turnnat_ray.io import storage
 
 TEXTGRID_FOLDER = "textgrid"
-FOLDERS = (TEXTGRID_FOLDER, "markdown", "latex", "svg")
 
 
 class Exports:

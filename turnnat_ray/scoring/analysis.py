@@ -122,7 +122,7 @@ class Analysis:
         """Of all that follows the prompt. An annotation's times are taken as they stand."""
         speech_ms, stated = self.speech.edges_ms, self.speech.annotation
         if stated and self.speech.levels is None:
-            speech_ms = [stated.spans_ms[stated.channels == channel] for channel in (0, 1)]
+            speech_ms = [stated.spans_of(channel) for channel in (0, 1)]
         found = Dialogue.of(speech_ms, self._prompt.end_ms)
         pauses, gaps = (
             one.where(self._are_own(one.starts_ms, one.ends_ms))

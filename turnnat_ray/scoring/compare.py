@@ -1,6 +1,5 @@
 """Groups' figures with intervals, their ranks, and the differences between them."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from turnnat_ray.scoring.distance import DISTANCE, Distance, Reference
 from turnnat_ray.scoring.figure_sets import GroupDifference, GroupFigures
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE, is_clearly_lower, minus, ranks_of
+from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE, Standing, minus, ranks_of
 from turnnat_ray.scoring.tally import (
     RANKING_SCORE,
     TURN_RANKING_SCORE,
@@ -42,8 +41,8 @@ def _minus(one: Draws, other: Draws) -> Draws:
     return {name: minus(values, other[name]) for name, values in one.items() if name in other}
 
 
-def _can_decide(*groups: _GroupDraws) -> bool:
-    return all(one.tally.n_telling_blocks >= MIN_BLOCKS_TO_DECIDE for one in groups)
+def _fewest_blocks(*groups: _GroupDraws) -> int:
+    return min(one.tally.n_telling_blocks for one in groups)
 
 
 def _each_minus(one: dict[str, Draws], other: dict[str, Draws]) -> dict[str, dict[str, Estimate]]:
@@ -75,28 +74,6 @@ def _ranking_draws(group: _GroupDraws, of_agents: bool, with_words: bool) -> lis
     if not of_agents:
         return [group.both[TURN_RANKING_SCORE if with_words else RANKING_SCORE]]
     return [group.agent[name] for name in (RANKING_SCORE, RANKED_BY.name)] if group.agent else []
-
-
-class _Standing(NamedTuple):
-    figures: GroupFigures
-    draws: Sequence[Doubles]
-    has_rank: bool
-    is_large_enough: bool
-    noise: float
-
-    @property
-    def place(self) -> tuple[float, ...]:
-        return (*(np.nan_to_num(one[0], nan=math.inf) for one in self.draws), math.inf, math.inf)
-
-    def is_clearly_ahead(self, other: "_Standing") -> bool:
-        if not (self.is_large_enough and other.is_large_enough):
-            return False
-        # A small group is further off by chance alone, which a difference of draws cannot show.
-        allowance = max(0, other.noise - self.noise)
-        for own, others in zip(self.draws, other.draws, strict=True):
-            if own[0] != others[0]:
-                return is_clearly_lower(own + allowance, others)
-        return False
 
 
 class Comparison:
@@ -137,20 +114,21 @@ class Comparison:
             for group in self._groups
         ]
 
-    def _standings(self, groups: Sequence[GroupFigures]) -> Iterator[_Standing]:
+    def _standings(
+        self, groups: Sequence[GroupFigures]
+    ) -> Iterator[tuple[Standing[GroupFigures], bool]]:
+        """Yield that of each group but the reference, and whether it gets a rank."""
         of_agents, with_words = are_agents(groups), are_ranked_with_words(groups)
         for own, figures in zip(self._groups, groups, strict=True):
-            if own is self._reference:
-                continue
-            if self._reference:
-                distance = self._distances[own.name][DISTANCE.name]
-                draws, noise = [distance.draws], distance.noise
-                has_rank = not np.isnan(draws[0][0])
-            else:
-                draws, noise = _ranking_draws(own, of_agents, with_words), 0
+            if self._reference is None:
+                draws = _ranking_draws(own, of_agents, with_words)
                 has_rank = bool(draws) and figures.figures[RANKED_BY.name].value is not None
-            is_large_enough = _can_decide(own, *filter(None, [self._reference]))
-            yield _Standing(figures, draws, has_rank, is_large_enough, noise)
+                yield Standing(figures, draws, _fewest_blocks(own)), has_rank
+            elif own is not self._reference:
+                distance = self._distances[own.name][DISTANCE.name]
+                n_blocks = _fewest_blocks(own, self._reference)
+                has_rank = not np.isnan(distance.draws[0])
+                yield Standing(figures, [distance.draws], n_blocks, distance.noise), has_rank
 
     def ranked(self) -> list[GroupFigures]:
         """Return each group's figures and its rank: any reference, and then the best first."""
@@ -158,12 +136,12 @@ class Comparison:
         if any(TURN_RANKING_SCORE in _withheld(*both) for both in combinations(self._groups, 2)):
             for group in groups:
                 group.withhold([TURN_RANKING_SCORE])
-        ordered = sorted(self._standings(groups), key=lambda one: one.place)
-        ranked = [one for one in ordered if one.has_rank]
-        for one, rank in zip(ranked, ranks_of(ranked, _Standing.is_clearly_ahead), strict=True):
+        ordered = sorted(self._standings(groups), key=lambda both: both[0].place)
+        ranked = [one for one, has_rank in ordered if has_rank]
+        for one, rank in zip(ranked, ranks_of(ranked, Standing.is_clearly_ahead), strict=True):
             one.figures.rank, one.figures.worst_rank = rank
         first = [one for one in groups if self._reference and one.name == self._reference.name]
-        return [*first, *(one.figures for one in ordered)]
+        return [*first, *(one.figures for one, _ in ordered)]
 
     def differences(self) -> list[GroupDifference]:
         """Subtract the reference from each group or, without one, each from each later one."""
@@ -174,7 +152,7 @@ class Comparison:
                 name=f"{later.name} - {earlier.name}",
                 group=later.name,
                 minus=earlier.name,
-                enough_recordings=_can_decide(earlier, later),
+                enough_recordings=_fewest_blocks(earlier, later) >= MIN_BLOCKS_TO_DECIDE,
                 figures=_estimates(_minus(later.both, earlier.both)),
                 speakers=_each_minus(later.speakers, earlier.speakers),
                 channels=_each_minus(later.channels, earlier.channels),

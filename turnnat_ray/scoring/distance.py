@@ -1,6 +1,6 @@
 """How far a group's timing is from that of a reference group, in either direction."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.measures.dialogue import DIALOGUE_S, OFFSETS, PARTS
 from turnnat_ray.scoring.measures.kinds import Sample
 from turnnat_ray.scoring.tally import Tally
-from turnnat_ray.stats import Estimate, ratio
+from turnnat_ray.stats import Estimate, ratio, weight_matrix
 
 DISTANCE = Measure(
     "reference_distance",
@@ -34,16 +34,23 @@ class _Curves(NamedTuple):
     """[draws, curves, lengths + 1]: by number and by time, a second; of offsets, the share."""
 
     @classmethod
-    def of(cls, tally: Tally, seed: int, sample: Sample) -> "_Curves":
-        lengths_ms, counts = tally.resampled_lengths(sample, seed)
+    def of(cls, sample: Sample, lengths_ms: Doubles, counts: Doubles, time_s: Doubles) -> "_Curves":
         each = np.stack([counts] if sample is OFFSETS else [counts, counts * lengths_ms], axis=1)
         longer = np.cumsum(np.pad(each, ((0, 0), (0, 0), (0, 1)))[..., ::-1], axis=2)[..., ::-1]
-        time_s = tally.resampled_sum(PARTS["ipu"].number, DIALOGUE_S, seed)[:, None, None]
         amounts = ratio(longer, longer[..., :1] if sample is OFFSETS else time_s)
         return cls(lengths_ms, np.where(time_s > 0, np.nan_to_num(amounts), np.nan))
 
     def at(self, lengths_ms: Doubles) -> Doubles:
         return self.amounts[..., np.searchsorted(self.lengths_ms, lengths_ms)]
+
+
+def _curves(tally: Tally, seed: int) -> Iterator[_Curves]:
+    """Yield those of each of the `DISTANCE_PARTS`, in the draws that the seed gives `tally`."""
+    weights = weight_matrix(tally.n_blocks, seed=seed)
+    time_s = (weights @ tally.block_sums(PARTS["ipu"].number, DIALOGUE_S))[:, None, None]
+    for sample in DISTANCE_PARTS.values():
+        lengths = tally.lengths(sample)
+        yield _Curves.of(sample, lengths.values / 1, weights @ lengths.counts, time_s)
 
 
 class Distance(NamedTuple):
@@ -81,15 +88,13 @@ class Reference:
     """The distributions that other groups are measured against."""
 
     def __init__(self, tally: Tally, seed: int, unscored_share: Doubles) -> None:
-        self._curves = {one: _Curves.of(tally, seed, one) for one in DISTANCE_PARTS.values()}
+        self._curves = list(_curves(tally, seed))
         self._unscored_share = unscored_share
 
     def distances(self, tally: Tally, seed: int, unscored_share: Doubles) -> Mapping[str, Distance]:
         """Return a group's distance and its parts, by figure."""
-        parts = {
-            measure.name: _between(_Curves.of(tally, seed, sample), self._curves[sample])
-            for measure, sample in DISTANCE_PARTS.items()
-        }
+        each = zip(DISTANCE_PARTS, _curves(tally, seed), self._curves, strict=True)
+        parts = {measure.name: _between(own, reference) for measure, own, reference in each}
         # A plain mean would let the noise of four parts hide a fault in the fifth.
         mean, chance = np.sqrt(np.mean(np.square(list(parts.values())), axis=0))
         # Recordings that fail or break down are as far off as can be, unless people's do too.

@@ -107,7 +107,7 @@ def comparison_tables(
     text, count = pa.string(), pa.int64()
     table = _long_table(groups, {"name": text, "rank": count, "n": count, "worst_rank": count})
     return {
-        # The new column goes last, for programs that take the others by their places.
+        # `worst_rank` goes last, for programs that take the others by their places.
         "groups": table.select(sorted(table.column_names, key="worst_rank".__eq__)),
         "differences": _long_table(differences, {"group": text, "minus": text}),
     }

@@ -24,13 +24,8 @@ _OFFSETS = pa.schema(
 
 def offset_counts(groups: Groups) -> dict[str, list[int]]:
     """Bin each group's floor-transfer offsets."""
-    counts = {}
-    for name, tally in zip(groups.names, groups.tallies, strict=True):
-        own = tally.lengths(OFFSETS)
-        bins = np.searchsorted(_EDGES_MS[1:-1], own.values, side="right")
-        totals = np.bincount(bins, own.counts.sum(axis=0, dtype=np.int64), len(_EDGES_MS) - 1)
-        counts[name] = totals.astype(int).tolist()
-    return counts
+    tallies = zip(groups.names, groups.tallies, strict=True)
+    return {name: tally.lengths(OFFSETS).binned(_EDGES_MS) for name, tally in tallies}
 
 
 def require_reference(groups: Groups, reference: str | None) -> None:

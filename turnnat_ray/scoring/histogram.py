@@ -7,6 +7,13 @@ import numpy as np
 from turnnat_ray.arrays import Ints
 
 
+def binned(values: Ints, counts: Ints, edges: Ints) -> list[int]:
+    """Merge counts into the bins between rising edges. The outer two take all beyond them too."""
+    bins = np.searchsorted(edges[1:-1], values, side="right")
+    merged: list[int] = np.bincount(bins, counts, len(edges) - 1).astype(int).tolist()
+    return merged
+
+
 class Histogram:
     """It has a column for each value that occurs, so it grows with the range but not the hours."""
 
@@ -26,6 +33,10 @@ class Histogram:
         """Count each value in its block."""
         columns = self._columns(values)
         np.add.at(self.counts, (blocks, columns), 1)
+
+    def binned(self, edges: Ints) -> list[int]:
+        """Return the counts of all blocks together, in bins."""
+        return binned(self.values, self.counts.sum(axis=0, dtype=np.int64), edges)
 
     @classmethod
     def joined(cls, parts: Sequence["Histogram"]) -> "Histogram":

@@ -1,11 +1,10 @@
 """Judging one conversation: a plain function, which needs no files and no Ray."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.scoring.analysis import Analysis, Rules
@@ -15,9 +14,9 @@ from turnnat_ray.scoring.measures.catalog import (
     PER_RECORDING_COLUMNS,
     PER_SPEAKER_COLUMNS,
     SAMPLES,
-    SPEAKER_COUNTS,
     SPEAKER_FIGURES,
 )
+from turnnat_ray.scoring.measures.kinds import Quantile, Rate
 from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.stats import plain
 
@@ -49,6 +48,17 @@ class Judgement:
     """The events, units and frames behind the scores."""
 
 
+def pooled_alone(
+    figures: Sequence[Rate | Quantile], counts: Mapping[str, Any], samples: Mapping[str, Ints]
+) -> dict[str, Any]:
+    """Return figures of one recording's or speaker's own counts and samples, by name."""
+    rates = (one for one in figures if isinstance(one, Rate))
+    totals = {c.name: np.array(counts[c.name], float) for rate in rates for c in rate.counts}
+    for sample in {one.sample for one in figures if isinstance(one, Quantile)}:
+        totals |= sample.totals(*np.unique(samples[sample.name], return_counts=True))
+    return {one.name: plain(one.pool(totals)) for one in figures}
+
+
 def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
     lacks = analysis.withheld.affects
     scores = {
@@ -60,12 +70,7 @@ def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
         one.name: np.zeros(0, np.int64) if lacks(one.basis) else one.of_speaker(analysis, channel)
         for one in SAMPLES
     }
-    totals: dict[str, NDArray[Any]] = {
-        c.name: np.array(scores[c.name], float) for c in SPEAKER_COUNTS
-    }
-    for sample in SAMPLES:
-        totals |= sample.totals(*np.unique(samples[sample.name], return_counts=True))
-    scores = {figure.name: plain(figure.pool(totals)) for figure in SPEAKER_FIGURES} | scores
+    scores = pooled_alone(SPEAKER_FIGURES, scores, samples) | scores
     return SpeakerJudgement(analysis.conversation.speakers[channel], scores, samples)
 
 

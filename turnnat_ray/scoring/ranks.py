@@ -1,8 +1,11 @@
 """Ranks that claim no more than the data shows."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from turnnat_ray.arrays import Doubles
 from turnnat_ray.stats import Estimate
@@ -24,10 +27,31 @@ def minus(one: Doubles, other: Doubles) -> Doubles:
     return one[: len(other)] - other[: len(one)]
 
 
-def is_clearly_lower(one: Doubles, other: Doubles) -> bool:
-    """Tell whether the interval of a difference lies below zero."""
-    high = Estimate.of(minus(one, other)).ci95_high
-    return high is not None and high < 0
+class Standing(NamedTuple, Generic[T]):
+    """What a group is ranked by."""
+
+    figures: T
+    draws: Sequence[Doubles]
+    """Lower is better. A later figure decides where the earlier ones are level."""
+    n_blocks: int
+    noise: float = 0
+
+    @property
+    def place(self) -> tuple[float, ...]:
+        """Sorts the best first, and what has no value last."""
+        return (*(np.nan_to_num(one[0], nan=math.inf) for one in self.draws), math.inf, math.inf)
+
+    def is_clearly_ahead(self, other: "Standing[T]") -> bool:
+        """Tell whether the interval of the difference lies below zero, on enough blocks."""
+        if min(self.n_blocks, other.n_blocks) < MIN_BLOCKS_TO_DECIDE:
+            return False
+        # A small group is further off by chance alone, which a difference of draws cannot show.
+        allowance = max(0, other.noise - self.noise)
+        for own, others in zip(self.draws, other.draws, strict=True):
+            if own[0] != others[0]:
+                high = Estimate.of(minus(own + allowance, others)).ci95_high
+                return high is not None and high < 0
+        return False
 
 
 def ranks_of(ordered: Sequence[T], is_clearly_ahead: Callable[[T, T], bool]) -> list[Rank]:

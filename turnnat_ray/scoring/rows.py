@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.dialog import ScoredUnit
-from turnnat_ray.scoring.judge import Judgement
+from turnnat_ray.scoring.judge import Judgement, pooled_alone
 from turnnat_ray.scoring.measures.catalog import (
     PER_RECORDING_COLUMNS,
     PER_SPEAKER_COLUMNS,
@@ -20,7 +20,6 @@ from turnnat_ray.scoring.measures.catalog import (
 )
 from turnnat_ray.scoring.measures.dialogue import (
     DIALOGUE_FIGURES,
-    DIALOGUE_RATES,
     DIALOGUE_S,
     OFFSETS,
 )
@@ -30,7 +29,6 @@ from turnnat_ray.scoring.roles import role_of
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
 from turnnat_ray.scoring.word_findings import word_findings
-from turnnat_ray.stats import plain
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import KINDS, Category
 
@@ -232,10 +230,7 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
 
 def _dialogue_row(segment_id: str, judged: Judgement) -> Row:
     offsets_ms = np.concatenate([speaker.samples[OFFSETS.name] for speaker in judged.speakers])
-    totals = OFFSETS.totals(*np.unique(offsets_ms, return_counts=True))
-    for count in (count for rate in DIALOGUE_RATES for count in rate.counts):
-        totals[count.name] = np.array(judged.scores[count.name], float)
-    figures = {one.name: plain(one.pool(totals)) for one in DIALOGUE_FIGURES}
+    figures = pooled_alone(DIALOGUE_FIGURES, judged.scores, {OFFSETS.name: offsets_ms})
     return {"segment_id": segment_id, DIALOGUE_S.name: judged.scores[DIALOGUE_S.name], **figures}
 
 

@@ -32,7 +32,7 @@ from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, S
 from turnnat_ray.scoring.measures.latency import REPLIES
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.word_supply import WordSupply
-from turnnat_ray.stats import block_weights, ratio
+from turnnat_ray.stats import ratio, weight_matrix
 
 MAX_BLOCKS = 500
 UNSCORED_SURPRISE = 15.0
@@ -184,26 +184,17 @@ class Tally:
         """Return each speaker's lengths."""
         return {name: own.histograms[sample] for name, own in self._speakers.items()}
 
-    def _weights(self, seed: int) -> Doubles:
-        return np.array(list(block_weights(self.n_blocks, seed=seed)), np.float64)
-
     def lengths(self, sample: Sample) -> Histogram:
         """Return those of both speakers together."""
         return Histogram.joined([Histogram(self.n_blocks), *self.histograms(sample).values()])
 
-    def resampled_lengths(self, sample: Sample, seed: int) -> tuple[Doubles, Doubles]:
-        """Return the distinct lengths, and how often each occurs in each of the `draws`."""
-        both = self.lengths(sample)
-        return both.values / 1, self._weights(seed) @ both.counts
-
-    def resampled_sum(self, rate: Rate, count: Detail, seed: int) -> Doubles:
-        """Return the sum of one count of a recording's rate, in each of the `draws`."""
-        name = _sum_names(rate)[rate.counts.index(count)]
-        return self._weights(seed) @ self._recordings.sums[name]
+    def block_sums(self, rate: Rate, count: Detail) -> Doubles:
+        """Return each block's sum of one count of a recording's rate."""
+        return self._recordings.sums[_sum_names(rate)[rate.counts.index(count)]]
 
     def draws(self, seed: int, with_channels: bool = False) -> TallyDraws:
         """Return the group's figures and each speaker's. Equal seeds pair two groups' draws."""
-        weights = self._weights(seed)
+        weights = weight_matrix(self.n_blocks, seed=seed)
         totals = _resampled(weights, [self._recordings])
         both = _resampled(weights, list(self._speakers.values()) or [self._new_speaker()])
         planned = weights @ self._planned

@@ -7,8 +7,10 @@ from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import redact, redact_all
-from turnnat_ray.report.exports import FOLDERS, Exports
+from turnnat_ray.report.exports import TEXTGRID_FOLDER, Exports
+from turnnat_ray.report.for_papers import FORMS
 from turnnat_ray.report.html.excerpts import Excerpts
+from turnnat_ray.report.html.page import Page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage, remove_report, write_page
 from turnnat_ray.report.markdown import SUMMARY_FILE, markdown
 from turnnat_ray.stages.outcome import Outcome, results_line
@@ -17,11 +19,12 @@ from turnnat_ray.stages.report.options import ReportSettings
 
 def write_run_report(
     folder: str, record: RunRecord, make_page: MakePage, location: str, with_audio: bool
-) -> None:
-    """Write the report of the run in `folder` to `location`."""
+) -> Page:
+    """Write the report of the run in `folder` to `location`, and return what it shows."""
     # The record in memory still has any credentials that the manifest's URI holds.
     page = make_page(folder, redact_all(record.settings.get("manifest")))
     write_page(page, folder, record.n_failed, record.failures_file, location, with_audio)
+    return page
 
 
 def write_summary(outcome: Outcome, title: str) -> Outcome:
@@ -39,7 +42,7 @@ def with_report(
     """Write a finished run's report, unless it is declined, and name it in the outcome."""
     location = run.path(REPORT_FILE)
     # What an earlier run left would pass for this one's.
-    for name in FOLDERS:
+    for name in (TEXTGRID_FOLDER, *FORMS):
         Exports(run.folder, name).finish()
     if not (settings.report and settings.report_audio):
         Excerpts(run.folder).remove_unused()

@@ -54,9 +54,13 @@ class Annotation:
         )
         return replace(self, spans_ms=spans_ms, others_ms=others_ms)
 
+    def spans_of(self, channel: int) -> Ints:
+        """Return one speaker's spans in milliseconds, as they are stated."""
+        return self.spans_ms[self.channels == channel]
+
     def speech_ms(self, channel: int) -> Ints:
         """Return one speaker's widened, disjoint [start, end) spans."""
-        widened = self.spans_ms[self.channels == channel] + [-WIDEN_BEFORE_MS, WIDEN_AFTER_MS]
+        widened = self.spans_of(channel) + np.array([-WIDEN_BEFORE_MS, WIDEN_AFTER_MS])
         return join_close(np.clip(widened, 0, self.duration_ms), 0)
 
     def activity(self) -> Bools:

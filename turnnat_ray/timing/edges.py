@@ -54,7 +54,7 @@ def heard_edges_ms(active: Bools, levels: Floats) -> Ints:
 
 def annotated_edges_ms(active: Bools, annotation: Annotation, channel: int) -> Ints:
     """Return [start, end) for each run of one channel's activity, as its annotation states them."""
-    spans, stated = FRAME_MS * runs(active), annotation.spans_ms[annotation.channels == channel]
+    spans, stated = FRAME_MS * runs(active), annotation.spans_of(channel)
     owner = np.searchsorted(spans[:, 0], stated[:, 0], side="right") - 1
     # Cleaning has erased the shortest spans, and those belong to no run.
     is_kept = stated[:, 0] < np.r_[spans[:, 1], 0][owner]

@@ -32,7 +32,7 @@ def _distances(labelled: Bools) -> Ints:
 
 
 def _labelled(labels: Annotation, n_frames: int) -> Bools:
-    spans = [labels.spans_ms[labels.channels == channel] // FRAME_MS for channel in (0, 1)]
+    spans = [labels.spans_of(channel) // FRAME_MS for channel in (0, 1)]
     return np.stack([fill(join_close(own, WORD_BREAK_FRAMES), n_frames) for own in spans])
 
 

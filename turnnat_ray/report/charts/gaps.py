@@ -2,34 +2,29 @@
 
 import numpy as np
 
-from turnnat_ray.arrays import Ints
 from turnnat_ray.report.charts.canvas import Chart, colour
 from turnnat_ray.report.charts.plots import Bins, Line, histogram_chart, shares
 from turnnat_ray.report.highlights import GapCounts
 from turnnat_ray.scoring.groups import Groups
+from turnnat_ray.scoring.histogram import binned
 from turnnat_ray.scoring.measures.latency import GAPS
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.norms import Norms
 
 BIN_S = 0.2
 N_BINS = 21
-
-
-def _binned(lengths_ms: Ints, counts: Ints) -> list[int]:
-    """Merge counts into bins of 0.2 s; the last takes everything from 4 s on."""
-    bins = np.minimum(lengths_ms // round(1000 * BIN_S), N_BINS - 1)
-    return np.bincount(bins, counts, N_BINS).astype(int).tolist()
+_EDGES_MS = round(1000 * BIN_S) * np.arange(N_BINS + 1)
+"""The last bin takes everything from 4 s on."""
 
 
 def gap_counts(groups: Groups, norms: Norms) -> GapCounts:
     """Bin the reply gaps of each group's speakers, and the human ones."""
     human = norms.true_gap_counts
     return GapCounts(
-        human=_binned(FRAME_MS * np.arange(len(human)), human),
+        human=binned(FRAME_MS * np.arange(len(human)), human, _EDGES_MS),
         groups={
             name: {
-                speaker: _binned(own.values, own.counts.sum(axis=0, dtype=np.int64))
-                for speaker, own in tally.histograms(GAPS).items()
+                speaker: own.binned(_EDGES_MS) for speaker, own in tally.histograms(GAPS).items()
             }
             for name, tally in zip(groups.names, groups.tallies, strict=True)
         },

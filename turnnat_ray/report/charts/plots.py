@@ -116,8 +116,8 @@ def histogram_chart(
     return canvas.chart(title, bottom + BELOW)
 
 
-class Policy(NamedTuple):
-    """A point of a trade-off."""
+class TradeoffPoint(NamedTuple):
+    """A policy, as it is drawn."""
 
     wait_s: float
     cutoff_rate: float
@@ -125,7 +125,7 @@ class Policy(NamedTuple):
     is_chosen: bool
 
 
-def tradeoff_chart(title: str, fronts: Sequence[tuple[str, str, Sequence[Policy]]]) -> Chart:
+def tradeoff_chart(title: str, fronts: Sequence[tuple[str, str, Sequence[TradeoffPoint]]]) -> Chart:
     """Plot each detector's policies; a front has its name, its colour and those."""
     canvas = Canvas(WIDE, [(name, shade) for name, shade, _ in fronts])
     every = [one for _, _, policies in fronts for one in policies]

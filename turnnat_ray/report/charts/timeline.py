@@ -13,13 +13,12 @@ from turnnat_ray.report.charts.canvas import (
     colour,
     scale,
 )
+from turnnat_ray.report.html.excerpts import SpanS
 from turnnat_ray.timing.findings import clock
 
 ROW_S, MAX_ROWS, TICKS_PER_ROW = 60, 10, 6
 LANE, PINS, MARGIN = 14, 14, 18
 ROW_HEIGHT = PINS + 2 * LANE + 20
-
-SpanS = tuple[float, float]
 
 
 class Moment(NamedTuple):

@@ -11,7 +11,7 @@ from turnnat_ray.eot.sweep import BASELINE
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_batches
 from turnnat_ray.report.charts.canvas import SOFT, Chart, colour
-from turnnat_ray.report.charts.plots import Policy, tradeoff_chart
+from turnnat_ray.report.charts.plots import TradeoffPoint, tradeoff_chart
 from turnnat_ray.report.eot_views import (
     budgets_table,
     marked,
@@ -44,11 +44,11 @@ def _policy(row: Row) -> str:
 def _tradeoff(folder: str, summary: EotSummary) -> list[Chart]:
     advice = summary.recommendation.detectors if summary.recommendation else {}
     chosen = {name: [v for _, v in own.setting] for name, own in advice.items() if own.setting}
-    fronts: dict[str, list[Policy]] = {}
+    fronts: dict[str, list[TradeoffPoint]] = {}
     for rows in read_batches(folder, "tradeoff"):
         for row in rows.filter(pc.field("on_front")).to_pylist():
             is_chosen = [row[key] for key in _SETTING] == chosen.get(row["detector"])
-            point = Policy(row["mean_latency"], row["cutoff_rate"], _policy(row), is_chosen)
+            point = TradeoffPoint(row["mean_latency"], row["cutoff_rate"], _policy(row), is_chosen)
             fronts.setdefault(row["detector"], []).append(point)
     series = [
         (marked(name, summary), colour(index), sorted(fronts[name]))

@@ -1,7 +1,6 @@
 """Each group's figures and rank in each task; the content of the run's `metrics.json`."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +12,9 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures, figure_name
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.groups import in_natural_order
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE, is_clearly_lower, ranks_of
+from turnnat_ray.scoring.ranks import Standing, ranks_of
 from turnnat_ray.scoring.tally import MAX_BLOCKS
-from turnnat_ray.stats import Estimate, block_weights, ratio
+from turnnat_ray.stats import Estimate, ratio, weight_matrix
 
 TAKEOVER_RATE = Measure(
     "takeover_rate",
@@ -64,6 +63,10 @@ class DuplexMetrics(Document):
     """By task, and then best first."""
     figures: Figures
 
+    @property
+    def title(self) -> str:
+        return f"Full-Duplex-Bench on {self.name}"
+
     def table(self) -> pa.Table:
         """Return a row for each figure."""
         rows = [
@@ -77,21 +80,11 @@ class DuplexMetrics(Document):
         return pa.Table.from_pylist(rows, pa.schema(types))
 
 
-class _Standing(NamedTuple):
-    figures: TaskFigures
-    wrong_share: Doubles
-    """In each draw; a sample that failed counts as wrong."""
-    n_blocks: int
-
-    def is_clearly_ahead(self, other: "_Standing") -> bool:
-        can_decide = min(self.n_blocks, other.n_blocks) >= MIN_BLOCKS_TO_DECIDE
-        return can_decide and is_clearly_lower(self.wrong_share, other.wrong_share)
-
-
-def _standing(rows: pa.Table, n_blocks: int, seed: int) -> _Standing:
+def _standing(rows: pa.Table, n_blocks: int, seed: int) -> Standing[TaskFigures]:
+    """Rank by the share of wrong samples, among which are those that failed."""
     task_name, group = rows["task"][0].as_py(), rows["group"][0].as_py()
     blocks, task = rows["block"].to_numpy(), TASKS[task_name]
-    weights = np.array(list(block_weights(n_blocks, seed=seed)), np.float64)
+    weights = weight_matrix(n_blocks, seed=seed)
 
     def mean(values: Doubles) -> Doubles:
         parts = np.nan_to_num(values), ~np.isnan(values)
@@ -113,7 +106,7 @@ def _standing(rows: pa.Table, n_blocks: int, seed: int) -> _Standing:
         n_without_words=0 if task is Task.BACKCHANNEL else sources.count("speech"),
         figures=figures,
     )
-    return _Standing(own, mean((took_over != task.wants_answer) / 1), len(set(blocks)))
+    return Standing(own, [mean((took_over != task.wants_answer) / 1)], len(set(blocks)))
 
 
 def _blocks(rows: pa.Table) -> tuple[pa.Table, int]:
@@ -128,9 +121,9 @@ def _of_task(rows: pa.Table, is_paired: bool) -> Iterator[TaskFigures]:
         own = (paired.filter(is_own), n_paired) if is_paired else _blocks(rows.filter(is_own))
         standings.append(_standing(*own, seed=0 if is_paired else number))
     if len(standings) > 1 and TASKS[rows["task"][0].as_py()] is not Task.BACKCHANNEL:
-        standings.sort(key=lambda one: one.wrong_share[0])
+        standings.sort(key=lambda one: one.place)
         for one, rank in zip(
-            standings, ranks_of(standings, _Standing.is_clearly_ahead), strict=True
+            standings, ranks_of(standings, Standing.is_clearly_ahead), strict=True
         ):
             one.figures.rank, one.figures.worst_rank = rank
     return (one.figures for one in standings)

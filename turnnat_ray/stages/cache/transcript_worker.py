@@ -32,7 +32,7 @@ TRANSCRIBED = pa.schema(
 
 
 def _utterances(words: Annotation) -> Annotation:
-    spans_ms = (join_close(words.spans_ms[words.channels == c], UTTERANCE_BREAK_MS) for c in (0, 1))
+    spans_ms = (join_close(words.spans_of(c), UTTERANCE_BREAK_MS) for c in (0, 1))
     return Annotation.of(
         [
             (channel, start_ms / 1000, end_ms / 1000, words.text_in(channel, start_ms, end_ms))

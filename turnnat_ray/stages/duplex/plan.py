@@ -84,6 +84,5 @@ def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
         run.finish()
 
         outcome = outcome_of(run, len(results), tables, metrics.to_json(), duplex_display(metrics))
-        title = f"Full-Duplex-Bench on {metrics.name}"
-        outcome = write_summary(apply_limits(outcome, metrics.figures, options), title)
+        outcome = write_summary(apply_limits(outcome, metrics.figures, options), metrics.title)
         return with_report(outcome, run, duplex_page, ReportSettings())

@@ -8,6 +8,7 @@ from turnnat_ray.corpus.listed import Manifest
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.perturb.settings import (
+    DEFAULT_SEED,
     EDIT_TYPES,
     EditSettings,
     EditType,
@@ -35,7 +36,7 @@ class PerturbOptions(EditSettings, TurnSettings, LevelSettings, InputSettings, R
     """How many pairs to make of each."""
     max_per_recording: PositiveInt = 25
     """The most pairs of one type from one recording."""
-    seed: int = 43
+    seed: int = DEFAULT_SEED
     """Decides the places, amounts and crops."""
     num_shards: PositiveInt = 1
     """Split the plan's rendering into this many parts."""

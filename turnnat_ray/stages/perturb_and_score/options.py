@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from turnnat_ray.corpus.listed import Manifest
-from turnnat_ray.perturb.settings import EditType
+from turnnat_ray.perturb.settings import DEFAULT_SEED, EditType
 from turnnat_ray.settings import Location
 from turnnat_ray.stages.command import Command
 from turnnat_ray.stages.perturb.options import SplitName
@@ -25,7 +25,7 @@ class PerturbAndScoreOptions(ScoringOptions):
     """How many pairs to make."""
     split: SplitName = "test"
     """The name of this set of pairs."""
-    seed: int = 43
+    seed: int = DEFAULT_SEED
     """Decides the places, amounts and crops."""
     turn_source: Literal["silero", "rms", "metadata", "metadata_vad"] = "silero"
     """Where the perturbation's turns come from."""

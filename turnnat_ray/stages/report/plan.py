@@ -11,6 +11,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files
 from turnnat_ray.report.exports import TEXTGRID_FOLDER
 from turnnat_ray.report.for_papers import export_page
+from turnnat_ray.report.html.page import Page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.needs import Needs
@@ -49,9 +50,9 @@ def needs(options: ReportOptions) -> Needs:
     return Needs()
 
 
-def _export(run: _FoundRun, form: str) -> Iterator[str]:
+def _export(run: _FoundRun, page: Page, form: str) -> Iterator[str]:
     if form != TEXTGRID_FOLDER:
-        exports, noun = export_page(run.make_page(run.folder, None), run.folder, form), "file"
+        exports, noun = export_page(page, run.folder, form), "file"
     elif run.has_findings:
         from turnnat_ray.report.textgrid import export_textgrids
 
@@ -89,6 +90,6 @@ def write_report(options: ReportOptions) -> Outcome:
         own_report = storage.join(run.folder, REPORT_FILE)
         reports.append(location := storage.absolute(options.output or own_report))
         with adding(run.folder, REPORT_FILE) if location == own_report else nullcontext():
-            write_run_report(*run, location, options.audio)
-        lines += [line for form in forms for line in _export(run, form)]
+            page = write_run_report(*run, location, options.audio)
+        lines += [line for form in forms for line in _export(run, page, form)]
     return Outcome(top, display=lines, reports=reports)
