@@ -11,17 +11,19 @@ import torch
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.io import storage
-from turnnat_ray.models.timing import STRIDE, TimingModel
+from turnnat_ray.models.timing import STRIDE
+from turnnat_ray.models.timing_info import TIMING_INFO
 from turnnat_ray.timing.labels import N_STATES, NO_LABEL, state_labels
+from turnnat_ray.training.timing_task import TimingNetwork
 from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
 
 
 def main(manifest, checkpoint):
-    model, counts = TimingModel(hidden_size=1), np.ones(N_STATES)
+    model, counts = TimingNetwork(hidden_size=1), np.ones(N_STATES)
     for recording in read_recordings(manifest, InputSettings(partition="train")):
         activity = load_speech(recording, VadSettings(), None).activity
-        labels = state_labels(activity, model.info.frame_hz, activity.shape[1] // STRIDE)
+        labels = state_labels(activity, TIMING_INFO.frame_hz, activity.shape[1] // STRIDE)
         counts += np.bincount(labels[labels != NO_LABEL], minlength=N_STATES)
     with torch.no_grad():
         model.head.weight.zero_()

@@ -4,7 +4,8 @@ import pytest
 from tests.support import golden_noise
 from turnnat_ray.audio.resample import resample, resample_blocks
 
-RATES = [(48000, 16000), (44100, 16000), (8000, 16000), (22050, 24000), (96000, 16000)]
+RATES = [(rate, 16000) for rate in (8000, 11025, 22050, 44100, 44101, 48000, 96000)]
+RATES += [(22050, 24000), (4000, 48000)]
 
 
 def by_definition(samples, a, b):

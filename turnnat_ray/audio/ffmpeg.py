@@ -24,9 +24,12 @@ MAX_OVERLAP_S = 1.0
 # Decoded before a sought position, so that the codec's state has settled.
 RUN_UP_S = 2
 MAX_SKIP_S = 10
+MAX_RUN_S = 1
 
 
-class _Frame(NamedTuple):
+class _Run(NamedTuple):
+    """Samples with no gap between them."""
+
     start: int
     samples: Floats
 
@@ -76,7 +79,7 @@ class FfmpegDecoder(Decoder):
         if self.clock_s > TIMING_TOLERANCE_S and stated_s:
             self.stated_s = stated_s - self.clock_s if stated_s > self.clock_s else None
         self.require_within_limit(self.stated_s or 0)
-        self._kept: deque[_Frame] = deque()
+        self._kept: deque[_Run] = deque()
         self._n_samples: int | None = None
         """Known once the end has been reached."""
         self._rewind()
@@ -115,9 +118,9 @@ class FfmpegDecoder(Decoder):
                 self._n_damaged += 1
 
     def _stamped_start(self, frame: av.AudioFrame) -> int | None:
-        if frame.time is None:
+        if (time_s := frame.time) is None:
             return None
-        start = round(frame.time * self.sample_rate)
+        start = round(time_s * self.sample_rate)
         if self.encoding == "ogg vorbis" and frame.duration > 0:
             # Where the block size changes, only the frame's end is stamped truly.
             start += min(0, frame.duration - frame.samples)
@@ -129,41 +132,61 @@ class FfmpegDecoder(Decoder):
         is_rounded = abs(nearest - start) <= ROUNDING_S * self.sample_rate
         return nearest if self._demuxer == "matroska" and is_rounded else start
 
-    def _placed(self, n_skipped: int = 0) -> Iterator[_Frame]:
-        """Yield frames in order, each after the last unless its timestamp clearly differs."""
-        to_float, rate = av.AudioResampler(format="fltp"), self.sample_rate
-        position = None
+    def _start_of_run(self, frame: av.AudioFrame, stamp: int | None, position: int | None) -> int:
+        """Place a frame after the last, which ended at `position`, unless its stamp differs."""
+        rate = self.sample_rate
+        if (frame.sample_rate, frame.layout.nb_channels) != (rate, self.n_channels):
+            raise InputError(
+                f"{self.name} changes its sample rate or channels part-way; convert it to WAV"
+            )
+        if position is not None and self._follows(stamp, position):
+            return position
+        start = 0 if stamp is None else stamp - self._origin
+        if position is not None and position - start > MAX_OVERLAP_S * rate:
+            raise InputError(
+                f"{self.name}: its clock jumps back at {position / rate:.1f} s, as when files "
+                "are joined; if no time was lost there, count its samples instead with "
+                "`ffmpeg -i IN -af asetpts=N/SR/TB OUT.wav`"
+            )
+        start = self._on_grid(start, frame.samples)
+        self._n_filled += 0 if position is None else max(0, start - position)
+        return start
+
+    def _follows(self, stamp: int | None, position: int) -> bool:
+        return stamp is None or abs(stamp - self._origin - position) <= JITTER_S * self.sample_rate
+
+    def _joined_frames(self, n_skipped: int) -> Iterator[tuple[int, av.AudioFifo]]:
+        """Join frames that follow one another: handling each would cost more than decoding it."""
+        run, start, position, n_most = av.AudioFifo(), 0, None, MAX_RUN_S * self.sample_rate
         for frame in islice(self._decoded(self._packets()), n_skipped, None):
-            if (frame.sample_rate, frame.layout.nb_channels) != (rate, self.n_channels):
-                raise InputError(
-                    f"{self.name} changes its sample rate or channels part-way; convert it to WAV"
-                )
-            stamp = self._stamped_start(frame)
-            start = (position or 0) if stamp is None else stamp - self._origin
-            if position is None:
-                start = self._on_grid(start, frame.samples)
-            elif abs(start - position) <= JITTER_S * rate:
-                start = position
-            elif position - start > MAX_OVERLAP_S * rate:
-                raise InputError(
-                    f"{self.name}: its clock jumps back at {position / rate:.1f} s, as when files "
-                    "are joined; if no time was lost there, count its samples instead with "
-                    "`ffmpeg -i IN -af asetpts=N/SR/TB OUT.wav`"
-                )
-            else:
-                start = self._on_grid(start, frame.samples)
-                self._n_filled += max(0, start - position)
+            stamp, frame.pts = self._stamped_start(frame), None
+            if position is not None and run.samples < n_most and self._follows(stamp, position):
+                try:
+                    run.write(frame)
+                    position += frame.samples
+                    continue
+                except ValueError:  # Its format is another, so it starts a run.
+                    pass
+            yield start, run
+            run, start = av.AudioFifo(), self._start_of_run(frame, stamp, position)
+            run.write(frame)
             position = start + frame.samples
-            self.require_within_limit(position / rate)
-            for converted in [frame] if frame.format.name == "fltp" else to_float.resample(frame):
-                yield _Frame(start, np.asarray(converted.to_ndarray(), np.float32).T)
+        yield start, run
+
+    def _placed(self, n_skipped: int = 0) -> Iterator[_Run]:
+        to_float = av.AudioResampler(format="fltp")
+        for start, run in self._joined_frames(n_skipped):
+            if joined := run.read():
+                self.require_within_limit((start + joined.samples) / self.sample_rate)
+                for one in [joined] if joined.format.name == "fltp" else to_float.resample(joined):
+                    yield _Run(start, np.asarray(one.to_ndarray(), np.float32).T)
 
     def _rewind(self) -> None:
         # Seeking to zero would not restore what the codec skips at the start.
         with self._translating_errors():
             self._container.close()
             self._container = self._open()
-        self._frames, self._kept_from, self._n_damaged, self._n_filled = self._placed(), 0, 0, 0
+        self._runs, self._kept_from, self._n_damaged, self._n_filled = self._placed(), 0, 0, 0
         self._kept.clear()
 
     def _seek(self, start: int) -> None:
@@ -176,10 +199,10 @@ class FfmpegDecoder(Decoder):
             except av.PermissionError:  # FFmpeg's -1: nothing is found there.
                 break
             # The codec may trim the first frame as if it began the file.
-            frames = self._placed(n_skipped=1)
-            first = next(frames, None)
+            runs = self._placed(n_skipped=1)
+            first = next(runs, None)
             if first and first.start <= start - RUN_UP_S * self.sample_rate // 2:
-                self._frames = chain([first], frames)
+                self._runs = chain([first], runs)
                 self._kept.clear()
                 return
             run_up *= 4
@@ -195,18 +218,18 @@ class FfmpegDecoder(Decoder):
                 self._seek(start)
             self._kept_from = start
             while not kept or kept[-1].stop < stop:
-                if (frame := next(self._frames, None)) is None:
+                if (run := next(self._runs, None)) is None:
                     self._n_samples = kept[-1].stop if kept else None
                     break
-                kept.append(frame)
+                kept.append(run)
                 while len(kept) > 1 and kept[0].stop <= start:
                     kept.popleft()
         stop = min(stop, kept[-1].stop if kept else 0)
         samples = np.zeros((self.n_channels, max(0, stop - start)), np.float32).T
-        for frame in kept:
-            first, last = max(start, frame.start), min(stop, frame.stop)
+        for run in kept:
+            first, last = max(start, run.start), min(stop, run.stop)
             if first < last:
-                part = frame.samples[first - frame.start : last - frame.start]
+                part = run.samples[first - run.start : last - run.start]
                 samples[first - start : last - start] = part
         return samples
 

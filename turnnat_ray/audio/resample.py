@@ -1,21 +1,23 @@
 """The Hann-windowed sinc resampler that the published scorers use.
 
-Other filters flip a few VAD labels, so this one is reproduced exactly. It runs as a matrix
-product: each row of `hop` input samples, with the head of the next, gives one row of output.
+Other filters flip a few VAD labels, so this one is reproduced exactly. It runs as matrix products:
+the signal is cut into rows after which the filter repeats, and each band of a row's outputs is
+made from the few inputs that reach it.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.errors import InputError
 
 ZERO_CROSSINGS = 6
 ROLLOFF = 0.99
-MAX_FILTER_VALUES = 50_000_000
+BAND_OUTPUTS = 16
 
 
 def resampled_length(n_samples: int, from_rate: int, to_rate: int) -> int:
@@ -23,29 +25,44 @@ def resampled_length(n_samples: int, from_rate: int, to_rate: int) -> int:
     return -(-n_samples * to_rate // from_rate)
 
 
-@lru_cache(maxsize=8)
-def _filter_matrix(from_rate: int, to_rate: int) -> tuple[Floats, int, int]:
-    """Return the [hop + 2·reach, outputs per hop] filter, `hop` and `reach`."""
-    cutoff_hz = ROLLOFF * min(from_rate, to_rate)
-    reach = math.ceil(ZERO_CROSSINGS * from_rate / cutoff_hz)
-    period = from_rate // math.gcd(from_rate, to_rate)
-    hop = period * math.ceil(max(2 * reach, 16 * from_rate / to_rate, 16) / period)
-    n_outputs = hop * to_rate // from_rate
-    if hop * n_outputs > MAX_FILTER_VALUES:
-        raise InputError(f"{from_rate} Hz is not a usual sample rate; convert the file to 16 kHz")
-    input_s = np.arange(-reach, hop + reach)[:, None] / from_rate
-    u = cutoff_hz * (input_s - np.arange(n_outputs) / to_rate)
-    window = np.where(np.abs(u) < ZERO_CROSSINGS, np.cos(np.pi * u / (2 * ZERO_CROSSINGS)) ** 2, 0)
-    return (cutoff_hz / from_rate * np.sinc(u) * window).astype(np.float32), hop, reach
+class _Band(NamedTuple):
+    inputs: slice
+    outputs: slice
+    matrix: Floats
 
 
-def _filter_rows(padded: Floats, matrix: Floats, hop: int) -> Floats:
-    """Filter every whole row of `padded` [channels, n] that has a whole row after it."""
-    n_rows = padded.shape[1] // hop
-    rows = padded[:, : n_rows * hop].reshape(len(padded), n_rows, hop)
-    output = rows[:, :-1] @ matrix[:hop]
-    output += rows[:, 1:, : len(matrix) - hop] @ matrix[hop:]
-    return output.reshape(len(padded), -1)
+class _Filter:
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        cutoff_hz = ROLLOFF * min(from_rate, to_rate)
+        self.reach = math.ceil(ZERO_CROSSINGS * from_rate / cutoff_hz)
+        n_band_inputs = math.ceil(BAND_OUTPUTS * from_rate / to_rate) + 2 * self.reach
+        period = from_rate // math.gcd(from_rate, to_rate)
+        # BLAS takes a band where it lies, with no copy, if the next row's does not overlap it.
+        self.hop = period * math.ceil(n_band_inputs / period)
+        self._n_outputs = self.hop * to_rate // from_rate
+        self._bands = []
+        for outputs in np.array_split(range(self._n_outputs), -(-self._n_outputs // BAND_OUTPUTS)):
+            first, last = outputs[[0, -1]] * from_rate // to_rate
+            inputs = np.arange(first, last + 2 * self.reach + 1)
+            u = cutoff_hz * ((inputs[:, None] - self.reach) / from_rate - outputs / to_rate)
+            window = np.cos(np.pi * u / (2 * ZERO_CROSSINGS)) ** 2 * (np.abs(u) < ZERO_CROSSINGS)
+            matrix = (cutoff_hz / from_rate * np.sinc(u) * window).astype(np.float32)
+            spans = (slice(own[0], own[-1] + 1) for own in (inputs, outputs))
+            self._bands.append(_Band(next(spans), next(spans), matrix))
+
+    def n_rows(self, padded: Floats) -> int:
+        """Count the rows of [channels, n] samples that have all their inputs."""
+        return (padded.shape[1] - 2 * self.reach) // self.hop
+
+    def apply(self, padded: Floats) -> Floats:
+        rows = sliding_window_view(padded, self.hop + 2 * self.reach, axis=1)[:, :: self.hop]
+        output = np.empty((*rows.shape[:2], self._n_outputs), np.float32)
+        for inputs, outputs, matrix in self._bands:
+            np.matmul(rows[..., inputs], matrix, out=output[..., outputs])
+        return output.reshape(len(padded), -1)
+
+
+_filter = lru_cache(maxsize=8)(_Filter)
 
 
 def resample_blocks(blocks: Iterable[Floats], from_rate: int, to_rate: int) -> Iterator[Floats]:
@@ -53,21 +70,21 @@ def resample_blocks(blocks: Iterable[Floats], from_rate: int, to_rate: int) -> I
     if from_rate == to_rate:
         yield from blocks
         return
-    matrix, hop, reach = _filter_matrix(from_rate, to_rate)
+    sinc = _filter(from_rate, to_rate)
     pending: Floats | None = None
     n_in = n_out = 0
     for block in blocks:
         if pending is None:
-            pending = np.zeros((len(block), reach), np.float32)
+            pending = np.zeros((len(block), sinc.reach), np.float32)
         pending = np.concatenate([pending, block], axis=1)
         n_in += block.shape[1]
-        if (n_rows := pending.shape[1] // hop - 1) > 0:
-            output = _filter_rows(pending, matrix, hop)
-            pending = pending[:, n_rows * hop :]
+        if (n_rows := sinc.n_rows(pending)) > 0:
+            output = sinc.apply(pending)
+            pending = pending[:, n_rows * sinc.hop :]
             n_out += output.shape[1]
             yield output
     if pending is not None:
-        tail = _filter_rows(np.pad(pending, ((0, 0), (0, 2 * hop))), matrix, hop)
+        tail = sinc.apply(np.pad(pending, ((0, 0), (0, sinc.hop + 2 * sinc.reach))))
         yield tail[:, : resampled_length(n_in, from_rate, to_rate) - n_out]
 
 

@@ -12,6 +12,7 @@ from turnnat_ray.cli.parser import build_parser
 from turnnat_ray.cli.process import ending_like_ctrl_c, forgiving_streams
 from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.io.redaction import redact
+from turnnat_ray.libraries import import_lean
 from turnnat_ray.settings import explain
 
 # As shells report it: 130 for Ctrl-C, and 143 for SIGTERM.
@@ -26,8 +27,10 @@ class _StderrHandler(logging.Handler):
         print(prefix + redact(self.format(record)), file=sys.stderr)
 
 
-def _run(arguments: Sequence[str] | None) -> int:
-    values = vars(build_parser().parse_args(arguments))
+def _run(arguments: Sequence[str], owns_process: bool) -> int:
+    values = vars(build_parser(*arguments[:1]).parse_args(arguments))
+    if owns_process:
+        import_lean()
     command, debug = values.pop("command"), values.pop("debug", False)
     log = logging.getLogger("turnnat_ray")
     log.handlers, log.propagate = [_StderrHandler()], False
@@ -55,11 +58,11 @@ def _run(arguments: Sequence[str] | None) -> int:
     return exit_code
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, owns_process: bool = False) -> int:
     """Run the command in `arguments`, by default the process's own, and return its exit code."""
     with forgiving_streams(), ending_like_ctrl_c() as received:
         try:
-            return _run(arguments)
+            return _run(sys.argv[1:] if arguments is None else arguments, owns_process)
         except KeyboardInterrupt:
             print("Interrupted. Run the same command to resume.", file=sys.stderr)
             return SIGNALLED + (received[0] if received else signal.SIGINT)

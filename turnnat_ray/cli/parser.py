@@ -11,8 +11,8 @@ from pydantic.fields import FieldInfo
 from turnnat_ray.cli.one_gpu import keep_to_named_gpu
 from turnnat_ray.models.published import EXPERIMENTS
 from turnnat_ray.settings import Bare, Settings, flag_of, plain_key, split_commas
-from turnnat_ray.stages.catalog import COMMANDS, GROUPS
 from turnnat_ray.stages.command import Command
+from turnnat_ray.stages.packages import GROUPS, commands_by_package
 from turnnat_ray.version import __version__
 
 _PATH_MARK = re.compile(r"[./\\]")
@@ -100,12 +100,21 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
     parser.set_defaults(command=command)
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """Return the parser of every command, with flags made from its options' fields."""
+def _commands(first_word: str | None) -> list[Command]:
+    every = []
+    for commands in commands_by_package():
+        if named := [one for one in commands if first_word == (one.group or one.name)]:
+            return named
+        every += commands
+    return every
+
+
+def build_parser(first_word: str | None = None) -> argparse.ArgumentParser:
+    """Return the parser of every command, or only of those that a line's first word names."""
     parser = _Parser(prog="turnnat", description="Judge turn-taking in two-channel conversations.")
     parser.add_argument("--version", action="version", version=f"turnnat-ray {__version__}")
     menus = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
-    for command in COMMANDS.values():
+    for command in _commands(first_word):
         group, word = command.group, command.name.split()[-1]
         if group not in menus:
             menu = menus[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])

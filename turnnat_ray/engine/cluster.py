@@ -103,11 +103,21 @@ def _join(address: str) -> None:
     log.info("Joined the Ray cluster at %s (%d CPUs)", address, cpu_count())
 
 
+def is_connected() -> bool:
+    """Tell whether this process already has a Ray, without importing it."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def named_address(address: str | None) -> str | None:
+    """Return the cluster that an option or else the environment names."""
+    return address or os.environ.get("RAY_ADDRESS") or None
+
+
 def connect(address: str | None) -> None:
     """Make Ray available until the process ends. An existing connection is kept."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if is_connected():
         return
-    address = address or os.environ.get("RAY_ADDRESS")
+    address = named_address(address)
     # To Ray, "local" means starting a head with its open defaults.
     if address and address != "local":
         _join(address)

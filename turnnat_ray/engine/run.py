@@ -21,6 +21,7 @@ from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_here, run_on_ray
 from turnnat_ray.engine.settings import RunSettings, default_cache_dir
 from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack
+from turnnat_ray.engine.small_jobs import may_be_small, run_while_small
 from turnnat_ray.engine.tidying import remove_abandoned_files
 from turnnat_ray.engine.watch import read_notes
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
@@ -28,6 +29,7 @@ from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.cache_folder import CacheFolder
 from turnnat_ray.io.tables import write_csv
+from turnnat_ray.libraries import one_numpy_thread
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +73,7 @@ class Run:
         self._checked: set[str] = set()
         self._files = [FAILURES_FILE, *files]
         self._results: dict[str, list[Results]] = {}
-        self._has_lost_workers = False
+        self._has_lost_workers = self._has_skipped_ray = False
         self._spares: SpareActors | None = None
         self.record = RunRecord(
             format_version=record.FORMAT_VERSION,
@@ -109,6 +111,7 @@ class Run:
                 "job ends. Give an absolute path or a URI, or --base-dir"
             )
         with ExitStack() as stack:
+            stack.enter_context(one_numpy_thread())
             self._lock = stack.enter_context(locked(self.folder))
             if earlier := record.read_record(self.folder):
                 claims.take_over(self.folder, self.record, earlier, self._files)
@@ -139,6 +142,8 @@ class Run:
     def finish(self) -> None:
         """Complete the run, but hold its folder still, for a report to be added."""
         self._close("finished")
+        if self._has_skipped_ray and not cluster.is_connected():
+            log.info("A small job, so it ran in this process, without Ray")
         if self._has_lost_workers:
             remove_abandoned_files(self.folder)
         # A trial on some rows must not cost the work on all the others.
@@ -203,11 +208,16 @@ class Run:
                     f"(a higher --max-failed goes on); for example: {failures[-1].reason}"
                 )
             # In this process nothing would save it while the next shard is stuck.
-            if self.in_process or time.monotonic() - self._saved_at >= SAVE_EVERY_S:
+            is_here = self.in_process or not cluster.is_connected()
+            if is_here or time.monotonic() - self._saved_at >= SAVE_EVERY_S:
                 self.save()
 
         with progress(step, n_items) as advance:
             yield on_report
+
+    def _may_skip_ray(self) -> bool:
+        is_asked_for = self.options.workers or cluster.named_address(self.options.address)
+        return not (is_asked_for or cluster.is_connected())
 
     def _execute(
         self,
@@ -221,6 +231,12 @@ class Run:
             with self._reporting(folder.step, len(items), failures) as on_report:
                 run_here(pack(items, n_slots=1), worker, folder, on_report)
             return
+        if self._may_skip_ray() and may_be_small(items, is_cheap_to_try=pool is None):
+            with self._reporting(folder.step, len(items), failures) as on_report:
+                items = run_while_small(items, worker, folder, on_report)
+            if not items:
+                self._has_skipped_ray = True
+                return
         cluster.connect(self.options.address)
         if not is_private():
             folder = replace(folder, must_see=self._check_nodes(items, worker))

@@ -19,8 +19,8 @@ class RunSettings(Settings):
     address: str | None = None
     """The Ray cluster to join (auto finds a local one); else RAY_ADDRESS, else a private Ray."""
     workers: NonNegativeInt | None = None
-    """The most shards to work on at once; by default one per CPU. 0 works in this process, without
-    Ray."""
+    """The most shards to work on at once; by default one per CPU, and a small job stays in this
+    process. 0 never starts Ray, and any other number always does."""
     cache_dir: Location | None = None
     """The VAD cache that stages share; else TURNNAT_CACHE_DIR, else the user's cache folder."""
     max_failed: NonNegativeInt = 0

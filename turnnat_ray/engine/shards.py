@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from turnnat_ray.arrays import Doubles
 from turnnat_ray.engine.visibility import require_visible
 from turnnat_ray.engine.watch import Watch
 from turnnat_ray.engine.work import Failure, Item, Worker
@@ -75,13 +76,24 @@ def write_shard(folder: ShardFolder, table: pa.Table) -> None:
     storage.write_bytes(folder.path(name), content)
 
 
-def pack(items: Sequence[Item[Any]], n_slots: int) -> list[list[Item[Any]]]:
+def _costs_s(items: Sequence[Item[Any]]) -> Doubles:
+    return np.maximum([item.cost_s for item in items], TARGET_SHARD_S / MAX_SHARD_ITEMS)
+
+
+def cost_s(items: Sequence[Item[Any]]) -> float:
+    """Return the guessed CPU time of some items, of which none is taken to be free."""
+    return float(_costs_s(items).sum())
+
+
+def pack(
+    items: Sequence[Item[Any]], n_slots: int, target_s: float = TARGET_SHARD_S
+) -> list[list[Item[Any]]]:
     """Cut items into shards of like cost, costliest first.
 
     Neighbours stay together, so that the reducer, which works in item order, reads each shard once.
     """
-    costs = np.array([max(item.cost_s, TARGET_SHARD_S / MAX_SHARD_ITEMS) for item in items])
-    n_shards = max(SHARDS_PER_SLOT * n_slots, math.ceil(costs.sum() / TARGET_SHARD_S))
+    costs = _costs_s(items)
+    n_shards = max(SHARDS_PER_SLOT * n_slots, math.ceil(costs.sum() / target_s))
     numbers = ((np.cumsum(costs) - costs / 2) * n_shards // costs.sum()).astype(int)
     starts = np.flatnonzero(np.diff(numbers, prepend=-1))
     ends = np.r_[starts[1:], len(items)]

@@ -1,6 +1,7 @@
 """Which of the package's source files a result depends on, and their hash."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -8,11 +9,12 @@ from pathlib import Path
 
 from turnnat_ray.io import storage
 
-_NAMED = re.compile(r"from (turnnat_ray[\w.]*) import (\([^)]*\)|.*)|(turnnat_ray[\w.]+)")
+_ROOT = str(storage.PACKAGE.parent)
+_NAMED = re.compile(r"(turnnat_ray[\w.]*)(?: import (\([^)]*\)|.*))?")
 
 
-def _file_of(module: str) -> Path:
-    return storage.PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+def _file_of(module: str) -> str:
+    return os.path.join(_ROOT, *module.split(".")) + ".py"
 
 
 @cache
@@ -21,15 +23,15 @@ def _scan(module: str) -> tuple[str, frozenset[str]]:
 
     Searching the text takes a tenth of the time of parsing it, and at worst finds one too many.
     """
-    text, named = _file_of(module).read_text("utf-8"), set[str]()
-    for package, members, mentioned in _NAMED.findall(text):
-        named |= {mentioned, package, *(f"{package}.{one}" for one in re.findall(r"\w+", members))}
+    text, named = Path(_file_of(module)).read_text("utf-8"), set[str]()
+    for package, members in _NAMED.findall(text):
+        named |= {package, *(f"{package}.{one}" for one in re.findall(r"\w+", members))}
     return hashlib.sha256(text.encode()).hexdigest(), frozenset(filter(_is_module, named))
 
 
 @cache
 def _is_module(name: str) -> bool:
-    return name.startswith("turnnat_ray.") and _file_of(name).is_file()
+    return name.startswith("turnnat_ray.") and os.path.isfile(_file_of(name))
 
 
 def source_hashes(modules: Iterable[str]) -> dict[str, str]:

@@ -11,13 +11,12 @@ from turnnat_ray.timing.activity import clean
 from turnnat_ray.vad.hearing import raw_activity
 from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.silero import SileroStream
 from turnnat_ray.vad.weights import SAMPLE_RATE
 
 
 def excerpt_activity(samples_16k: Floats, settings: VadSettings) -> Bools:
     """Return cleaned [2, frames] activity for [2, n] samples."""
-    from turnnat_ray.vad.silero import SileroStream
-
     n_frames = samples_16k.shape[1] // FRAME_SAMPLES
     frames = samples_16k[:, : n_frames * FRAME_SAMPLES].reshape(2, n_frames, FRAME_SAMPLES)
     profile = Profile(

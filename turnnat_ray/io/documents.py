@@ -15,7 +15,7 @@ class Document(BaseModel):
     A field with a default is written only once it has been set.
     """
 
-    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(defer_build=True)
 
     @classmethod
     def read(cls, location: str) -> Self:

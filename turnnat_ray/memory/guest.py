@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def as_guest() -> Iterator[None]:
+def as_guest_of_torch() -> Iterator[None]:
     """Leave the caller's random numbers as they were, and keep its autocast off our models."""
     import torch
 

@@ -1,16 +1,18 @@
 """`turnnat_ray.judge`: one conversation, by the very worker that `score` runs."""
 
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
 from turnnat_ray.engine.devices import local_device
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.memory.guest import as_guest
+from turnnat_ray.libraries import one_numpy_thread
+from turnnat_ray.memory.guest import as_guest_of_torch
 from turnnat_ray.memory.inputs import HeldSettings, recording_of
 from turnnat_ray.memory.judged import Judged
 from turnnat_ray.models.info import ModelInfo
-from turnnat_ray.models.loading import describe_model
+from turnnat_ray.models.loading import backend_named, describe_model
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
@@ -48,7 +50,8 @@ def judge(
     """
     settings = JudgeOptions(**options)
     recording = recording_of(audio, second_audio, sample_rate, settings)
-    with as_guest():
+    may_need_torch = settings.whisper or backend_named(settings) != "timing"
+    with one_numpy_thread(), as_guest_of_torch() if may_need_torch else nullcontext():
         # A training loop may write its checkpoint anew under the same name.
         weights = filter(None, (settings.checkpoint, settings.vap_ckpt))
         model = _model(ModelSettings.part_of(settings), *map(storage.stamp, weights))

@@ -7,7 +7,7 @@ from typing import Any
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.memory.guest import as_guest
+from turnnat_ray.libraries import one_numpy_thread
 from turnnat_ray.memory.inputs import HeldSettings, recording_of
 from turnnat_ray.perturb.candidates import find_candidates
 from turnnat_ray.perturb.edit import render_timing
@@ -68,7 +68,7 @@ def perturb_clip(
     """
     settings = PerturbClipOptions.model_validate(options | {"edit_type": edit_type})
     recording, kind = recording_of(audio, second_audio, sample_rate, settings), settings.edit_type
-    with as_guest():
+    with one_numpy_thread():
         layout = load_layout(recording, settings, None)
     seed = storage.seed_from(settings.seed, recording.id, kind)
     candidates, rejected = find_candidates(layout, kind, settings, seed, limit=1)

@@ -1,4 +1,4 @@
-"""The one interface through which scoring and training see a model."""
+"""The one interface through which scoring and training see a model that hears audio."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

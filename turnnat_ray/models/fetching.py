@@ -6,6 +6,7 @@ from turnnat_ray.models.audio_info import describe_mimi
 from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.sources import WEIGHTS_FILE, in_repository, local_file
+from turnnat_ray.models.timing import load_timing_model
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.models.whisper.weights import converted_folder
@@ -20,7 +21,7 @@ def fetch(settings: MimiSettings | WhisperSettings) -> Iterator[str]:
         return
     if isinstance(settings, ModelSettings):
         info = describe_model(settings)
-        load_model(info)
+        (load_model if info.sample_rate else load_timing_model)(info)
         if info.checkpoint:
             yield local_file(info.checkpoint)
         mimi = info.mimi

@@ -9,7 +9,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.models.info import Backbone, ModelInfo
 from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS, describe_timing, is_timing_file
+from turnnat_ray.models.timing_info import describe_timing, is_timing_file
 
 if TYPE_CHECKING:
     from turnnat_ray.models.base import FvadModel
@@ -72,11 +72,7 @@ def describe_model(settings: ModelSettings) -> ModelInfo:
 
 @lru_cache(maxsize=1)
 def load_model(info: ModelInfo, device: str = "cpu") -> "FvadModel":
-    """Return the model in eval mode. Callers share it, so none may change it."""
-    if info.backbone == "timing":
-        from turnnat_ray.models.timing import TimingModel
-
-        return TimingModel.load(info.checkpoint or BUILT_IN_WEIGHTS, info)
+    """Return a model that hears audio, in eval mode. Callers share it, so none may change it."""
     from turnnat_ray.models.building import build_audio_model, use_device
 
     model = build_audio_model(info).to(use_device(device))

@@ -1,17 +1,16 @@
 """The built-in model: a small LSTM that sees only who is speaking."""
 
-import json
-from typing import Self
+from functools import lru_cache
 
-import safetensors.torch
-import torch
-from torch import Tensor, nn
+import numpy as np
+import safetensors.numpy
 
+from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.models.base import Batch, FvadModel
+from turnnat_ray.lstm import Lstm
 from turnnat_ray.models.info import ModelInfo
-from turnnat_ray.models.timing_info import TIMING_FORMAT, TIMING_INFO
+from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS, TIMING_INFO
 from turnnat_ray.timing.labels import N_STATES, frame_stride
 
 STRIDE = frame_stride(TIMING_INFO.frame_hz)
@@ -20,45 +19,66 @@ N_FEATURES = 2 * (STRIDE + 1)
 MAX_RUN_FRAMES = 1000
 
 
-def features(activity: Tensor) -> Tensor:
+def features(activity: Bools) -> Floats:
     """Map [clips, 2, T] activity to [clips, ceil(T/4), 10].
 
     Per channel: the frame's four activity values, and the log of the current run's length.
     """
-    padded = nn.functional.pad(activity.float(), (0, -activity.shape[2] % STRIDE))
-    index = torch.arange(padded.shape[2], device=padded.device)
-    changed = padded != padded.roll(1, dims=2)
-    run_frames = index - (index * changed).cummax(dim=2).values + 1
-    log_run = run_frames[..., STRIDE - 1 :: STRIDE, None].clamp(max=MAX_RUN_FRAMES).log() / 3 - 1
-    per_channel = torch.cat([2 * padded.unflatten(2, (-1, STRIDE)) - 1, log_run], dim=3)
-    return per_channel.transpose(1, 2).flatten(2)
+    n_clips, _, n_frames = activity.shape
+    padded = np.zeros((n_clips, 2, n_frames + -n_frames % STRIDE), bool)
+    padded[..., :n_frames] = activity
+    index = np.arange(padded.shape[2], dtype=np.int32)
+    run_starts = np.maximum.accumulate(index * (padded != np.roll(padded, 1, axis=2)), axis=2)
+    run_frames = np.minimum((index - run_starts)[..., STRIDE - 1 :: STRIDE] + 1, MAX_RUN_FRAMES)
+    found = np.empty((n_clips, run_frames.shape[2], 2, STRIDE + 1), np.float32)
+    by_channel = found.swapaxes(1, 2)
+    by_channel[..., :STRIDE] = 2 * padded.reshape(n_clips, 2, -1, STRIDE).view(np.int8) - 1
+    by_channel[..., STRIDE] = np.log(run_frames, dtype=np.float32) / 3 - 1
+    return found.reshape(n_clips, -1, N_FEATURES)
 
 
-class TimingModel(FvadModel):
-    """An LSTM that predicts future voice activity from past activity alone."""
+def _weight_shapes(hidden_size: int) -> dict[str, tuple[int, ...]]:
+    return {
+        "lstm.weight_ih_l0": (4 * hidden_size, N_FEATURES),
+        "lstm.weight_hh_l0": (4 * hidden_size, hidden_size),
+        "lstm.bias_ih_l0": (4 * hidden_size,),
+        "lstm.bias_hh_l0": (4 * hidden_size,),
+        "head.weight": (N_STATES, hidden_size),
+        "head.bias": (N_STATES,),
+    }
 
-    def __init__(self, hidden_size: int = 128, info: ModelInfo = TIMING_INFO) -> None:
-        super().__init__()
+
+def _read_weights(location: str) -> dict[str, Floats]:
+    try:
+        weights = safetensors.numpy.load(storage.read_bytes(location))
+        expected = _weight_shapes(weights["head.weight"].shape[-1])
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise InputError(f"{location} is not a whole timing model: {error}") from None
+    shapes = {name: weight.shape for name, weight in weights.items()}
+    if unfit := shapes.items() ^ expected.items():
+        raise InputError(f"{location} is not a whole timing model: {min(unfit)[0]} does not fit")
+    return weights
+
+
+class TimingModel:
+    """Predicts future voice activity from past activity alone."""
+
+    def __init__(self, info: ModelInfo) -> None:
         self.info = info
-        self.lstm = nn.LSTM(N_FEATURES, hidden_size, batch_first=True)
-        self.head = nn.Linear(hidden_size, N_STATES)
+        weights = _read_weights(info.checkpoint or BUILT_IN_WEIGHTS)
+        self._lstm = Lstm(weights, "lstm.{}_l0")
+        self._head = weights["head.weight"].T, weights["head.bias"]
 
-    def forward(self, batch: Batch) -> Tensor:
-        hidden, _ = self.lstm(features(batch.activity))
-        logits: Tensor = self.head(hidden)
+    def logits(self, activity: Bools) -> Floats:
+        """Map [2, T] activity to [ceil(T/4), 256]."""
+        hidden, _ = self._lstm(features(activity[None]).swapaxes(0, 1))
+        weight, bias = self._head
+        logits = hidden[:, 0] @ weight
+        logits += bias
         return logits
 
-    def to_safetensors(self, global_step: int) -> bytes:
-        # One key, because safetensors writes several in random order and hashes would differ.
-        about = json.dumps({"format": TIMING_FORMAT, "global_step": global_step})
-        return safetensors.torch.save(self.state_dict(), {"turnnat": about})
 
-    @classmethod
-    def load(cls, location: str, info: ModelInfo) -> Self:
-        try:
-            weights = safetensors.torch.load(storage.read_bytes(location))
-            model = cls(weights["head.weight"].shape[1], info)
-            model.load_state_dict(weights)
-        except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
-            raise InputError(f"{location} is not a whole timing model: {error}") from None
-        return model.eval()
+@lru_cache(maxsize=1)
+def load_timing_model(info: ModelInfo) -> TimingModel:
+    """Return the model, which callers share."""
+    return TimingModel(info)

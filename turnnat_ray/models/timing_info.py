@@ -1,4 +1,4 @@
-"""The timing model's description, readable without importing torch."""
+"""The timing model's description, readable without loading it."""
 
 import json
 from dataclasses import replace

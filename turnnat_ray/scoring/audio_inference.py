@@ -141,7 +141,7 @@ def audio_frame_nll(
             kept = logits[window.first_kept - window.start : window.stop - window.start]
             if not kept.isfinite().all():
                 errors[clip.index] = InputError(f"{info.name} gave NaN or infinite outputs")
-            clip.parts[window] = clip.targets.nll(kept, window.first_kept)
+            clip.parts[window] = clip.targets.nll(kept.numpy(), window.first_kept)
 
     results: dict[int, ScoredAudio | Exception] = {
         clip.index: ScoredAudio(

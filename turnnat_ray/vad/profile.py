@@ -16,6 +16,7 @@ from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.vad.echo import find_echo
 from turnnat_ray.vad.leakage import Leak, Steps, find_leak, is_one_signal, muting_gains, own_sound
 from turnnat_ray.vad.offset import MIN_OFFSET, centred, offsets
+from turnnat_ray.vad.silero import SileroStream
 from turnnat_ray.vad.weights import SAMPLE_RATE, WINDOW_SAMPLES
 
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_HZ
@@ -102,8 +103,6 @@ def _heard_blocks(blocks: Iterable[Floats], rate: int, is_centred: bool) -> Iter
 
 def measure(source: AudioSource, is_centred: bool = False) -> Profile:
     """Decode the audio once, in blocks, so that memory does not grow with its length."""
-    from turnnat_ray.vad.silero import SileroStream
-
     silero = SileroStream()
     probabilities, levels, n_samples, has_offset = [], [], 0, False
     with open_audio(source) as audio:
@@ -177,8 +176,6 @@ def measure_without_leaks(source: AudioSource, profile: Profile) -> Profile:
     Masking the first result would not do: with a leak beside it, Silero takes a cough or a
     keystroke for speech.
     """
-    from turnnat_ray.vad.silero import SileroStream
-
     silero, parts = SileroStream(), []
     gains = muting_gains(profile.levels, profile.leaks, profile.leak_steps)
     with open_audio(source) as audio:

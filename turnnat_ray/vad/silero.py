@@ -1,17 +1,19 @@
 """Silero VAD over whole blocks of audio, equal to its one-window-at-a-time loop.
 
 Only the LSTM links one 32 ms window to the next. Everything before it is a windowed FFT and
-convolutions over four frames, so all of a block's windows go through in a few large calls.
+convolutions over four frames, so all of a block's windows go through in a few matrix products.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
-import torch
-from safetensors.torch import load_file
-from torch import Tensor, nn
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
-from turnnat_ray.arrays import Floats
+from turnnat_ray.arrays import Doubles, Floats
+from turnnat_ray.lstm import Lstm, LstmState
 from turnnat_ray.vad.weights import WINDOW_SAMPLES, weights_path
 
 CONTEXT_SAMPLES = 64
@@ -19,64 +21,86 @@ REFLECTED_SAMPLES = 64
 FFT_SAMPLES = 256
 FFT_HOP = 128
 N_FRAMES = 4
+N_TAPS = 3
 # Small enough that the intermediate results stay in the CPU's cache.
-WINDOWS_PER_PASS = 250
+WINDOWS_PER_PASS = 400
+# The first convolution is a product of polynomials. Multiplying their values at these points and
+# at infinity takes six matrix products in place of ten (Toom-Cook).
+POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
 
-LstmState = tuple[Tensor, Tensor]
+
+def _evaluation(n_coefficients: int) -> Doubles:
+    """Return the matrix from a polynomial's coefficients to its values at the points."""
+    at_infinity = np.eye(n_coefficients)[-1]
+    return np.vstack([np.vander(POINTS, n_coefficients, increasing=True), at_infinity])
+
+
+def _mixed(matrix: NDArray[Any], frames: Floats) -> Floats:
+    """Apply a matrix to the first axis."""
+    return (matrix @ frames.reshape(len(frames), -1)).reshape(-1, *frames.shape[1:])
+
+
+def _windows(samples: NDArray[Any]) -> NDArray[Any]:
+    """View [channels, context + windows·512] as [windows, channels, context + 512]."""
+    every = sliding_window_view(samples, CONTEXT_SAMPLES + WINDOW_SAMPLES, axis=1)
+    return every[:, ::WINDOW_SAMPLES].swapaxes(0, 1)
 
 
 class _Network:
     def __init__(self) -> None:
         weights = load_file(weights_path())
-        self._window = weights["stft_conv.weight"][0, 0].clone()
-        # As a channels-last 2-D convolution over [frame, window], one call serves all windows
-        # and takes oneDNN's kernels, which beat the BLAS ones on this shape.
-        self._convolutions = [
-            (
-                weights[f"conv{layer}.weight"][..., None].to(memory_format=torch.channels_last),
-                weights[f"conv{layer}.bias"],
-                stride,
-            )
-            for layer, stride in enumerate((1, 2, 2, 1), 1)
-        ]
-        self._lstm = nn.LSTM(128, 128, batch_first=True).requires_grad_(False)
-        self._lstm.load_state_dict(
-            {
-                f"{name}_l0": weights[f"lstm_cell.{name}"]
-                for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-            }
-        )
-        self._head = weights["final_conv.weight"].flatten(), weights["final_conv.bias"]
+        # Makes up for the FFT's scaling, without which NumPy would compute it in float64.
+        self._taper = weights["stft_conv.weight"][0, 0] * FFT_SAMPLES
+        self._taps = [weights[f"conv{layer}.weight"].T.copy() for layer in (1, 2, 3, 4)]
+        self._biases = [weights[f"conv{layer}.bias"] for layer in (1, 2, 3, 4)]
+        self._to_points = _evaluation(N_FRAMES).astype(np.float32)
+        self._taps[0] = _mixed(_evaluation(N_TAPS), self._taps[0][::-1]).astype(np.float32)
+        self._from_points = np.linalg.inv(_evaluation(len(POINTS) + 1))[1:-1].astype(np.float32)
+        self._lstm = Lstm(weights, "lstm_cell.{}")
+        self._head = weights["final_conv.weight"].ravel(), weights["final_conv.bias"]
+        self._of_silence = self._encode(np.zeros((1, CONTEXT_SAMPLES + WINDOW_SAMPLES), np.float32))
 
-    def _encode(self, samples: Tensor) -> Tensor:
-        """Map [channels, context + windows·512] samples to [channels, windows, 128]."""
-        windows = samples.unfold(1, CONTEXT_SAMPLES + WINDOW_SAMPLES, WINDOW_SAMPLES)
-        frames = torch.empty(N_FRAMES, *windows.shape[:2], FFT_SAMPLES)
-        whole = windows.unfold(2, FFT_SAMPLES, FFT_HOP).movedim(2, 0)
-        torch.mul(whole, self._window, out=frames[:-1])
+    def _magnitudes(self, windows: Floats) -> Floats:
+        """Map [windows, context + 512] samples to [frames, windows, frequencies]."""
+        frames = np.empty((N_FRAMES, len(windows), FFT_SAMPLES), np.float32)
+        for start, frame in zip(range(0, WINDOW_SAMPLES, FFT_HOP), frames, strict=True):
+            own = windows[:, start : start + FFT_SAMPLES]
+            frame[:, : own.shape[1]] = own
         # The last frame runs past the window, which Silero pads by reflection.
-        n_real = FFT_SAMPLES - REFLECTED_SAMPLES
-        reflected = windows[..., -REFLECTED_SAMPLES - 1 : -1].flip(2)
-        torch.mul(windows[..., -n_real:], self._window[:n_real], out=frames[-1, ..., :n_real])
-        torch.mul(reflected, self._window[n_real:], out=frames[-1, ..., n_real:])
+        frames[-1, :, -REFLECTED_SAMPLES:] = windows[:, -2 : -REFLECTED_SAMPLES - 2 : -1]
+        frames *= self._taper
+        return np.abs(np.fft.rfft(frames, norm="forward"))
 
-        # NumPy's complex magnitude is vectorised; torch's is not.
-        magnitudes = torch.from_numpy(np.abs(torch.fft.rfft(frames).numpy()))
-        features = magnitudes.reshape(1, N_FRAMES, -1, magnitudes.shape[-1]).permute(0, 3, 1, 2)
-        for weight, bias, stride in self._convolutions:
-            features = nn.functional.conv2d(features, weight, bias, (stride, 1), (1, 0)).relu_()
-        return features[0, :, 0].T.reshape(*windows.shape[:2], -1)
+    def _activated(self, layer: int, values: Floats) -> Floats:
+        values += self._biases[layer]
+        return np.maximum(values, 0, out=values)
 
-    @torch.inference_mode()
-    def __call__(self, samples: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
-        n_pass = WINDOWS_PER_PASS * WINDOW_SAMPLES
-        features = [
-            self._encode(samples[:, start : start + CONTEXT_SAMPLES + n_pass])
-            for start in range(0, samples.shape[1] - CONTEXT_SAMPLES, n_pass)
-        ]
-        hidden, new_state = self._lstm(torch.cat(features, dim=1), state)
+    def _encode(self, windows: Floats) -> Floats:
+        """Map them to [windows, 128]. Taps that meet only a convolution's padding are left out."""
+        first, second, third, fourth = self._taps
+        at_points = _mixed(self._to_points, self._magnitudes(windows)) @ first
+        four = self._activated(0, _mixed(self._from_points, at_points))
+        two = four[::2] @ second[1]
+        two += four[1::2] @ second[2]
+        two[1] += four[1] @ second[0]
+        one = self._activated(2, (self._activated(1, two) @ third[1:]).sum(axis=0))
+        return self._activated(3, one @ fourth[1])
+
+    def __call__(self, samples: Floats, state: LstmState | None) -> tuple[Floats, LstmState]:
+        windows = _windows(samples)
+        features = np.tile(self._of_silence, (*windows.shape[:2], 1))
+        # A synthetic voice's channel is mostly digital silence, which needs no encoding.
+        steps, channels = np.nonzero(_windows(samples != 0).any(axis=2))
+        for start in range(0, len(steps), WINDOWS_PER_PASS):
+            own = (
+                steps[start : start + WINDOWS_PER_PASS],
+                channels[start : start + WINDOWS_PER_PASS],
+            )
+            features[own] = self._encode(windows[own])
+        hidden, new_state = self._lstm(features, state)
         weight, bias = self._head
-        return torch.sigmoid(hidden.relu_() @ weight + bias), new_state
+        logits = np.maximum(hidden, 0).swapaxes(0, 1) @ weight + bias
+        return 1 / (1 + np.exp(-logits)), new_state
 
 
 @cache
@@ -99,5 +123,5 @@ class SileroStream:
         padding = np.zeros((len(samples), -samples.shape[1] % WINDOW_SAMPLES), np.float32)
         joined = np.concatenate([self._context, samples, padding], axis=1)
         self._context = joined[:, -CONTEXT_SAMPLES:]
-        probabilities, self._state = _network()(torch.from_numpy(joined), self._state)
-        return probabilities.numpy()
+        probabilities, self._state = _network()(joined, self._state)
+        return probabilities

@@ -3,15 +3,14 @@
 import math
 
 import numpy as np
-import torch
 
 from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.eot.activity import excerpt_activity
 from turnnat_ray.eot.context import Heard
-from turnnat_ray.models.base import Batch
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.loading import load_model
+from turnnat_ray.models.timing import TimingModel, load_timing_model
 from turnnat_ray.timing.labels import bits_of_every_state
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.weights import SAMPLE_RATE
@@ -19,14 +18,14 @@ from turnnat_ray.vad.weights import SAMPLE_RATE
 # Whole Silero windows and model frames, so that the last of each ends at the decision time.
 STEP_MS = 160
 NEAR_BINS = 2
-_STATE_BITS = torch.from_numpy(bits_of_every_state())
+_STATE_BITS = bits_of_every_state()
 
 
 class FvadDetector:
     """Finds the speech in what it hears, and asks the model who will speak next."""
 
     def __init__(self, info: ModelInfo, vad: VadSettings, context_s: float, device: str) -> None:
-        self._model = load_model(info, device)
+        self._model = load_model(info, device) if info.sample_rate else load_timing_model(info)
         self._info = info
         self._vad = vad
         self.context_s = min(context_s, info.window_s)
@@ -38,14 +37,23 @@ class FvadDetector:
         samples = resample(np.stack([heard.user, heard.partner]), heard.sample_rate, sample_rate)
         return np.pad(samples, ((0, 0), (n_samples - samples.shape[1], 0)))
 
-    def score(self, heard: Heard) -> float:
+    def _last_logits(self, heard: Heard) -> Floats:
         activity = excerpt_activity(self._ending_now(heard, SAMPLE_RATE), self._vad)
-        rate = self._info.sample_rate
-        waveform = torch.from_numpy(self._ending_now(heard, rate))[None] if rate else None
-        logits = self._model.predict(Batch(torch.from_numpy(activity)[None], waveform))[0, -1]
+        if isinstance(self._model, TimingModel):
+            return self._model.logits(activity)[-1]
+        import torch
+
+        from turnnat_ray.models.base import Batch
+
+        waveform = self._ending_now(heard, self._info.sample_rate or 0)
+        batch = Batch(torch.from_numpy(activity)[None], torch.from_numpy(waveform)[None])
+        return self._model.predict(batch)[0, -1].numpy()
+
+    def score(self, heard: Heard) -> float:
+        logits = self._last_logits(heard).astype(np.float64)
         if self._info.scheme == "shared-binary":
-            bins = logits.softmax(0) @ _STATE_BITS
+            bins = np.exp(logits - logits.max()) @ _STATE_BITS  # A share needs no normalising.
         else:
-            bins = logits.sigmoid()
-        user, partner = bins.reshape(2, -1)[:, :NEAR_BINS].sum(1).tolist()
+            bins = np.exp(-np.logaddexp(0, -logits))
+        user, partner = bins.reshape(2, -1)[:, :NEAR_BINS].sum(axis=1).tolist()
         return partner / (user + partner)

@@ -11,6 +11,7 @@ from turnnat_ray.eot.frameworks import pipecat_code
 from turnnat_ray.eot.policy import Rule
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.libraries import silence_onnx_runtime
 
 PACKAGE = "pipecat-ai"
 WEIGHTS = "pipecat/audio/turn/smart_turn/data/smart-turn-v3.2-cpu.onnx"
@@ -27,6 +28,7 @@ class SmartTurnDetector:
         from loguru import logger
 
         logger.disable("pipecat")  # Importing it prints a banner.
+        silence_onnx_runtime()
         from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
 
         self._analyzer = LocalSmartTurnAnalyzerV3(cpu_count=1)

@@ -11,9 +11,11 @@ from turnnat_ray.engine.work import Worker, reason_for
 from turnnat_ray.io.tables import Row
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.loading import load_model
+from turnnat_ray.models.timing import load_timing_model
 from turnnat_ray.scoring.analysis import Rules
 from turnnat_ray.scoring.conversation import conversation_of
 from turnnat_ray.scoring.dialog import FrameNll
+from turnnat_ray.scoring.frames import frame_nll
 from turnnat_ray.scoring.judge import judge
 from turnnat_ray.scoring.rows import ITEM, item_rows
 from turnnat_ray.scoring.settings import TimingSettings
@@ -38,7 +40,7 @@ class ScoreWorker(Worker[Entry]):
     schema = ITEM
 
     def setup(self) -> None:
-        load_model(self.model)
+        load_timing_model(self.model)
         self.wording.setup()
 
     def _row(self, entry: Entry, scored: Sequence[tuple[Speech, FrameNll]]) -> Row:
@@ -53,9 +55,7 @@ class ScoreWorker(Worker[Entry]):
         return row
 
     def process(self, entry: Entry) -> Row:
-        from turnnat_ray.scoring.frames import frame_nll
-
-        model, settings = load_model(self.model), self.rules.settings
+        model, settings = load_timing_model(self.model), self.rules.settings
         speeches = [find_speech(clip, self.vad, self.cache_dir) for clip in clips_of(entry)]
         scored = [(one, frame_nll(model, one.published_activity, settings)) for one in speeches]
         return self._row(entry, scored)

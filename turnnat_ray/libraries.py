@@ -1,0 +1,49 @@
+"""Defaults of other libraries that do not suit this program."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+
+def silence_onnx_runtime() -> None:
+    """Call before its import, or ONNX Runtime reports its use to its makers."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+class _WithoutPandas:
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def import_lean() -> None:
+    """Import NumPy without a pool of threads, and Arrow without pandas. Both hold until exit."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import pyarrow
+
+    # Arrow's first array would import pandas, to ask whether the values are a Series.
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    try:
+        pyarrow.array([0])
+    finally:
+        sys.meta_path.remove(finder)
+
+
+@cache
+def _numpys_threads() -> Any:
+    import numpy  # noqa: F401  (Only a library that is loaded can be found.)
+    from threadpoolctl import ThreadpoolController
+
+    # By name, since on ARM another copy of OpenBLAS serves PyTorch, whose models want threads.
+    return ThreadpoolController().select(prefix="libscipy_openblas")
+
+
+@contextmanager
+def one_numpy_thread() -> Iterator[None]:
+    """Small products gain nothing from more, and they spin while another program has a core."""
+    with _numpys_threads().limit(limits=1):
+        yield
