@@ -1,5 +1,8 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Callable
+from typing import Any
+
 
 class TurnNatError(Exception):
     """An error whose message is complete without a traceback."""
@@ -15,3 +18,11 @@ class InputError(TurnNatError):
 
 class RunError(TurnNatError):
     """A fault that ends the run wherever it is raised."""
+
+
+def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return the result or the error, so that a bad file costs only its own recording."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return error

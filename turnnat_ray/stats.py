@@ -20,7 +20,7 @@ Z_95_UNROUNDED = 1.959963984540054
 
 def plain(value: Doubles | float) -> float | None:
     """Return a number as JSON and Arrow take it, with None for NaN."""
-    return None if np.isnan(value) else float(value)
+    return None if math.isnan(value) else float(value)
 
 
 def ratio(part: Doubles, whole: Doubles) -> Doubles:

@@ -113,8 +113,9 @@ def _refuse_unknown_keys(rows: Sequence[Row], columns: pa.Schema | pa.StructType
 
 def _process(worker: Worker[Any], items: list[Item[Any]], watch: Watch) -> list[Row | str]:
     results: list[Row | str] = []
+    length = worker.batch_length([item.payload for item in items])
     with watch.kept():
-        for together in [items] if worker.is_batching else ([item] for item in items):
+        for together in (items[start : start + length] for start in range(0, len(items), length)):
             with watch.timing(together):
                 results += worker.process_all([item.payload for item in together])
     return results

@@ -50,10 +50,9 @@ class Worker(Generic[Payload]):
     schema: pa.Schema
     """The columns of a result row."""
 
-    @property
-    def is_batching(self) -> bool:
-        """Whether `process_all` must get a whole shard at once."""
-        return False
+    def batch_length(self, payloads: Sequence[Payload]) -> int:
+        """Return how many items of this shard `process_all` should get at once."""
+        return 1
 
     def modules(self) -> list[str]:
         """Name the modules whose code, with all that it imports, computes the rows."""

@@ -1,5 +1,6 @@
 """The built-in model: a small LSTM that sees only who is speaking."""
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -67,15 +68,20 @@ class TimingModel:
         self.info = info
         weights = _read_weights(info.checkpoint or BUILT_IN_WEIGHTS)
         self._lstm = Lstm(weights, "lstm.{}_l0")
-        self._head = weights["head.weight"].T, weights["head.bias"]
+        self._head = weights["head.weight"], weights["head.bias"][:, None]
 
-    def logits(self, activity: Bools) -> Floats:
-        """Map [2, T] activity to [ceil(T/4), 256]."""
-        hidden, _ = self._lstm(features(activity[None]).swapaxes(0, 1))
+    def logits(self, clips: Sequence[Bools]) -> Iterator[Floats]:
+        """Map each [2, T] activity to [ceil(T/4), 256], whatever the others are."""
+        padded = np.zeros((len(clips), 2, max(clip.shape[1] for clip in clips)), bool)
+        for row, clip in zip(padded, clips, strict=True):
+            row[:, : clip.shape[1]] = clip
+        hidden, _ = self._lstm(features(padded).swapaxes(0, 1))
         weight, bias = self._head
-        logits = hidden[:, 0] @ weight
-        logits += bias
-        return logits
+        for number, clip in enumerate(clips):
+            # By state, since sums over the states are then sums of long rows.
+            by_state = weight @ hidden[: -(-clip.shape[1] // STRIDE), number].T
+            by_state += bias
+            yield by_state.T
 
 
 @lru_cache(maxsize=1)

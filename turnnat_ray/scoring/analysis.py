@@ -65,7 +65,7 @@ class Analysis:
         if not (annotation := self.speech.annotation):
             return np.ones(np.shape(starts_ms), bool)
         first, last = annotation.others_ms.T
-        return np.searchsorted(first, ends_ms) <= np.searchsorted(last, starts_ms, side="right")
+        return first.searchsorted(ends_ms) <= last.searchsorted(starts_ms, "right")
 
     def _known(self, events: Events) -> Events:
         is_silence = events.are_silences

@@ -15,7 +15,7 @@ from turnnat_ray.arrays import Floats
 from turnnat_ray.audio.excerpt import read_excerpt
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.errors import InputError, RunError, attempt
 from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.scoring.dialog import FrameNll
@@ -50,14 +50,6 @@ class _Clip:
 _Piece = tuple[_Clip, Window]
 
 
-def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Return the result or the error, so that a bad file costs only its own recording."""
-    try:
-        return function(*arguments)
-    except Exception as error:
-        return error
-
-
 def read_window(info: ModelInfo, source: AudioSource, window: Window) -> Floats:
     """Return the [2, samples] audio of a window of frames, at the model's sample rate."""
     start, stop = (frame * info.samples_per_frame for frame in (window.start, window.stop))
@@ -71,7 +63,7 @@ def _read_batch(info: ModelInfo, wanted: list[tuple[AudioSource, Window]]) -> li
 def _by_length(pieces: Iterable[_Piece], frame_hz: float, size: int) -> Iterator[list[_Piece]]:
     waiting: dict[float, list[_Piece]] = defaultdict(list)
     for clip, window in pieces:
-        bucket = (window.stop - window.start) / frame_hz // LENGTH_BUCKET_S
+        bucket = window.length / frame_hz // LENGTH_BUCKET_S
         waiting[bucket].append((clip, window))
         if len(waiting[bucket]) == size:
             yield waiting.pop(bucket)
@@ -138,7 +130,7 @@ def audio_frame_nll(
                 samples.append(read)
         predicted = _predict(model, readable, samples) if readable else []
         for (clip, window), logits in zip(readable, predicted, strict=True):
-            kept = logits[window.first_kept - window.start : window.stop - window.start]
+            kept = logits[window.first_kept - window.start : window.length]
             if not kept.isfinite().all():
                 errors[clip.index] = InputError(f"{info.name} gave NaN or infinite outputs")
             clip.parts[window] = clip.targets.nll(kept.numpy(), window.first_kept)

@@ -90,7 +90,7 @@ def score_dialog(
         frames = unit.frames(frame_hz)
         values = nll[frames][usable[frames]]
         if len(values) >= settings.min_unit_frames:
-            scored.append(ScoredUnit(unit, len(values), float(values.mean())))
+            scored.append(ScoredUnit(unit, len(values), float(values.sum() / len(values))))
     scored = scored or _fallback(nll, usable, at_model_rate, frame_hz, duration_s, settings)
     if not scored:
         return None

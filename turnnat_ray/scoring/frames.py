@@ -1,7 +1,7 @@
 """Per-frame NLL of what really happened, under a model's predictions."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ from turnnat_ray.timing.labels import (
     state_labels,
 )
 
+# An LSTM's step costs little more for several windows than for one: its weights are read once.
+BATCH_WINDOWS = 8
+
 
 class Window(NamedTuple):
     """Model frames [start, stop) are computed together; those from `first_kept` on count."""
@@ -26,6 +29,10 @@ class Window(NamedTuple):
     start: int
     first_kept: int
     stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
 
 
 def windows(n_frames: int, info: ModelInfo) -> Iterator[Window]:
@@ -48,10 +55,10 @@ def count_frames(info: ModelInfo, activity: Bools, duration_s: float) -> int:
 
 
 def _log_sum_exp(values: Floats) -> Floats:
-    """Over the last axis."""
-    highest = values.max(axis=-1, keepdims=True)
+    """Over the states of [..., states, frames]."""
+    highest = values.max(axis=-2, keepdims=True)
     shifted = values - highest
-    return np.log(np.einsum("...s->...", np.exp(shifted, out=shifted))) + highest[..., 0]
+    return np.log(np.exp(shifted, out=shifted).sum(axis=-2)) + highest[..., 0, :]
 
 
 class Targets:
@@ -81,10 +88,11 @@ class Targets:
             by_speaker = self._reduce(losses.reshape(-1, 2, 4), axis=2).T
         else:
             # Channel 0 has the low four bits, so the axes are [frame, channel 1, channel 0].
-            grid, total = logits.reshape(-1, 16, 16), _log_sum_exp(logits)
+            grid, total = logits.reshape(-1, 16, 16), _log_sum_exp(logits.T)
             index, (high, low) = np.arange(len(grid)), np.divmod(np.maximum(targets, 0), 16)
             joint = total - grid[index, high, low]
-            by_speaker = total - _log_sum_exp(np.stack([grid[index, :, low], grid[index, high]]))
+            given_own = np.array([grid[index, :, low].T, grid[index, high].T])
+            by_speaker = total - _log_sum_exp(given_own)
         valid, unlabelled = self._valid[frames], np.float32("nan")
         return FrameNll(
             np.where(valid, joint, unlabelled),
@@ -93,13 +101,29 @@ class Targets:
         )
 
 
-def frame_nll(model: TimingModel, activity: Bools, settings: ScoreSettings) -> FrameNll:
-    """Run the timing model over one recording; `audio_inference` runs the others."""
-    stride = frame_stride(model.info.frame_hz)
-    n_frames = -(-activity.shape[1] // stride)
-    targets = Targets(activity, n_frames, model.info, settings)
-    parts = []
-    for window in windows(n_frames, model.info):
-        logits = model.logits(activity[:, window.start * stride : window.stop * stride])
-        parts.append(targets.nll(logits[window.first_kept - window.start :], window.first_kept))
-    return FrameNll.joined(parts, model.info.frame_hz)
+def _of_like_length(pieces: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
+    """Group windows so that padding to the longest at most doubles the work."""
+    pieces = sorted(pieces, key=lambda piece: -piece[1].length)
+    for start in range(0, len(pieces), BATCH_WINDOWS):
+        batch = pieces[start : start + BATCH_WINDOWS]
+        while batch:
+            n_long = sum(2 * window.length >= batch[0][1].length for _, window in batch)
+            yield batch[:n_long]
+            batch = batch[n_long:]
+
+
+def frame_nlls(
+    model: TimingModel, activities: Sequence[Bools], settings: ScoreSettings
+) -> list[FrameNll]:
+    """Run the timing model over some recordings; `audio_inference` runs the others."""
+    info, stride = model.info, frame_stride(model.info.frame_hz)
+    lengths = [-(-activity.shape[1] // stride) for activity in activities]
+    targets = [Targets(*one, info, settings) for one in zip(activities, lengths, strict=True)]
+    pieces = [(n, window) for n, length in enumerate(lengths) for window in windows(length, info)]
+    parts: list[dict[Window, FrameNll]] = [{} for _ in activities]
+    for batch in _of_like_length(pieces):
+        heard = [activities[n][:, w.start * stride : w.stop * stride] for n, w in batch]
+        for (n, window), logits in zip(batch, model.logits(heard), strict=True):
+            kept = logits[window.first_kept - window.start :]
+            parts[n][window] = targets[n].nll(kept, window.first_kept)
+    return [FrameNll.joined([own[w] for w in sorted(own)], info.frame_hz) for own in parts]

@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from turnnat_ray.arrays import Bools
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.activity import runs
@@ -48,7 +50,8 @@ def utterances(activity: Bools, rate_hz: float, settings: ScoreSettings) -> Iter
             if merged and (gap_s := start_s - merged[-1].end_s) <= settings.utterance_merge_gap_s:
                 last = merged[-1]
                 partner = activity[1 - speaker, Unit("", last.end_s, start_s).frames(rate_hz)]
-                if partner.mean() <= settings.utterance_merge_other_max_ratio:
+                share = np.count_nonzero(partner) / len(partner)
+                if share <= settings.utterance_merge_other_max_ratio:
                     last.end_s, last.duration_s = end_s, end_s - last.start_s
                     last.n_runs += 1
                     last.internal_gap_s += gap_s

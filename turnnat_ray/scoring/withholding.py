@@ -49,4 +49,4 @@ class Withheld(NamedTuple):
 
     def affects(self, basis: Basis) -> bool:
         """Tell whether a figure with this basis is missing."""
-        return bool(self.basis & basis)
+        return self.reason is not None and bool(self.basis & basis)

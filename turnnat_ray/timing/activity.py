@@ -10,25 +10,26 @@ FRAME_MS = 1000 // FRAME_HZ
 
 def runs(active: Bools) -> Ints:
     """Return the [start, end) index pairs of the true runs of one channel, as [n, 2]."""
-    return np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
+    padded = np.concatenate(([False], active, [False]))
+    return (padded[1:] != padded[:-1]).nonzero()[0].reshape(-1, 2)
 
 
 def fill(spans: Ints, n_frames: int) -> Bools:
     """Return one channel that is true in [start, end) of each span; spans may overlap."""
-    edges = np.clip(spans, 0, n_frames)
-    steps = np.bincount(edges[:, 0], minlength=n_frames + 1)
-    steps -= np.bincount(edges[:, 1], minlength=n_frames + 1)
-    return np.cumsum(steps[:-1]) > 0
+    filled = np.zeros(n_frames, bool)
+    for start, end in np.maximum(spans, 0).tolist():
+        filled[start:end] = True
+    return filled
 
 
 def join_close(spans: Ints, max_gap: int) -> Ints:
     """Join spans that overlap or lie at most `max_gap` apart."""
     if not len(spans):
         return spans
-    starts, ends = spans[np.argsort(spans[:, 0], kind="stable")].T
+    starts, ends = spans[spans[:, 0].argsort(kind="stable")].T
     ends = np.maximum.accumulate(ends)
-    apart = starts[1:] - ends[:-1] > max_gap
-    return np.stack([starts[np.r_[True, apart]], ends[np.r_[apart, True]]], axis=1)
+    is_apart = np.concatenate(([True], starts[1:] - ends[:-1] > max_gap, [True]))
+    return np.column_stack([starts[is_apart[:-1]], ends[is_apart[1:]]])
 
 
 def clean(activity: Bools, min_speech_ms: float = 150, min_silence_ms: float = 150) -> Bools:
@@ -41,7 +42,7 @@ def clean(activity: Bools, min_speech_ms: float = 150, min_silence_ms: float = 1
         return fill(spans[short], n_frames)
 
     speech = [channel & ~short_runs(channel, min_speech_ms) for channel in activity]
-    return np.stack([channel | short_runs(~channel, min_silence_ms) for channel in speech])
+    return np.array([channel | short_runs(~channel, min_silence_ms) for channel in speech])
 
 
 def downsample(activity: Bools, factor: int, min_share: float = 0.5) -> Bools:
@@ -60,7 +61,9 @@ def window_means(activity: Bools, starts: Ints, edges: tuple[int, ...]) -> Doubl
 
     Frames past the end count as silence.
     """
-    totals = np.pad(np.cumsum(activity, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
-    bounds = np.minimum(starts[:, None] + np.array(edges), activity.shape[1])
-    means: Doubles = np.diff(totals[:, bounds], axis=2) / np.diff(edges)
-    return means
+    totals = np.zeros((2, activity.shape[1] + 1), np.int32)
+    activity.cumsum(axis=1, out=totals[:, 1:])
+    offsets = np.array(edges)[:, None]
+    reached = totals.take(starts + offsets, axis=1, mode="clip")
+    means: Doubles = (reached[:, 1:] - reached[:, :-1]) / (offsets[1:] - offsets[:-1])
+    return means.swapaxes(1, 2)

@@ -38,12 +38,12 @@ class Annotation:
     ) -> "Annotation":
         """Build from (channel, start_s, end_s, text) rows in any order."""
         rows = sorted(rows, key=itemgetter(1, 2, 0, 3))
-        spans_s = np.array([row[1:3] for row in rows], np.float64).reshape(-1, 2)
-        spans_ms = np.rint(1000 * spans_s).astype(np.int64)
+        channels, starts_s, ends_s, texts = zip(*rows, strict=True) if rows else ((),) * 4
+        spans_ms = np.rint(1000 * np.column_stack([starts_s, ends_s])).astype(np.int64)
         return cls(
-            np.array([row[0] for row in rows], np.int64),
+            np.array(channels, np.int64),
             spans_ms,
-            [row[3] for row in rows],
+            list(texts),
             max(round(1000 * (duration_s or 0)), int(spans_ms.max(initial=0))),
         )
 
@@ -61,17 +61,17 @@ class Annotation:
     def speech_ms(self, channel: int) -> Ints:
         """Return one speaker's widened, disjoint [start, end) spans."""
         widened = self.spans_of(channel) + np.array([-WIDEN_BEFORE_MS, WIDEN_AFTER_MS])
-        return join_close(np.clip(widened, 0, self.duration_ms), 0)
+        return join_close(widened.clip(0, self.duration_ms), 0)
 
     def activity(self) -> Bools:
         """Return uncleaned activity, framed as VAD spans are."""
         n_frames = self.duration_ms // FRAME_MS
-        return np.stack([fill(self.speech_ms(c) // FRAME_MS, n_frames) for c in (0, 1)])
+        return np.array([fill(self.speech_ms(c) // FRAME_MS, n_frames) for c in (0, 1)])
 
     def _spans_in(self, channel: int, start_ms: int, end_ms: int) -> list[int]:
         starts, ends = self.spans_ms.T
         inside = (self.channels == channel) & (starts < end_ms) & (ends > start_ms)
-        return np.flatnonzero(inside).tolist()
+        return inside.nonzero()[0].tolist()
 
     def text_in(self, channel: int, start_ms: int, end_ms: int) -> str:
         """Return what a speaker says in spans that overlap [start_ms, end_ms)."""

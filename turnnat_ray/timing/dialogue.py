@@ -54,9 +54,7 @@ class Dialogue(NamedTuple):
         heard_ms = np.maximum.accumulate(ipus.ends_ms)[:-1]
         starts, ends, channels = (column[1:] for column in ipus)
         silences = Stretches(heard_ms, starts, channels).where(starts > heard_ms)
-        is_pause = np.zeros(len(silences.channels), bool)
-        for own in units:
-            ended = np.isin(silences.starts_ms, own[:, 1])
-            is_pause |= ended & np.isin(silences.ends_ms, own[:, 0])
+        between = {pair for own in units for pair in zip(own[:-1, 1], own[1:, 0], strict=True)}
+        is_pause = np.array([one in between for one in zip(*silences[:2], strict=True)], bool)
         overlaps = Stretches(starts, np.minimum(ends, heard_ms), channels).where(starts < heard_ms)
         return cls(ipus, silences.where(is_pause), silences.where(~is_pause), overlaps)

@@ -57,7 +57,7 @@ def annotated_edges_ms(active: Bools, annotation: Annotation, channel: int) -> I
     spans, stated = FRAME_MS * runs(active), annotation.spans_of(channel)
     owner = np.searchsorted(spans[:, 0], stated[:, 0], side="right") - 1
     # Cleaning has erased the shortest spans, and those belong to no run.
-    is_kept = stated[:, 0] < np.r_[spans[:, 1], 0][owner]
+    is_kept = stated[:, 0] < np.append(spans[:, 1], 0)[owner]
     edges = spans[:, ::-1].copy()
     np.minimum.at(edges[:, 0], owner[is_kept], stated[is_kept, 0])
     np.maximum.at(edges[:, 1], owner[is_kept], stated[is_kept, 1])

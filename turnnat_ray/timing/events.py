@@ -3,7 +3,7 @@
 Times and lengths here are in 50 Hz frames.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
 
@@ -38,6 +38,7 @@ class Category(IntEnum):
 
 KINDS = ("gap", "gap", "pause", "pause", "overlap", "backchannel")
 """Each category's `kind` in events.csv."""
+_IS_OF_KIND = {kind: np.array(KINDS) == kind for kind in KINDS}
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,10 @@ class Events:
         return len(self.start)
 
     def __getitem__(self, chosen: Bools | Ints) -> Self:
-        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return type(self)(*(column[chosen] for column in vars(self).values()))
 
     def are(self, kind: str) -> Bools:
-        return (np.array(KINDS) == kind)[self.category]
+        return _IS_OF_KIND[kind][self.category]
 
     @property
     def are_silences(self) -> Bools:
@@ -76,7 +77,7 @@ class _FrameCounter:
     """Counts a channel's active frames between any bounds."""
 
     def __init__(self, active: Bools) -> None:
-        self._totals = np.r_[0, np.cumsum(active)]
+        self._totals = np.concatenate(([0], active)).cumsum()
 
     def __call__(self, starts: Ints, ends: Ints) -> Ints:
         return self._totals.take(ends, mode="clip") - self._totals.take(starts, mode="clip")
@@ -84,7 +85,7 @@ class _FrameCounter:
 
 def _latest(edges: Ints, times: Ints) -> Ints:
     """Return the last of the sorted `edges` at or before each time, or -1."""
-    return np.r_[-1, edges][np.searchsorted(edges, times, side="right")]
+    return np.concatenate(([-1], edges))[edges.searchsorted(times, "right")]
 
 
 class _Speaker:
@@ -110,12 +111,15 @@ class _Speaker:
 
     def turn_at(self, times: Ints) -> Ints:
         """Return the last turn that starts at or before each time, or an empty one."""
-        index = np.searchsorted(self.turns[:, 0], times, side="right")
-        return np.r_[[[0, 0]], self.turns][index]
+        index = self.turns[:, 0].searchsorted(times, "right")
+        return np.concatenate(([[0, 0]], self.turns))[index]
 
 
 def _columns(*values: Ints | int) -> Ints:
-    return np.stack(np.broadcast_arrays(*values))
+    columns = np.empty((len(values), np.broadcast(*values).size), np.int64)
+    for row, value in enumerate(values):
+        columns[row] = value
+    return columns
 
 
 def _silences(channel: int, own: _Speaker, partner: _Speaker) -> Ints:

@@ -86,7 +86,7 @@ class Stretch:
     def leaves_hanging(self, channel: int) -> bool:
         """Tell whether the partner speaks last, and then waits in vain."""
         own_end, partner_end = (
-            np.flatnonzero(self.activity[c]).max(initial=-1) for c in (channel, 1 - channel)
+            self.activity[c].nonzero()[0].max(initial=-1) for c in (channel, 1 - channel)
         )
         return bool(own_end < partner_end < self.stop - UNANSWERED)
 

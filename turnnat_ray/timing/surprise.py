@@ -15,6 +15,7 @@ SHARPNESS = 0.5
 """Between the mean of a window's events (0) and the worst of them (infinity)."""
 MINOR_WEIGHT = 0.05
 REPEATED_BACKCHANNEL = 5 * FRAME_HZ
+_CATEGORIES = tuple(Category)
 
 
 class Pooling(NamedTuple):
@@ -60,7 +61,11 @@ class Windows(NamedTuple):
 
     def score(self) -> float | None:
         """Return their weighted mean; None if there are none."""
-        return float(np.average(self.surprise, weights=self.weight)) if len(self.weight) else None
+        return (
+            float((self.surprise * self.weight).sum() / self.weight.sum())
+            if len(self.weight)
+            else None
+        )
 
 
 def count_windows(first: int, stop: int) -> int:
@@ -70,7 +75,7 @@ def count_windows(first: int, stop: int) -> int:
 
 def pooling_of(events: Events, table: Mapping[Category, Pooling]) -> tuple[Doubles, Doubles]:
     """Return each event's weight and occurrence. A backchannel long after the last is minor."""
-    weight, occurrence_nats = np.array([table[one] for one in Category])[events.category].T
+    weight, occurrence_nats = np.array([*map(table.get, _CATEGORIES)])[events.category].T
     is_lone = events.are("backchannel") & (events.measure > REPEATED_BACKCHANNEL)
     weight[is_lone], occurrence_nats[is_lone] = MINOR_WEIGHT, 0
     return weight, occurrence_nats
@@ -85,11 +90,12 @@ def soft_means(
     it; nor do more windows raise their mean.
     """
     n_windows = count_windows(first, stop)
-    edges = np.linspace(first, stop, n_windows + 1)
-    window: Ints = np.searchsorted(edges[1:-1], starts, side="right")
+    edges = np.arange(n_windows + 1) * ((stop - first) / n_windows) + first
+    edges[-1] = stop
+    window: Ints = edges[1:-1].searchsorted(starts, "right")
     emphasis = np.exp(sharpness * nats)
     totals = np.bincount(window, weight, n_windows)
-    kept = np.flatnonzero(totals)
+    kept = totals.nonzero()[0]
     means = np.bincount(window, weight * emphasis, n_windows)[kept] / totals[kept]
     return Windows(
         edges[kept] / FRAME_HZ,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from turnnat_ray.corpus.formats.draft import Draft, Entry, end_of, name_of
 from turnnat_ray.errors import InputError
@@ -28,7 +29,7 @@ def _draft(found: Sequence[tuple[Entry, str]], are_words: bool = False) -> Draft
     """Number the channels from 0. The formats count from 1 or A, but some tools from 0."""
     first = 0 if any(channel == "0" for _, channel in found) else 1
     for entry, channel in found:
-        if re.fullmatch(r"\d{1,9}", channel):
+        if channel.isdecimal() and len(channel) < 10:
             entry.channel = max(0, int(channel) - first)
         elif channel.lower() in _SIDES:
             entry.channel = _SIDES[channel.lower()]
@@ -37,7 +38,8 @@ def _draft(found: Sequence[tuple[Entry, str]], are_words: bool = False) -> Draft
     return Draft([entry for entry, _ in found], "line", are_words=are_words)
 
 
-def _rttm_name(fields: list[str]) -> str:
+@lru_cache(maxsize=256)
+def _rttm_name(*fields: str) -> str:
     """Return a name that may hold spaces, without the confidence and the lookahead after it."""
     n_words = next((n for n, field in enumerate(fields) if n and field in _ABSENT), len(fields))
     fewest = 2 if fields[0].lower() == "speaker" else 1
@@ -46,21 +48,28 @@ def _rttm_name(fields: list[str]) -> str:
     return "" if fields[0] == "<NA>" else name_of(" ".join(fields[:n_words]))
 
 
+def _place_of_times(fields: Sequence[str]) -> int:
+    """A file's id may hold spaces, so the times are the two numbers that no number follows."""
+    is_number = _NUMBER.fullmatch
+    for at in range(3, len(fields) - 4):
+        if is_number(fields[at]) and is_number(fields[at + 1]) and not is_number(fields[at + 2]):
+            return at
+    return 3
+
+
 def read_rttm(text: str, name: str) -> Draft:
     """Read the `SPEAKER` lines."""
     found = []
     for number, fields in _lines(text):
         if fields[0].upper() != "SPEAKER":
             continue
-        # A file's id may hold spaces, so the times are the two numbers that no number follows.
-        numeric = "".join("n" if _NUMBER.fullmatch(field) else "-" for field in fields)
-        at = max(3, numeric.find("nn-", 3, len(fields) - 2))
+        at = _place_of_times(fields)
         start, length = _times(
             fields[at : at + 2] if fields[at + 4 :] else (),
             f"{name}, line {number}",
             "SPEAKER file channel start duration <NA> <NA> name",
         )
-        speaker, recording = _rttm_name(fields[at + 4 :]), " ".join(fields[1 : at - 1])
+        speaker, recording = _rttm_name(*fields[at + 4 :]), " ".join(fields[1 : at - 1])
         entry = Entry(start, end_of(start, length), "", speaker, None, recording, number=number)
         found.append((entry, fields[at - 1]))
     return _draft(found)

@@ -40,7 +40,7 @@ class FvadDetector:
     def _last_logits(self, heard: Heard) -> Floats:
         activity = excerpt_activity(self._ending_now(heard, SAMPLE_RATE), self._vad)
         if isinstance(self._model, TimingModel):
-            return self._model.logits(activity)[-1]
+            return next(self._model.logits([activity]))[-1]
         import torch
 
         from turnnat_ray.models.base import Batch

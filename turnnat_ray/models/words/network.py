@@ -35,7 +35,7 @@ def token_ids(tokens: Sequence[str], ids: Mapping[str, int]) -> Ints:
 def _gathered(ids: Ints, ranges: Ints, n_tokens: int, from_end: bool = False) -> Ints:
     steps = np.arange(n_tokens)
     slots = ranges[:, 1:] - 1 - steps if from_end else ranges[:, :1] + steps
-    return np.where(steps < np.diff(ranges), ids.take(slots, mode="clip"), PADDING)
+    return np.where(steps < ranges[:, 1:] - ranges[:, :1], ids.take(slots, mode="clip"), PADDING)
 
 
 class Inputs(NamedTuple):

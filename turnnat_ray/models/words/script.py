@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.models.words.spelling import BREAK, HIDDEN, survives_recognition, tokens
@@ -26,6 +27,10 @@ WORD_REACH_MS = 2000
 """Words further from an event than this are not those of the sound beside it."""
 
 
+def _lengths(ranges: NDArray[Any]) -> NDArray[Any]:
+    return ranges[:, 1] - ranges[:, 0]
+
+
 class Excerpts(NamedTuple):
     """For each place, [start, end) ranges of a script's tokens, as [places, 2]."""
 
@@ -43,7 +48,7 @@ class Excerpts(NamedTuple):
 
     @property
     def are_known(self) -> Bools:
-        return (np.diff(self.before) > 0)[:, 0] & (np.diff(self.after) > 0)[:, 0]
+        return (_lengths(self.before) > 0) & (_lengths(self.after) > 0)
 
 
 class _Clock:
@@ -51,15 +56,15 @@ class _Clock:
 
     def __init__(self, active: Bools) -> None:
         self.runs_ms = FRAME_MS * runs(active)
-        self._ends_ms = np.cumsum(np.diff(self.runs_ms)[:, 0])
-        self._edges_ms = np.r_[-1, self.runs_ms.ravel()]
-        self._spoken_ms = np.r_[0, np.r_[0, self._ends_ms].repeat(2)[1:-1]]
+        self._ends_ms = _lengths(self.runs_ms).cumsum()
+        self._edges_ms = np.append(-1, self.runs_ms.ravel())
+        self._spoken_ms = np.append(0, self._ends_ms).repeat(2)[:-1]
 
     def spoken_ms(self, times_ms: Ints) -> Doubles:
         return np.interp(times_ms, self._edges_ms, self._spoken_ms)
 
     def run_of(self, spoken_ms: Doubles) -> Ints:
-        return np.minimum(np.searchsorted(self._ends_ms, spoken_ms), len(self._ends_ms) - 1)
+        return np.minimum(self._ends_ms.searchsorted(spoken_ms), len(self._ends_ms) - 1)
 
     def time_ms(self, spoken_ms: Doubles) -> Doubles:
         run = self.run_of(spoken_ms)
@@ -83,14 +88,14 @@ class _Part:
         own = np.flatnonzero(said.channels == channel)
         extents = clock.extents_ms(said.spans_ms[own])
         is_heard = extents[:, 0] < extents[:, 1]
-        each = [tokens(said.texts[index], language) for index in own[is_heard]]
+        each = [tokens(said.texts[index], language) for index in own[is_heard].tolist()]
         counts, extents = np.array([*map(len, each)], np.int64), extents[is_heard]
         self._untimed_ms = np.sort(extents[counts > 1], axis=0)
         self._worded_ms = np.sort(extents[counts > 0], axis=0)
 
         span = np.repeat(np.arange(len(each)), counts)
         place = np.arange(len(span)) - (np.cumsum(counts) - counts)[span]
-        spoken_ms = extents[span, 0] + (place + 0.5) / counts[span] * np.diff(extents)[span, 0]
+        spoken_ms = extents[span, 0] + (place + 0.5) / counts[span] * _lengths(extents)[span]
         spoken = [token for one in each for token in one]
         if is_tidied:
             is_kept = survives_recognition(spoken, language)
@@ -101,9 +106,9 @@ class _Part:
 
     def _lay_out(self, spoken: Sequence[str], partner_starts_ms: Ints) -> None:
         starts_ms, ends_ms = self._clock.runs_ms[self._clock.run_of(self._spoken_ms)].T
-        silent_from_ms = np.r_[-np.inf, ends_ms][:-1]
+        silent_from_ms = np.append(-np.inf, ends_ms)[:-1]
         silence_ms = starts_ms - silent_from_ms
-        is_answered = np.searchsorted(partner_starts_ms, starts_ms) > np.searchsorted(
+        is_answered = partner_starts_ms.searchsorted(starts_ms) > np.searchsorted(
             partner_starts_ms, silent_from_ms - ANSWER_LEAD_MS
         )
         opens = silence_ms > np.where(is_answered, ANSWERED_PASSAGE_MS, PASSAGE_MS)
@@ -114,11 +119,11 @@ class _Part:
         laid_out = np.full(len(spoken) + has_break.sum(), BREAK, object)
         laid_out[slots] = spoken
         self.tokens: list[str] = laid_out.tolist()
-        self._slots = np.r_[slots, len(laid_out)]
-        self._passages = np.r_[slots[opens], len(laid_out)]
+        self._slots = np.append(slots, len(laid_out))
+        self._passages = np.append(slots[opens], len(laid_out))
 
     def _n_words(self, times_ms: Ints) -> Ints:
-        return np.searchsorted(self._spoken_ms, self._clock.spoken_ms(times_ms))
+        return self._spoken_ms.searchsorted(self._clock.spoken_ms(times_ms))
 
     def _is_known(self, times_ms: Ints, word: Ints) -> Bools:
         """Tell whether a word is legible, near a time, and in no longer span that it cuts."""
@@ -126,30 +131,30 @@ class _Part:
         n_open = np.searchsorted(firsts + SNAP_MS, spoken_ms) - np.searchsorted(
             np.sort(np.maximum(lasts - SNAP_MS, firsts + SNAP_MS)), spoken_ms
         )
-        is_near = np.abs(np.r_[self.times_ms, np.inf][word] - times_ms) <= WORD_REACH_MS
+        is_near = np.abs(np.append(self.times_ms, np.inf)[word] - times_ms) <= WORD_REACH_MS
         return is_near & (n_open <= 0) & self._is_legible[word]
 
     def _is_worded(self, times_ms: Ints, first_ms: int, last_ms: int) -> Bools:
         """Tell whether any span has words in the speech between two offsets from each time."""
         spoken_ms, (firsts, lasts) = self._clock.spoken_ms(times_ms), self._worded_ms.T
-        n_begun = np.searchsorted(firsts, spoken_ms + last_ms)
-        return n_begun > np.searchsorted(lasts, spoken_ms + first_ms, side="right")
+        n_begun = firsts.searchsorted(spoken_ms + last_ms)
+        return n_begun > lasts.searchsorted(spoken_ms + first_ms, side="right")
 
     def before(self, times_ms: Ints) -> Ints:
         last = self._n_words(times_ms) - 1
         slot = self._slots[last]
-        first = self._passages[np.searchsorted(self._passages, slot, side="right") - 1]
+        first = self._passages[self._passages.searchsorted(slot, side="right") - 1]
         is_known = self._is_known(times_ms, last) & self._is_worded(times_ms, -MAX_WORDLESS_MS, 0)
-        return np.c_[first, slot + 1] * is_known[:, None]
+        return np.column_stack([first, slot + 1]) * is_known[:, None]
 
     def after(self, times_ms: Ints) -> Ints:
         slot = self._slots[word := self._n_words(times_ms)]
-        end = self._passages.take(np.searchsorted(self._passages, slot, side="right"), mode="clip")
+        end = self._passages.take(self._passages.searchsorted(slot, side="right"), mode="clip")
         is_known = self._is_known(times_ms, word) & self._is_worded(times_ms, 0, MAX_WORDLESS_MS)
-        return np.c_[slot, end] * is_known[:, None]
+        return np.column_stack([slot, end]) * is_known[:, None]
 
     def between(self, starts_ms: Ints, ends_ms: Ints) -> Ints:
-        return self._slots[self._n_words(np.c_[starts_ms, ends_ms])]
+        return self._slots[self._n_words(np.column_stack([starts_ms, ends_ms]))]
 
 
 class Script:

@@ -1,6 +1,7 @@
 """The kinds of things that can be declared, and how each pools over recordings."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -146,3 +147,11 @@ class Quantile(Figure):
         name = self.sample.name
         in_ms = counted_quantile(totals[f"{name} values"], totals[name], self.share)
         return np.round(in_ms / 1000, 6)
+
+    def of_sorted(self, lengths_ms: Sequence[int]) -> float | None:
+        """Return what `pool` gives for one sample, without the cost of its arrays."""
+        if not lengths_ms:
+            return None
+        place = self.share * (len(lengths_ms) - 1)
+        low, high = lengths_ms[math.floor(place)], lengths_ms[math.ceil(place)]
+        return round((low + (high - low) * (place % 1)) / 1000 * 1e6) / 1e6

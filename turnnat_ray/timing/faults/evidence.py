@@ -1,6 +1,6 @@
 """All that is known of a call with an agent: its turns and, if it has them, its sound and words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,7 @@ class Evidence:
     activity: Bools
     levels: Floats | None = None
     words: Annotation | None = None
+    _known_sayings: dict[Span, Saying] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def agent(self) -> Speaker:
@@ -62,7 +63,9 @@ class Evidence:
 
     def saying(self, span: Span) -> Saying:
         """Return the words of an utterance, or of several in a row."""
-        return self.sayings[span.channel].within(span)
+        if (found := self._known_sayings.get(span)) is None:
+            found = self._known_sayings[span] = self.sayings[span.channel].within(span)
+        return found
 
     def text(self, span: Span) -> str:
         """Return what is said in a span; nothing without an English transcript."""

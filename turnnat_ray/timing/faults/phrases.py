@@ -1,6 +1,7 @@
 """What words say about a possible fault. The lists are English."""
 
 import re
+from functools import lru_cache
 
 from turnnat_ray.timing.faults.endings import sentences
 from turnnat_ray.timing.words import has_question_mark, words
@@ -49,6 +50,7 @@ _PROMPTS_AGAIN = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def _plain(text: str) -> str:
     return " ".join(words(text))
 
@@ -59,6 +61,7 @@ def _last_sentence(text: str) -> str:
     return " ".join(telling[-1].split()[-LAST_WORDS:])
 
 
+@lru_cache(maxsize=1024)
 def is_assent(text: str) -> bool:
     """Tell whether there are words, and all are of the kind that a listener murmurs."""
     return bool(_ASSENT.fullmatch(f"{_plain(text)} "))

@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import NamedTuple
 
 from turnnat_ray.timing.annotation import Annotation
@@ -94,10 +94,14 @@ class Sayings:
         pieces: dict[Span, list[_Piece]] = {}
         unheard: dict[Span, str] = {}
         followed: set[Span] = set()
-        rows = zip(transcript.channels, transcript.spans_ms.tolist(), transcript.texts, strict=True)
-        for piece in (_Piece(text, *ms) for c, ms, text in rows if c == channel and text):
+        texts = compress(transcript.texts, (transcript.channels == channel).tolist())
+        rows = zip(texts, transcript.spans_of(channel).tolist(), strict=True)
+        for piece in (_Piece(text, *ms) for text, ms in rows if text):
             first = bisect_left(ends_ms, piece.start_ms - MAX_DRIFT_MS)
             near = utterances[first : bisect_right(starts_ms, piece.end_ms + MAX_DRIFT_MS)]
+            if len(near) == 1:
+                pieces.setdefault(near[0], []).append(piece)
+                continue
             sharers = [
                 one
                 for one in near
