@@ -21,7 +21,7 @@ from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_here, run_on_ray
 from turnnat_ray.engine.settings import RunSettings, default_cache_dir
 from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack
-from turnnat_ray.engine.small_jobs import may_be_small, run_while_small
+from turnnat_ray.engine.small_jobs import may_be_small, run_while_small, say_that_ray_was_skipped
 from turnnat_ray.engine.tidying import remove_abandoned_files
 from turnnat_ray.engine.watch import read_notes
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
@@ -143,7 +143,7 @@ class Run:
         """Complete the run, but hold its folder still, for a report to be added."""
         self._close("finished")
         if self._has_skipped_ray and not cluster.is_connected():
-            log.info("A small job, so it ran in this process, without Ray")
+            say_that_ray_was_skipped()
         if self._has_lost_workers:
             remove_abandoned_files(self.folder)
         # A trial on some rows must not cost the work on all the others.
@@ -231,9 +231,9 @@ class Run:
             with self._reporting(folder.step, len(items), failures) as on_report:
                 run_here(pack(items, n_slots=1), worker, folder, on_report)
             return
-        if self._may_skip_ray() and may_be_small(items, is_cheap_to_try=pool is None):
+        if self._may_skip_ray() and may_be_small(items, pool):
             with self._reporting(folder.step, len(items), failures) as on_report:
-                items = run_while_small(items, worker, folder, on_report)
+                items = run_while_small(items, worker, pool, folder, on_report)
             if not items:
                 self._has_skipped_ray = True
                 return

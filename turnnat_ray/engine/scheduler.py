@@ -57,14 +57,18 @@ def _after_overrun(items: Shard, note: SlowNote) -> tuple[ShardReport, list[Shar
 
 
 def run_here(
-    shards: list[Shard], worker: Worker[Any], folder: ShardFolder, on_report: OnReport
+    shards: list[Shard],
+    worker: Worker[Any],
+    folder: ShardFolder,
+    on_report: OnReport,
+    n_threads: int = 1,
 ) -> None:
     """Run every shard in this process."""
     queue = deque(shards)
     while queue:
         items = queue.popleft()
         try:
-            report = run_shard(worker, items, folder, is_worker=False)
+            report = run_shard(worker, items, folder, is_worker=False, n_threads=n_threads)
         except Overrun as overrun:
             report, rest = _after_overrun(items, overrun.note)
             queue.extendleft(rest)

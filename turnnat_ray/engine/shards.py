@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turnnat_ray.arrays import Doubles
+from turnnat_ray.engine.threads import mapped_ahead
 from turnnat_ray.engine.visibility import require_visible
 from turnnat_ray.engine.watch import Watch
 from turnnat_ray.engine.work import Failure, Item, Worker
@@ -88,7 +89,7 @@ def cost_s(items: Sequence[Item[Any]]) -> float:
 def pack(
     items: Sequence[Item[Any]], n_slots: int, target_s: float = TARGET_SHARD_S
 ) -> list[list[Item[Any]]]:
-    """Cut items into shards of like cost, costliest first.
+    """Cut items into shards of like cost, costliest first, and several for each slot.
 
     Neighbours stay together, so that the reducer, which works in item order, reads each shard once.
     """
@@ -111,18 +112,28 @@ def _refuse_unknown_keys(rows: Sequence[Row], columns: pa.Schema | pa.StructType
             _refuse_unknown_keys(firsts, column.type.value_type)
 
 
-def _process(worker: Worker[Any], items: list[Item[Any]], watch: Watch) -> list[Row | str]:
-    results: list[Row | str] = []
+def _process(
+    worker: Worker[Any], items: list[Item[Any]], watch: Watch, n_threads: int
+) -> list[Row | str]:
+    def process(batch: list[Item[Any]]) -> list[Row | str]:
+        return list(worker.process_all([item.payload for item in batch]))
+
     length = worker.batch_length([item.payload for item in items])
-    with watch.kept():
-        for together in (items[start : start + length] for start in range(0, len(items), length)):
-            with watch.timing(together):
-                results += worker.process_all([item.payload for item in together])
+    batches = [items[start : start + length] for start in range(0, len(items), length)]
+    results: list[Row | str] = []
+    with watch.kept(), mapped_ahead(process, batches, n_threads) as processed:
+        for batch in batches:
+            with watch.timing(batch):
+                results += next(processed)
     return results
 
 
 def run_shard(
-    worker: Worker[Any], items: list[Item[Any]], folder: ShardFolder, is_worker: bool = True
+    worker: Worker[Any],
+    items: list[Item[Any]],
+    folder: ShardFolder,
+    is_worker: bool = True,
+    n_threads: int = 1,
 ) -> ShardReport:
     """Process items and write their rows atomically. Failures are only reported, to be retried."""
     started = time.perf_counter()
@@ -135,7 +146,7 @@ def run_shard(
     worker.setup()
     rows, failures = [], []
     watch = Watch(folder.run_folder, folder.step, folder.item_timeout_s, is_worker)
-    for item, result in zip(items, _process(worker, items, watch), strict=True):
+    for item, result in zip(items, _process(worker, items, watch, n_threads), strict=True):
         if isinstance(result, str):
             failures.append(Failure(item.id, result))
             continue

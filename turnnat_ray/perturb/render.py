@@ -37,10 +37,11 @@ def _crossfade(leaving: Floats, entering: Floats) -> Floats:
     return mixed + offset
 
 
-def _render_channel(excerpt: _Excerpt, channel: int, pieces: list[Piece], rate: int) -> Floats:
+def _render_channel(
+    excerpt: _Excerpt, channel: int, pieces: list[Piece], rate: int, output: Floats
+) -> None:
     half = HALF_CROSSFADE_MS * rate // 1000
     origin_ms = pieces[0].source_ms
-    output = np.empty(sum(piece.length_ms for piece in pieces) * rate // 1000, np.float32)
     position_ms = 0
     for piece in pieces:
         end_ms = position_ms + piece.length_ms
@@ -58,7 +59,13 @@ def _render_channel(excerpt: _Excerpt, channel: int, pieces: list[Piece], rate: 
             joined[:] = _crossfade(joined, samples[:n_faded])
         output[start + n_faded : stop] = samples[n_faded:]
         position_ms = end_ms
-    return output
+
+
+def _render_clip(excerpt: _Excerpt, tracks: list[list[Piece]], rate: int) -> Floats:
+    clip = np.empty((2, sum(piece.length_ms for piece in tracks[0]) * rate // 1000), np.float32)
+    for channel, pieces in enumerate(tracks):
+        _render_channel(excerpt, channel, pieces, rate, clip[channel])
+    return clip
 
 
 def _pair_gain(natural: Floats, edited: Floats, settings: LevelSettings) -> float:
@@ -86,10 +93,8 @@ def render_audio(
     start = candidate.start_ms * rate // 1000
     excerpt = _Excerpt(audio, start, start + needed_ms * rate // 1000 + 2)
     tracks = [with_room_tone(candidate.edited_pieces(c), layout, c, rng) for c in (0, 1)]
-    natural = np.stack(
-        [_render_channel(excerpt, c, candidate.natural_pieces(), rate) for c in (0, 1)]
-    )
-    edited = np.stack([_render_channel(excerpt, c, tracks[c], rate) for c in (0, 1)])
+    natural = _render_clip(excerpt, [candidate.natural_pieces()] * 2, rate)
+    edited = _render_clip(excerpt, tracks, rate)
     gain = _pair_gain(natural, edited, settings)
     natural *= gain
     edited *= gain

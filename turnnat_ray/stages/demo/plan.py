@@ -44,7 +44,8 @@ def _steps(top: str, cache_dir: str) -> Iterator[Step]:
     manifest = storage.join(top, "pairs", "manifests", "synthetic.csv")
     yield "scores", "evaluate", {"manifest": manifest}
     if livekit.is_installed():
-        yield "eot", "eot all", {"manifest": DEMO_MANIFEST, "limit": 1, "language": "en"}
+        points = {"manifest": DEMO_MANIFEST, "limit": 1, "language": "en", "checks": "sample"}
+        yield "eot", "eot evaluate", points
 
 
 def _story(done: dict[str, Outcome]) -> Iterator[Printed]:
