@@ -16,4 +16,4 @@ mkdir "$scratch/empty"
 cd "$scratch/empty"
 unset PYTHONPATH
 "$scratch/venv/bin/python" -c 'import sys, turnnat_ray; assert turnnat_ray.__file__.startswith(sys.prefix)'
-"$scratch/venv/bin/turnnat" demo
+"$scratch/venv/bin/turnnat" demo --workers 2  # Ray's workers must find the package too.

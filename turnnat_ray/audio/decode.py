@@ -14,12 +14,10 @@ from turnnat_ray.audio.sndfile import SndfileDecoder
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 
-AUDIO_SUFFIXES = frozenset(
-    {
-        ".aac", ".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mka", ".mkv", ".mov",
-        ".mp3", ".mp4", ".oga", ".ogg", ".opus", ".sph", ".w64", ".wav", ".webm",
-    }
-)  # fmt: skip
+LOSSY_SUFFIXES = frozenset(
+    {".aac", ".m4a", ".mka", ".mkv", ".mov", ".mp3", ".mp4", ".oga", ".ogg", ".opus", ".webm"}
+)
+AUDIO_SUFFIXES = LOSSY_SUFFIXES | {".aif", ".aiff", ".au", ".caf", ".flac", ".sph", ".w64", ".wav"}
 
 _SNDFILE_SIGNATURES = {
     "wav": rb"RIFF....WAVE",

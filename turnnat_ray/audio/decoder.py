@@ -56,6 +56,10 @@ class Decoder(ABC):
     def close(self) -> None:
         """Release the codec. The stream stays open."""
 
+    def guess_length_s(self) -> float | None:
+        """Return the stated length, or what the file's start and its size suggest."""
+        return self.stated_s
+
     @property
     def filled_s(self) -> float:
         """The silence that stands for missing packets in the part that was read."""

@@ -25,6 +25,7 @@ MAX_OVERLAP_S = 1.0
 RUN_UP_S = 2
 MAX_SKIP_S = 10
 MAX_RUN_S = 1
+N_GUESSING_PACKETS = 3000
 
 
 class _Run(NamedTuple):
@@ -232,6 +233,17 @@ class FfmpegDecoder(Decoder):
                 part = run.samples[first - run.start : last - run.start]
                 samples[first - start : last - start] = part
         return samples
+
+    def guess_length_s(self) -> float | None:
+        if self.stated_s:
+            return self.stated_s
+        self._rewind()
+        with self._translating_errors():
+            last = [one for one in islice(self._packets(), N_GUESSING_PACKETS) if one.size][-1]
+        self._rewind()
+        if not (last.pos and last.pts and last.time_base):
+            return None
+        return (float(last.pts * last.time_base) - self.clock_s) * self._n_bytes / last.pos
 
     @property
     def filled_s(self) -> float:

@@ -17,7 +17,7 @@ from turnnat_ray.arrays import Floats
 
 ZERO_CROSSINGS = 6
 ROLLOFF = 0.99
-BAND_OUTPUTS = 16
+BAND_OUTPUTS = 24
 
 
 def resampled_length(n_samples: int, from_rate: int, to_rate: int) -> int:

@@ -29,7 +29,7 @@ def write_wav(location: str, samples: Floats, sample_rate: int) -> None:
     # libsndfile stamps float WAVs with the time, so equal clips would differ in bytes. SciPy takes
     # longer to import, and to get a whole interleaved copy, than the writing does.
     with storage.write_atomically(location) as stream:
-        stream.write(_header(*samples.shape, sample_rate))
+        stream.write(_header(len(samples), samples.shape[1], sample_rate))
         for start in range(0, samples.shape[1], FRAMES_AT_ONCE):
             stream.write(
                 np.stack([*samples[:, start : start + FRAMES_AT_ONCE]], 1, dtype="<f4").data

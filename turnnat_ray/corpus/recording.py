@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnnat_ray.audio.decode import LOSSY_SUFFIXES
 from turnnat_ray.audio.decoder import MAX_DURATION_S
 from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
@@ -15,6 +16,7 @@ from turnnat_ray.io.documents import Document
 
 # Only for balancing shards when the manifest gives no durations.
 TYPICAL_AUDIO_BYTES_PER_S = 32_000
+TYPICAL_LOSSY_BYTES_PER_S = 8000
 TYPICAL_TIMING_BYTES_PER_S = 200
 
 
@@ -88,8 +90,10 @@ class Recording:
             # A longer one fails as soon as it is read, and must not upset the plan.
             return min(self.stated_duration_s, MAX_DURATION_S)
         size_bytes = sum(stamp.size_bytes for path in self.paths if (stamp := File(path).stamp()))
-        rate = TYPICAL_AUDIO_BYTES_PER_S if self.has_audio else TYPICAL_TIMING_BYTES_PER_S
-        return size_bytes / rate
+        if not self.has_audio:
+            return size_bytes / TYPICAL_TIMING_BYTES_PER_S
+        is_lossy = storage.suffix(self.paths[0]) in LOSSY_SUFFIXES
+        return size_bytes / (TYPICAL_LOSSY_BYTES_PER_S if is_lossy else TYPICAL_AUDIO_BYTES_PER_S)
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,5 +77,5 @@ class ModelInfo:
         return own | {"mimi": self.mimi and self.mimi.version()}
 
 
-CPU_COSTS: dict[Backbone, float] = {"timing": 0.00014, "vap": 0.05, "dualturn": 0.3}
+CPU_COSTS: dict[Backbone, float] = {"timing": 0.0001, "vap": 0.05, "dualturn": 0.3}
 """CPU-seconds to score a second of conversation whose speech activity is known."""

@@ -4,15 +4,24 @@ The rates of the FVAD models and of the detectors are declared with those.
 """
 
 import random
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from turnnat_ray.audio.decoder import Decoder
+from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
 
-# Per second of conversation. docs/clusters.md says how the first was measured; the rest are rough.
-VAD = 0.0013
-"""Decoding and finding speech."""
-READING_TIMING = 0.0001
+# Per sample of one channel, resampling included. `python -m benchmarks formats` checks them.
+DECODING_PLAIN, DECODING_COMPRESSED, DECODING_OPUS = 6e-9, 1.6e-8, 2.8e-8
+JUDGING_A_RECORDING_S = 0.005
+"""What even the shortest takes."""
+
+# Per second of conversation. That benchmark checks the first three; the rest are rough.
+VAD = 0.0009
+"""Finding speech in decoded audio."""
+TYPICAL_DECODING = 0.0004
+READING_TIMING = 0.00003
 FINDING_EDITS = 0.0005
 MIMI = 0.15
 WHISPER = 0.1
@@ -56,7 +65,31 @@ def sample_of(recordings: Sequence[Recording]) -> list[Recording]:
     return random.Random(0).sample(recordings, min(len(recordings), SAMPLED_RECORDINGS))
 
 
+class Header(NamedTuple):
+    """What the start of a recording's files shows."""
+
+    duration_s: float | None
+    decoding_rate: float
+    """CPU-seconds for each second."""
+
+
+def _decoding_rate(track: Decoder) -> float:
+    rate = DECODING_OPUS if "opus" in track.encoding else DECODING_COMPRESSED
+    is_plain = re.search("pcm|float|double|law", track.encoding) and "flac" not in track.encoding
+    return (DECODING_PLAIN if is_plain else rate) * track.sample_rate * track.n_channels
+
+
+def read_header(source: AudioSource) -> Header:
+    """Open a recording's files, but decode next to nothing of them."""
+    lengths_s, rate = [], 0.0
+    for file in source.files:
+        with source.open_tracks(file) as tracks:
+            lengths_s += [track.guess_length_s() for track in tracks]
+            rate += sum(map(_decoding_rate, tracks))
+    return Header(max(filter(None, lengths_s), default=None), rate)
+
+
 def recording_cost_s(recording: Recording, model_rate: float = 0) -> float:
     """Guess the time to get a recording's speech from a cold cache, and to run a model on it."""
-    rate = VAD if recording.has_audio else READING_TIMING
+    rate = VAD + TYPICAL_DECODING if recording.has_audio else READING_TIMING
     return recording.estimated_duration_s() * (rate + model_rate)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import NamedTuple
 
 from turnnat_ray.corpus.recording import Recording
@@ -25,11 +25,18 @@ class Load:
     """Of the cold audio and the annotations."""
     warm_bytes: float = 0
     n_missing: float = 0
+    decoding_s: float = 0
+    """The CPU time to decode the cold audio."""
 
     def scaled(self, share: float) -> "Load":
         """Return a share of it."""
-        parts = self.duration_s, self.cold_s, self.n_bytes, self.warm_bytes, self.n_missing
-        return Load(round(self.n_recordings * share), *(part * share for part in parts))
+        n_recordings, *amounts = (part * share for part in astuple(self))
+        return Load(round(n_recordings), *amounts)
+
+    @property
+    def hearing_s(self) -> float:
+        """The CPU time to decode the cold audio and to find its speech."""
+        return self.decoding_s + self.cold_s * costs.VAD
 
     def read_again(self, n_times: int = 1) -> "Load":
         """Return the load if models hear all the audio too, whether or not it is cached."""

@@ -70,14 +70,16 @@ class Profile:
 
 
 def _in_fixed_blocks(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    pending = np.zeros((2, 0), np.float32)
+    """Each block is overwritten by the next."""
+    fixed, n_filled = np.empty((2, BLOCK_SAMPLES), np.float32), 0
     for block in blocks:
-        pending = np.concatenate([pending, block], axis=1)
-        while pending.shape[1] >= BLOCK_SAMPLES:
-            yield pending[:, :BLOCK_SAMPLES]
-            pending = pending[:, BLOCK_SAMPLES:]
-    if pending.size:
-        yield pending
+        while n_taken := min(block.shape[1], BLOCK_SAMPLES - n_filled):
+            fixed[:, n_filled : n_filled + n_taken], block = block[:, :n_taken], block[:, n_taken:]
+            if (n_filled := n_filled + n_taken) == BLOCK_SAMPLES:
+                yield fixed
+                n_filled = 0
+    if n_filled:
+        yield fixed[:, :n_filled]
 
 
 def _levels(block: Floats) -> Floats:

@@ -73,7 +73,7 @@ class _Network:
 
     def _activated(self, layer: int, values: Floats) -> Floats:
         values += self._biases[layer]
-        return np.maximum(values, 0, out=values)
+        return values.clip(0, np.inf, out=values)  # Quicker than `maximum` with a scalar.
 
     def _encode(self, windows: Floats) -> Floats:
         """Map them to [windows, 128]. Taps that meet only a convolution's padding are left out."""

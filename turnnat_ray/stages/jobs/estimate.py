@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
-import soundfile
 
 from turnnat_ray.audio.files import UNREADABLE, File
 from turnnat_ray.audio.source import AudioSource
@@ -27,14 +26,12 @@ def _readable_stamp(path: str) -> storage.Stamp | None:
     return None if stamp == UNREADABLE or storage.is_pipe(path) else stamp
 
 
-def _duration_s(recording: Recording) -> float:
-    if recording.has_audio and not recording.stated_duration_s:
-        with (
-            suppress(InputError, soundfile.LibsndfileError),
-            storage.open_read(recording.paths[0]) as stream,
-        ):
-            return float(soundfile.info(stream).duration)
-    return recording.estimated_duration_s()
+def _header(recording: Recording) -> costs.Header:
+    """A file that cannot be opened is the run's to report."""
+    if isinstance(recording.source, AudioSource):
+        with suppress(InputError):
+            return costs.read_header(recording.source)
+    return costs.Header(None, costs.TYPICAL_DECODING)
 
 
 def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: set[str]) -> Load:
@@ -47,23 +44,26 @@ def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: se
     for recording in chosen:
         stamps = [_readable_stamp(path) for path in recording.paths]
         if not all(stamps):
-            rows.append((0.0, 0.0, 0.0, 0.0, True))
+            rows.append((0.0, 0.0, 0.0, 0.0, True, 0.0))
             continue
         n_bytes = files_per_use * sum(stamp.size_bytes for stamp in stamps if stamp)
-        duration_s, is_cold, is_warm = _duration_s(recording), False, False
+        heard_s, decoding_rate = _header(recording)
+        duration_s = heard_s or recording.estimated_duration_s()
+        is_cold = is_warm = False
         if isinstance(recording.source, AudioSource):
             entry = entry_path(recording.source, cache_dir)
             is_warm = entry in will_be_cached or storage.exists(entry)
             is_cold = not is_warm
             will_be_cached.add(entry)
         read = n_bytes * (not is_warm), n_bytes * is_warm
-        rows.append((duration_s, duration_s * is_cold, *read, False))
+        cold_s = duration_s * is_cold
+        rows.append((duration_s, cold_s, *read, False, cold_s * decoding_rate))
     return Load(len(recordings), *(np.mean(rows, axis=0) * len(recordings)).tolist())
 
 
 def _row(name: str, cost: Cost) -> StageEstimate:
     load = cost.load
-    cpu_s = load.cold_s * costs.VAD + max(cost.cpu_s, load.duration_s * costs.READING_TIMING)
+    cpu_s = load.hearing_s + max(cost.cpu_s, load.duration_s * costs.READING_TIMING)
     missing = f"about {load.n_missing:,.0f} missing" if load.n_missing else ""
     return StageEstimate(
         name,

@@ -9,7 +9,6 @@ from turnnat_ray.io import storage
 from turnnat_ray.models.loading import describe_model
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.stages import costs
 from turnnat_ray.stages.needs import Cost, Load, Needs
 from turnnat_ray.stages.outcome import NOTHING_USABLE, Outcome, chain
 from turnnat_ray.stages.perturb import plan as perturbing
@@ -46,7 +45,7 @@ def needs(options: PerturbAndScoreOptions) -> Needs:
         assert made.clips
         scored = scoring_cost(options, made.clips)
         return made._replace(
-            cpu_s=made.cpu_s + made.clips.cold_s * costs.VAD + scored.cpu_s,
+            cpu_s=made.cpu_s + made.clips.hearing_s + scored.cpu_s,
             note="; ".join(filter(None, [made.note, scored.note])),
         )
 

@@ -43,6 +43,7 @@ from turnnat_ray.scoring.summary import (
     Summariser,
 )
 from turnnat_ray.scoring.tables import ScoredBatch, TableLayout, write_score_tables
+from turnnat_ray.stages.costs import JUDGING_A_RECORDING_S
 from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs, with_whisper
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
 from turnnat_ray.stages.planning import default_folder, vad_model
@@ -133,7 +134,7 @@ def _score(
 def _model_cost(options: ModelSettings, load: Load) -> Cost:
     if (backbone := expected_backbone(options)) is None:
         return Cost(load.read_again(), 0, NO_MODEL_TIME)
-    cpu_s = load.duration_s * CPU_COSTS[backbone]
+    cpu_s = load.duration_s * CPU_COSTS[backbone] + load.n_recordings * JUDGING_A_RECORDING_S
     if backbone == "timing":
         return Cost(load, cpu_s)
     return Cost(load.read_again(), cpu_s, "with the model on CPUs")

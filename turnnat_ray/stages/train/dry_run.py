@@ -81,10 +81,11 @@ def _work_rows(
 
     total_s = sum(survey.lengths.total_s for survey in surveys.values())
     cold_s = sum(survey.cold_s for survey in surveys.values())
+    decoding_s = sum(survey.decoding_s for survey in surveys.values())
     unit = "examples" if recipe.backbone == "words" else "hours"
     rows = [
         row("reading activity", total_s, total_s * costs.READING_TIMING),
-        row("filling the VAD cache", cold_s, cold_s * costs.VAD),
+        row("filling the VAD cache", cold_s, cold_s * costs.VAD + decoding_s),
         row("training", work.trained_size, price.training_s, unit),
         row("evaluation", work.evaluated_size, price.evaluation_s, unit),
     ]

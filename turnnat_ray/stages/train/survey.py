@@ -26,6 +26,8 @@ class Survey(NamedTuple):
     lengths: Lengths
     cold_s: float
     """The audio whose speech is still to be found."""
+    decoding_s: float
+    """The CPU time to decode that."""
     failures: list[tuple[str, str]]
     """The id and the reason of each opened recording that training would leave out."""
 
@@ -60,7 +62,7 @@ def survey_split(
 ) -> Survey:
     """`entries` has the cache entries that earlier splits will add, and gets this one's."""
     sample = costs.sample_of(recordings)
-    durations_s, cold_s, failures = [], 0.0, []
+    durations_s, cold_s, decoding_s, failures = [], 0.0, 0.0, []
     for recording in sample:
         try:
             durations_s.append(_duration_s(recording, worker, needs_words))
@@ -69,11 +71,15 @@ def survey_split(
             continue
         if isinstance(recording.source, AudioSource) and not worker.source.vad_cache_dir:
             entry = entry_path(recording.source, worker.source.cache_dir)
-            cold_s += durations_s[-1] * (entry not in entries and not storage.exists(entry))
+            if entry not in entries and not storage.exists(entry):
+                cold_s += durations_s[-1]
+                decoding_s += durations_s[-1] * costs.read_header(recording.source).decoding_rate
             entries.add(entry)
     scale = len(recordings) / len(sample)
     lengths = Lengths(np.array(durations_s), scale)
     stated_s = [one.stated_duration_s for one in recordings]
     if scale > 1 and all(stated_s):
         lengths = Lengths(np.array(stated_s), len(durations_s) / len(sample))
-    return Survey(len(recordings), len(sample), lengths, cold_s * scale, failures)
+    return Survey(
+        len(recordings), len(sample), lengths, cold_s * scale, decoding_s * scale, failures
+    )
