@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 USUAL = (
-    "silero", "formats", "stages", "vap", "whisper", "ray_overhead", "eot_pool", "startup", "versus",
+    "silero", "formats", "stages", "vap", "whisper", "ray_overhead", "eot_pool",
+    "startup", "versus",
 )  # fmt: skip
 # They compare one thread with one, but for whole commands, which run as a person runs them.
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}

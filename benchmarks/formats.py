@@ -67,7 +67,7 @@ def audio(folder, suffix, rate):
 
 def timing(folder, n_recordings=500):
     manifest = write_timing_corpus(folder, n_recordings)
-    scoring_s = cpu_s(lambda: score(manifest))
+    (scoring_s,) = in_turn(3, lambda: cpu_s(lambda: score(manifest)))
     print(f"timing only: {1000 * scoring_s / n_recordings:.1f} CPU-ms a file")
     show_price(manifest, scoring_s)
 

@@ -20,7 +20,8 @@ WITH_TORCH = "5297324"
 def check_out(commit, folder):
     command = ["git", "archive", commit, "turnnat_ray"]
     archive = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
-    tarfile.open(fileobj=BytesIO(archive)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
     return folder
 
 

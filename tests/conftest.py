@@ -6,6 +6,7 @@ from tests.support import DEMO, SHARED
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine import cluster as ray_cluster
+from turnnat_ray.engine import small_jobs
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -55,4 +56,6 @@ def pytest_runtest_protocol(item):
     with pytest.MonkeyPatch.context() as patch:
         if not any(map(item.get_closest_marker, ("ray", "cluster"))):
             patch.setattr(ray_cluster, "connect", refuse)
+        else:  # Or it would depend on whether an earlier test has started Ray.
+            patch.setattr(small_jobs, "RAY_START_S", 0)
         return (yield)

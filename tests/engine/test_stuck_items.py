@@ -35,6 +35,9 @@ class Reader(Squarer):
     pipe: str = ""
     is_batching: bool = False
 
+    def batch_length(self, payloads):
+        return len(payloads) if self.is_batching else 1
+
     def process(self, number):
         if number == 5:
             with open(self.pipe) as pipe:

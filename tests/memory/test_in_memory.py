@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 import turnnat_ray as tn
 from tests.support import DEMO_CALL, agent_call, scripted_talk, write_timing
-from turnnat_ray.models.loading import load_model
+from turnnat_ray.models.timing import load_timing_model
 
 ROLES = {"speakers": "caller,agent", "slow_reply_s": 0.3, "score_from": 4, "segment_id": "call"}
 TABLES = ("events", "turns", "faults", "speaker_scores", "units")
@@ -93,7 +93,7 @@ import sys, soundfile, turnnat_ray as tn
 judged = tn.judge(*soundfile.read({str(call[0])!r})), tn.judge({str(call[0])!r})
 tn.perturb_clip({str(call[0])!r}, edit_type="late_response")
 tn.compare_groups(dict(a=judged, b=judged)).to_latex()
-assert "ray" not in sys.modules
+assert not {"ray", "torch"} & sys.modules.keys()
 """
     folders = dict.fromkeys(("HOME", "TMPDIR", "TURNNAT_CACHE_DIR"), str(tmp_path))
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=folders, check=True)
@@ -101,12 +101,12 @@ assert "ray" not in sys.modules
 
 
 def test_a_training_loop_is_left_alone_and_the_model_loads_once(call, by_command):
-    load_model.cache_clear()
+    load_timing_model.cache_clear()
     state, n_threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.autocast("cpu", torch.bfloat16):
         assert_equal(tn.judge(call[1], sample_rate=call[2], **ROLES), by_command)
     tn.judge([(0, 3)], [(4, 9)], speakers="a,b")
-    assert load_model.cache_info().misses == 1
+    assert load_timing_model.cache_info().misses == 1
     assert torch.equal(torch.get_rng_state(), state)
     assert (torch.get_num_threads(), torch.is_grad_enabled()) == (n_threads, True)
 

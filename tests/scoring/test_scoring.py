@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support import drawn, scripted_talk
-from turnnat_ray.models.loading import describe_model, load_model
+from turnnat_ray.models.loading import describe_model
 from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.models.timing import load_timing_model
 from turnnat_ray.scoring.dialog import score_dialog
-from turnnat_ray.scoring.frames import frame_nll
+from turnnat_ray.scoring.frames import frame_nlls
 from turnnat_ray.scoring.pair_metrics import discrimination
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.units import utterances
@@ -62,7 +63,8 @@ def test_a_few_agreeing_pairs_do_not_claim_certainty():
 def test_windows_neither_drift_nor_lose_frames():
     info = describe_model(ModelSettings())
     activity = scripted_talk(0, duration_s=250).activity()
-    whole = frame_nll(load_model(info), activity, SETTINGS).joint
-    windowed = frame_nll(load_model(replace(info, window_s=60)), activity, SETTINGS).joint
+    whole = frame_nlls(load_timing_model(info), [activity], SETTINGS)[0].joint
+    short = load_timing_model(replace(info, window_s=60))
+    windowed = frame_nlls(short, [activity], SETTINGS)[0].joint
     assert np.array_equal(np.isnan(whole), np.isnan(windowed))
     assert np.nanmean(np.abs(whole - windowed)) < 0.05

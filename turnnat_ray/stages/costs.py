@@ -14,11 +14,11 @@ from turnnat_ray.corpus.recording import Recording
 
 # Per sample of one channel, resampling included. `python -m benchmarks formats` checks them.
 DECODING_PLAIN, DECODING_COMPRESSED, DECODING_OPUS = 6e-9, 1.6e-8, 2.8e-8
-JUDGING_A_RECORDING_S = 0.005
+JUDGING_A_RECORDING_S = 0.008
 """What even the shortest takes."""
 
 # Per second of conversation. That benchmark checks the first three; the rest are rough.
-VAD = 0.0009
+VAD = 0.001
 """Finding speech in decoded audio."""
 TYPICAL_DECODING = 0.0004
 READING_TIMING = 0.00003

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from turnnat_ray.audio.files import UNREADABLE, File
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.settings import default_cache_dir
 from turnnat_ray.errors import InputError
@@ -27,10 +28,13 @@ def _readable_stamp(path: str) -> storage.Stamp | None:
 
 
 def _header(recording: Recording) -> costs.Header:
-    """A file that cannot be opened is the run's to report."""
-    if isinstance(recording.source, AudioSource):
-        with suppress(InputError):
-            return costs.read_header(recording.source)
+    source = recording.source
+    with suppress(InputError):  # It is the run's to report.
+        if isinstance(source, AudioSource):
+            return costs.read_header(source)
+        if not recording.stated_duration_s:
+            said = read_annotation(source, recording.given_speakers, recording.id)
+            return costs.Header(said.duration_ms / 1000, 0)
     return costs.Header(None, costs.TYPICAL_DECODING)
 
 
