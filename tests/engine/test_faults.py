@@ -314,7 +314,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(
         f'"$@"; code=$?; cp -a {disk} "$0"; exit $code',
         tmp_path / "out",
     ]
-    flags = "--manifest", corpus, "--output-dir", disk
+    flags = "--manifest", corpus, "--output-dir", disk, "--address", "local"
     done = subprocess.run(
         [*with_own_disk(disk, "500k"), *keep_afterwards, *TURNNAT, "cache", "vad", *flags],
         capture_output=True,

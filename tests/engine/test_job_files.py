@@ -130,11 +130,17 @@ def write_job(folder, *stages, **defaults):
 
 
 def priced(folder, command, **options):
-    """Return a stage's CPU-seconds for each second of the demo's calls, and its note."""
+    """Return a stage's CPU-seconds for each second of the demo's calls, and its note.
+
+    What any stage or any model would cost on them is left out.
+    """
     places = {"manifest": str(DEMO_MANIFEST), "output_dir": "o", "cache_dir": str(folder / "cold")}
     job = JobOptions(job=write_job(folder, {command: places | options}), dry_run=True)
     (row,) = run_job(job).tables["estimate"].to_pylist()
-    return row["cpu_hours"] / row["hours"] - costs.VAD, row["note"]
+    duration_s, decoding = 3600 * row["hours"], costs.read_header(AudioSource((str(DEMO_CALL),)))
+    judging_s = row["recordings"] * costs.JUDGING_A_RECORDING_S * (command == "score")
+    own_rate = (3600 * row["cpu_hours"] - judging_s) / duration_s
+    return own_rate - costs.VAD - decoding.decoding_rate, row["note"]
 
 
 @pytest.mark.parametrize(

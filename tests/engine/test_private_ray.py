@@ -17,6 +17,8 @@ from turnnat_ray.engine.allotment import cpus_and_memory
 from turnnat_ray.engine.scratch import scratch_folder
 
 GB = 1 << 30
+ON_RAY = "--address", "local"
+"""So small a job would otherwise start none."""
 
 
 @pytest.fixture
@@ -82,7 +84,7 @@ def stuck_run(folder, temp_root):
     (folder / "talk1.json").unlink()
     os.mkfifo(folder / "talk1.json")
     with psutil.Popen(
-        [*TURNNAT, "cache", "vad", "--manifest", manifest, "--output-dir", folder / "out"],
+        [*TURNNAT, "cache", "vad", "--manifest", manifest, "--output-dir", folder / "out", *ON_RAY],
         env=os.environ | {"SLURM_CPUS_PER_TASK": "1", "TMPDIR": str(temp_root)},
         stderr=subprocess.PIPE,
         text=True,
@@ -148,7 +150,7 @@ def test_a_rerun_removes_what_a_killed_run_left(tmp_path, temp_root):
     (abandoned,) = temp_root.glob("turnnat-*")
     (users := temp_root / "turnnat-notes").mkdir()
     (tmp_path / "talk1.json").unlink()
-    flags = "--manifest", timing_corpus(tmp_path, 2), "--output-dir", tmp_path / "out"
+    flags = "--manifest", timing_corpus(tmp_path, 2), "--output-dir", tmp_path / "out", *ON_RAY
     done = turnnat("cache", "vad", *flags, env=os.environ | {"TMPDIR": str(temp_root)})
     assert done.returncode == 0
     assert not any(map(is_running, started))
