@@ -82,20 +82,20 @@ def write_timing_corpus(folder, n_recordings):
     return folder / "manifest.csv"
 
 
-def python(*arguments, cwd=None):
+def python(*arguments, cwd=None, **variables):
     """Run Python as a user would, and return its time on the clock and its CPU time."""
-    environment = {k: v for k, v in os.environ.items() if k not in NO_USERS_VARIABLES}
+    environment = {k: v for k, v in os.environ.items() if k not in NO_USERS_VARIABLES} | variables
     before, started = os.times(), time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     subprocess.run(command, check=True, capture_output=True, env=environment, cwd=cwd)
     return Times(time.perf_counter() - started, sum(os.times()[2:4]) - sum(before[2:4]))
 
 
-def turnnat(*arguments, output="--output-dir", cwd=None):
+def turnnat(*arguments, output="--output-dir", **setting):
     """Time a command that starts from an empty folder and a cold cache."""
     with tempfile.TemporaryDirectory() as folder:
         places = output, folder, "--cache-dir", f"{folder}/cache"
-        return python("-m", "turnnat_ray", *arguments, *places, cwd=cwd)
+        return python("-m", "turnnat_ray", *arguments, *places, **setting)
 
 
 def in_turn(n_rounds, *functions):

@@ -25,14 +25,17 @@ def check_out(commit, folder):
     return folder
 
 
-def cpu_s(manifest, source=ROOT):
+def cpu_s(manifest, source=ROOT, **variables):
     # Python looks for a module in the current folder first.
     flags = "--manifest", manifest, "--agent", 1, "--workers", 0
-    return turnnat("score", *flags, cwd=source).cpu_s
+    return turnnat("score", *flags, cwd=source, **variables).cpu_s
 
 
 def speed_over(earlier, name, manifest, at_least):
-    ours_s, earlier_s = in_turn(3, lambda: cpu_s(manifest), lambda: cpu_s(manifest, earlier))
+    """Torch gets one thread, as in a Ray worker: spare ones spin, which would flatter us."""
+    ours_s, earlier_s = in_turn(
+        3, lambda: cpu_s(manifest), lambda: cpu_s(manifest, earlier, OMP_NUM_THREADS="1")
+    )
     detail = f"{ours_s:.1f} CPU-s against {earlier_s:.1f}"
     show(f"Speed on {name}", earlier_s / ours_s, at_least=at_least, detail=detail)
     return ours_s
