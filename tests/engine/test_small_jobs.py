@@ -135,7 +135,10 @@ def test_an_error_on_a_thread_that_must_end_the_run_does(tmp_path):
         work(tmp_path, Doomed(), range(4), 0.01)
 
 
-def test_ctrl_c_waits_for_the_calls_that_began_and_starts_no_more():
+def test_ctrl_c_waits_for_the_calls_that_began_and_starts_no_more(request):
+    # A shell starts a job in the background with Ctrl-C ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     began, ended = [], []
 
     def call(number):
