@@ -26,10 +26,11 @@ def budget_in_words(found: Recommendation) -> str:
     return f"a mean wait of at most {found.max_wait_ms:,} ms"
 
 
-def _rule(setting: Setting, scans: bool) -> str:
+def rule_in_words(setting: Setting, summary: EotResults) -> str:
+    """Say what an agent does under a setting."""
     if setting.threshold is None or setting.delay_s is None:
         return f"end the turn after {setting.timeout_s:g} s of silence"
-    if scans:
+    if summary.fire_on == "first-above":
         return (
             f"ask every 0.1 s, and end the turn once a score has been above {setting.threshold:g}, "
             f"but after {setting.delay_s:g} s of silence at the least and {setting.timeout_s:g} s "
@@ -64,7 +65,8 @@ def _standing(name: str, summary: EotResults, found: Recommendation) -> str:
     return f"{name} is {standing} than waiting for silence: {how}."
 
 
-def _why_none(found: Recommendation) -> str:
+def why_no_choice(found: Recommendation) -> str:
+    """Say what a run lacks for a recommendation."""
     baseline = found.detectors[BASELINE]
     if baseline.setting and not baseline.n_folds:
         cause = "trying a policy on other recordings takes two that each have ends and holds"
@@ -73,15 +75,26 @@ def _why_none(found: Recommendation) -> str:
             f"it takes {MIN_POINTS_PER_LABEL} ends of turn and {MIN_POINTS_PER_LABEL} holds of up "
             "to 5 s, in the user's silences and scored by a detector that can run in a call"
         )
-    warning = " The settings above fit these points, and may not fit others."
-    return f"No recommendation: {cause}.{warning if baseline.setting else ''}"
+    return f"No recommendation: {cause}."
+
+
+def is_over_budget(found: Recommendation, name: str) -> bool:
+    """Tell whether a detector's policy breaks the budget on other recordings, as it is printed."""
+    measure, bound = (
+        (MEAN_WAIT, found.max_wait_ms)
+        if found.max_wait_ms
+        else (CUTOFF_RATE, found.max_cutoff_rate)
+    )
+    spent = found.detectors[name].held_out[measure.name].value or 0
+    return round(spent, 0 if found.max_wait_ms else 3) > (bound or 0)
 
 
 def _conclusion(summary: EotResults, found: Recommendation) -> Iterator[str]:
     if not found.choice or not (setting := (advice := found.detectors[found.choice]).setting):
-        yield _why_none(found)
+        warning = " The settings above fit these points, and may not fit others."
+        yield why_no_choice(found) + warning * bool(found.detectors[BASELINE].setting)
         return
-    rule, start = _rule(setting, summary.fire_on == "first-above"), "Recommendation for"
+    rule, start = rule_in_words(setting, summary), "Recommendation for"
     if found.choice == BASELINE:
         yield f"{start} {budget_in_words(found)}: use no detector, and {rule}."
         yield "No detector that can run in a call was shown to be better for this budget."
@@ -95,8 +108,7 @@ def _conclusion(summary: EotResults, found: Recommendation) -> Iterator[str]:
         f"{in_words(CUTOFF_RATE, rate, ' cut-offs')} and a mean wait of "
         f"{in_words(MEAN_WAIT, wait)}."
     )
-    spent, bound = (wait, found.max_wait_ms) if found.max_wait_ms else (rate, found.max_cutoff_rate)
-    if round(spent.value or 0, 3) > (bound or 0):
+    if is_over_budget(found, found.choice):
         yield "That is over the budget; ask for a tighter one to leave a margin."
 
 

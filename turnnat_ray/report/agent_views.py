@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
-from turnnat_ray.report.formats import format_count, format_value
+from turnnat_ray.report.formats import format_count, format_rate, format_value
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.casts import Cast
 from turnnat_ray.scoring.figure_sets import GroupFigures
@@ -46,11 +46,6 @@ def who_is_who(casts: Sequence[Cast], lead: str = "Speakers") -> str:
     return f"{lead}: {'; '.join(shown) or 'not recorded'}{hint}."
 
 
-def _rate(per_min: float) -> str:
-    """Write the rate of some faults, which must never read as none."""
-    return f"{per_min:.2f}" if per_min >= 0.005 else "under 0.01"
-
-
 def fault_verdict(agent: Mapping[str, Estimate]) -> str:
     """Say how many faults the agent has."""
     n_shown = round(sum(agent[count.name].value or 0 for count, _ in BY_KIND.values()))
@@ -64,7 +59,7 @@ def fault_verdict(agent: Mapping[str, Estimate]) -> str:
         return (
             f"The agent's faults{' in two-channel recordings' if in_mono else ''}: none.{in_mono}"
         )
-    return f"The agent's faults: {count:,}, or {_rate(rate)} a minute.{in_mono}"
+    return f"The agent's faults: {count:,}, or {format_rate(rate)} a minute.{in_mono}"
 
 
 def faults_table(groups: Sequence[GroupFigures]) -> Table:
@@ -74,7 +69,7 @@ def faults_table(groups: Sequence[GroupFigures]) -> Table:
         n, per_min = ((group.agent or {}).get(name, NO_ESTIMATE).value for name in (count, rate))
         if n == 0:
             return Cell("none")
-        return Cell(format_value(NUM_FAULTS, n), f"({_rate(per_min)}/min)" if per_min else "")
+        return Cell(format_value(NUM_FAULTS, n), f"({format_rate(per_min)}/min)" if per_min else "")
 
     return Table(
         "Faults by kind",

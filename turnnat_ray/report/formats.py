@@ -1,11 +1,13 @@
 """How numbers are written."""
 
 import math
+from collections.abc import Iterable
 
 from turnnat_ray.measure import Measure
 from turnnat_ray.stats import Estimate
 
 MISSING = "-"
+LISTED_NAMES = 6
 
 
 def format_number(value: float | None, digits: int = 3) -> str:
@@ -38,6 +40,27 @@ def format_count(count: int, noun: str) -> str:
     ('1 pair', '1,200 pairs')
     """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_list(names: Iterable[str], last_word: str = "and") -> str:
+    """Write some names as a sentence lists them, and only count those beyond the first few.
+
+    >>> format_list("abc"), format_list("abcdefghi")
+    ('a, b and c', 'a, b, c, d, e and 4 more')
+    """
+    listed = list(names)
+    if len(listed) > LISTED_NAMES:
+        listed[LISTED_NAMES - 1 :] = [f"{len(listed) - LISTED_NAMES + 1:,} more"]
+    return f" {last_word} ".join(filter(None, (", ".join(listed[:-1]), *listed[-1:])))
+
+
+def format_rate(per_min: float) -> str:
+    """Write the rate of some faults, which must read as none only if there are none.
+
+    >>> format_rate(0.5), format_rate(0.001), format_rate(0)
+    ('0.50', 'under 0.01', '0.00')
+    """
+    return "under 0.01" if 0 < per_min < 0.005 else f"{per_min:.2f}"
 
 
 def format_size(n_bytes: float) -> str:

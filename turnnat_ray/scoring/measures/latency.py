@@ -46,11 +46,16 @@ def _gap(name: str, label: str, meaning: str, share: float, *shown_in: View) -> 
 
 
 _COMPARED: tuple[View, ...] = ("groups", "differences", "agent headline", "agent groups")
+USUAL_GAP = _gap("p50", "Reply gap p50", "Half of the replies come within this.", 0.5, *_COMPARED)
+SLOW_GAP = _gap(
+    "p90", "Reply gap p90", "Nine in ten come within this.", 0.9, "headline", *_COMPARED
+)
+LONGEST_GAP = _gap("max", "Longest gap", "The longest wait for a reply.", 1)
 DECLARED = (
-    _gap("p50", "Reply gap p50", "Half of the replies come within this.", 0.5, *_COMPARED),
-    _gap("p90", "Reply gap p90", "Nine in ten come within this.", 0.9, "headline", *_COMPARED),
+    USUAL_GAP,
+    SLOW_GAP,
     _gap("p95", "Reply gap p95", "19 in 20 replies come within this.", 0.95),
-    _gap("max", "Longest gap", "The longest wait for a reply.", 1),
+    LONGEST_GAP,
     Rate(
         "slow_reply_share",
         "Over the limit",

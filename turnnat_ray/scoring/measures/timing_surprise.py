@@ -35,6 +35,16 @@ TIMING_SURPRISE = Score(
     of_speaker=lambda a, channel: a.timing.score_of(channel),
     rests_on=("events", "norms"),
 )
+HUMAN_PERCENTILE = Score(
+    "human_percentile",
+    "Human percentile",
+    "Lower is smoother. Typical human talk is at 50.",
+    digits=0,
+    of_recording=_human_percentile,
+    in_pairs=False,
+    rests_on=TIMING_SURPRISE.rests_on,
+    shown_in=("headline", "recordings"),
+)
 JUDGED_S = Detail(
     "judged_s",
     pa.float64(),
@@ -47,19 +57,22 @@ FINDINGS = Detail(
     lambda a: int(a.timing.is_finding.sum()),
     lambda a, channel: int(a.timing.is_finding[a.timing.events.channel == channel].sum()),
 )
+FINDINGS_PER_MIN = Rate(
+    "findings_per_min",
+    "Findings",
+    "Moments that stand out from human talk.",
+    unit="/min",
+    digits=1,
+    counts=(FINDINGS, JUDGED_S),
+    formula=per_minute,
+    # The user's findings within an agent's faults do not count.
+    rests_on=("norms", *NUM_FAULTS.rests_on),
+    shown_in=("headline",),
+)
 
 DECLARED = (
     TIMING_SURPRISE,
-    Score(
-        "human_percentile",
-        "Human percentile",
-        "Lower is smoother. Typical human talk is at 50.",
-        digits=0,
-        of_recording=_human_percentile,
-        in_pairs=False,
-        rests_on=TIMING_SURPRISE.rests_on,
-        shown_in=("headline", "recordings"),
-    ),
+    HUMAN_PERCENTILE,
     *map(_of_worst_window, ("surprise", "start_s", "end_s")),
     JUDGED_S,
     Detail("num_events", pa.int64(), lambda a: len(a.timing.events)),
@@ -73,16 +86,5 @@ DECLARED = (
         lambda a: a.timing.breakdown and a.timing.breakdown.text,
         basis=Basis.EDGES,
     ),
-    Rate(
-        "findings_per_min",
-        "Findings",
-        "Moments that stand out from human talk.",
-        unit="/min",
-        digits=1,
-        counts=(FINDINGS, JUDGED_S),
-        formula=per_minute,
-        # The user's findings within an agent's faults do not count.
-        rests_on=("norms", *NUM_FAULTS.rests_on),
-        shown_in=("headline",),
-    ),
+    FINDINGS_PER_MIN,
 )
