@@ -52,11 +52,13 @@ def test_a_recipe_is_told_how_to_choose_a_gpu():
         read_recipe(str(ROOT / "configs/train_vap_full.yaml"), {"device": "cuda:0"})
 
 
-def test_each_flag_that_the_manual_lists_as_left_out_is_refused():
+def test_each_flag_that_the_manual_lists_as_left_out_is_refused(capsys):
     section = (ROOT / "docs/reference-commands.md").read_text().partition("## Flags left out")[2]
     rows = re.findall(r"^\| `([a-z ]+)` \|(.*?)\|", section.partition("\n## ")[0], re.MULTILINE)
     listed = [(name, flag) for name, cell in rows for flag in re.findall(r"`(--[\w-]+)`", cell)]
     assert len(listed) > 30
     parser = build_parser()
     for name, flag in listed:
-        assert parser.parse_known_args([*name.split(), f"{flag}=1"])[1] == [f"{flag}=1"]
+        with pytest.raises(SystemExit, match="2"):
+            parser.parse_args([*name.split(), f"{flag}=1"])
+        assert f"{name} has no option {flag}" in capsys.readouterr().err

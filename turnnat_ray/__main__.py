@@ -16,7 +16,7 @@ def program() -> int:
     from turnnat_ray.settings import Settings
 
     # Pydantic finds an option's help by parsing its class's source, as the class is made.
-    is_help_asked = any(word.startswith(("-h", "--h")) for word in sys.argv)
+    is_help_asked = any(word.startswith(("-h", "--h")) for word in sys.argv[2:])
     Settings.model_config["use_attribute_docstrings"] = is_help_asked
     from turnnat_ray.cli.main import main
 

@@ -82,7 +82,8 @@ class LimitSettings(Settings):
     """Limits"""
 
     fail_if: TextList = ()
-    """Exit with code 4 if any of these holds or its figure is missing, e.g. 'FIGURE>1.2'."""
+    """Exit with code 4 if any of these holds or its figure is missing, e.g. 'FIGURE>1.2'.
+    `turnnat figures` lists the names."""
 
     @field_validator("fail_if")
     @classmethod

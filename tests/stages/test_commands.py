@@ -23,7 +23,6 @@ from tests.support import (
 )
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.demo import agents
 from turnnat_ray.stages.jobs.job_file import read_job
 
@@ -40,16 +39,6 @@ def modules_after(arguments):
 
 def test_help_imports_nothing_heavy():
     assert not modules_after(["--help"]) & {"numpy", "pyarrow", "torch", "ray", "scipy"}
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_option_has_help(name, capsys):
-    with pytest.raises(SystemExit):
-        run(*name.split(), "--help")
-    shown = capsys.readouterr().out
-    for option, field in COMMANDS[name].options.model_fields.items():
-        assert field.description
-        assert f"--{option.replace('_', '-')}" in shown
 
 
 def test_one_file_needs_no_ray_and_scores_as_in_a_manifest_or_pair(tmp_path):

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from turnnat_ray.cli.parser import build_parser
-from turnnat_ray.cli.process import ending_like_ctrl_c, forgiving_streams
+from turnnat_ray.cli.process import ending_like_ctrl_c, forgiving_streams, tell
 from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.io.redaction import redact
 from turnnat_ray.libraries import import_lean
-from turnnat_ray.settings import explain
+from turnnat_ray.settings import explain, flag_of
 
 # As shells report it: 130 for Ctrl-C, and 143 for SIGTERM.
 SIGNALLED = 128
@@ -24,7 +24,7 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + redact(self.format(record)), file=sys.stderr)
+        tell(prefix + redact(self.format(record)))
 
 
 def _run(arguments: Sequence[str], owns_process: bool) -> int:
@@ -35,6 +35,8 @@ def _run(arguments: Sequence[str], owns_process: bool) -> int:
     log = logging.getLogger("turnnat_ray")
     log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)
+    for name in filter(values.__contains__, command.unused.split()):
+        log.warning("%s has no effect in %s", flag_of(name), command.name)
     try:
         try:
             options = command.options.model_validate(values)
@@ -43,12 +45,11 @@ def _run(arguments: Sequence[str], owns_process: bool) -> int:
         outcome = command.run(options)
     except Exception as error:
         if debug:
-            message = traceback.format_exc()
+            print(redact(traceback.format_exc()), file=sys.stderr)
         elif isinstance(error, TurnNatError):
-            message = f"error: {error}"
+            tell(redact(f"error: {error}"))
         else:
-            message = f"error: {type(error).__name__}: {error} (--debug shows where)"
-        print(redact(message), file=sys.stderr)
+            tell(redact(f"error: {type(error).__name__}: {error} (--debug shows where)"))
         return error.exit_code if isinstance(error, TurnNatError) else TurnNatError.exit_code
 
     from turnnat_ray.report.terminal.drawing import show

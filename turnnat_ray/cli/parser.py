@@ -1,102 +1,99 @@
-"""Flags and help, made from each command's options."""
+"""The parser of the command line, made from each command's options."""
 
 import argparse
 import re
-import typing
+import sys
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, NoReturn, Self
 
-from pydantic.fields import FieldInfo
-
+from turnnat_ray.cli.flags import bare_choice, flag_arguments
 from turnnat_ray.cli.one_gpu import keep_to_named_gpu
+from turnnat_ray.cli.process import tell
+from turnnat_ray.errors import InputError
 from turnnat_ray.models.published import EXPERIMENTS
-from turnnat_ray.settings import Bare, Settings, flag_of, plain_key, split_commas
+from turnnat_ray.settings import flag_of, plain_key
 from turnnat_ray.stages.command import Command
-from turnnat_ray.stages.packages import GROUPS, commands_by_package
+from turnnat_ray.stages.packages import commands_by_package
 from turnnat_ray.version import __version__
 
 _PATH_MARK = re.compile(r"[./\\]")
 """No choice has one, and a mistyped choice is still reported as such."""
 
 
+class _HelpAll(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from turnnat_ray.cli.help import command_help
+
+        print(command_help(parser.get_default("command"), is_full=True))
+        parser.exit()
+
+
 class _Parser(argparse.ArgumentParser):
-    """Reads `--device cuda:N`, and keeps a flag that may stand alone from swallowing a file."""
+    """Of one command or, without one, of a menu of them."""
+
+    menu: Any = None
+
+    @property
+    def _command(self) -> Command | None:
+        return self.get_default("command")
+
+    def format_help(self) -> str:
+        from turnnat_ray.cli.help import command_help, menu_help
+
+        if self._command:
+            return command_help(self._command, is_full=False) + "\n"
+        return menu_help(self.prog.partition(" ")[2]) + "\n"
+
+    def error(self, message: str) -> NoReturn:
+        from turnnat_ray.cli.help import usage
+
+        print(usage(self._command) if self._command else self.format_help(), file=sys.stderr)
+        tell(f"error: {message}")
+        self.exit(InputError.exit_code)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        command = self.get_default("command")
-        if command and command.positionals:
-            args = list(args)
-            for place, (flag, following) in enumerate(pairwise(args)):
-                name = plain_key(flag.removeprefix("--")) if flag.startswith("--") else ""
-                field = command.options.model_fields.get(name)
-                if field and (bare := _bare(field)) and _PATH_MARK.search(following):
-                    args[place] = f"{flag}={bare.choice}"
-        given, others = super().parse_known_args(args, namespace)
-        if command:
+        """Refuse what is unknown here, where the right usage and the nearest names are at hand."""
+        if command := self._command:
+            given, others = super().parse_known_args(_with_bare_choices(command, args), namespace)
+            if others:
+                from turnnat_ray.cli.help import unknown_words
+
+                self.error(unknown_words(command, others))
             keep_to_named_gpu(self, given)
-        return given, others
+            return given, others
+        if args and not args[0].startswith("-") and args[0] not in self.menu.choices:
+            from turnnat_ray.cli.help import unknown_command
+
+            self.error(unknown_command(args[0], self.menu.choices))
+        return super().parse_known_args(args, namespace)
+
+    def with_menu(self) -> Self:
+        self.menu = self.add_subparsers(prog=self.prog, metavar="COMMAND", required=True)
+        return self
 
 
-def _parts(annotation: Any) -> list[Any]:
-    """Return a type and all the types inside it."""
-    return [annotation, *(part for inner in typing.get_args(annotation) for part in _parts(inner))]
-
-
-def _choices(field: FieldInfo) -> list[str]:
-    literals = (part for part in _parts(field.annotation) if typing.get_origin(part) is Literal)
-    return [str(choice) for literal in literals for choice in typing.get_args(literal)]
-
-
-def _bare(field: FieldInfo) -> Bare | None:
-    return next((mark for mark in field.metadata if isinstance(mark, Bare)), None)
-
-
-def _flag_arguments(field: FieldInfo, has_positional: bool) -> dict[str, Any]:
-    parts, choices = _parts(field.annotation), _choices(field)
-    origins = [typing.get_origin(part) for part in parts]
-    notes = [f"One of: {', '.join(choices)}."] if choices else []
-    if field.is_required():
-        notes.append("Required.")
-    elif isinstance(field.default, bool):
-        notes.append("On by default." if field.default else "")
-    elif isinstance(field.default, str | int | float) and field.default != "":
-        notes.append(f"Default: {field.default}.")
-    arguments: dict[str, Any] = {
-        "help": " ".join([field.description or "", *notes]).replace("%", "%%")
-    }
-    if bool in parts:
-        return arguments | {"action": argparse.BooleanOptionalAction}
-    arguments["metavar"] = "N" if int in parts or float in parts else "X"
-    if bare := _bare(field):
-        return arguments | {"nargs": "?", "const": bare.choice}
-    if tuple not in origins:
-        return arguments
-    # A list that commas can hold must not swallow the file named after it.
-    has_commas = any(getattr(p, "func", None) is split_commas for p in (*parts, *field.metadata))
-    return arguments | {"action": "extend", "nargs": 1 if has_commas and has_positional else "+"}
+def _with_bare_choices(command: Command, words: Sequence[str]) -> list[str]:
+    """Keep a flag that may stand alone from swallowing a file."""
+    words = list(words)
+    for place, (flag, following) in enumerate(pairwise(words) if command.positionals else ()):
+        name = plain_key(flag.removeprefix("--")) if flag.startswith("--") else ""
+        field = command.options.model_fields.get(name)
+        if field and (choice := bare_choice(field)) and _PATH_MARK.search(following):
+            words[place] = f"{flag}={choice}"
+    return words
 
 
 def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
-    """Add a flag per option, grouped under the docstring of the class that declares it."""
-    fields = dict(command.options.model_fields)
     for name in command.positionals:
-        parser.add_argument(name, nargs="?", metavar=name.upper(), help=fields[name].description)
-    for declaring in command.options.__mro__:
-        names = [name for name in vars(declaring).get("__annotations__", ()) if name in fields]
-        if not names or not issubclass(declaring, Settings):
-            continue
-        group = (
-            parser if declaring is command.options else parser.add_argument_group(declaring.__doc__)
-        )
-        for name in names:
-            flags = filter(None, [flag_of(name), command.aliases.get(name)])
-            group.add_argument(
-                *flags, dest=name, **_flag_arguments(fields.pop(name), bool(command.positionals))
-            )
+        parser.add_argument(name, nargs="?")
+    for name, field in command.options.model_fields.items():
+        flags = filter(None, [flag_of(name), command.aliases.get(name)])
+        parser.add_argument(*flags, dest=name, **flag_arguments(field, bool(command.positionals)))
     if "experiment" in command.options.model_fields:
-        about = "List the published checkpoints and exit."
-        parser.add_argument("--list-experiments", action="version", version=EXPERIMENTS, help=about)
-    parser.add_argument("--debug", action="store_true", help="Show tracebacks.")
+        parser.add_argument("--list-experiments", action="version", version=EXPERIMENTS)
+    parser.add_argument("--help-all", action=_HelpAll, nargs=0)
+    parser.add_argument("--debug", action="store_true")
     parser.set_defaults(command=command)
 
 
@@ -111,27 +108,14 @@ def _commands(first_word: str | None) -> list[Command]:
 
 def build_parser(first_word: str | None = None) -> argparse.ArgumentParser:
     """Return the parser of every command, or only of those that a line's first word names."""
-    parser = _Parser(prog="turnnat", description="Judge turn-taking in two-channel conversations.")
+    parser = _Parser(prog="turnnat").with_menu()
     parser.add_argument("--version", action="version", version=f"turnnat-ray {__version__}")
-    menus = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+    menus = {"": parser.menu}
     for command in _commands(first_word):
-        group, word = command.group, command.name.split()[-1]
-        if group not in menus:
-            menu = menus[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
-            menus[group] = menu.add_subparsers(metavar="COMMAND", required=True)
-        about = command.options.__doc__
-        fields = command.options.model_fields
-        positional = "".join(
-            f" {name.upper()}" if fields[name].is_required() else f" [{name.upper()}]"
-            for name in command.positionals
-        )
-        own = menus[group].add_parser(
-            word,
-            help=about,
-            description=about,
-            usage=f"turnnat {command.name}{positional} [options]",
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
+        if command.group not in menus:
+            menus[command.group] = parser.menu.add_parser(command.group).with_menu().menu
+        own = menus[command.group].add_parser(
+            command.name.split()[-1], argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
         _add_options(own, command)
     return parser

@@ -13,6 +13,17 @@ from typing import Any, TextIO, cast
 ENDING_SIGNALS = signal.SIGTERM, signal.SIGHUP
 
 
+def tell(message: str) -> None:
+    """Print to stderr. A terminal would break words, and a log is searched by the line."""
+    lines = [message]
+    if sys.stderr.isatty():
+        from turnnat_ray.report.terminal.listing import WIDTH, wrapped
+
+        width = os.get_terminal_size(sys.stderr.fileno()).columns or WIDTH
+        lines = ["\n".join(wrapped(line, width=width)) for line in message.split("\n")]
+    print("\n".join(lines), file=sys.stderr)
+
+
 @contextmanager
 def ending_like_ctrl_c() -> Iterator[list[int]]:
     """Raise `KeyboardInterrupt` for the ending signals, and yield the list of those that came.

@@ -32,6 +32,17 @@ class Command:
     """Other flags for an option, by the option's name."""
     beside_job: tuple[str, ...] = ()
     """The options whose files are looked for beside a job file first."""
+    examples: Mapping[str, str] = field(kw_only=True)
+    """What follows its name on a command line, by what that is for."""
+    common: str = ""
+    """The options that `--help` shows after the positional ones, between spaces; by default all."""
+    unused: str = ""
+    """Options that it accepts and ignores, so that no help shows them."""
+
+    @property
+    def used_options(self) -> list[str]:
+        """The names of the options that do something."""
+        return [name for name in self.options.model_fields if name not in self.unused.split()]
 
     @property
     def group(self) -> str:

@@ -61,6 +61,7 @@ class CacheTranscriptsOptions(
     """Gets the tables of utterances and of words."""
 
 
+_RUNNING = "limit cache_dir address workers"
 COMMANDS = [
     Command(
         "cache vad",
@@ -68,8 +69,35 @@ COMMANDS = [
         "cache_vad",
         "vad_needs",
         aliases={"silero_threshold": "--threshold"},
+        examples={"Decode a corpus once": "--manifest calls.csv --output-dir results/vad"},
+        common=f"manifest output_dir channels silero_threshold {_RUNNING}",
+        unused="skip_existing",
     ),
-    Command("cache transcripts", CacheTranscriptsOptions, "cache_transcripts", "transcripts_needs"),
-    Command("cache signals", CacheSignalsOptions, "cache_signals", "signals_needs"),
-    Command("cache mimi", CacheMimiOptions, "cache_mimi", "mimi_needs"),
+    Command(
+        "cache transcripts",
+        CacheTranscriptsOptions,
+        "cache_transcripts",
+        "transcripts_needs",
+        examples={
+            "Words for English calls": "--manifest calls.csv --language en --output-dir text"
+        },
+        common=f"manifest output_dir whisper_model language speakers device {_RUNNING}",
+    ),
+    Command(
+        "cache signals",
+        CacheSignalsOptions,
+        "cache_signals",
+        "signals_needs",
+        examples={"For both splits": "--manifest train.csv val.csv --output-dir results/signals"},
+        common=f"manifest output_dir vad_cache_dir {_RUNNING}",
+        unused="skip_existing",
+    ),
+    Command(
+        "cache mimi",
+        CacheMimiOptions,
+        "cache_mimi",
+        "mimi_needs",
+        examples={"For both splits": "--manifest train.csv val.csv --output-dir results/mimi"},
+        common=f"manifest output_dir mimi_model mimi_attention device {_RUNNING}",
+    ),
 ]

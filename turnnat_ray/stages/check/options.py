@@ -16,6 +16,15 @@ class CheckOptions(NamedFiles, VadSettings, RunSettings):
 
 COMMANDS = [
     Command(
-        "check", CheckOptions, "check_recordings", "needs", positionals=("audio", "second_audio")
+        "check",
+        CheckOptions,
+        "check_recordings",
+        "needs",
+        positionals=("audio", "second_audio"),
+        examples={
+            "One call": "call.wav",
+            "A hundred calls of a corpus": "--manifest calls.csv --sample 100",
+        },
+        common="manifest timing output_dir channels sample max_failed address workers",
     )
 ]

@@ -18,4 +18,18 @@ class CompareOptions(LimitSettings):
     """Pair the runs' recordings on this column of their manifests, such as a scenario, or on id."""
 
 
-COMMANDS = [Command("compare", CompareOptions, "compare_runs", "needs", positionals=("old", "new"))]
+COMMANDS = [
+    Command(
+        "compare",
+        CompareOptions,
+        "compare_runs",
+        "needs",
+        positionals=("old", "new"),
+        examples={
+            "Two releases that took the same calls": "results/v1 results/v2 --pair-by id",
+            "Fail a CI job if the agent has clearly more faults": (
+                "results/v1 results/v2 --fail-if 'new-old.agent.faults_per_min.ci95_low>0'"
+            ),
+        },
+    )
+]

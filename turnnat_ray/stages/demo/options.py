@@ -12,4 +12,12 @@ class DemoOptions(RunSettings):
     """The folder for results."""
 
 
-COMMANDS = [Command("demo", DemoOptions, "run_demo")]
+COMMANDS = [
+    Command(
+        "demo",
+        DemoOptions,
+        "run_demo",
+        examples={"On this machine": "", "On a Ray cluster that runs here": "--address auto"},
+        common="output_dir address workers",
+    )
+]

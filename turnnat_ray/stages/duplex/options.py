@@ -30,5 +30,10 @@ COMMANDS = [
         "needs",
         page="duplex_page",
         positionals=("manifest",),
+        examples={
+            "A folder for each model, laid out as the benchmark does": "outputs/",
+            "Two-channel recordings in a manifest": "samples.csv --group-by model",
+        },
+        common="output_dir group_by pair_by speakers fail_if limit address workers",
     )
 ]

@@ -52,10 +52,43 @@ class EotAllOptions(EotOptions):
     """Judge end-of-turn detectors, and also score every 200 ms of each recording."""
 
 
+_CALLS = "--manifest calls.csv --language en --output-dir results/eot"
+_COMMON = (
+    "manifest output_dir language user_channel detector livekit scores points max_cutoffs "
+    "max_wait_ms group_by fail_if sample"
+)
+# --user-channel says who is who, a mono file is always taken, and a detector hears one window.
+_UNUSED = "speakers allow_mono chunk_overlap_s batch_size"
 COMMANDS = [
-    Command("eot smoke", EotSmokeOptions, "smoke_test", "smoke_needs"),
     Command(
-        "eot evaluate", EotEvaluateOptions, "evaluate_points", "evaluate_needs", page="eot_page"
+        "eot evaluate",
+        EotEvaluateOptions,
+        "evaluate_points",
+        "evaluate_needs",
+        page="eot_page",
+        examples={
+            "Which of three detectors to use": f"{_CALLS} --detector smart-turn,timing",
+            "The quickest settings with at most 5% cut-offs": f"{_CALLS} --max-cutoffs 5%",
+        },
+        common=_COMMON,
+        unused=_UNUSED,
     ),
-    Command("eot all", EotAllOptions, "score_timelines", "timelines_needs", page="eot_page"),
+    Command(
+        "eot all",
+        EotAllOptions,
+        "score_timelines",
+        "timelines_needs",
+        page="eot_page",
+        examples={"Timelines of three calls": f"{_CALLS} --sample 3"},
+        common=_COMMON,
+        unused=_UNUSED,
+    ),
+    Command(
+        "eot smoke",
+        EotSmokeOptions,
+        "smoke_test",
+        "smoke_needs",
+        examples={"See whether LiveKit's model runs here": ""},
+        unused="manifest points",
+    ),
 ]

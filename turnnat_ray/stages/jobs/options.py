@@ -34,4 +34,15 @@ class JobOptions(JobSettings, RunSettings):
     """Run a job file's stages in order."""
 
 
-COMMANDS = [Command("run", JobOptions, "run_job", positionals=("job",))]
+COMMANDS = [
+    Command(
+        "run",
+        JobOptions,
+        "run_job",
+        positionals=("job",),
+        examples={
+            "Check a job, and see what it would cost": "jobs/score_corpus.yaml --dry-run",
+            "Try it on 20 calls": "jobs/score_corpus.yaml --set manifest=calls.csv --sample 20",
+        },
+    )
+]

@@ -27,4 +27,16 @@ class NormsOptions(VadSettings, InputSettings, RunSettings):
     """What kind of talk it is, shown wherever the norms are used."""
 
 
-COMMANDS = [Command("norms", NormsOptions, "build_norms", "needs")]
+COMMANDS = [
+    Command(
+        "norms",
+        NormsOptions,
+        "build_norms",
+        "needs",
+        examples={
+            "From talks between people": "--manifest talks.csv --output-dir norms",
+            "From an agent's callers": "--manifest calls.csv --human-channel 0 --output-dir norms",
+        },
+        common="manifest output_dir human_channel name description sample address workers",
+    )
+]

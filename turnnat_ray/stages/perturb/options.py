@@ -71,5 +71,17 @@ COMMANDS = [
         "generate_pairs",
         "needs",
         aliases={"natural_csv": "--manifest", "out_root": "--output-dir"},
+        examples={
+            "Ten pairs of each type": "--manifest calls.csv --output-dir results/pairs",
+            "Only late replies, by 2 to 3 s": (
+                "--manifest calls.csv --output-dir results/late --types late_response "
+                "--min-delay-ms 2000 --max-delay-ms 3000"
+            ),
+        },
+        common=(
+            "natural_csv out_root split types per_type seed min_delay_ms max_delay_ms turn_source "
+            "partition address workers"
+        ),
+        unused="short_context",
     )
 ]

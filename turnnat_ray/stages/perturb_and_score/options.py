@@ -31,4 +31,21 @@ class PerturbAndScoreOptions(ScoringOptions):
     """Where the perturbation's turns come from."""
 
 
-COMMANDS = [Command("perturb-and-score", PerturbAndScoreOptions, "perturb_and_score", "needs")]
+COMMANDS = [
+    Command(
+        "perturb-and-score",
+        PerturbAndScoreOptions,
+        "perturb_and_score",
+        "needs",
+        examples={
+            "Which edits do the scores catch?": (
+                "--natural-csv calls.csv --perturbation-type all --per-type 10 "
+                "--output-dir results/pairs"
+            )
+        },
+        common=(
+            "natural_csv output_dir perturbation_type per_type seed score_backend checkpoint "
+            "transcribe fail_if address workers"
+        ),
+    )
+]

@@ -29,4 +29,16 @@ class ReportOptions(Settings):
     or each recording's findings for Praat and ELAN."""
 
 
-COMMANDS = [Command("report", ReportOptions, "write_report", "needs", positionals=("run_dir",))]
+COMMANDS = [
+    Command(
+        "report",
+        ReportOptions,
+        "write_report",
+        "needs",
+        positionals=("run_dir",),
+        examples={
+            "A copy without voices": "results/calls --no-audio --output shared.html",
+            "Tables and charts for a paper": "results/models --export latex,svg",
+        },
+    )
+]

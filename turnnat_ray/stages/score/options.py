@@ -93,8 +93,33 @@ COMMANDS = [
         "score_needs",
         page="recordings_page",
         positionals=("audio", "second_audio"),
+        examples={
+            "One call, with the agent on the right channel": "call.wav --speakers caller,agent",
+            "A transcript alone": "--timing call.json",
+            "Compare the versions in a manifest": "--manifest calls.csv --group-by version",
+            "Fail a CI job if the agent is slow": (
+                "--manifest calls/ --agent 1 --fail-if 'agent.gap_p90_s>1.2'"
+            ),
+        },
+        common=(
+            "manifest timing output_dir speakers agent slow_reply_s transcribe group_by pair_by "
+            "reference_group fail_if sample address"
+        ),
     ),
-    Command("score-pair", ScorePairOptions, "score_pair", "score_pair_needs", page="pairs_page"),
+    Command(
+        "score-pair",
+        ScorePairOptions,
+        "score_pair",
+        "score_pair_needs",
+        page="pairs_page",
+        examples={"Which scores worse?": "--natural-audio natural.wav --perturbed-audio late.wav"},
+        common=(
+            "natural_audio perturbed_audio output_dir perturbation_type score_backend checkpoint "
+            "transcribe fail_if"
+        ),
+        # It reads no manifest, and stays in this process.
+        unused="limit sample sample_seed partition path_map address workers max_failed",
+    ),
     Command(
         "evaluate",
         EvaluateOptions,
@@ -102,5 +127,16 @@ COMMANDS = [
         "evaluate_needs",
         page="pairs_page",
         aliases={"manifest": "--unnatural-manifest"},
+        examples={
+            "The built-in models": "--manifest pairs.csv --output-dir results/scores",
+            "Fail a CI job if your model misses late replies": (
+                "--manifest pairs.csv --output-dir results/mine --checkpoint mine.pt "
+                "--fail-if 'late_response.pairwise_accuracy<0.9'"
+            ),
+        },
+        common=(
+            "manifest output_dir score_backend checkpoint device transcribe group_by fail_if "
+            "sample address workers"
+        ),
     ),
 ]

@@ -11,4 +11,12 @@ class StatusOptions(Settings):
     """A run's output folder, or a folder above several."""
 
 
-COMMANDS = [Command("status", StatusOptions, "show_status", positionals=("run_dir",))]
+COMMANDS = [
+    Command(
+        "status",
+        StatusOptions,
+        "show_status",
+        positionals=("run_dir",),
+        examples={"Every run below a folder": "results", "A cluster's run": "s3://bucket/results"},
+    )
+]

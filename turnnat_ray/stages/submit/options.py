@@ -13,4 +13,17 @@ class SubmitOptions(JobOptions):
     """Follow the job's log and exit with its code."""
 
 
-COMMANDS = [Command("submit", SubmitOptions, "submit_job", positionals=("job",))]
+COMMANDS = [
+    Command(
+        "submit",
+        SubmitOptions,
+        "submit_job",
+        positionals=("job",),
+        examples={
+            "Score a bucket's calls, and follow the log": (
+                "jobs/score_corpus.yaml --address http://127.0.0.1:8265 "
+                "--set manifest=s3://bucket/calls.csv results=s3://bucket/results"
+            )
+        },
+    )
+]

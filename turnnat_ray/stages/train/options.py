@@ -44,5 +44,12 @@ COMMANDS = [
         "needs",
         positionals=("recipe",),
         beside_job=("recipe",),
+        examples={
+            "Check a recipe, and see how long it takes": "configs/train_vap_full.yaml --dry-run",
+            "The timing model, on your own calls": (
+                "configs/train_timing.yaml --train-manifest train.csv --val-manifest val.csv"
+            ),
+        },
+        common="train_manifest val_manifest output_dir set dry_run device address workers",
     )
 ]

@@ -29,6 +29,27 @@ class FetchOptions(ModelSettings):
 
 
 COMMANDS = [
-    Command("export", ExportOptions, "export_checkpoint", "export_needs"),
-    Command("fetch", FetchOptions, "fetch_weights", positionals=("job",)),
+    Command(
+        "export",
+        ExportOptions,
+        "export_checkpoint",
+        "export_needs",
+        examples={"For --checkpoint": "--input results/train/checkpoints/best.pt --output mine.pt"},
+    ),
+    Command(
+        "fetch",
+        FetchOptions,
+        "fetch_weights",
+        positionals=("job",),
+        examples={
+            "All that a job needs": "jobs/benchmark.yaml",
+            "One model": "--score-backend official-vap",
+            "Whisper": "--whisper-model base",
+        },
+        # It runs no model, and always downloads.
+        unused=(
+            "chunk_s chunk_overlap_s precision batch_size device wait_for_nodes mimi_attention "
+            "local_files_only"
+        ),
+    ),
 ]
