@@ -1,4 +1,4 @@
-# A Ray cluster on AWS: `ray up cluster.yaml`. docs/clusters.md has the whole procedure.
+# A Ray cluster on AWS: `ray up cluster.yaml`. docs/guides/cluster.md has the steps.
 # Ray's launcher needs boto3 on your machine: `pip install --constraint constraints.txt boto3`.
 # It passes Ray's schema, but has not been launched on a cloud. Fill in every REPLACE first.
 cluster_name: turnnat

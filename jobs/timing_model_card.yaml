@@ -1,4 +1,4 @@
-# The held-out figures of the built-in model's card (docs/timing-model.md).
+# The held-out figures of the built-in model (docs/validation.md).
 stages:
   - perturb:
       natural_csv: data/switchboard.parquet

@@ -1,4 +1,4 @@
-# The held-out figures of the word scores (docs/words.md).
+# The held-out figures of the word scores (docs/validation.md).
 stages:
   - perturb:
       natural_csv: data/switchboard.parquet

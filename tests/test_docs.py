@@ -11,7 +11,7 @@ import pytest
 from tests.support import ROOT
 from turnnat_ray.cli.parser import build_parser
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/README.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/README.md"), *ROOT.glob("docs/**/*.md")])
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for path in sorted(ROOT.glob("turnnat_ray/**/*.py"))
@@ -33,6 +33,11 @@ def test_links_and_commands(page):
     for line in re.findall(r"^(?:\$ )?(?:\.venv/bin/)?turnnat (.*)", text, re.MULTILINE):
         values = vars(build_parser().parse_args(shlex.split(line, comments=True)))
         values.pop("command").options.model_validate(values)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text()))
+    assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} <= linked
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

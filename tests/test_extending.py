@@ -1,9 +1,10 @@
-"""Changing a copy of the package as a developer would, and rerunning in an old folder."""
+"""Changing a copy of the package as the guide says, and rerunning in an old folder."""
 
 import shutil
 
 import pytest
 
+from tests.guides import blocks_of, change_files, edit
 from tests.support import (
     DEMO_CALL,
     ROOT,
@@ -17,41 +18,6 @@ from tests.support import (
 from turnnat_ray.io import storage
 from turnnat_ray.timing.annotation import Annotation
 
-NEW_SCORE = """
-from turnnat_ray.scoring.measures.kinds import Score
-
-DECLARED = [
-    Score(
-        "busy_share",
-        "Busy share",
-        "The share of the time in which anyone speaks.",
-        unit="%",
-        better="higher",
-        of_recording=lambda analysis: analysis.speech.activity.any(axis=0).mean(),
-        of_speaker=lambda analysis, channel: analysis.speech.activity[channel].mean(),
-    )
-]
-"""
-NEW_DETECTOR = """
-from turnnat_ray.eot.detectors.base import DetectorSpec
-
-
-class Quiet:
-    context_s = 0.5
-
-    def score(self, heard):
-        return float(1 / (1 + 100 * heard.user.std()))
-
-
-class QuietSpec(DetectorSpec):
-    limits = ("Quiet hears only loudness.",)
-
-    def load(self, device):
-        return Quiet()
-
-    def threshold(self, language):
-        return 0.3
-"""
 JOB = """
 defaults: {workers: 0, speakers: "caller,agent"}
 stages:
@@ -63,11 +29,6 @@ LATER_STAGES = """
   - eot evaluate: {manifest: audio.csv, output_dir: eot, livekit: false, detector: quiet}
   - report: {run_dir: stored}
 """
-
-
-def edit(path, old, new):
-    assert path.read_text().count(old) == 1
-    path.write_text(path.read_text().replace(old, new))
 
 
 @pytest.fixture(scope="module")
@@ -88,12 +49,8 @@ def changed(tmp_path_factory):
 
     package = shutil.copytree(ROOT / "turnnat_ray", folder / "turnnat_ray")
     edit(package / "timing/surprise.py", "SHARPNESS = 0.5", "SHARPNESS = 2.00")
-    (package / "scoring/measures/busy.py").write_text(NEW_SCORE)
-    line = '    "turnnat_ray.scoring.measures.busy",\n'
-    edit(package / "scoring/measures/catalog.py", 'speakers",\n', f'speakers",\n{line}')
-    (package / "eot/detectors/quiet.py").write_text(NEW_DETECTOR)
-    line = '    "quiet": "turnnat_ray.eot.detectors.quiet:QuietSpec",\n'
-    edit(package / "eot/detectors/catalog.py", "DETECTORS = {\n", f"DETECTORS = {{\n{line}")
+    for block in blocks_of("extending.md"):
+        change_files(block, folder)
     (folder / "job.yaml").write_text(JOB + LATER_STAGES)
     done = turnnat("run", "job.yaml", cwd=folder)
     assert done.returncode == 4, done.stderr

@@ -1,4 +1,4 @@
-"""Print how edited copies of a corpus rank against its unedited talk, for docs/papers.md.
+"""Print how edited copies of a corpus rank against its unedited talk, for docs/validation.md.
 
 python -m tools.judge_reference_ranks CORPUS.parquet [PARTITION]
 """

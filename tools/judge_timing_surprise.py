@@ -1,4 +1,4 @@
-"""Print the figures of docs/findings.md for a corpus and the pairs made from it.
+"""Print the figures of docs/validation.md for a corpus and the pairs made from it.
 
 python -m tools.judge_timing_surprise CORPUS.parquet PAIRS.csv [PARTITION]
 """

@@ -6,7 +6,7 @@ from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
 from turnnat_ray.timing.activity import FRAME_MS, join_close, runs
 from turnnat_ray.timing.annotation import Annotation
 
-# Chosen on spliced calls; docs/agents.md has the method.
+# Chosen on spliced calls; docs/validation.md has the method.
 UNDER_PEAK_DB = 38
 NOISE_SPREADS = 3
 OVER_NOISE_DB = 1.5, 10

@@ -9,7 +9,7 @@ from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
 from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, runs
 from turnnat_ray.timing.edges import level_dbfs
 
-# Chosen on disturbed calls; docs/lines.md has the method.
+# Chosen on disturbed calls; docs/validation.md has the method.
 PEAK_FRAMES = 20
 """Speech reaches its usual peak about once in this time."""
 TOP_QUANTILE, SPEAKER_RANGE_DB = 0.95, 8

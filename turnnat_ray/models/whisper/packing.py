@@ -10,7 +10,7 @@ from turnnat_ray.timing.activity import FRAME_MS, fill, runs
 from turnnat_ray.timing.turns import Span
 
 WINDOW_MS = 30_000
-# Chosen on real calls; docs/transcription.md has the method.
+# Chosen on real calls; docs/validation.md has the method.
 MARGIN_MS = 100
 """Heard on each side of a piece, as the activity may miss a word's faint edge."""
 GAP_MS = 200

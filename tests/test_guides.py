@@ -1,0 +1,63 @@
+"""Following each guide as a new user would, in a copy of the clone where the demo has run.
+
+Left out are the commands that install, and those that need AWS or Slurm.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from tests.guides import GUIDES, blocks_of, change_files
+from tests.support import ROOT, TURNNAT
+
+pytestmark = [pytest.mark.ray, pytest.mark.large_model]
+
+
+def shell(script, clone):
+    """Run a script in the clone, where `turnnat` is the clone's own code."""
+    script = f'turnnat() {{ {shlex.join(TURNNAT)} "$@"; }}\n{script}'
+    variables = os.environ | {"PYTHONPATH": str(clone), "COLUMNS": "80"}
+    return subprocess.run(
+        ["bash", "-e", "-c", script],
+        cwd=clone,
+        env=variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+
+
+def wording(text):
+    """Return the text without its figures and layout, which depend on the machine."""
+    return " ".join(re.sub(r"[+-]?\d[\d.,]*\d|[+-]?\d", "0", text).split())
+
+
+@pytest.fixture(scope="module")
+def after_the_demo(tmp_path_factory):
+    clone = tmp_path_factory.mktemp("clone")
+    for folder in ("turnnat_ray", "jobs"):
+        shutil.copytree(ROOT / folder, clone / folder)
+    (clone / "data").mkdir()
+    done = shell("turnnat demo", clone)
+    assert done.returncode == 0, done.stdout
+    return clone
+
+
+@pytest.mark.parametrize("guide", sorted(path.name for path in GUIDES.glob("*.md")))
+def test_a_guide_gives_what_it_shows(guide, after_the_demo, tmp_path):
+    clone, printed = shutil.copytree(after_the_demo, tmp_path / "clone"), None
+    for block in blocks_of(guide):
+        change_files(block, clone)
+        if block.kind == "sh":
+            done, code = shell(block.text, clone), re.search(r"# exits with (\d+)", block.text)
+            assert done.returncode == (int(code[1]) if code else 0), block.text + done.stdout
+            printed = done.stdout
+        elif block.kind == "text":
+            for part in block.text.split("...\n"):
+                assert wording(part) in wording(printed), printed
+    assert printed is not None
