@@ -11,8 +11,9 @@ from turnnat_ray.engine import small_jobs
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir(tmp_path_factory):
-    """Keep the suite away from the user's own cache and cluster."""
+    """Keep the suite away from the user's own cache, cluster and terminal."""
     os.environ.pop("RAY_ADDRESS", None)
+    os.environ.pop("COLUMNS", None)
     os.environ["TURNNAT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
     # Ray's workers must import the test modules whose classes they are sent.
     os.environ["PYTHONPATH"] = str(DEMO.parents[2])

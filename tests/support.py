@@ -105,6 +105,11 @@ def run(*arguments):
     return main([*words, *(["--workers", "0"] if takes_default else [])])
 
 
+def unwrapped(text):
+    """Return a command's output on one line, as where it wraps depends on its paths."""
+    return " ".join(text.split())
+
+
 def turnnat(*arguments, **options):
     """Run the command in a process of its own."""
     command = [*TURNNAT, *map(str, arguments)]

@@ -86,7 +86,7 @@ def test_a_new_score_is_one_file_and_one_line(changed):
     assert float(read_csv(folder / "pairs/pair_scores.csv")[0]["delta_busy_share"]) < 0
     assert read_csv(folder / "pairs/metrics.csv")[0]["busy_share_pairwise_accuracy"] == "1"
     assert "FAILED: --fail-if agent.busy_share>0.1: it is 0." in shown
-    assert "Busy share: Accuracy" in shown
+    assert "Busy share" in shown.split("Accuracy by type")[1].split("Results:")[0]
     for name in ("calls", "pairs", "stored"):
         assert "Busy share" in (folder / name / "report.html").read_text()
 

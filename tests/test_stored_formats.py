@@ -78,7 +78,11 @@ def test_a_run_folder_gives_its_status_and_its_report(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("name", "shown"),
-    [("groups_run", "v2 - v1"), ("pairs_run", "By version"), ("eot_run", "The AUC of timing is")],
+    [
+        ("groups_run", "v2 against v1"),
+        ("pairs_run", "By version"),
+        ("eot_run", "The AUC of timing is"),
+    ],
 )
 def test_each_kind_of_run_gives_its_report(tmp_path, name, shown):
     folder = shutil.copytree(STORED / name, tmp_path / name)

@@ -13,7 +13,16 @@ import yaml
 
 from tests.engine.servers import SECRET_KEY
 from tests.models import weights
-from tests.support import DEMO, DEMO_CALL, ROOT, read_csv, timing_corpus, turnnat, wait_until
+from tests.support import (
+    DEMO,
+    DEMO_CALL,
+    ROOT,
+    read_csv,
+    timing_corpus,
+    turnnat,
+    unwrapped,
+    wait_until,
+)
 from turnnat_ray.cli.main import main
 from turnnat_ray.engine.lock import is_taken
 from turnnat_ray.io import storage
@@ -96,7 +105,7 @@ def test_every_stage_runs_from_a_bucket_into_a_bucket(cluster, bucket, tmp_path,
     for secret in (SECRET_KEY, cluster.variables["RAY_AUTH_TOKEN"]):
         assert secret not in "".join([done.stdout, done.stderr, *records])
     assert main(["status", f"{bucket}/vad"]) == 0
-    assert f"gone: {bucket}/in/gone.ogg: no such file" in capsys.readouterr().out
+    assert f"gone: {bucket}/in/gone.ogg: no such file" in unwrapped(capsys.readouterr().out)
 
     local = score_recordings(ScoreOptions(audio=DEMO_CALL, output_dir=tmp_path / "local"))
     (expected,) = local.tables["segment_scores"].to_pylist()

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from tests.eot.calls import drawn_points, write_logged_calls
-from tests.support import read_csv, run, write_csv
+from tests.support import read_csv, run, unwrapped, write_csv
 from turnnat_ray.eot.held_out import CUTOFFS_SAVED, WAIT_SAVED, Trial, held_out_estimate
 from turnnat_ray.eot.settings import AdviceSettings
 
@@ -111,9 +111,10 @@ def test_a_groups_figures_are_those_of_its_recordings(judged):
 def test_without_a_better_detector_the_output_ends_with_silence_and_its_lines(tmp_path, capsys):
     summary = evaluate(tmp_path, *write_logged_calls(tmp_path, {"blunt": 0}), "--max-cutoffs", "5%")
     wait_s = summary["sweep"]["silence"]["latency_at_5pct"]["timeout"]
-    before, ending = capsys.readouterr().out.split("Recommendation for at most 5% cut-offs: ")
+    before, ending = unwrapped(capsys.readouterr().out).split("# silence in LiveKit")
     assert "blunt is not clearly better than waiting for silence" in before
-    assert ending.startswith(f"use no detector, and end the turn after {wait_s:g} s of silence")
+    assert before.startswith(f"Use no detector: end the turn after {wait_s:g} s of silence")
+    assert "the budget of 5%." in before
     assert f'"min_delay": {wait_s:g}' in ending
     assert f"user_speech_timeout={wait_s - 0.2:g}" in ending
 

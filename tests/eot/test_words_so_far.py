@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from tests.support import DEMO_CALL, read_csv, run, write_csv
+from tests.support import DEMO_CALL, read_csv, run, unwrapped, write_csv
 from turnnat_ray.eot.context import Heard
 from turnnat_ray.eot.detectors.words import WordsDetector
 from turnnat_ray.eot.spoken import SpokenWords
@@ -118,7 +118,7 @@ def test_an_own_detector_gets_the_id_the_time_and_no_later_word(call, notes, cap
         assert given in (surely, maybe)
         assert all(end_s <= note["time_s"] for _, _, end_s, _ in note["words"])
     assert len(told[-1]["words"]) > 3
-    assert "better than a live recogniser's" in capsys.readouterr().out
+    assert "better than a live recogniser's" in unwrapped(capsys.readouterr().out)
 
 
 def test_a_changed_or_broken_transcript_is_noticed_and_costs_only_the_words(call, notes):

@@ -194,7 +194,7 @@ def test_groups_rank_by_turn_surprise_only_if_all_have_words(tmp_path, capsys):
     order, printed = ranked(sane=replace(sane, texts=[""] * len(sane.texts)), odd=odd)
     assert order == ["odd", "sane"]
     assert "Best first by timing surprise" in printed
-    assert "Recordings Timing surprise" in printed
+    assert "Recordings 2 2 Timing surprise" in printed
     assert "Some are missing, as only 0 of 2 scored recordings in sane" in printed
     assert "No turn_surprise for 2 recordings, as there are no words" in printed
 

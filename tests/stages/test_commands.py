@@ -1,6 +1,7 @@
 """The commands as a user meets them."""
 
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -180,10 +181,15 @@ def test_the_demo_compares_two_agents_and_runs_every_stage(tmp_path, capsys):
     shown = capsys.readouterr().out
     assert "conversations are synthetic" in shown
     assert "The new agent is worse." in shown
-    assert len(shown.splitlines()) <= 24
+    assert len(shown.splitlines()) <= 40
+    assert max(len(line) for line in shown.splitlines() if str(tmp_path) not in line) <= 80
+    assert "made 18 timing faults" in shown
+    assert re.search(r"^  call_\d: \d:\d\d agent cut caller off", shown, re.MULTILINE)
+    assert "take-overs" not in shown
+    assert (tmp_path / "eot" / "summary.json").exists() == livekit.is_installed()
     assert read_csv(tmp_path / "v1" / "faults.csv") == []
     found = Counter(row["fault"] for row in read_csv(tmp_path / "v2" / "faults.csv"))
     assert found == dict.fromkeys(agents.NEW_FAULTS, agents.N_CALLS)
     assert all(f"{kind} went from 0.00" in shown for kind in ("Cut-offs", "Talk-overs", "replies"))
-    runs = ["v1", "v2", "calls", "scores", *(["eot"] if livekit.is_installed() else [])]
+    runs = ["v1", "v2", "calls", "scores"]
     assert shown.endswith("".join(f"Report: {tmp_path / name / 'report.html'}\n" for name in runs))

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import yaml
 
-from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, timing_corpus, write_csv
+from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, timing_corpus, unwrapped, write_csv
 from tests.training.local import write_recipe
 from turnnat_ray.cli.main import main
 from turnnat_ray.errors import InputError
@@ -68,8 +68,8 @@ def test_every_recipe_is_priced_without_ray_a_connection_or_a_new_file(tmp_path)
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("on 1 CPU worker") == len(RECIPES) == 6
-    assert done.stdout.count("training would download") == 4
+    assert unwrapped(done.stdout).count("on 1 CPU worker") == len(RECIPES) == 6
+    assert unwrapped(done.stdout).count("training would download") == 4
     assert not list(tmp_path.iterdir())
 
 

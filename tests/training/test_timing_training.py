@@ -65,6 +65,7 @@ def test_training_learns_the_same_on_one_worker_and_two_and_then_scores(train_he
     one, states = train_here(recipe, output_dir=tmp_path / "one")
     resumed, _ = train_here(recipe, states[0], output_dir=tmp_path / "resumed")
     assert resumed.tables["history"] == one.tables["history"]
+    assert one.display[0].startswith("Trained for 30 steps. The loss on the validation recordings")
     two = train_model(TrainOptions(recipe=recipe, output_dir=tmp_path / "two", workers=2))
     first, last = two.tables["history"]["val.loss"].to_pylist()
     assert last < first < np.log(256)

@@ -1,6 +1,7 @@
 """A recommendation in plain sentences."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from turnnat_ray.eot.held_out import CUTOFF_RATE, MEAN_WAIT, WAIT_SAVED
@@ -9,7 +10,8 @@ from turnnat_ray.eot.phrases import in_words
 from turnnat_ray.eot.recommendation import Recommendation, Setting
 from turnnat_ray.eot.resampling import MIN_POINTS_PER_LABEL
 from turnnat_ray.eot.summary import EotResults
-from turnnat_ray.eot.sweep import BASELINE
+from turnnat_ray.eot.sweep import BASELINE, TOLERANCE
+from turnnat_ray.measure import Measure
 
 
 class Passage(NamedTuple):
@@ -78,15 +80,26 @@ def why_no_choice(found: Recommendation) -> str:
     return f"No recommendation: {cause}."
 
 
+def _bound(found: Recommendation) -> tuple[Measure, float]:
+    if found.max_wait_ms:
+        return MEAN_WAIT, found.max_wait_ms
+    return CUTOFF_RATE, found.max_cutoff_rate or 0
+
+
 def is_over_budget(found: Recommendation, name: str) -> bool:
-    """Tell whether a detector's policy breaks the budget on other recordings, as it is printed."""
-    measure, bound = (
-        (MEAN_WAIT, found.max_wait_ms)
-        if found.max_wait_ms
-        else (CUTOFF_RATE, found.max_cutoff_rate)
-    )
-    spent = found.detectors[name].held_out[measure.name].value or 0
-    return round(spent, 0 if found.max_wait_ms else 3) > (bound or 0)
+    """Tell whether a detector's policy breaks the budget on other recordings."""
+    measure, bound = _bound(found)
+    return (found.detectors[name].held_out[measure.name].value or 0) > bound + TOLERANCE
+
+
+def as_written(measure: Measure, found: Recommendation, name: str) -> Measure:
+    """Give a measure digits enough that a policy over the budget does not read as within it."""
+    bounded, bound = _bound(found)
+    if measure is bounded and is_over_budget(found, name):
+        spent = found.detectors[name].held_out[measure.name].value or 0
+        while measure.digits_of(spent) == measure.digits_of(bound):
+            measure = replace(measure, digits=measure.digits + 1)
+    return measure
 
 
 def _conclusion(summary: EotResults, found: Recommendation) -> Iterator[str]:
@@ -102,11 +115,13 @@ def _conclusion(summary: EotResults, found: Recommendation) -> Iterator[str]:
         yield f"{start} {budget_in_words(found)}: use {found.choice}, and {rule}."
     if found.as_good:
         yield f"These calls do not show it to be better than {' or '.join(found.as_good)}."
-    rate, wait = (advice.held_out[one.name] for one in (CUTOFF_RATE, MEAN_WAIT))
+    rate, wait = (
+        in_words(as_written(one, found, found.choice), advice.held_out[one.name], noun)
+        for one, noun in ((CUTOFF_RATE, " cut-offs"), (MEAN_WAIT, ""))
+    )
     yield (
-        f"On recordings that it was not chosen on, such a policy has "
-        f"{in_words(CUTOFF_RATE, rate, ' cut-offs')} and a mean wait of "
-        f"{in_words(MEAN_WAIT, wait)}."
+        f"On recordings that it was not chosen on, such a policy has {rate} and a mean wait of "
+        f"{wait}."
     )
     if is_over_budget(found, found.choice):
         yield "That is over the budget; ask for a tighter one to leave a margin."

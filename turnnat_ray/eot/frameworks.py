@@ -13,8 +13,8 @@ from livekit.agents import AgentSession{imports}
 
 session = AgentSession(  # Add your stt, llm and tts.
     turn_handling={{
-        "turn_detection": {detection},
-        "endpointing": {{"min_delay": {min_delay:g}, "max_delay": {max_delay:g}}},{remark}
+        "turn_detection": {detection},{remark}
+        "endpointing": {{"min_delay": {min_delay:g}, "max_delay": {max_delay:g}}},
     }},
 )"""
 _LIVEKIT_DETECTOR = """inference.TurnDetector(
@@ -23,7 +23,9 @@ _LIVEKIT_DETECTOR = """inference.TurnDetector(
 _PIPECAT = """\
 {imports}from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADParams
-from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregatorParams
+from pipecat.processors.aggregators.llm_response_universal import (
+    LLMUserAggregatorParams,
+)
 from pipecat.turns import user_stop
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
@@ -39,7 +41,9 @@ _SMART_TURN = {
     "imports": """\
 import numpy as np
 from pipecat.audio.turn.smart_turn.base_smart_turn import SmartTurnParams
-from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
+from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import (
+    LocalSmartTurnAnalyzerV3,
+)
 """,
     "definitions": """\
 class SmartTurn(LocalSmartTurnAnalyzerV3):
@@ -51,7 +55,8 @@ class SmartTurn(LocalSmartTurnAnalyzerV3):
         return super().append_audio(buffer, is_speech)
 
     def _predict_endpoint(self, audio_array):
-        result = super()._predict_endpoint(np.frombuffer(self.recent, "i2") / np.float32(32768))
+        samples = np.frombuffer(self.recent, "i2") / np.float32(32768)
+        result = super()._predict_endpoint(samples)
         return result | {{"prediction": int(result["probability"] > {threshold:g})}}
 
 """,
@@ -72,7 +77,7 @@ def livekit_code(rule: Rule) -> dict[str, str]:
         detection=_LIVEKIT_DETECTOR.format(threshold=rule.threshold) if detects else '"vad"',
         min_delay=_least_wait_us(rule) / US_PER_S,
         max_delay=rule.timeout_us / US_PER_S,
-        remark="  # Its VAD takes 0.25 s." if is_too_soon else "",
+        remark="\n        # Its VAD takes 0.25 s." if is_too_soon else "",
     )
     return {LIVEKIT: code}
 

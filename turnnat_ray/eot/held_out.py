@@ -15,7 +15,7 @@ from turnnat_ray.stats import Z_95_UNROUNDED, Estimate, ratio
 CUTOFF_RATE = Measure(
     "cutoff_rate",
     "Cut-offs",
-    "Holds in which the policy ends the turn before the user goes on.",
+    "Holds in which a policy, after its wait, ends the turn before the user goes on.",
     unit="%",
     digits=1,
     better="lower",

@@ -21,7 +21,7 @@ AUC = Measure("auc", "AUC", "The chance that an end of turn scores above a hold.
 FALSE_TAKEOVER_RATE = Measure(
     "false_takeover_rate",
     "False take-overs",
-    "Holds that were taken for the end of a turn.",
+    "Holds that score as the end of a turn. Unlike cut-offs, they count however short the hold is.",
     unit="%",
     digits=1,
     better="lower",

@@ -11,9 +11,13 @@ from turnnat_ray.eot.resampling import MIN_POINTS_PER_LABEL
 from turnnat_ray.eot.settings import DEFAULT_LANGUAGE
 from turnnat_ray.eot.summary import EotResults, EotSummary
 
+TWO_RATES = (
+    "A false take-over is a hold, or pause within a turn, that scores as an end. It becomes a "
+    "cut-off only if it outlasts a policy's delay; any hold that outlasts the timeout is one too."
+)
 GENERAL_LIMITS = (
     "A few hand-picked points are exploratory, and no test of generalisation.",
-    "False take-overs and cut-offs are shares of holds, not a conversation's interruption rate.",
+    TWO_RATES + " Both are shares of holds, not a conversation's interruption rate.",
     "The user's channel may hold an echo of the bot.",
     "The policy sweep picks its policies on the scored data, so its figures are optimistic. The "
     "fixed thresholds are not tuned on it, and the recommendation's figures are held out.",
@@ -87,7 +91,12 @@ def _about_detector(spec: DetectorSpec, summary: EotResults) -> Iterator[str]:
             f"({results.n_eot_unscored:,} ends and {results.n_hold_unscored:,} holds), which its "
             f"figures and its comparisons leave out: {spec.why_it_lacks_points()}."
         )
-    first, auc = results.at_threshold[0], results.auc
+    yield from figures_in_words(name, summary)
+
+
+def figures_in_words(name: str, summary: EotResults) -> Iterator[str]:
+    """Yield the sentences of a reading that only say what a detector's row of a table does."""
+    first, auc = summary.detectors[name].at_threshold[0], summary.detectors[name].auc
     errors = [
         in_words(rate, first.rate(rate), f" {rate.label.lower()}")
         for rate in RATES

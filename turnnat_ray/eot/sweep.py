@@ -95,7 +95,7 @@ def wait_budget(wait_ms: int) -> Budget:
 def cutoff_budget(percent: float) -> Budget:
     """Return a bound on the cut-offs."""
     meaning = f"The shortest mean wait with at most {percent:g}% cut-offs."
-    name, label = f"latency_at_{percent:g}pct", f"Wait at {percent:g}%"
+    name, label = f"latency_at_{percent:g}pct", f"Wait at {percent:g}% cut-offs"
     return Budget(name, label, meaning, unit=" s", max_cutoff_rate=percent / 100)
 
 

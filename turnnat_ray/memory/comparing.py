@@ -10,6 +10,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io.tables import unnested
 from turnnat_ray.limits import Figures, require_distinct_names
 from turnnat_ray.memory.judged import Judged
+from turnnat_ray.report.answers.groups import groups_answer
 from turnnat_ray.report.dialogue_views import dialogue_table, distances_table, offsets_table
 from turnnat_ray.report.latex import latex
 from turnnat_ray.report.markdown import markdown_table
@@ -29,6 +30,7 @@ class Compared:
         """`groups`, `differences` and `fto_histogram`, as the command writes them."""
         self.figures: Figures = grouping.group_figures()
         """By their `--fail-if` names."""
+        self._answer = groups_answer(grouping)
         self._views = {
             "groups": groups_table(grouping),
             "dialogue": dialogue_table(grouping.groups or ()),
@@ -50,16 +52,17 @@ class Compared:
         return latex(self._view(table))
 
     def __repr__(self) -> str:
-        return as_plain_text([self._view("groups").as_text()])
+        return as_plain_text([*self._answer, self._view("groups").as_text()])
 
     def _repr_html_(self) -> str:
-        parts = []
-        for table in (self._view(name).as_text() for name in ("groups", "dialogue")):
+        parts = [f"<p>{escape(' '.join(self._answer))}</p>"]
+        for view in map(self._view, ("groups", "dialogue")):
+            table = view.as_text()
             rows = [
                 "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
                 for tag, row in [("th", table.header), *(("td", row) for row in table.rows)]
             ]
-            parts.append(f"<p>{escape(table.title)}</p><table><tr>{'<tr>'.join(rows)}</table>")
+            parts.append(f"<p>{escape(view.full_title)}</p><table><tr>{'<tr>'.join(rows)}</table>")
         return "".join(parts)
 
 

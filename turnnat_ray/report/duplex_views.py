@@ -1,10 +1,10 @@
 """What `duplex-bench` prints, and its report."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from turnnat_ray.corpus.duplex_bench import TASKS, Task
 from turnnat_ray.io import storage
+from turnnat_ray.report.answers.duplex import by_task, duplex_answer
 from turnnat_ray.report.charts.plots import interval_chart
 from turnnat_ray.report.formats import format_count
 from turnnat_ray.report.html.page import Page, Section
@@ -22,10 +22,6 @@ LEFT_OUT = (
     "Left out: the rating of answers to interruptions, which needs a language model as its judge, "
     "and the backchannels' take-over rate and timing."
 )
-
-
-def _by_task(metrics: DuplexMetrics) -> list[list[TaskFigures]]:
-    return [list(own) for _, own in groupby(metrics.tasks, lambda one: one.task)]
 
 
 def _table(groups: Sequence[TaskFigures], name: str) -> Table:
@@ -59,8 +55,9 @@ def _notes(metrics: DuplexMetrics) -> Iterator[str]:
 
 
 def duplex_display(metrics: DuplexMetrics) -> Iterator[Printed]:
-    """Yield a table for each task."""
-    yield from (_table(groups, metrics.name).as_text() for groups in _by_task(metrics))
+    """Yield the answer, and a table for each task."""
+    yield from duplex_answer(metrics)
+    yield from (_table(groups, metrics.name).as_text() for groups in by_task(metrics))
     yield from _notes(metrics)
 
 
@@ -82,5 +79,5 @@ def duplex_page(folder: str, _manifest: str | None) -> Page:
         metrics.title,
         " ".join([f"{counted}.", *_notes(metrics)]),
         [],
-        [_section(groups, metrics.name) for groups in _by_task(metrics)],
+        [_section(groups, metrics.name) for groups in by_task(metrics)],
     )

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from turnnat_ray.eot.advice import budget_in_words
+from turnnat_ray.eot.advice import as_written, budget_in_words, is_over_budget
 from turnnat_ray.eot.held_out import MEAN_WAIT
 from turnnat_ray.eot.metrics import AUC, RATES
+from turnnat_ray.eot.narrative import TWO_RATES
 from turnnat_ray.eot.recommendation import Recommendation
 from turnnat_ray.eot.resampling import MIN_RECORDINGS_TO_RESAMPLE
 from turnnat_ray.eot.settings import PLAIN_THRESHOLD
@@ -52,7 +53,7 @@ def thresholds_table(summary: EotSummary) -> Table:
             for name, results in summary.detectors.items()
             for row in results.at_threshold
         ],
-        caption=with_mark(f"{source}With 95% intervals.", summary),
+        caption=with_mark(f"{source}With 95% intervals. {TWO_RATES}", summary),
     )
 
 
@@ -72,7 +73,11 @@ def budgets_table(summary: EotSummary) -> Table:
             [Cell(marked(name, summary)), *(_within(budget, best) for budget in BUDGETS)]
             for name, best in summary.sweep.items()
         ],
-        caption=with_mark("It is tuned on these points, as in eot-bench.", summary),
+        caption=with_mark(
+            "As in eot-bench, each policy is judged on the points that chose it, so these "
+            "cut-offs and waits are best cases.",
+            summary,
+        ),
     )
 
 
@@ -86,15 +91,21 @@ def settings_table(summary: EotSummary, found: Recommendation) -> Table:
     for name, advice in found.detectors.items():
         threshold, delay_s, timeout_s = (v for _, v in advice.setting or 3 * [("", None)])
         rows.append(
-            [Cell(marked(name, summary)), Cell(MISSING if threshold is None else f"{threshold:g}")]
+            [Cell(marked(name, summary), "(over budget)" * is_over_budget(found, name))]
+            + [Cell(MISSING if threshold is None else f"{threshold:g}")]
             + [_seconds(delay_s), _seconds(timeout_s)]
-            + [Cell.of(measure, advice.held_out[measure.name]) for measure in found.measures]
+            + [
+                Cell.of(as_written(one, found, name), advice.held_out[one.name])
+                for one in found.measures
+            ]
         )
     caption = (
         "The turn ends after the delay if the score is above the threshold, and else at the "
         "timeout. Figures are from recordings that a policy was not chosen on. Savings are against "
         "a silence that is fitted to match each row, not against the last row."
     )
+    if not found.choice:
+        caption += " These settings fit these points, and may not fit others."
     return Table(
         f"Settings for {budget_in_words(found)}",
         [

@@ -69,7 +69,7 @@ def latex(table: Table) -> str:
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{escaped(table.as_text().title)}}}",
+        rf"\caption{{{escaped(table.full_title)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",

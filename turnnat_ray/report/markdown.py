@@ -1,9 +1,9 @@
 """A command's output as Markdown, for a CI job's page. Users' text stays text."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from turnnat_ray.report.views import Cell, Printed, Table
+from turnnat_ray.report.views import Cell, LimitVerdict, Printed, Table, TextTable
 
 SUMMARY_FILE = "summary.md"
 # An underscore inside a word is plain, and so is an opening bracket without a link's tail.
@@ -34,20 +34,28 @@ def _cell(cell: Cell) -> str:
 def markdown_table(table: Table) -> str:
     """Return a table on its own, with the marked cells in bold."""
     rows = [(escaped(cell.text) for cell in table.header), *(map(_cell, row) for row in table.rows)]
-    return _grid(table.as_text().title, rows, table.n_text_columns, len(table.header))
+    return _grid(table.full_title, rows, table.n_text_columns, len(table.header))
 
 
-def _blocks(display: Iterable[Printed]) -> Iterator[str]:
-    for entry in display:
-        if isinstance(entry, str):
-            # The terminal indents the items of a list, and their quotes further.
-            mark = "  - " if entry.startswith("    ") else "- " if entry.startswith("  ") else "\n"
-            yield f"{mark}{escaped(entry)}\n"
-        else:
-            rows = (map(escaped, row) for row in (entry.header, *entry.rows))
-            yield "\n" + _grid(entry.title, rows, 1, len(entry.header))
+def _text_table(table: TextTable) -> str:
+    rows = (map(escaped, row) for row in (table.header, *table.rows))
+    grid = _grid(table.title, rows, table.n_text_columns, len(table.header))
+    notes = filter(None, (table.caption, *table.legend))
+    return f"\n{grid}" + "".join(f"\n{escaped(note)}\n" for note in notes)
+
+
+def _block(entry: Printed) -> str:
+    if isinstance(entry, TextTable):
+        return _text_table(entry)
+    if isinstance(entry, LimitVerdict):
+        return f"\n**{escaped(entry)}**\n"
+    # The terminal indents the items of a list, and their quotes further.
+    mark = "  - " if entry.startswith("    ") else "- " if entry.startswith("  ") else "\n"
+    return f"{mark}{escaped(entry)}\n" if entry else ""
 
 
 def markdown(title: str, display: Iterable[Printed]) -> str:
     """Return a page with a command's lines and tables."""
-    return f"## {escaped(title)}\n{''.join(_blocks(display))}"
+    # A log is read from its end and a page from its top, so here the limits' verdicts come first.
+    ordered = sorted(display, key=lambda entry: not isinstance(entry, LimitVerdict))
+    return f"## {escaped(title)}\n{''.join(map(_block, ordered))}"

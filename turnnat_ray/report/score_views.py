@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import format_count, format_number, format_value
+from turnnat_ray.report.formats import MISSING, format_count, format_number, format_value
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.views import TIES, Cell, Table
 from turnnat_ray.scoring.compare import are_agents, are_ranked_with_words
@@ -18,14 +18,20 @@ from turnnat_ray.scoring.measures.catalog import (
     USUAL_FIGURES,
     shown_in,
 )
+from turnnat_ray.scoring.measures.faults import NUM_FAULTS
 from turnnat_ray.scoring.measures.kinds import Figure, Score
 from turnnat_ray.scoring.measures.word_surprise import NO_WORDS_BASELINE, WORD_SURPRISE
 from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics
-from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
+from turnnat_ray.scoring.pair_metrics import ACCURACY, PAIR_MEASURES, Discrimination, PairSummary
+from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tally import UNSCORED_SHARE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 AGENTS_OWN = "The agent's own figures. "
+NO_INTERVAL = (
+    "Pairs from one recording say nothing of others, so their figures get no interval and are the "
+    "least certain."
+)
 SHORTCUT_LIMIT = 0.6
 SHOWN_REASONS = 3
 
@@ -73,13 +79,18 @@ def _speakers(group: GroupFigures) -> Mapping[str, Mapping[str, Estimate]]:
     return {"the agent": group.agent, **group.speakers}
 
 
+def _with_role(name: str, own: Mapping[str, Estimate], group: GroupFigures) -> str:
+    is_agent = group.agent and own.items() <= group.agent.items() and NUM_FAULTS.name in own
+    return f"{name} (agent)" if is_agent and AGENT not in name.casefold() else name
+
+
 def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
     """Return a row for each group's each speaker, and one for the human norms."""
     everyone = (own for group in groups for own in group.speakers.values())
     measures = worth_showing([*USUAL_FIGURES, *SPEAKER_SCORES], everyone)
     rows = [
         [
-            Cell(f"{group.name}: {name}" if len(groups) > 1 else name),
+            Cell((f"{group.name}: " if len(groups) > 1 else "") + _with_role(name, own, group)),
             *(Cell.of(measure, own.get(measure.name)) for measure in measures),
         ]
         for group in groups
@@ -138,6 +149,31 @@ def groups_table(grouping: Grouping) -> Table:
     )
 
 
+def difference_cell(measure: Measure, difference: Estimate) -> Cell:
+    """Show a difference as its size and its direction. The interval runs in that direction too.
+
+    >>> gap = Measure("gap_s", "Gap", "", unit=" s")
+    >>> str(difference_cell(gap, Estimate(value=-0.82, ci95_low=-1.1, ci95_high=0.05)))
+    '0.82 s shorter [-0.05, 1.10]'
+    """
+    if difference.value is None:
+        return Cell(MISSING)
+    is_less = difference.value < 0
+    cell = Cell.of(measure, -difference if is_less else difference)
+    if not difference.value:
+        return cell._replace(text="the same")
+    more, less = ("longer", "shorter") if measure.unit == " s" else ("higher", "lower")
+    # Percentage points, which "5% higher" would pass off as a ratio.
+    size = cell.text.replace("%", " points")
+    return cell._replace(text=f"{size} {less if is_less else more}")
+
+
+def why_not_subtracted(grouping: Grouping) -> list[str]:
+    """Return a sentence for each of the first few reasons that differences are missing."""
+    reasons = {why: 0 for one in grouping.differences or () for why in one.withheld.values()}
+    return [f"Some are missing, as {why}." for why in islice(reasons, SHOWN_REASONS)]
+
+
 def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool) -> Table:
     """Return a row for each two groups and, if asked, below it one for each speaker."""
     measures = shown_in("differences") + (shown_in("speaker differences") if by_speaker else [])
@@ -148,14 +184,14 @@ def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool
     def cells(difference: GroupDifference, figures: Mapping[str, Estimate]) -> Iterator[Cell]:
         for measure in measures:
             estimate = figures.get(measure.name, NO_ESTIMATE)
-            cell = Cell.of(measure, estimate, signed=True)
-            yield cell._replace(strong=difference.is_clear(estimate))
+            yield difference_cell(measure, estimate)._replace(strong=difference.is_clear(estimate))
 
     def rows() -> Iterator[list[Cell]]:
         for one in grouping.differences or ():
             if of_agent and not one.agent:
                 continue
-            name = Cell(one.name, "" if one.enough_recordings else "(too few to decide)")
+            doubt = "" if one.enough_recordings else "(too few to decide)"
+            name = Cell(f"{one.group} against {one.minus}", doubt)
             yield [
                 name,
                 *([Cell("both")] if by_speaker else []),
@@ -165,10 +201,7 @@ def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool
                 yield [Cell(""), Cell(speaker), *cells(one, figures)]
 
     names = [Cell("Difference"), *([Cell("Speaker")] if by_speaker else [])]
-    reasons = dict.fromkeys(
-        why for one in grouping.differences or () for why in one.withheld.values()
-    )
-    missing = "".join(f" Some are missing, as {why}." for why in islice(reasons, SHOWN_REASONS))
+    missing = "".join(f" {why}" for why in why_not_subtracted(grouping))
     rest = "" if max_rows is None else "; differences.csv has all"
     paired = f", paired on {grouping.pair_by}" if grouping.pair_by else ""
     return Table(
@@ -176,7 +209,8 @@ def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool
         [*names, *map(Cell.heading, measures)],
         list(islice(rows(), max_rows)),
         len(names),
-        f"{AGENTS_OWN if of_agent else ''}Marked ones are clear of zero{rest}.{missing}",
+        f"{AGENTS_OWN if of_agent else ''}How the first of each two differs from the second, with "
+        f"95% intervals. Marked ones are more than chance would give{rest}.{missing}",
     )
 
 
@@ -191,9 +225,28 @@ def scores_in_pairs(overall: PairSummary) -> list[Score]:
     return sorted(had, key=lambda score: not score.needs_words)
 
 
+def _why_no_interval(found: Discrimination) -> str:
+    return "" if found.n_sources != 1 else "(one pair)" if found.n == 1 else "(one recording)"
+
+
+def pair_cell(found: Discrimination, measure: Measure) -> Cell:
+    """Show one of the `PAIR_MEASURES` with its interval, or with the reason that it has none."""
+    cell = Cell.of(measure, found.estimate(measure))
+    return cell._replace(note=cell.note or _why_no_interval(found))
+
+
+def _intervals_caption(summaries: Sequence[tuple[str, PairSummary]]) -> str:
+    each = (found for _, summary in summaries for found in summary.by_score().values())
+    return (
+        f"With 95% intervals. {NO_INTERVAL}"
+        if any(map(_why_no_interval, each))
+        else "With 95% intervals."
+    )
+
+
 def _metrics_cells(summary: PairSummary, scores: Sequence[Score]) -> list[Cell]:
     each = summary.by_score()
-    return [Cell.of(one, each[score].estimate(one)) for score in scores for one in PAIR_MEASURES]
+    return [pair_cell(each[score], one) for score in scores for one in PAIR_MEASURES]
 
 
 def _metrics_header(scores: Sequence[Score]) -> list[Cell]:
@@ -219,18 +272,21 @@ def _words_table(
     def row(name: str, summary: PairSummary) -> list[Cell]:
         each = summary.by_score()
         both = (
-            ", ".join(format_value(one, each[part].estimate(one).value) for one in PAIR_MEASURES)
+            Cell(
+                ", ".join(pair_cell(each[part], one).text for one in PAIR_MEASURES),
+                _why_no_interval(each[part]),
+            )
             for part in parts
         )
         counted = Cell(name), Cell(f"{each[HEADLINE].n:,}")
-        return [*counted, *_metrics_cells(summary, [HEADLINE]), *map(Cell, both)]
+        return [*counted, *_metrics_cells(summary, [HEADLINE]), *both]
 
     return Table(
         f"By {column}, with words",
         [Cell(column), Cell("Pairs"), *map(Cell.heading, (*PAIR_MEASURES, *parts))],
         [row(*one) for one in summaries],
-        caption=f"Does the perturbed clip have the higher {HEADLINE.name}? With 95% intervals; "
-        f"then the same two figures of each part. {_shortcut_caption(overall)}",
+        caption=f"Does the perturbed clip have the higher {HEADLINE.name}? Then the same two "
+        f"figures of each part. {_intervals_caption(summaries)} {_shortcut_caption(overall)}",
     )
 
 
@@ -240,7 +296,7 @@ def pairs_tables(
     """Return a row for each named summary: of any scores that read words, and of the others."""
     had = scores_in_pairs(overall)
     timed = [score for score in had if not score.needs_words]
-    caption = "Does the perturbed clip score worse? With 95% intervals."
+    caption = f"Does the perturbed clip score worse? {_intervals_caption(summaries)}"
     delta = Cell("DeltaNLL", "The mean change in DialogNLL.")
     rows = [
         [
@@ -254,3 +310,22 @@ def pairs_tables(
     if HEADLINE not in had:
         return [by_timing]
     return [_words_table(column, summaries, overall), by_timing]
+
+
+def caught_table(
+    column: str, summaries: Sequence[tuple[str, PairSummary]], overall: PairSummary
+) -> Table:
+    """Return the gist of `pairs_tables`: each score's accuracy alone."""
+    scores = scores_in_pairs(overall)
+    rows = [
+        [Cell(name), Cell(f"{max(found.n for found in one.by_score().values()):,}")]
+        + [pair_cell(one.by_score()[score], ACCURACY) for score in scores]
+        for name, one in summaries
+    ]
+    caption = (
+        "The share of pairs whose edited clip scores worse; chance gives 0.50. "
+        + _intervals_caption(summaries)
+        + (f" {_shortcut_caption(overall)}" if HEADLINE in scores else "")
+    )
+    header = [Cell(column), Cell("Pairs"), *map(Cell.heading, scores)]
+    return Table(f"Accuracy by {column}", header, rows, caption=caption)

@@ -1,6 +1,6 @@
 """A table of results, as both the terminal and the report draw it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,10 +49,32 @@ class TextTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    n_text_columns: int = 1
+    caption: str = ""
+    legend: Sequence[str] = ()
+    """What its terms mean, a line each."""
+
+
+class Verbatim(str):
+    """Output that is copied, such as code or a path, and so is never wrapped."""
+
+    __slots__ = ()
+
+
+class LimitVerdict(str):
+    """What became of a `--fail-if` limit. It is drawn to stand out."""
+
+    __slots__ = ()
+    FAILED, PASSED = "FAILED", "Passed"
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether the limit was crossed, or its figure is missing."""
+        return self.startswith(self.FAILED)
 
 
 Printed = TextTable | str
-"""A table or a line of a command's output."""
+"""A table or a line of a command's output. An empty line sets two parts apart."""
 
 
 @dataclass(frozen=True)
@@ -67,15 +89,23 @@ class Table:
     caption: str = ""
     """How to read it."""
 
+    @property
+    def full_title(self) -> str:
+        """The title and the caption, where there is room for only one text."""
+        return f"{self.title}. {self.caption}" if self.caption else self.title
+
     def transposed(self) -> "Table":
         """Swap rows and columns, for a table that is too wide."""
         header, *rows = zip([Cell(one.text) for one in self.header], *self.rows, strict=True)
         return Table(self.title, header, rows, caption=self.caption)
 
-    def as_text(self) -> TextTable:
-        """Return it for the terminal, where a heading's small print has no room."""
+    def as_text(self, explained: Iterable[Measure] = ()) -> TextTable:
+        """Return it for the terminal, which has room to explain only some of its measures."""
         return TextTable(
-            f"{self.title}. {self.caption}" if self.caption else self.title,
+            self.title,
             [cell.text for cell in self.header],
             [[str(cell) for cell in row] for row in self.rows],
+            self.n_text_columns,
+            self.caption,
+            [f"{one.label}: {one.meaning}" for one in explained],
         )

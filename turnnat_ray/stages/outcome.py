@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from turnnat_ray.engine.run import FAILURES, Run
 from turnnat_ray.limits import Figures, Limit, LimitSettings
-from turnnat_ray.report.views import Printed
+from turnnat_ray.report.views import LimitVerdict, Printed, Verbatim
 
 DONE, NOTHING_USABLE, FAILED_ITEMS, LIMIT_CROSSED = 0, 1, 3, 4
 SHOWN_FAILURES = 3
@@ -33,7 +33,7 @@ class Outcome:
 
 def results_line(folder: str) -> str:
     """Return the line that says where a run's results are."""
-    return f"Results: {folder}"
+    return Verbatim(f"Results: {folder}")
 
 
 def outcome_of(
@@ -73,17 +73,22 @@ def chain(outcomes: Sequence[Outcome]) -> Outcome:
         last.summary,
         pa.concat_tables(outcome.failures for outcome in outcomes),
         worst_exit_code(outcome.exit_code for outcome in outcomes),
-        [entry for outcome in outcomes for entry in outcome.display],
+        [entry for outcome in outcomes for entry in ("", *outcome.display)][1:],
         [path for outcome in outcomes for path in outcome.reports],
     )
 
 
 def apply_limits(outcome: Outcome, figures: Figures, settings: LimitSettings) -> Outcome:
     """Add a line per limit, and exit code 4 if one is crossed or its figure is missing."""
-    lines, exit_code = list(outcome.display), outcome.exit_code
+    verdicts, exit_code = list[Printed](), outcome.exit_code
     for text in settings.fail_if:
         failed, reason = Limit.parse(text).verdict(figures)
-        lines.append(f"{'FAILED' if failed else 'Passed'}: --fail-if {text}: {reason}")
+        word = LimitVerdict.FAILED if failed else LimitVerdict.PASSED
+        verdicts.append(LimitVerdict(f"{word}: --fail-if {text}: {reason}"))
         if failed:
             exit_code = worst_exit_code([exit_code, LIMIT_CROSSED])
+    lines = list(outcome.display)
+    if verdicts:
+        end = len(lines) - (lines[-1:] == [results_line(outcome.output_dir)])
+        lines[end:end] = ["", *verdicts, ""]
     return replace(outcome, display=lines, exit_code=exit_code)

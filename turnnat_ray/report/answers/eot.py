@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from turnnat_ray.eot.advice import is_over_budget, rule_in_words, why_no_choice
+from turnnat_ray.eot.advice import as_written, is_over_budget, rule_in_words, why_no_choice
 from turnnat_ray.eot.held_out import CUTOFF_RATE, MEAN_WAIT, WAIT_SAVED
 from turnnat_ray.eot.recommendation import Recommendation
 from turnnat_ray.eot.summary import EotSummary
@@ -20,7 +20,10 @@ def _basis(summary: EotSummary) -> str:
 
 def _outcome(found: Recommendation, name: str) -> str:
     held_out = found.detectors[name].held_out
-    rate, wait = (format_value(one, held_out[one.name].value) for one in (CUTOFF_RATE, MEAN_WAIT))
+    rate, wait = (
+        format_value(as_written(one, found, name), held_out[one.name].value)
+        for one in (CUTOFF_RATE, MEAN_WAIT)
+    )
     budget = (
         f"{found.max_wait_ms:,} ms"
         if found.max_wait_ms

@@ -162,7 +162,7 @@ def _talk(metrics: RecordingMetrics) -> Iterator[str]:
     subject = "it is" if metrics.headline.n == 1 else "on average a recording is"
     yield (
         f"The timing is {verdict}: {subject} more unusual than "
-        f"{min(99, math.floor(percentile))}% of the talk in {metrics.norms.name}."
+        f"{min(99, round(percentile))}% of the talk in {metrics.norms.name}."
     )
 
 

@@ -14,8 +14,15 @@ def health_display(summary: HealthSummary, worst: Sequence[Row], folder: str) ->
 
     def both(row: Row, name: str, scale: float = 1) -> str:
         values = (row[f"channel_{channel}_{name}"] for channel in (0, 1))
-        return " / ".join(format_number(value and scale * value, 0) for value in values)
+        return "/".join(format_number(value and scale * value, 0) for value in values)
 
+    yield (
+        f"{summary.ok:,} ok, {summary.warning:,} with warnings, {summary.unusable:,} unusable; "
+        f"{summary.hours:,.2f} h in all."
+    )
+    # Those that could not be measured are listed as failures.
+    measured = (row for row in worst if row["problems"] and row["format"])
+    yield from (f"  {row['id']}: {row['problems']}" for row in measured)
     header = ["id", "status", "format", "Hz", "seconds", "speech %", "speech dBFS", "noise dBFS"]
     cells = [
         [
@@ -32,11 +39,5 @@ def health_display(summary: HealthSummary, worst: Sequence[Row], folder: str) ->
     ]
     is_part = summary.total > len(worst)
     part = f", {len(worst)} of {summary.total:,} with the worst first" if is_part else ""
-    yield TextTable(f"Recordings (channel 0 / 1){part}", header, cells)
-    # Those that could not be measured are listed as failures.
-    measured = (row for row in worst if row["problems"] and row["format"])
-    yield from (f"{row['id']}: {row['problems']}" for row in measured)
-    yield (
-        f"{summary.ok:,} ok, {summary.warning:,} with warnings, {summary.unusable:,} unusable; "
-        f"{summary.hours:,.2f} h in all. Every measure is in {storage.join(folder, 'health.csv')}"
-    )
+    yield TextTable(f"Recordings (channel 0/1){part}", header, cells)
+    yield f"Every measure is in {storage.join(folder, 'health.csv')}"

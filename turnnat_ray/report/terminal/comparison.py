@@ -82,7 +82,8 @@ def _verdicts(comparison: RunComparison) -> Iterator[str]:
     }
     for heading, own in parts.items():
         if own:
-            yield from (heading, *map(str, own))
+            yield from ("", heading, *map(str, own))
+    yield ""
     if same := [one.measure.label.lower() for one in changes if not one.difference.value]:
         yield f"Unchanged: {', '.join(same)}."
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from turnnat_ray.perturb.summary import Offer, PerturbSummary, list_reasons
-from turnnat_ray.report.views import Printed, TextTable
+from turnnat_ray.report.formats import format_count
+from turnnat_ray.report.views import Printed, TextTable, Verbatim
 
 SHOWN_REASONS = 3
 
@@ -12,6 +13,11 @@ def perturb_display(
     summary: PerturbSummary, offers: Iterable[Offer], manifest: str
 ) -> Iterator[Printed]:
     """Yield the output of `perturb`."""
+    n_written, n_requested = (
+        sum(getattr(one, count) for one in summary.by_type.values())
+        for count in ("written", "requested")
+    )
+    yield f"Made {n_written:,} of the {format_count(n_requested, 'pair')} that were asked for."
     yield TextTable(
         "Pairs",
         ["type", "requested", "planned", "written", "recordings"],
@@ -27,4 +33,4 @@ def perturb_display(
     if warned := {offer.recording.id: offer.warnings for offer in offers if offer.warnings}:
         first = min(warned)
         yield f"{len(warned):,} recording(s) have warnings, such as {first}: {warned[first]}"
-    yield f"Manifest: {manifest}"
+    yield Verbatim(f"Manifest: {manifest}")

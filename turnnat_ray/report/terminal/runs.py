@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from turnnat_ray.report.formats import MISSING, format_number, format_size
-from turnnat_ray.report.views import Printed, TextTable
+from turnnat_ray.report.formats import MISSING, format_count, format_number, format_size
+from turnnat_ray.report.views import Printed, TextTable, Verbatim
 
 
 class StepProgress(NamedTuple):
@@ -36,8 +36,14 @@ class StageEstimate(NamedTuple):
     note: str = ""
 
 
-def history_table(history: Sequence[Mapping[str, Any]]) -> TextTable:
-    """Show the entries of a training run's `history.json`."""
+def history_display(history: Sequence[Mapping[str, Any]], weights: str) -> Iterator[Printed]:
+    """Yield the output of `train`, from the entries of its `history.json`."""
+    first, last = (format_number(history[place]["val"]["loss"]) for place in (0, -1))
+    loss = f"went from {first} at its first check to {last}" if history[1:] else f"is {last}"
+    yield (
+        f"Trained for {format_count(history[-1]['global_step'], 'step')}. The loss on the "
+        f"validation recordings, which is better when lower, {loss}."
+    )
     header = ["step", "loss", "validation loss", "validation NLL", "validation accuracy"]
     nll = "shift_nll" if "shift_nll" in history[0]["val"] else "fvad_nll"
     rows = [
@@ -45,7 +51,7 @@ def history_table(history: Sequence[Mapping[str, Any]]) -> TextTable:
         + [format_number(entry["val"][name]) for name in ("loss", nll, "acc")]
         for entry in history
     ]
-    return TextTable("Training", header, rows)
+    yield from (TextTable("Training", header, rows), Verbatim(f"Weights: {weights}"))
 
 
 def progress_table(title: str, steps: Sequence[StepProgress]) -> TextTable:
@@ -71,19 +77,20 @@ def estimate_display(
     stages: Sequence[StageEstimate], cpu_hours: float, n_bytes: float
 ) -> Iterator[Printed]:
     """Yield the output of a dry run, whose totals are given."""
+    numbered = list(enumerate(stages, 1))
+    yield f"In all about {cpu_hours:,.3f} CPU-hours, and {format_size(n_bytes)} to read."
     yield TextTable(
         "Estimate (nothing was run)",
-        ["stage", "recordings", "hours", "to read", "CPU-hours", "note"],
+        ["stage", "recordings", "hours", "to read", "CPU-hours"],
         [
             [
-                one.stage,
+                f"{place} {one.stage}",
                 f"{one.recordings:,}",
                 f"{one.hours:,.2f}",
                 format_size(one.bytes),
                 f"{one.cpu_hours:,.3f}",
-                one.note,
             ]
-            for one in stages
+            for place, one in numbered
         ],
+        legend=[f"Stage {place}, {one.stage}: {one.note}" for place, one in numbered if one.note],
     )
-    yield f"In all about {cpu_hours:,.3f} CPU-hours, and {format_size(n_bytes)} to read."

@@ -36,10 +36,26 @@ def _rough_time(hours: float) -> str:
     return f"{float(f'{hours * per_hour:.2g}'):,g} {unit}"
 
 
+def _answer(summary: Mapping[str, Any]) -> Iterator[str]:
+    steps, n_workers = format_count(summary["steps"], "step"), summary["workers"]
+    epochs = f", in {format_count(summary['epochs'], 'epoch')}" if summary["epochs"] else ""
+    yield f"{steps} with batches of {summary['batch_size']}{epochs}."
+    if summary["withheld"]:
+        yield f"No time is given: {summary['withheld']}."
+        return
+    time = _rough_time(summary["cpu_hours"] / n_workers)
+    yield (
+        f"{'About' if n_workers == 1 else 'At best'} {time} on "
+        f"{format_count(n_workers, 'CPU worker')}, by rates measured on one AMD EPYC core, "
+        "without starting Ray and saving checkpoints."
+    )
+
+
 def dry_run_display(
     splits: Sequence[SplitRow], work: Sequence[WorkRow], summary: Mapping[str, Any]
 ) -> Iterator[Printed]:
-    """Yield the data, the work and what it comes to."""
+    """Yield what the run comes to, and then its data and its work."""
+    yield from _answer(summary)
     yield TextTable(
         "Data",
         SplitRow._fields,
@@ -55,16 +71,4 @@ def dry_run_display(
             [name, f"{amount:,.{2 * (unit == 'hours')}f} {unit}", format_number(cpu_hours)]
             for name, amount, unit, cpu_hours in work
         ],
-    )
-    steps, n_workers = format_count(summary["steps"], "step"), summary["workers"]
-    epochs = f", in {format_count(summary['epochs'], 'epoch')}" if summary["epochs"] else ""
-    yield f"{steps} with batches of {summary['batch_size']}{epochs}."
-    if summary["withheld"]:
-        yield f"No time is given: {summary['withheld']}."
-        return
-    time = _rough_time(summary["cpu_hours"] / n_workers)
-    yield (
-        f"{'About' if n_workers == 1 else 'At best'} {time} on "
-        f"{format_count(n_workers, 'CPU worker')}, by rates measured on one AMD EPYC core, "
-        "without starting Ray and saving checkpoints."
     )

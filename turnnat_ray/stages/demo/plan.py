@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from turnnat_ray.corpus.manifest import read_recordings
@@ -10,6 +11,8 @@ from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.io import storage
 from turnnat_ray.perturb.splicing.voices import voices_of
+from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
+from turnnat_ray.report.terminal.scores import worst_faults
 from turnnat_ray.report.views import Printed
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.demo.agents import N_CALLS, write_calls
@@ -45,21 +48,35 @@ def _steps(top: str, cache_dir: str) -> Iterator[Step]:
     yield "scores", "evaluate", {"manifest": manifest}
     if livekit.is_installed():
         points = {"manifest": DEMO_MANIFEST, "limit": 1, "language": "en", "checks": "sample"}
-        yield "eot", "eot evaluate", points
+        # Its page would blame the detector for what only synthetic voices do to it.
+        yield "eot", "eot evaluate", points | {"report": False}
+
+
+def _agents(done: dict[str, Outcome]) -> Iterator[Printed]:
+    highlights = Highlights.read(storage.join(done["v2"].output_dir, HIGHLIGHTS_FILE))
+    yield from (OPENING, "", "The second version (turnnat score):")
+    yield from (f"  {sentence}" for sentence in done["v2"].display[:2])
+    yield from worst_faults(highlights, is_alone=False)
+    verdict, _, _, *changes = done["comparison"].display
+    yield from ("", "Against the first version (turnnat compare):", f"  {verdict}")
+    yield from takewhile(bool, changes)  # Those under the first heading.
+
+
+def _end_of_turn(outcome: Outcome) -> str:
+    return (
+        f"  LiveKit's detector ran, and scored {outcome.summary['n_points']} silences. Its error "
+        "rates are not shown, as it cannot tell pauses from ends in these synthetic voices; "
+        "judge it on calls with people."
+    )
 
 
 def _story(done: dict[str, Outcome]) -> Iterator[Printed]:
-    yield from (OPENING, *done["comparison"].display[:-1])
-    pairs = done["scores"].summary
-    yield (
-        f"Perturbations: {pairs['num_pairs']} clips of {len(pairs['by_type'])} types; DialogNLL "
-        f"finds {pairs['overall']['pairwise_accuracy']:.0%} less natural than their originals."
-    )
-    if "eot" in done:
-        yield f"End of turn: LiveKit's detector judged {done['eot'].summary['n_points']} silences."
-    else:
-        yield NO_LIVEKIT
-    yield NOTICE
+    yield from _agents(done)
+    yield from ("", "Perturbed conversations (turnnat perturb, evaluate):")
+    yield f"  {done['scores'].display[0]}"
+    yield from ("", "End of turn (turnnat eot evaluate):")
+    yield _end_of_turn(done["eot"]) if "eot" in done else f"  {NO_LIVEKIT}"
+    yield from ("", NOTICE)
 
 
 def run_demo(options: DemoOptions) -> Outcome:

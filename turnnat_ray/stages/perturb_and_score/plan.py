@@ -69,4 +69,6 @@ def perturb_and_score(options: PerturbAndScoreOptions) -> Outcome:
         manifest=generated.summary["manifest"],
         output_dir=storage.join(options.output_dir, "scores"),
     )
-    return chain([generated, evaluate_pairs(scoring)])
+    scored = evaluate_pairs(scoring)
+    # What is caught is the answer, so it is printed first.
+    return replace(chain([generated, scored]), display=chain([scored, generated]).display)

@@ -15,6 +15,7 @@ import yaml
 
 from turnnat_ray.engine.jobs_api import JobsApi
 from turnnat_ray.io import storage
+from turnnat_ray.report.views import Verbatim
 from turnnat_ray.stages.jobs.job_file import Stage, sampled
 from turnnat_ray.stages.jobs.options import JobOptions
 from turnnat_ray.stages.jobs.plan import run_job, stages_of
@@ -77,7 +78,7 @@ def submit_job(options: SubmitOptions) -> Outcome:
     ]
     output_dir, summary = folders[-1] if folders else "", {"job_id": job_id}
     if not options.wait:
-        return Outcome(output_dir, summary=summary, display=hints)
+        return Outcome(output_dir, summary=summary, display=[*map(Verbatim, hints)])
     try:
         exit_code = api.follow(job_id, partial(print, end="", flush=True))
     except KeyboardInterrupt:

@@ -19,8 +19,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.yaml_file import parse_yaml
 from turnnat_ray.models.info import ModelInfo
-from turnnat_ray.report.terminal.runs import history_table
-from turnnat_ray.report.views import Printed
+from turnnat_ray.report.terminal.runs import history_display
 from turnnat_ray.settings import DeviceSettings
 from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs
 from turnnat_ray.stages.outcome import Outcome, outcome_of
@@ -224,5 +223,4 @@ def train_model(options: TrainOptions) -> Outcome:
     history = storage.read_json(run.path(HISTORY_FILE))
     tables = {"history": pa.Table.from_struct_array(pa.array(history)).flatten()}
     summary = {"checkpoint": weights, **history[-1]}
-    display: list[Printed] = [history_table(history), f"Weights: {weights}"]
-    return outcome_of(run, len(history), tables, summary, display)
+    return outcome_of(run, len(history), tables, summary, history_display(history, weights))

@@ -6,6 +6,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.yaml_file import read_yaml
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.report.views import Verbatim
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.jobs.job_file import read_job
 from turnnat_ray.stages.needs import Needs
@@ -54,7 +55,7 @@ def fetch_weights(options: FetchOptions) -> Outcome:
         for model in stage.models:
             if not _is_made_by(model, stages[:number]):
                 files += [path for path in fetch(model) if path not in files]
-    lines = [f"Ready: {path}" for path in files]
+    lines = [Verbatim(f"Ready: {path}") for path in files]
     nothing = (
         "Nothing to fetch: the timing model is built in. "
         "Name a job, a --score-backend or a --whisper-model."

@@ -1,0 +1,240 @@
+"""The drawing of a command's output: it opens with its answer, and fits its width."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+import termios
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+from rich.cells import cell_len
+
+from tests.eot.calls import write_logged_calls
+from tests.scoring.test_duplex_bench import PAUSE, TURN, words, write_sample
+from tests.support import (
+    DEMO_CALL,
+    DEMO_MANIFEST,
+    ROOT,
+    agent_call,
+    run,
+    timing_corpus,
+    unwrapped,
+    write_csv,
+    write_timing,
+)
+from turnnat_ray.report.markdown import markdown
+from turnnat_ray.report.terminal.drawing import as_plain_text, show
+from turnnat_ray.report.terminal.runs import history_display
+from turnnat_ray.report.views import LimitVerdict, TextTable, Verbatim
+
+LONG_NAME = "a_release_with_a_name_that_goes_on_and_on_for_most_of_a_line"
+CELL = "1,646 ms [1,411 to 1,859]"
+
+
+def lines_of(*display, width=80):
+    return as_plain_text(display, width).splitlines()
+
+
+def test_prose_wraps_at_spaces_under_a_hanging_indent():
+    assert lines_of("  the timing_surprise of well-known calls is 2.5 s [2.1, 3.0]", width=24) == [
+        "  the timing_surprise of",
+        "    well-known calls is",
+        "    2.5 s [2.1, 3.0]",
+    ]
+
+
+def test_a_number_keeps_its_unit_and_an_interval_stays_whole():
+    for width in range(18, 40):
+        text = "\n".join(lines_of(f"the mean wait is about {CELL} today", width=width))
+        assert "1,646 ms" in text
+        assert "[1,411 to 1,859]" in text
+
+
+def test_what_is_copied_stays_whole():
+    path, code = "/" + "folder/" * 15, "x = f(" + "1, " * 40 + ")"
+    assert lines_of(f"It is in {path} now", Verbatim(code)) == ["It is in", path, "  now", code]
+
+
+def test_chinese_wraps_by_its_width_on_screen():
+    lines = lines_of("    caller: “" + "请问你们几点开门" * 12 + "”")
+    assert len(lines) == 3
+    assert max(map(cell_len, lines)) <= 80
+    assert "".join(lines).count("请问你们几点开门"[0]) == 12
+
+
+def test_control_characters_in_names_reach_no_terminal():
+    table = TextTable("T\x1b[2J", ["a\nb", "c"], [["d\x1b[0m\ne", "1"]])
+    assert "\x1b" not in as_plain_text([table, "x\x1b[1m"])
+    assert lines_of(table)[-1].split() == ["d", "[0m", "e", "1"]
+
+
+def test_a_table_that_fits_is_drawn_as_it_is():
+    table = TextTable("Title", ["Name", "Gap"], [["v1", "0.5 s"], ["v10", "12.0 s"]])
+    assert lines_of(table) == [
+        "Title",
+        "Name     Gap",
+        "------------",
+        "v1     0.5 s",
+        "v10   12.0 s",
+    ]
+
+
+@pytest.mark.parametrize("width", [40, 60, 80, 200])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(1, 9), (2, 2), (9, 3), (9, 12)])
+@pytest.mark.parametrize(("name", "n_names"), [("v", 1), (LONG_NAME, 1), ("two words ", 2)])
+def test_any_table_fits_and_keeps_every_word(width, n_rows, n_columns, name, n_names):
+    header = ["Group"] * n_names + [f"Measure number m{column}" for column in range(n_columns)]
+    rows = [
+        [f"{name}{row}"] * n_names + [f"{row}.{column:02d}{CELL}" for column in range(n_columns)]
+        for row in range(n_rows)
+    ]
+    lines = lines_of(TextTable("Title", header, rows, n_names), width=width)
+    assert all(len(line) <= width or line.strip().startswith(LONG_NAME) for line in lines)
+    shown = set(" ".join(lines).split())
+    assert {word for row in (header, *rows) for cell in row for word in cell.split()} <= shown
+
+
+def test_each_block_of_a_wide_table_repeats_the_names():
+    header = ["Group", *(f"m{column}" for column in range(8))]
+    rows = [[f"group{r}", *(f"{r}.{c}000000000000" for c in range(8))] for r in range(7)]
+    own = [line.split() for line in lines_of(TextTable("T", header, rows)) if "group3" in line]
+    assert own == [["group3", *rows[3][1:5]], ["group3", *rows[3][5:]]]
+
+
+@pytest.mark.parametrize(("columns", "n_lines"), [(None, 3), ("200", 1), ("50", 4), ("wide", 3)])
+def test_a_pipe_gets_80_columns_unless_the_variable_says(monkeypatch, capsys, columns, n_lines):
+    if columns:
+        monkeypatch.setenv("COLUMNS", columns)
+    show(["word " * 36], [])
+    assert len(capsys.readouterr().out.splitlines()) == n_lines
+
+
+def test_a_terminal_gives_its_own_width_and_a_failed_limit_is_red():
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 200))
+    code = (
+        "from turnnat_ray.report.terminal.drawing import LimitVerdict, show\n"
+        "show(['word ' * 36, LimitVerdict('FAILED: x')], [])"
+    )
+    environment = {"TERM": "xterm", "PYTHONPATH": str(ROOT)}
+    subprocess.run([sys.executable, "-c", code], stdout=theirs, env=environment, check=True)
+    prose, verdict = os.read(ours, 4096).decode().splitlines()
+    os.close(ours)
+    os.close(theirs)
+    assert len(prose) == 179
+    assert verdict.startswith("\x1b[1;31mFAILED")
+
+
+def test_the_summary_has_verdicts_first_and_a_tables_caption_and_legend():
+    table = TextTable("T", ["a", "b"], [["1", "2"]], caption="*How*", legend=["b: what"])
+    page = markdown("Run", ["Answer.", "", table, "", LimitVerdict("FAILED: x>1")])
+    html = MarkdownIt().enable("table").render(page)
+    parts = ["<strong>FAILED: x&gt;1</strong>", "<p>Answer.", "<td>1<", "<p>*How*", "<p>b: what"]
+    assert sorted(parts, key=html.index) == parts
+
+
+def test_training_opens_with_what_became_of_the_loss():
+    history = [
+        {"global_step": step, "train": {"loss": 3}, "val": {"loss": loss, "fvad_nll": 1, "acc": 1}}
+        for step, loss in ((500, 2.5), (1000, 1.25))
+    ]
+    lines = lines_of(*history_display(history, "weights.pt"))
+    assert unwrapped(" ".join(lines[:2])).endswith("went from 2.500 at its first check to 1.250.")
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    """A folder with something for every command to work on."""
+    folder = tmp_path_factory.mktemp("inputs")
+    timing_corpus(folder, 6)
+    rows = []
+    for version, wait_s in (("old", 0.6), ("new", 2.5), (LONG_NAME, 1.2), ("v4", 0.9)):
+        for call in range(5):
+            name = f"{version}{call}"
+            write_timing(folder / f"{name}.json", agent_call([wait_s + call / 10] * 4))
+            rows.append({"id": name, "timing_path": f"{name}.json", "version": version})
+    write_csv(folder / "agents.csv", rows)
+    for version in ("old", "new"):
+        manifest = write_csv(
+            folder / f"{version}.csv", [r for r in rows if r["version"] == version]
+        )
+        run("score", "--manifest", manifest, "--agent", 1, "--output-dir", folder / version)
+    one_of_each = "--natural-csv", DEMO_MANIFEST, "--per-type", 1, "--split", "test"
+    assert run("perturb", *one_of_each, "--out-root", folder / "pairs") == 0
+    for model in ("eager", LONG_NAME):
+        for task in (PAUSE, TURN):
+            for sample in range(2):
+                write_sample(folder / "bench" / model / task / str(sample), words(5.5 + sample, 9))
+    job = {"stages": [{"score": {"manifest": str(DEMO_MANIFEST), "output_dir": "job"}}]}
+    (folder / "job.yaml").write_text(yaml.safe_dump(job))
+    return folder
+
+
+AGENTS = "score --manifest agents.csv --group-by version"
+TWINS = f"--natural-audio {DEMO_CALL} --perturbed-audio {DEMO_CALL}"
+OPENINGS = {
+    f"score {DEMO_CALL}": "The timing is ",
+    f"score {DEMO_CALL} --agent 1 --slow-reply-s 0.1 --fail-if agent.gap_p50_s>0": "The agent made",
+    "score --manifest corpus.csv": "The timing is ",
+    "score --manifest agents.csv --agent 1": "The agent made 20 timing faults",
+    f"{AGENTS} --agent 1": "old ranks first of 4",
+    AGENTS: "old ranks first of 4",
+    f"{AGENTS} --reference-group old": "closer to old|closest of 3 to old",
+    "compare old new": "The new agent is worse.",
+    "evaluate --manifest pairs/manifests/test.csv": r"The model's score catches \d of 5",
+    f"score-pair {TWINS}": "The perturbation is missed",
+    "perturb --natural-csv corpus.csv --per-type 1": "Made ",
+    "perturb-and-score --natural-csv corpus.csv --per-type 2": "The model's score",
+    f"check --manifest {DEMO_MANIFEST}": "4 ok, ",
+    "norms --manifest corpus.csv": "Built the norms",
+    "duplex-bench bench": "When the user only pauses,",
+    "status old": "score in",
+    "run job.yaml --dry-run": "In all about",
+    f"train {ROOT}/configs/train_timing.yaml --dry-run --workers 1 --set train_manifest=corpus.csv "
+    "val_manifest=corpus.csv train_partition=all val_partition=all": r"[\d,]+ steps with batches",
+}
+
+
+def assert_it_fits(shown, folder):
+    """Only a path may run over, and it has its line to itself, or to itself and its label."""
+    for line in shown.splitlines():
+        is_path = re.fullmatch(rf"(\w+: |Score .* --norms )?{folder}\S*", line)
+        assert cell_len(line) <= 80 or is_path, line
+
+
+@pytest.mark.parametrize("command", OPENINGS, ids=lambda command: command.replace(str(ROOT), ""))
+def test_every_command_opens_with_its_answer_and_fits(inputs, monkeypatch, capsys, command):
+    monkeypatch.chdir(inputs)
+    name, *flags = command.split()
+    where = {"perturb": "--out-root", "status": "", "run": "", "train": ""}
+    if flag := where.get(name, "--output-dir"):
+        flags += [flag, f"out{[*OPENINGS].index(command)}"]
+    capsys.readouterr()
+    assert run(name, *flags) == (4 if "--fail-if" in flags else 0)
+    shown = capsys.readouterr().out
+    assert re.search(OPENINGS[command], shown.splitlines()[0]), shown
+    assert_it_fits(shown, inputs)
+
+
+def test_an_end_of_turn_run_fits_with_its_code(tmp_path, capsys):
+    flags = write_logged_calls(tmp_path, {"sharp": 4, LONG_NAME: 0}, columns=lambda n: {"v": n % 2})
+    assert run("eot", "evaluate", *flags, "--group-by", "v", "--output-dir", tmp_path / "o") == 0
+    shown = capsys.readouterr().out
+    assert shown.startswith("Use sharp: end the turn after")
+    assert "It becomes a cut-off only if it outlasts" in unwrapped(shown)
+    assert_it_fits(shown, tmp_path)
+
+
+def test_limits_stand_apart_at_the_end(inputs, tmp_path, capsys):
+    limits = "--fail-if", "agent.gap_p50_s>2", "agent.num_cut_off>0"
+    run("score", "--timing", inputs / "new0.json", "--agent", 1, "--output-dir", tmp_path, *limits)
+    assert capsys.readouterr().out.splitlines()[-6:-2] == [
+        "",
+        "FAILED: --fail-if agent.gap_p50_s>2: it is 2.5",
+        "Passed: --fail-if agent.num_cut_off>0: it is 0",
+        "",
+    ]
