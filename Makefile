@@ -4,6 +4,8 @@ INSTALLED := .venv/.installed
 INSTALLED_DEV := .venv/.installed-dev
 # Two test processes of one thread each, which may cache the bytecode that every worker imports.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 2 --dist worksteal
+# Lints and formats the report's scripts and style sheets.
+BIOME := npx --yes @biomejs/biome@2.6.12
 
 .PHONY: install install-dev demo lint quick test wheel-check bench constraints
 
@@ -32,6 +34,7 @@ lint: $(INSTALLED_DEV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIOME) ci --error-on-warnings
 
 # Leaves out what takes long to start; `test` has it all.
 quick: $(INSTALLED_DEV)

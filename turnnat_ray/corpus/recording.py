@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turnnat_ray.audio.decode import LOSSY_SUFFIXES
@@ -11,6 +11,7 @@ from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.formats.transcript import Transcript
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, Given, given_speakers
+from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 
@@ -161,3 +162,9 @@ class AudioReference(Document):
     def of(cls, source: AudioSource) -> "AudioReference":
         """Refer to the audio as it is now."""
         return cls(source=source, version=storage.fingerprint(source_version(source)))
+
+    def unchanged(self) -> AudioSource:
+        """Return what to listen to, mono or not, or raise if it is no longer what was scored."""
+        if AudioReference.of(self.source) != self:
+            raise InputError(f"{self.source.paths[0]} has changed or gone since it was scored")
+        return replace(self.source, allow_mono=True)

@@ -141,6 +141,12 @@ def table_files(*names: str) -> list[str]:
     return [f"{name}.{suffix}" for name in names for suffix in ("csv", "parquet")]
 
 
+def csv_bytes(table: pa.Table) -> bytes:
+    """Return a small table as `csv_writer` would write it."""
+    pyarrow.csv.write_csv(_escape_formulas(table), buffer := pa.BufferOutputStream())
+    return bytes(buffer.getvalue())
+
+
 def write_csv(location: str, table: pa.Table) -> None:
     """Write a whole table with `csv_writer`."""
     with csv_writer(location, table.schema) as append:

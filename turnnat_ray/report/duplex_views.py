@@ -78,6 +78,7 @@ def duplex_page(folder: str, _manifest: str | None) -> Page:
     return Page(
         metrics.title,
         " ".join([f"{counted}.", *_notes(metrics)]),
+        duplex_answer(metrics),
         [],
         [_section(groups, metrics.name) for groups in by_task(metrics)],
     )

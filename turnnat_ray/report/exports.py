@@ -4,7 +4,7 @@ import hashlib
 
 from turnnat_ray.io import storage
 
-TEXTGRID_FOLDER = "textgrid"
+TEXTGRID_FOLDER, CLIPS_FOLDER = "textgrid", "clips"
 
 
 class Exports:

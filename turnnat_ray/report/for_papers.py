@@ -22,8 +22,8 @@ class Form(NamedTuple):
 
 
 FORMS: Mapping[str, Form] = {
-    "markdown": Form(".md", lambda part: [(t.title, markdown_table(t)) for t in part.tables]),
-    "latex": Form(".tex", lambda part: [(table.title, latex(table)) for table in part.tables]),
+    "markdown": Form(".md", lambda part: [(t.title, markdown_table(t)) for t in part.all_tables]),
+    "latex": Form(".tex", lambda part: [(table.title, latex(table)) for table in part.all_tables]),
     "svg": Form(".svg", lambda part: [(chart.title, chart.svg) for chart in part.charts]),
 }
 

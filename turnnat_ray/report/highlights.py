@@ -8,6 +8,10 @@ from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row
+from turnnat_ray.report.index import RunIndex
+from turnnat_ray.report.moments import Moment
+from turnnat_ray.scoring.timeline import Phrase
+from turnnat_ray.scoring.trend import Trend
 
 HIGHLIGHTS_FILE = "highlights.json"
 MAX_LISTED_PROBLEMS = 200
@@ -28,6 +32,7 @@ class Timeline(Document):
     judged_from_s: float
     speech_frames: list[list[int]]
     """Per channel, the start and the end of each run of speech, in turn."""
+    phrases: list[Phrase] = Field(default_factory=list)
     curve_hz: float
     curve: list[int]
     """In steps of `curve_step` nats, or `no_value`."""
@@ -50,6 +55,7 @@ class Finding(Document):
     finding: str
     quotes: list[tuple[int, str]]
     """The channel and the words that lead up to it, and that follow."""
+    severity: float = 0
 
 
 class ScoredClip(Document):
@@ -67,6 +73,8 @@ class ScoredClip(Document):
     group: str | None = None
     n_faults: int | None = None
     """Where there is an agent, its faults take the place of the findings."""
+    moments: list[Moment] | None = None
+    """All of a recording's, or its worst few of each kind; None in a pair."""
 
 
 class ScoredPair(Document):
@@ -116,6 +124,9 @@ class Highlights(Document):
     """The few worst."""
     without_turn_surprise: dict[str, int] = Field(default_factory=dict)
     """How many scored clips lack it, by reason."""
+    index: RunIndex | None = None
+    """None for pairs."""
+    trends: list[Trend] = Field(default_factory=list)
 
     def write(self, location: str) -> None:
         """Write it on one line, as its curves would take one for each number."""

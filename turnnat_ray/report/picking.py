@@ -1,11 +1,12 @@
 """Picking a scoring run's highlights: a bounded few recordings, kept as its results pass."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import product
-from operator import itemgetter
-from typing import NamedTuple
+from functools import partial
+from itertools import chain, product, zip_longest
+from operator import attrgetter, itemgetter
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,8 @@ from turnnat_ray.report.highlights import (
     ScoredPair,
     Timeline,
 )
+from turnnat_ray.report.index import Indexer, event_quotes, fault_quotes
+from turnnat_ray.report.moments import Moment, across_kinds
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
@@ -42,12 +45,15 @@ from turnnat_ray.scoring.quotes import Quote, quoted
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
+from turnnat_ray.scoring.trend import Trends
 from turnnat_ray.timing.norms import Norms
 from turnnat_ray.timing.stretch import BreakdownKind
 
-SHOWN_RECORDINGS = 30
+SHOWN_RECORDINGS = 60
+SHOWN_PER_KIND = 4
 SHOWN_PAIR_TYPES = 10
 SHOWN_FINDINGS = 40
+SHOWN_MOMENTS = 200
 SHOWN_WORD_FINDINGS = 3
 
 CLEAREST, LEAST_CLEAR, NOT_SCORED = "clearest", "least clear", "not scored"
@@ -57,6 +63,8 @@ class _Kept(NamedTuple):
     key: float
     position: int
     item: pa.Table
+    badness: float = 0
+    moments: Sequence[Moment] = ()
 
 
 def _spoken(quotes: Sequence[Quote]) -> list[tuple[int, str]]:
@@ -64,9 +72,7 @@ def _spoken(quotes: Sequence[Quote]) -> list[tuple[int, str]]:
 
 
 def _finding(row: Row) -> Finding:
-    earlier = row["channel"] if row["kind"] == "pause" else 1 - row["channel"]
-    said = ((earlier, row["said_before"]), (row["channel"], row["said_after"]))
-    return Finding(**row, quotes=_spoken(said))
+    return Finding(**row, quotes=_spoken(event_quotes(row)))
 
 
 def _word_findings(events: Sequence[Row], clip_id: str, timeline: Timeline) -> list[Finding]:
@@ -80,8 +86,8 @@ def _word_findings(events: Sequence[Row], clip_id: str, timeline: Timeline) -> l
 
 
 def _fault(row: Row) -> Finding:
-    said = ((1 - row["channel"], row["user_said"]), (row["channel"], row["agent_said"]))
-    return Finding(**row, kind=row["fault"], finding=row["sentence"], quotes=_spoken(said))
+    quotes = _spoken(fault_quotes(row))
+    return Finding(**row, kind=row["fault"], finding=row["sentence"], quotes=quotes)
 
 
 def _worst_fault(batch: ScoredBatch, kind: str) -> tuple[float, Note]:
@@ -136,25 +142,40 @@ def _edit_span(pair: Pair) -> tuple[float, float] | None:
     return None
 
 
-def _best(kept: list[_Kept], limit: int, keys: Doubles, batch: ScoredBatch) -> list[_Kept]:
-    """Return those with the highest keys, among `kept` and a batch. NaN is no candidate."""
+def _best(
+    kept: list[_Kept], limit: int, keys: Doubles, keep: Callable[[int], _Kept]
+) -> list[_Kept]:
+    """Return those with the highest keys, among `kept` and a batch's rows. NaN is no candidate."""
     rows = [row for row in np.argsort(-keys, kind="stable")[:limit] if not np.isnan(keys[row])]
-    found = [_Kept(keys[row], batch.positions[row], batch.items.take([row])) for row in rows]
+    rows = [row for row in rows if len(kept) < limit or keys[row] > kept[-1].key]
+    found = [keep(row)._replace(key=keys[row]) for row in rows]
     return sorted(kept + found, key=lambda one: -one.key)[:limit]
 
 
+def _kept(batch: ScoredBatch, row: int) -> _Kept:
+    return _Kept(0, batch.positions[row], batch.items.take([row]))
+
+
 class HighlightPicker:
-    """Keeps the worst recordings, each group's too, or each type's most and least clear pair."""
+    """Keeps the worst recordings, also of each group and kind, or each type's telling pairs."""
 
     def __init__(
-        self, entries: Sequence[Entry], groups: Sequence[str] | None, with_audio: bool = True
+        self,
+        entries: Sequence[Entry],
+        groups: Sequence[str] | None,
+        group_by: str | None,
+        with_audio: bool,
     ) -> None:
         """Without audio, no later report can play any."""
         self._with_audio = with_audio
         self._entries = entries
         self._groups = groups
+        self._has_pairs = isinstance(entries[0], Pair)
+        self._indexer = Indexer()
+        self._trends = None if self._has_pairs else Trends(cast(list[Recording], entries), group_by)
         self._worst: list[_Kept] = []
         self._worst_of_group: dict[str, list[_Kept]] = defaultdict(list)
+        self._worst_of_kind: dict[str, list[_Kept]] = defaultdict(list)
         self._pairs: dict[tuple[str, str], list[_Kept]] = defaultdict(list)
         """By type and role."""
         self._worst_faults: dict[str, tuple[float, Note]] = {}
@@ -193,7 +214,7 @@ class HighlightPicker:
         }
         for kind, (role, keys) in product(set(kinds), roles.items()):
             own = np.where(kinds == kind, keys, np.nan)
-            self._pairs[kind, role] = _best(self._pairs[kind, role], 1, own, batch)
+            self._pairs[kind, role] = _best(self._pairs[kind, role], 1, own, partial(_kept, batch))
 
     def _add_recordings(self, batch: ScoredBatch) -> None:
         scores = _badness(batch)
@@ -201,28 +222,53 @@ class HighlightPicker:
             worst = _worst_fault(batch, kind)
             earlier = self._worst_faults.get(kind, worst)
             self._worst_faults[kind] = max(earlier, worst, key=itemgetter(0))
-        self._worst = _best(self._worst, SHOWN_RECORDINGS, scores, batch)
-        if self._groups:
-            groups = np.array([self._groups[position] for position in batch.positions])
-            for group in set(groups.tolist()):
-                own = np.where(groups == group, scores, np.nan)
-                self._worst_of_group[group] = _best(self._worst_of_group[group], 1, own, batch)
+        groups = [self._groups[position] if self._groups else "" for position in batch.positions]
+        moments = self._indexer.add(batch, groups, scores)
+
+        def keep(row: int) -> _Kept:
+            return _kept(batch, row)._replace(badness=scores[row], moments=moments[row])
+
+        self._worst = _best(self._worst, SHOWN_RECORDINGS, scores, keep)
+        for group in set(groups):
+            own = np.where(np.array(groups) == group, scores, np.nan)
+            self._worst_of_group[group] = _best(self._worst_of_group[group], 1, own, keep)
+        severities: dict[str, Doubles] = defaultdict(lambda: np.full(len(scores), np.nan))
+        for row, own_moments in enumerate(moments):
+            for one in sorted(own_moments, key=attrgetter("severity")):
+                severities[one.kind][row] = one.severity
+        for kind, own in severities.items():
+            self._worst_of_kind[kind] = _best(self._worst_of_kind[kind], SHOWN_PER_KIND, own, keep)
 
     def add(self, batch: ScoredBatch) -> None:
         """Look through a batch."""
         self._add_notes(batch)
         self._add_words(batch)
         self.n_untrusted += batch.segments[JUDGED_S.name].null_count
-        (self._add_pairs if isinstance(self._entries[0], Pair) else self._add_recordings)(batch)
+        (self._add_pairs if self._has_pairs else self._add_recordings)(batch)
+        if self._trends:
+            self._trends.add(batch)
 
     def _recordings(self) -> Iterator[ScoredClip]:
-        candidates = [*(own[0] for own in self._worst_of_group.values()), *self._worst]
+        ranks = [
+            *self._worst_of_group.values(),
+            *(v for _, v in sorted(self._worst_of_kind.items())),
+        ]
+        candidates = [*filter(None, chain(*zip_longest(*ranks))), *self._worst]
         chosen = list({kept.position: kept for kept in candidates}.values())[:SHOWN_RECORDINGS]
-        for kept in sorted(chosen, key=lambda one: (-one.key, one.position)):
+        for kept in sorted(chosen, key=lambda one: (-one.badness, one.position)):
             (recording,) = clips_of(self._entries[kept.position])
             clip = scored_clip(recording, 0, kept.item.to_pylist()[0], self._with_audio)
             clip.group = self._groups[kept.position] if self._groups else None
+            clip.moments = across_kinds(kept.moments)[:SHOWN_MOMENTS]
             yield clip
+
+    def _audio_of(self, ids: set[str]) -> dict[str, AudioReference]:
+        wanted = (clips_of(one)[0] for one in self._entries if one.id in ids and self._with_audio)
+        return {
+            one.id: AudioReference.of(one.source)
+            for one in wanted
+            if isinstance(one.source, AudioSource)
+        }
 
     def _chosen_pairs(self) -> Iterator[ScoredPair]:
         chosen: dict[int, tuple[str, _Kept]] = {}
@@ -252,6 +298,8 @@ class HighlightPicker:
             pairs=list(self._chosen_pairs()),
             notes=dict(self._notes),
             gaps=gap_counts(groups, norms),
+            index=None if self._has_pairs else self._indexer.index(self._audio_of),
+            trends=self._trends.finish() if self._trends else [],
             word_findings=[
                 Note(id=row["segment_id"], text=row["word_finding"]) for row in self._word_findings
             ],

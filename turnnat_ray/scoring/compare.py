@@ -56,6 +56,24 @@ def _withheld(one: _GroupDraws, other: _GroupDraws) -> dict[str, str]:
     return reasons | ({TURN_RANKING_SCORE: why} if (why := reasons.get(HEADLINE.name)) else {})
 
 
+def _difference(earlier: _GroupDraws, later: _GroupDraws) -> GroupDifference:
+    difference = GroupDifference(
+        name=f"{later.name} - {earlier.name}",
+        group=later.name,
+        minus=earlier.name,
+        enough_recordings=_fewest_blocks(earlier, later) >= MIN_BLOCKS_TO_DECIDE,
+        figures=_estimates(_minus(later.both, earlier.both)),
+        speakers=_each_minus(later.speakers, earlier.speakers),
+        channels=_each_minus(later.channels, earlier.channels),
+        agent=_estimates(_minus(later.agent, earlier.agent))
+        if later.agent and earlier.agent
+        else None,
+        withheld=_withheld(earlier, later),
+    )
+    difference.withhold(difference.withheld)
+    return difference
+
+
 def are_agents(groups: Sequence[GroupFigures]) -> bool:
     """Tell whether groups are versions of an agent, perhaps beside a baseline of people."""
     return any(group.agent for group in groups)
@@ -147,22 +165,8 @@ class Comparison:
         """Subtract the reference from each group or, without one, each from each later one."""
         origin = self._reference
         pairs = product([origin], self._others) if origin else combinations(self._groups, 2)
-        differences = [
-            GroupDifference(
-                name=f"{later.name} - {earlier.name}",
-                group=later.name,
-                minus=earlier.name,
-                enough_recordings=_fewest_blocks(earlier, later) >= MIN_BLOCKS_TO_DECIDE,
-                figures=_estimates(_minus(later.both, earlier.both)),
-                speakers=_each_minus(later.speakers, earlier.speakers),
-                channels=_each_minus(later.channels, earlier.channels),
-                agent=_estimates(_minus(later.agent, earlier.agent))
-                if later.agent and earlier.agent
-                else None,
-                withheld=_withheld(earlier, later),
-            )
-            for earlier, later in pairs
-        ]
-        for difference in differences:
-            difference.withhold(difference.withheld)
-        return differences
+        return [_difference(earlier, later) for earlier, later in pairs]
+
+    def last_less_first(self) -> GroupDifference:
+        """Subtract the first group from the last."""
+        return _difference(self._groups[0], self._groups[-1])

@@ -103,9 +103,12 @@ class Groups:
         by_channel: bool,
         pair_by: str | None,
     ) -> "Groups":
-        """Take each recording's group and, to pair them, its cell of the column `pair_by`."""
+        """Take each recording's group and, to pair them, its cell of the column `pair_by`.
+
+        Without pairing, a recording whose label is none of `names` is left out.
+        """
         places = {name: place for place, name in enumerate(names)}
-        group = np.array([places[label] for label in labels], np.int64)
+        group = np.array([places.get(label, -1) for label in labels], np.int64)
         unit = np.zeros(len(group), np.int64)
         if pairing is None:
             for number in range(len(names)):

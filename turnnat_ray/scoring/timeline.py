@@ -1,25 +1,44 @@
 """A judged conversation, shrunk to what a report's timeline draws."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
+from turnnat_ray.arrays import Bools
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.scoring.quotes import worst_quotes
+from turnnat_ray.scoring.quotes import printable, worst_quotes
 from turnnat_ray.timing.activity import FRAME_HZ, runs
+from turnnat_ray.timing.annotation import Annotation
 
 MAX_TIMELINE_S = 2 * 3600
 MAX_CURVE_POINTS = 12_000
 CURVE_HZ = 12.5
 CURVE_STEP_NATS = 0.1
 NO_VALUE = 255
+PHRASE_GAP_MS, PHRASE_MS = 400, 4000
 
+
+class Phrase(NamedTuple):
+    """Words that one speaker says in one go."""
+
+    channel: int
+    start_s: float
+    end_s: float
+    text: str
+
+
+_PHRASE = pa.struct(
+    {"channel": pa.int8(), "start_s": pa.float64(), "end_s": pa.float64(), "text": pa.string()}
+)
 TIMELINE = pa.schema(
     {
         "start_s": pa.float64(),
         "end_s": pa.float64(),
         "judged_from_s": pa.float64(),
         "speech_frames": pa.list_(pa.list_(pa.int32())),
+        "phrases": pa.list_(_PHRASE),
         "curve_hz": pa.float64(),
         "curve": pa.binary(),
         "worst_moments": pa.list_(pa.string()),
@@ -28,6 +47,34 @@ TIMELINE = pa.schema(
         "breakdown_kind": pa.string(),
     }
 )
+
+
+def speech_frames(activity: Bools, start_s: int, end_s: float) -> list[list[int]]:
+    """Return, per channel, the start and the end of each run of speech, in turn."""
+    first, last = start_s * FRAME_HZ, round(end_s * FRAME_HZ)
+    return [(first + runs(channel[first:last])).ravel().tolist() for channel in activity]
+
+
+def phrases(words: Annotation | None, start_s: float, end_s: float) -> list[Phrase]:
+    """Join a stretch's words into lines that can be read, in order of start."""
+    if words is None:
+        return []
+    joined: list[tuple[int, list[int], list[str]]] = []
+    latest: dict[int, tuple[list[int], list[str]]] = {}
+    spans = zip(words.channels.tolist(), words.spans_ms.tolist(), words.texts, strict=True)
+    for channel, (from_ms, to_ms), text in spans:
+        if not text or to_ms < 1000 * start_s or from_ms > 1000 * end_s:
+            continue
+        span_ms, said = latest.get(channel, ([], []))
+        if not said or from_ms - span_ms[1] > PHRASE_GAP_MS or from_ms - span_ms[0] > PHRASE_MS:
+            span_ms, said = latest[channel] = [from_ms, to_ms], []
+            joined.append((channel, span_ms, said))
+        span_ms[1] = max(span_ms[1], to_ms)
+        said.append(text)
+    return [
+        Phrase(channel, from_ms / 1000, to_ms / 1000, printable(" ".join(said)) or "")
+        for channel, (from_ms, to_ms), said in joined
+    ]
 
 
 def timeline_row(analysis: Analysis) -> Row:
@@ -40,7 +87,6 @@ def timeline_row(analysis: Analysis) -> Row:
     has_agent = analysis.conversation.agent is not None
     start_s = int(max(0, min(centre_s - MAX_TIMELINE_S / 2, duration_s - MAX_TIMELINE_S)))
     end_s = min(duration_s, start_s + MAX_TIMELINE_S)
-    first = start_s * FRAME_HZ
     shown = analysis.nll.joint[round(start_s * frame_hz) : round(end_s * frame_hz)]
     stride = max(1, round(frame_hz / CURVE_HZ), -(-len(shown) // MAX_CURVE_POINTS))
     means = shown[: len(shown) // stride * stride].reshape(-1, stride).mean(axis=1)
@@ -49,9 +95,9 @@ def timeline_row(analysis: Analysis) -> Row:
         "start_s": start_s,
         "end_s": end_s,
         "judged_from_s": analysis.conversation.score_from_s,
-        "speech_frames": [
-            (first + runs(channel[first : round(end_s * FRAME_HZ)])).ravel().tolist()
-            for channel in activity
+        "speech_frames": speech_frames(activity, start_s, end_s),
+        "phrases": [
+            one._asdict() for one in phrases(analysis.conversation.quotable, start_s, end_s)
         ],
         "curve_hz": frame_hz / stride,
         "curve": np.rint(steps).astype(np.uint8).tobytes(),

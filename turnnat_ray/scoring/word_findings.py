@@ -1,5 +1,7 @@
 """Where someone came in after words that seldom end a turn, and how to say so."""
 
+import re
+
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
@@ -16,6 +18,7 @@ FINDING_NATS = 3.5
 MAX_WAIT_FRAMES = 3 * FRAME_HZ
 """Whoever waits longer has left room enough for the sentence's end."""
 QUOTE_MS, QUOTE_WORDS = 2000, 5
+UNQUOTED = "after words at which"
 
 
 def _last_words(analysis: Analysis, chosen: Ints) -> list[str]:
@@ -38,6 +41,15 @@ def is_word_finding(analysis: Analysis) -> Bools:
     return is_found
 
 
+def unquoted(sentence: str) -> str:
+    """Return one of `word_findings` as it reads without quotes.
+
+    >>> unquoted("0:07 agent came in after “my name is”, where people rarely do")
+    '0:07 agent came in after words at which people rarely do'
+    """
+    return re.sub("after “.*”, where", UNQUOTED, sentence)
+
+
 def word_findings(analysis: Analysis) -> list[str | None]:
     """Return a sentence for each event that is such a finding, and None for the others."""
     events, conversation = analysis.timing.events, analysis.conversation
@@ -46,7 +58,7 @@ def word_findings(analysis: Analysis) -> list[str | None]:
     onsets_ms = Places.of(events[chosen]).after_ms
     for row, onset_ms, text in zip(chosen, onsets_ms, _last_words(analysis, chosen), strict=True):
         quote = printable(text) if conversation.quotable else None
-        place = f"after “{quote}”, where" if quote else "after words at which"
+        place = f"after “{quote}”, where" if quote else UNQUOTED
         name = conversation.speakers[events.channel[row]]
         sentences[row] = f"{clock(onset_ms / 1000)} {name} came in {place} people rarely do"
     return sentences

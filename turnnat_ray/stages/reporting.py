@@ -7,23 +7,30 @@ from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import redact, redact_all
-from turnnat_ray.report.exports import TEXTGRID_FOLDER, Exports
+from turnnat_ray.report.exports import CLIPS_FOLDER, TEXTGRID_FOLDER, Exports
 from turnnat_ray.report.for_papers import FORMS
 from turnnat_ray.report.html.excerpts import Excerpts
 from turnnat_ray.report.html.page import Page
-from turnnat_ray.report.html.writing import REPORT_FILE, MakePage, remove_report, write_page
+from turnnat_ray.report.html.writing import (
+    REPORT_FILE,
+    MakePage,
+    Sharing,
+    remove_report,
+    shared,
+    write_page,
+)
 from turnnat_ray.report.markdown import SUMMARY_FILE, markdown
 from turnnat_ray.stages.outcome import Outcome, results_line
 from turnnat_ray.stages.report.options import ReportSettings
 
 
 def write_run_report(
-    folder: str, record: RunRecord, make_page: MakePage, location: str, with_audio: bool
+    folder: str, record: RunRecord, make_page: MakePage, location: str, sharing: Sharing
 ) -> Page:
     """Write the report of the run in `folder` to `location`, and return what it shows."""
     # The record in memory still has any credentials that the manifest's URI holds.
-    page = make_page(folder, redact_all(record.settings.get("manifest")))
-    write_page(page, folder, record.n_failed, record.failures_file, location, with_audio)
+    page = shared(make_page(folder, redact_all(record.settings.get("manifest"))), sharing)
+    write_page(page, folder, record.n_failed, record.failures_file, location, sharing)
     return page
 
 
@@ -42,7 +49,7 @@ def with_report(
     """Write a finished run's report, unless it is declined, and name it in the outcome."""
     location = run.path(REPORT_FILE)
     # What an earlier run left would pass for this one's.
-    for name in (TEXTGRID_FOLDER, *FORMS):
+    for name in (TEXTGRID_FOLDER, CLIPS_FOLDER, *FORMS):
         Exports(run.folder, name).finish()
     if not (settings.report and settings.report_audio):
         Excerpts(run.folder).remove_unused()
@@ -50,5 +57,7 @@ def with_report(
         if not settings.report:
             remove_report(location)
             return outcome
-        write_run_report(run.folder, run.record, make_page, location, settings.report_audio)
+        write_run_report(
+            run.folder, run.record, make_page, location, Sharing(settings.report_audio)
+        )
     return replace(outcome, reports=[location])

@@ -6,9 +6,23 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-COLOURS = ("#2563b8", "#0f9488", "#8b55c7", "#c2790a", "#c2467e", "#5b7a1e")
-INK, SOFT, GRID, HUMAN, BAD = "#1b2430", "#5d6877", "#e1e5ea", "#c5ccd6", "#d1402f"
-WIDTH, WIDE = 380, 720
+PALETTE = {
+    "series-0": ("#2563b8", "#6ea8f7"),
+    "series-1": ("#0b7f74", "#3cc7b9"),
+    "series-2": ("#8b55c7", "#b993ea"),
+    "series-3": ("#b06c05", "#e9a94a"),
+    "series-4": ("#c2467e", "#ee86b3"),
+    "series-5": ("#5b7a1e", "#a2c75a"),
+    "ink": ("#1b2430", "#e6eaf0"),
+    "soft": ("#5d6877", "#a2adbc"),
+    "line": ("#e1e5ea", "#313a47"),
+    "human": ("#c5ccd6", "#4d5868"),
+    "bad": ("#c93a29", "#ff8574"),
+}
+"""Charts are drawn in the first of each, which a dark page swaps for the second."""
+COLOURS = [light for name, (light, _) in PALETTE.items() if name.startswith("series")]
+INK, SOFT, GRID, HUMAN, BAD = (PALETTE[n][0] for n in ("ink", "soft", "line", "human", "bad"))
+WIDTH, MEDIUM, WIDE = 380, 440, 720
 CHARACTER_WIDTH = 6.6
 MAX_NAME, MAX_TOOLTIP = 22, 400
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -65,7 +79,7 @@ class Canvas:
         self._root = Element("svg", xmlns="http://www.w3.org/2000/svg")
         x = math.inf
         for name, shade in legend:
-            name = shortened(name, 2 * MAX_NAME)
+            name = shortened(name, int(width / CHARACTER_WIDTH) - 4)
             length = 26 + CHARACTER_WIDTH * len(name)
             if x + length > width:
                 x, self.top = 0, self.top + 16

@@ -1,5 +1,6 @@
 """The plots of a run's figures: intervals, histograms, and a detector's trade-off."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from turnnat_ray.report.charts.canvas import (
     CHARACTER_WIDTH,
     HUMAN,
     INK,
-    WIDE,
+    MEDIUM,
     WIDTH,
     Canvas,
     Chart,
@@ -25,6 +26,10 @@ from turnnat_ray.stats import Estimate
 
 LEFT, RIGHT, BELOW = 40, 18, 34
 """The margins of a plot."""
+
+
+def _with_unit(measure: Measure) -> str:
+    return measure.label + (f" ({measure.unit.strip()})" if measure.unit not in ("", "%") else "")
 
 
 def interval_chart(
@@ -45,8 +50,7 @@ def interval_chart(
     for tick in marks:
         canvas.rule(x(tick), top, x(tick), bottom)
         canvas.text(x(tick), bottom + 14, tick_text(tick, measure.unit))
-    unit = f" ({measure.unit.strip()})" if measure.unit not in ("", "%") else ""
-    canvas.text((left + WIDTH - RIGHT) / 2, bottom + BELOW - 4, measure.label + unit)
+    canvas.text((left + WIDTH - RIGHT) / 2, bottom + BELOW - 4, _with_unit(measure))
     if mark_at is not None:
         canvas.rule(x(mark_at), top - 2, x(mark_at), bottom, is_dashed=True)
         canvas.text(x(mark_at), top - 6, shortened(mark_name))
@@ -125,21 +129,66 @@ class TradeoffPoint(NamedTuple):
     is_chosen: bool
 
 
-def tradeoff_chart(title: str, fronts: Sequence[tuple[str, str, Sequence[TradeoffPoint]]]) -> Chart:
-    """Plot each detector's policies; a front has its name, its colour and those."""
-    canvas = Canvas(WIDE, [(name, shade) for name, shade, _ in fronts])
-    every = [one for _, _, policies in fronts for one in policies]
-    marks, bottom = ticks(0, max(one.wait_s for one in every), 5), canvas.top + 240
-    most = max(one.cutoff_rate for one in every)
+class Front(NamedTuple):
+    """A detector's best policies, from the quickest on."""
+
+    name: str
+    shade: str
+    policies: Sequence[TradeoffPoint]
+    setting: str
+    """The chosen one's values, if one was chosen."""
+
+
+def tradeoff_chart(
+    title: str, fronts: Sequence[Front], max_cutoff_rate: float | None, max_wait_s: float | None
+) -> Chart:
+    """Plot each detector's policies with the chosen one ringed, and the budget as a line."""
+    legend = [(": ".join(filter(None, (shortened(f.name), f.setting))), f.shade) for f in fronts]
+    canvas = Canvas(MEDIUM, legend)
+    canvas.text(0, canvas.top + 6, "cut-offs", "start")
+    canvas.top += 18
+    every = [one for front in fronts for one in front.policies]
+    marks = ticks(0, max(max_wait_s or 0, *(one.wait_s for one in every)), 5)
+    bottom, most = canvas.top + 220, max(max_cutoff_rate or 0, *(p.cutoff_rate for p in every))
     x, y = _share_axes(canvas, bottom, (0, marks[-1]), most, "mean wait after the end of a turn")
     for tick in marks:
         canvas.text(x(tick), bottom + 14, f"{tick:g} s")
-    for _, shade, policies in fronts:
+    if max_wait_s is not None:
+        canvas.rule(x(max_wait_s), canvas.top, x(max_wait_s), bottom, is_dashed=True)
+        canvas.text(x(max_wait_s), canvas.top - 4, "budget")
+    elif max_cutoff_rate is not None:
+        canvas.rule(x(0), y(max_cutoff_rate), x(marks[-1]), y(max_cutoff_rate), is_dashed=True)
+        canvas.text(x(marks[-1]), y(max_cutoff_rate) - 4, "budget", "end")
+    for _, shade, policies, _ in fronts:
         canvas.curve([(x(one.wait_s), y(one.cutoff_rate)) for one in policies], shade)
         for one in policies:
             cx, cy = x(one.wait_s), y(one.cutoff_rate)
-            canvas.add("circle", one.text, cx=cx, cy=cy, r=3, fill=shade)
+            canvas.add("circle", one.text, cx=cx, cy=cy, r=2.5, fill=shade)
             if one.is_chosen:
                 ring = {"class": "chosen", "fill": "none", "stroke": shade}
                 canvas.add("circle", one.text, cx=cx, cy=cy, r=8, stroke_width=2, **ring)
     return canvas.chart(title, bottom + BELOW)
+
+
+def trend_chart(measure: Measure, step: str, points: Sequence[tuple[str, Estimate]]) -> Chart:
+    """Plot a figure from one named point to the next, each with its interval."""
+    canvas = Canvas(WIDTH)
+    reached = [end or 0 for _, one in points for _, end in one]
+    marks, bottom = ticks(min(reached), max(reached)), canvas.top + 130
+    x = scale(-0.5, len(points) - 0.5, LEFT, WIDTH - RIGHT)
+    y = scale(marks[0], marks[-1], bottom, canvas.top)
+    for tick in marks:
+        canvas.rule(LEFT, y(tick), WIDTH - RIGHT, y(tick))
+        canvas.text(LEFT - 6, y(tick) + 4, tick_text(tick, measure.unit), "end")
+    name_width = 10 + CHARACTER_WIDTH * max(len(shortened(name)) for name, _ in points)
+    known = [(n, one.value) for n, (_, one) in enumerate(points) if one.value is not None]
+    canvas.curve([(x(place), y(value)) for place, value in known], colour(0))
+    for place, (name, one) in enumerate(points):
+        if place % math.ceil(name_width / (x(1) - x(0))) == 0:
+            canvas.text(x(place), bottom + 14, shortened(name), tip=name)
+        if one.value is not None:
+            canvas.curve([(x(place), y(end)) for end in one.interval or ()], HUMAN)
+            tooltip = f"{name}: {Cell.of(measure, one)}"
+            canvas.add("circle", tooltip, cx=x(place), cy=y(one.value), r=3.5, fill=colour(0))
+    canvas.text((LEFT + WIDTH - RIGHT) / 2, bottom + BELOW - 4, step)
+    return canvas.chart(_with_unit(measure), bottom + BELOW)

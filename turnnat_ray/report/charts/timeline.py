@@ -13,7 +13,7 @@ from turnnat_ray.report.charts.canvas import (
     colour,
     scale,
 )
-from turnnat_ray.report.html.excerpts import SpanS
+from turnnat_ray.report.moments import SpanS
 from turnnat_ray.timing.findings import clock
 
 ROW_S, MAX_ROWS, TICKS_PER_ROW = 60, 10, 6

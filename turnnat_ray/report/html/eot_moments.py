@@ -1,6 +1,7 @@
 """Each detector's worst moments in an end-of-turn run, to look at and listen to."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,17 +10,20 @@ from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.eot.mistakes import CUT_OFF, LONG_WAIT, MAX_LISTED
 from turnnat_ray.eot.points import EOT, HOLD
 from turnnat_ray.eot.summary import EotSummary
+from turnnat_ray.eot.talks import TALKS_FILE, Talk, Talks
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_batches
-from turnnat_ray.report.html.excerpts import ExcerptRequest
 from turnnat_ray.report.html.page import Clip, Drawing, Explorer, ExplorerRow
+from turnnat_ray.report.moments import Kind, Moment, in_turns
 from turnnat_ray.timing.findings import clock
 
 SHOWN_RECORDINGS, LEAST_PER_DETECTOR = 20, 5
-SHOWN_MISTAKES = 20
-"""Of each kind, per recording."""
 MAX_TIMELINE_S = 1200
 MAX_POINTS = 1000
+KINDS = (
+    Kind(CUT_OFF, "Cut-offs", "The turn was ended while the user only paused.", is_fault=True),
+    Kind(LONG_WAIT, "Long waits", "The user had finished, and had to wait.", is_fault=True),
+)
 
 
 def _rows_of(folder: str, name: str, ids: Sequence[str]) -> Iterator[Row]:
@@ -46,16 +50,21 @@ def _curves(folder: str, recording: Row, start_s: float, end_s: float) -> list[D
     ]
 
 
-def _moment(mistake: Row) -> Drawing:
-    start_s, acted_s = mistake["silence_start_s"], mistake["acted_after_s"]
-    end_s = mistake["silence_end_s"] if mistake["kind"] == CUT_OFF else start_s + acted_s
-    what = (
-        f"the turn was ended {acted_s:g} s into a pause of {end_s - start_s:.1f} s"
-        if mistake["kind"] == CUT_OFF
-        else f"the user had finished, and waited {acted_s:g} s"
-    )
+def _moment(mistake: Row) -> Moment:
+    """Under a policy a mistake lasts a while; at a bare threshold it is a point."""
+    start_s = end_s = mistake["time_s"]
+    what = "the turn was ended in a pause" if mistake["kind"] == CUT_OFF else "the end was missed"
+    if (acted_s := mistake.get("acted_after_s")) is not None:
+        start_s = mistake["silence_start_s"]
+        end_s = mistake["silence_end_s"] if mistake["kind"] == CUT_OFF else start_s + acted_s
+        what = (
+            f"the turn was ended {acted_s:g} s into a pause of {end_s - start_s:.1f} s"
+            if mistake["kind"] == CUT_OFF
+            else f"the user had finished, and waited {acted_s:g} s"
+        )
     text = f"{clock(start_s)} {mistake['kind']}: {what}, at a score of {mistake['p_eot']:.2f}"
-    return {"start": start_s, "end": end_s, "text": text}
+    who = mistake["id"], mistake["detector"], mistake["kind"], "user", 0
+    return Moment(*who, start_s, end_s, -mistake["rank"], text)
 
 
 def _threshold_mistakes(folder: str, summary: EotSummary) -> list[Row]:
@@ -72,96 +81,114 @@ def _threshold_mistakes(folder: str, summary: EotSummary) -> list[Row]:
     return worst
 
 
-def _threshold_moment(point: Row) -> Drawing:
-    kind = "false take-over" if point["label"] == HOLD else "missed end"
-    text = f"{clock(point['time_s'])} {kind}, at a score of {point['p_eot']:.2f}"
-    return {"start": point["time_s"], "end": point["time_s"], "text": text}
+def _moments(folder: str, summary: EotSummary) -> list[Moment]:
+    """Return them worst first, with kinds and detectors taking turns."""
+    if summary.recommendation:
+        mistakes = [row for rows in read_batches(folder, "mistakes") for row in rows.to_pylist()]
+    else:
+        mistakes = _threshold_mistakes(folder, summary)
+    return in_turns(map(_moment, mistakes), attrgetter("group", "kind"))
 
 
-def _entry(
+def _shown(folder: str, summary: EotSummary, moments: Sequence[Moment]) -> dict[str, list[str]]:
+    """Return for each detector the recordings with its worst moments, and else the first ones."""
+    names = list(summary.detectors)[: None if summary.recommendation else 1]
+    n_shown = max(LEAST_PER_DETECTOR, SHOWN_RECORDINGS // len(names))
+    batch = next(read_batches(folder, "recordings", ["id"]), None)
+    first_ids = batch["id"][:n_shown].to_pylist() if batch else []
+    return {
+        name: list(dict.fromkeys([*(m.id for m in moments if m.group == name), *first_ids]))[
+            :n_shown
+        ]
+        for name in names
+    }
+
+
+def shown_ids(folder: str, summary: EotSummary) -> set[str]:
+    """Return the recordings that get a timeline."""
+    return set().union(*_shown(folder, summary, _moments(folder, summary)).values())
+
+
+def _clip(
     folder: str,
     summary: EotSummary,
     name: str,
     recording: Row,
-    points: list[Row],
-    mistakes: list[Row],
-) -> ExplorerRow:
+    points: Sequence[Row],
+    talk: Talk,
+    centre_s: float,
+) -> Clip:
     found, column = summary.recommendation, summary.detectors[name].column
     setting = found and found.detectors[name].setting
     duration_s = recording["duration_s"] or max((one["time_s"] for one in points), default=0) + 6
-    centre_s = mistakes[0]["time_s"] if mistakes else 0
     start_s = max(0, min(centre_s - MAX_TIMELINE_S / 2, duration_s - MAX_TIMELINE_S))
     end_s = min(duration_s, start_s + MAX_TIMELINE_S)
-
-    def shown(rows: Sequence[Row], limit: int) -> list[Row]:
-        return [row for row in rows if start_s <= row["time_s"] <= end_s][:limit]
-
-    by_kind = [[one for one in mistakes if one["kind"] == kind] for kind in (CUT_OFF, LONG_WAIT)]
-    describe = _moment if found else _threshold_moment
-    moments = [describe(one) for own in by_kind for one in shown(own, SHOWN_MISTAKES)]
-    first = summary.detectors[name].at_threshold[0].threshold
-    threshold = setting.threshold if setting else first
-    drawing = {
-        "title": recording["id"],
-        "note": f"The dots are {name}'s scores, and the dashed line is its threshold",
-        "start": start_s,
-        "end": end_s,
-        "lanes": [],
-        "curve_label": "p(end)",
-        "curve_most": 1,
+    threshold = (setting or summary.detectors[name].at_threshold[0]).threshold
+    plot = {
+        "label": "score",
+        "most": 1,
         "curves": _curves(folder, recording, start_s, end_s),
-        "thresholds": [] if threshold is None else [threshold],
+        "marks": [] if threshold is None else [threshold],
         "points": [
             (round(point["time_s"], 2), round(point[column], 3), point["label"])
-            for point in shown(points, MAX_POINTS)
-            if point[column] is not None
-        ],
-        "band": None,
-        "moments_name": "mistake",
-        "moments": moments,
-        "no_moments": "None of the worst moments is in this recording.",
+            for point in points
+            if point[column] is not None and start_s <= point["time_s"] <= end_s
+        ][:MAX_POINTS],
     }
-    spans = [(moment["start"], moment["end"]) for moment in moments]
-    audio = AudioReference.model_validate_json(recording["audio_source"])
-    ranks = [own[0]["rank"] if own else None for own in by_kind]
-    cells = [(name, name), (recording["id"], recording["id"])]
-    counts = [(str(recording[key]), recording[key]) for key in ("n_hold", "n_eot")]
-    return ExplorerRow(
-        [*cells, *((str(rank or "-"), rank) for rank in ranks), *counts],
-        [Clip(drawing, ExcerptRequest(audio, (start_s, end_s), spans))],
+    return Clip(
+        recording["id"],
+        f"The dots are {name}'s scores, and the dashed line is its threshold",
+        (start_s, end_s),
+        _audio(recording),
+        talk.lanes,
+        [one for one in talk.phrases if start_s <= one.start_s <= end_s],
+        plot,
+        "None of the worst moments is in this recording.",
     )
 
 
-def eot_explorer(folder: str, summary: EotSummary, other_ids: Sequence[str]) -> Explorer:
-    """List for each detector the recordings with its worst moments, and else the `other_ids`."""
-    if summary.recommendation:
-        mistakes = [row for rows in read_batches(folder, "mistakes") for row in rows.to_pylist()]
-        title, kinds = "Worst cut-offs and waits", ("cut-off", "wait")
-        intro = "Under each detector's settings. Cut-offs are worst where they came soonest."
-        names = list(summary.detectors)
-    else:
-        mistakes, names = _threshold_mistakes(folder, summary), [*summary.detectors][:1]
-        title, kinds = "Worst mistakes", ("false take-over", "missed end")
-        intro = f"At threshold {summary.thresholds[0]}, where the detector was surest."
-    mistakes.sort(key=lambda row: row["rank"])
-    n_shown = max(LEAST_PER_DETECTOR, SHOWN_RECORDINGS // len(names))
-    listed = {}
-    for name in names:
-        own_ids = (row["id"] for row in mistakes if row["detector"] == name)
-        listed[name] = list(dict.fromkeys([*own_ids, *other_ids]))[:n_shown]
-    ids = sorted({one for own in listed.values() for one in own})
-    recordings = {row["id"]: row for row in _rows_of(folder, "recordings", ids)}
+def _audio(recording: Row) -> AudioReference:
+    return AudioReference.model_validate_json(recording["audio_source"])
+
+
+def eot_explorer(folder: str, summary: EotSummary) -> Explorer:
+    """List each detector's worst moments, and the recordings that hold the very worst."""
+    shown = _shown(folder, summary, moments := _moments(folder, summary))
+    ids = sorted(set().union(*shown.values()))
+    every = _rows_of(folder, "recordings", sorted({*ids, *(one.id for one in moments)}))
+    recordings = {row["id"]: row for row in every}
     points: dict[str, list[Row]] = {one: [] for one in ids}
     for point in _rows_of(folder, "points", ids):
         points[point["id"]].append(point)
+    talks_file = storage.join(folder, TALKS_FILE)
+    talks = Talks.read(talks_file).by_id if storage.exists(talks_file) else {}
 
-    def entry(name: str, one: str) -> ExplorerRow:
-        own = [row for row in mistakes if (row["detector"], row["id"]) == (name, one)]
-        return _entry(folder, summary, name, recordings[one], points[one], own)
+    def row(name: str, one: str) -> ExplorerRow:
+        own = [moment for moment in moments if (moment.id, moment.group) == (one, name)]
+        counts = [sum(moment.kind == kind.name for moment in own) for kind in KINDS]
+        counts += [recordings[one][key] for key in ("n_hold", "n_eot")]
+        talk, centre_s = talks.get(one, Talk(lanes=[])), own[0].start_s if own else 0
+        clip = _clip(folder, summary, name, recordings[one], points[one], talk, centre_s)
+        return ExplorerRow(
+            one, name, [(one, one), (name, name), *((str(n), n) for n in counts)], [clip]
+        )
 
+    intro = (
+        "under its own settings. A cut-off is worse the sooner it came."
+        if summary.recommendation
+        else f"at threshold {summary.thresholds[0]}, where it was surest."
+    )
     return Explorer(
-        title,
-        intro,
-        ["Detector", "Recording", *(f"Rank of its worst {k}" for k in kinds), "Holds", "Ends"],
-        [entry(name, one) for name, own in listed.items() for one in own],
+        "Look and listen",
+        f"Up to {MAX_LISTED} of each detector's worst cut-offs and waits, {intro}",
+        ["Recording", "Detector", *(f"{kind.label} listed" for kind in KINDS), "Pauses", "Ends"],
+        [row(name, one) for name, own in shown.items() for one in own],
+        summary.n_recordings * len(shown),
+        moments,
+        KINDS,
+        audio={name: _audio(recording) for name, recording in recordings.items()},
+        row_noun="timeline",
+        moment_noun="mistake",
+        group_noun="detector",
+        where_all_rows="recordings.csv",
     )

@@ -1,5 +1,10 @@
 """The report of an end-of-turn run, from its summary and tables."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
+
 import pyarrow.compute as pc
 
 from turnnat_ray.eot.advice import advise, budget_in_words
@@ -10,8 +15,9 @@ from turnnat_ray.eot.summary import SUMMARY_FILE, EotSummary
 from turnnat_ray.eot.sweep import BASELINE
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_batches
+from turnnat_ray.report.answers.eot import eot_answer
 from turnnat_ray.report.charts.canvas import SOFT, Chart, colour
-from turnnat_ray.report.charts.plots import TradeoffPoint, tradeoff_chart
+from turnnat_ray.report.charts.plots import Front, TradeoffPoint, tradeoff_chart
 from turnnat_ray.report.eot_views import (
     budgets_table,
     marked,
@@ -23,10 +29,11 @@ from turnnat_ray.report.eot_views import (
 )
 from turnnat_ray.report.formats import format_value
 from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
-from turnnat_ray.report.html.eot_moments import SHOWN_RECORDINGS, eot_explorer
-from turnnat_ray.report.html.page import Page, Problem, Section, Tile
-from turnnat_ray.report.views import Cell
+from turnnat_ray.report.html.eot_moments import eot_explorer
+from turnnat_ray.report.html.page import Page, Problem, Section, Tile, name_of
+from turnnat_ray.report.views import Cell, Table
 
+SHOWN_POLICIES = 12
 _SETTING = {
     "threshold": "threshold {:g}",
     "action_delay": "delay {:g} s",
@@ -34,30 +41,75 @@ _SETTING = {
 }
 
 
-def _policy(row: Row) -> str:
-    parts = (form.format(row[key]) for key, form in _SETTING.items() if row[key] is not None)
-    rate = format_value(CUTOFF_RATE, row["cutoff_rate"])
-    wait = format_value(MEAN_WAIT, 1000 * row["mean_latency"])
-    return f"{rate} cut-offs, {wait}: {', '.join(parts)}"
+def _setting(row: Row) -> str:
+    return ", ".join(form.format(row[k]) for k, form in _SETTING.items() if row[k] is not None)
 
 
-def _tradeoff(folder: str, summary: EotSummary) -> list[Chart]:
+def _costs(row: Row) -> tuple[str, str]:
+    rate, wait_ms = row["cutoff_rate"], 1000 * row["mean_latency"]
+    return format_value(CUTOFF_RATE, rate), format_value(MEAN_WAIT, wait_ms)
+
+
+def _fronts(folder: str, summary: EotSummary) -> dict[str, list[Row]]:
+    """Return each detector's best policies from the quickest on, and then the baseline's."""
     advice = summary.recommendation.detectors if summary.recommendation else {}
     chosen = {name: [v for _, v in own.setting] for name, own in advice.items() if own.setting}
-    fronts: dict[str, list[TradeoffPoint]] = {}
+    fronts: dict[str, list[Row]] = defaultdict(list)
     for rows in read_batches(folder, "tradeoff"):
         for row in rows.filter(pc.field("on_front")).to_pylist():
-            is_chosen = [row[key] for key in _SETTING] == chosen.get(row["detector"])
-            point = TradeoffPoint(row["mean_latency"], row["cutoff_rate"], _policy(row), is_chosen)
-            fronts.setdefault(row["detector"], []).append(point)
-    series = [
-        (marked(name, summary), colour(index), sorted(fronts[name]))
-        for index, name in enumerate(name for name in fronts if name != BASELINE)
+            row["is_chosen"] = [row[key] for key in _SETTING] == chosen.get(row["detector"])
+            fronts[row["detector"]].append(row)
+    return {
+        name: sorted(fronts[name], key=itemgetter("mean_latency", "cutoff_rate"))
+        for name in sorted(fronts, key=BASELINE.__eq__)
+    }
+
+
+def _name(detector: str, summary: EotSummary) -> str:
+    return "silence alone" if detector == BASELINE else marked(detector, summary)
+
+
+def _tradeoff(fronts: Mapping[str, Sequence[Row]], summary: EotSummary) -> Chart:
+    def point(row: Row) -> TradeoffPoint:
+        text = "{} cut-offs, {}: {}".format(*_costs(row), _setting(row))
+        return TradeoffPoint(row["mean_latency"], row["cutoff_rate"], text, row["is_chosen"])
+
+    drawn = [
+        Front(
+            _name(name, summary),
+            SOFT if name == BASELINE else colour(index),
+            [point(row) for row in own],
+            next((_setting(row) for row in own if row["is_chosen"]), ""),
+        )
+        for index, (name, own) in enumerate(fronts.items())
     ]
-    series += [("silence alone", SOFT, sorted(fronts[BASELINE]))] if BASELINE in fronts else []
-    title = "Cut-offs against the wait, on the points that chose each policy; lower left is better"
-    title = with_mark(f"{title}.{' Rings mark the settings.' * bool(chosen)}", summary)
-    return [tradeoff_chart(title, series)] if series else []
+    rate, wait_ms = None, None
+    if found := summary.recommendation:
+        rate, wait_ms = found.max_cutoff_rate, found.max_wait_ms
+    return tradeoff_chart("Cut-offs against the wait", drawn, rate, wait_ms and wait_ms / 1000)
+
+
+def _policies_table(fronts: Mapping[str, Sequence[Row]], summary: EotSummary) -> Table:
+    rows = [
+        [Cell(_name(name, summary)), Cell(_setting(row), strong=row["is_chosen"])]
+        + [Cell(text) for text in _costs(row)]
+        for name, own in fronts.items()
+        for place, row in enumerate(own)
+        if row["is_chosen"] or place % math.ceil(len(own) / SHOWN_POLICIES) == 0
+    ]
+    header = [Cell("Detector"), Cell("Settings"), Cell(CUTOFF_RATE.label), Cell(MEAN_WAIT.label)]
+    return Table("Settings along the curve", header, rows, 2, "All are in tradeoff.csv.")
+
+
+def _tradeoff_section(folder: str, summary: EotSummary) -> Iterator[Section]:
+    if not (fronts := _fronts(folder, summary)):
+        return
+    intro = (
+        "Each dot is a choice of settings, and lower left is better. A ring marks the one for the "
+        "budget. These figures are from the recordings that chose it, so they flatter it a little."
+    )
+    chart, table = _tradeoff(fronts, summary), _policies_table(fronts, summary)
+    yield Section("tradeoff", "Trade-off", with_mark(intro, summary), [chart], folded=[table])
 
 
 def _tiles(summary: EotSummary) -> list[Tile]:
@@ -83,45 +135,44 @@ def _tiles(summary: EotSummary) -> list[Tile]:
     ]
 
 
-def _sections(folder: str, summary: EotSummary) -> list[Section]:
-    tables = [thresholds_table(summary), budgets_table(summary)]
-    sections = [
-        Section("detectors", "Detectors", "", _tradeoff(folder, summary), tables, summary.reading)
-    ]
+def _settings_section(summary: EotSummary) -> Iterator[Section]:
     if (passages := advise(summary)) and summary.recommendation:
-        passages = [passages[-1], *passages[:-1]]
-        settings = Section(
+        *others, last = passages
+        yield Section(
             "settings",
             "Settings",
             tables=[settings_table(summary, summary.recommendation)],
-            bullets=[sentence for passage in passages for sentence in passage.sentences],
-            code=[block for passage in passages for block in passage.code.items()],
+            bullets=[sentence for passage in others for sentence in passage.sentences],
+            code=[block for passage in (last, *others) for block in passage.code.items()],
         )
-        sections.insert(0, settings)
+
+
+def _closing_sections(summary: EotSummary) -> Iterator[Section]:
+    tables = [thresholds_table(summary), budgets_table(summary)]
+    yield Section("detectors", "Detectors in detail", tables=tables, bullets=summary.reading)
     if summary.slices:
-        sections.append(Section("slices", "Slices", tables=[*slice_tables(summary, MEASURES)]))
-    return sections
+        yield Section("slices", "Slices", tables=[*slice_tables(summary, MEASURES)])
+    yield Section("limits", "Limits", bullets=summary.limits)
 
 
 def eot_page(folder: str, manifest: str | None) -> Page:
     """Return the report of `eot evaluate` or `eot all`."""
     summary = EotSummary.read(storage.join(folder, SUMMARY_FILE))
     problems: list[Problem] = []
-    first_ids: list[str] = []
     n_problems = 0
     for rows in read_batches(folder, "recordings", ["id", "warnings"]):
-        first_ids = first_ids or rows["id"][:SHOWN_RECORDINGS].to_pylist()
         warned = rows.filter(pc.field("warnings") != "")
         n_problems += len(warned)
         listed = warned.slice(0, MAX_LISTED_PROBLEMS - len(problems)).to_pylist()
         problems += [Problem("Warning", row["id"], row["warnings"]) for row in listed]
     return Page(
-        f"End-of-turn detection in {storage.stem(manifest or folder)}",
+        f"End-of-turn detection in {name_of(manifest or folder)}",
         f"{', '.join(summary.detectors)} · {summary.labels} labels · language: {summary.language}",
+        eot_answer(summary),
         _tiles(summary),
-        _sections(folder, summary),
-        eot_explorer(folder, summary, first_ids),
-        [Section("limits", "Limits", bullets=summary.limits)],
+        [*_settings_section(summary), *_tradeoff_section(folder, summary)],
+        eot_explorer(folder, summary),
+        [*_closing_sections(summary)],
         problems,
         n_problems,
     )

@@ -1,25 +1,20 @@
-"""A report as plain data, and its rendering into one HTML file that needs no network."""
+"""A report as plain data."""
 
-import base64
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from turnnat_ray.corpus.recording import AudioReference
+from turnnat_ray.io import storage
 from turnnat_ray.report.charts.canvas import Chart
-from turnnat_ray.report.html.excerpts import ExcerptRequest
+from turnnat_ray.report.index import MomentCount
+from turnnat_ray.report.moments import Kind, Moment, SpanS
 from turnnat_ray.report.views import Cell, Table
-from turnnat_ray.version import __version__
-
-STATIC = Path(__file__).parent / "static"
-SIGNATURE = b"<!doctype html>\n<!-- turnnat-ray report -->"
-"""How every report starts."""
-MAX_TEXT_CHARACTERS = 400
+from turnnat_ray.scoring.timeline import Phrase
 
 Drawing = Mapping[str, Any]
 """JSON for the page's scripts to draw."""
+_STEMS_OF_ANY_LIST = {"manifest", "metadata", "index", "list"}
 
 
 class Tile(NamedTuple):
@@ -28,6 +23,14 @@ class Tile(NamedTuple):
     label: str
     value: Cell
     meaning: str
+
+
+@dataclass(frozen=True)
+class LinkedTable(Table):
+    """A table whose cells open lists."""
+
+    links: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    """The explorer's address, by row and column."""
 
 
 @dataclass(frozen=True)
@@ -42,36 +45,74 @@ class Section:
     bullets: Sequence[str] = ()
     code: Sequence[tuple[str, str]] = ()
     """Lines to paste, each block with its heading. The first is open."""
+    folded: Sequence[Table] = ()
+    """Tables for looking things up, which open on request."""
+
+    @property
+    def all_tables(self) -> list[Table]:
+        return [*self.tables, *self.folded]
+
+    @property
+    def terms(self) -> list[Cell]:
+        """The tables' headings that need explaining, each once."""
+        return list(
+            {c.text: c for table in self.all_tables for c in table.header if c.note}.values()
+        )
 
 
 class Clip(NamedTuple):
     """One timeline."""
 
-    drawing: Drawing
-    """What timeline.js draws."""
-    audio: ExcerptRequest
+    title: str
+    note: str
+    span_s: SpanS
+    audio: AudioReference | None
+    lanes: Sequence[tuple[str, Sequence[int]]]
+    """Each speaker's name, and the frames at which their speech starts and ends, in turn."""
+    phrases: Sequence[Phrase]
+    plot: Drawing
+    """What timeline.js draws below the lanes."""
+    no_moments: str
+    edit_s: SpanS | None = None
+    """Of a pair, in both its clips."""
+    judged_from_s: float = 0
 
 
 class ExplorerRow(NamedTuple):
-    """A row of the sortable list."""
+    """A recording or a pair."""
 
+    id: str
+    group: str
     cells: Sequence[tuple[str, float | str | None]]
     """Each cell's text, and what it sorts by."""
-    clips: Sequence[Clip]
+    clips: Sequence[Clip] = ()
+    """None are kept of most recordings of a large run."""
 
 
 @dataclass(frozen=True)
 class Explorer:
-    """A sortable list, and the timelines of the row that is chosen in it."""
+    """Lists of moments and of recordings, and the timelines of the one that is chosen."""
 
-    title: str
-    intro: str
-    header: Sequence[str]
-    entries: Sequence[ExplorerRow]
-
-    @property
-    def clips(self) -> list[Clip]:
-        return [clip for entry in self.entries for clip in entry.clips]
+    title: str = ""
+    intro: str = ""
+    header: Sequence[str] = ()
+    rows: Sequence[ExplorerRow] = ()
+    """The first few of `n_rows`."""
+    n_rows: int = 0
+    moments: Sequence[Moment] = ()
+    """In the order in which they are listed, and are given audio."""
+    kinds: Sequence[Kind] = ()
+    counts: Sequence[MomentCount] = ()
+    """Of the whole run. Without them, the listed moments are counted."""
+    audio: Mapping[str, AudioReference] = field(default_factory=dict)
+    """Of recordings that have no clips, by id."""
+    has_agent: bool = False
+    """Its faults are then what is shown at first."""
+    row_noun: str = "recording"
+    moment_noun: str = "finding"
+    group_noun: str = "group"
+    where_all_rows: str = ""
+    where_all_moments: str = ""
 
 
 class Problem(NamedTuple):
@@ -88,72 +129,26 @@ class Page:
 
     title: str
     subtitle: str
+    answer: Sequence[str]
+    """Plain sentences, the most important first."""
     tiles: Sequence[Tile]
     sections: Sequence[Section]
-    explorer: Explorer = field(default_factory=lambda: Explorer("", "", (), ()))
+    explorer: Explorer = field(default_factory=Explorer)
     closing: Sequence[Section] = ()
     """Shown after the explorer."""
     problems: Sequence[Problem] = ()
     """The first few of `n_problems`."""
     n_problems: int = 0
+    left_out: str = ""
+    """What a copy to share does not hold, and what it still does."""
 
 
-def _problem_section(page: Page) -> Section:
-    title = f"Failures and warnings ({page.n_problems:,})"
-    n_hidden = page.n_problems - len(page.problems)
-    intro = f"{n_hidden:,} more are in the run's CSV files." if n_hidden else ""
-    rows = [[Cell(text) for text in problem] for problem in page.problems]
-    table = Table(title, [Cell("Kind"), Cell("Recording"), Cell("Reason")], rows, n_text_columns=3)
-    return Section("problems", title, intro, tables=[table])
+def name_of(location: str) -> str:
+    """Name a run after its input, or after that one's folder where its own name says nothing.
 
-
-def _bounded(value: Any) -> Any:
-    """Shorten users' text, so that no id or transcript can swell the report."""
-    if isinstance(value, str) and len(value) > MAX_TEXT_CHARACTERS:
-        return value if hasattr(value, "__html__") else f"{value[:MAX_TEXT_CHARACTERS]}…"
-    if isinstance(value, Mapping):
-        return {key: _bounded(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple) and value and not isinstance(value[0], int):
-        return [_bounded(inner) for inner in value]
-    return value
-
-
-def render(page: Page, excerpts: Sequence[Sequence[Drawing]]) -> bytes:
-    """Return the HTML file. `excerpts` has the audio of each of the explorer's clips."""
-    import jinja2
-    from markupsafe import Markup
-
-    if page.problems:
-        page = replace(page, closing=[*page.closing, _problem_section(page)])
-    audio = iter(excerpts)
-    data = {
-        "entries": [
-            {
-                "cells": _bounded(entry.cells),
-                "clips": [_bounded(c.drawing) | {"excerpts": next(audio)} for c in entry.clips],
-            }
-            for entry in page.explorer.entries
-        ],
-    }
-    script = "".join(
-        (STATIC / name).read_text("utf-8") for name in ("drawing.js", "timeline.js", "report.js")
-    )
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(STATIC),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_bounded,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    # Without a raw "<", nothing in the data can close its element or open a comment.
-    embedded = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    html = environment.get_template("report.html").render(
-        page=page,
-        version=__version__,
-        data=Markup(embedded),
-        style=Markup((STATIC / "report.css").read_text("utf-8")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-    return SIGNATURE + b"\n" + html.encode()
+    >>> name_of("/calls/march.csv"), name_of("/calls/march/manifest.csv")
+    ('march', 'march')
+    """
+    stem = storage.stem(location)
+    is_generic = stem.casefold() in _STEMS_OF_ANY_LIST
+    return (is_generic and storage.stem(storage.parent(location))) or stem

@@ -1,35 +1,27 @@
 """The timelines of scored recordings and pairs, and the lists that lead to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.formats import MISSING, format_value
-from turnnat_ray.report.highlights import ScoredClip, ScoredPair
-from turnnat_ray.report.html.excerpts import ExcerptRequest, SpanS
+from turnnat_ray.report.formats import MISSING, format_count, format_value
+from turnnat_ray.report.highlights import Highlights, ScoredClip, ScoredPair
 from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow
+from turnnat_ray.report.index import ListedRecording, listed_recording
+from turnnat_ray.report.moments import BY_WORDS, SCORED_KINDS, Moment, SpanS, across_kinds
 from turnnat_ray.report.score_views import worth_showing
-from turnnat_ray.scoring.measures.catalog import HEADLINE, PAIRED_SCORES, shown_in
-from turnnat_ray.scoring.measures.timing_surprise import FINDINGS, JUDGED_S
+from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES, shown_in
+from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
+from turnnat_ray.scoring.metrics_file import RecordingMetrics
 from turnnat_ray.scoring.quotes import quoted
-from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.findings import clock
 
 NLL_AXIS_NATS = 16
 _SCORES = [score for score in PAIRED_SCORES if score.shown_in]
 
 
-def _n_moments(scored: ScoredClip) -> int:
-    if scored.n_faults is not None:
-        return scored.n_faults
-    return scored.scores[FINDINGS.name] or len(scored.findings)
-
-
-def _is_untrusted(scored: ScoredClip) -> bool:
-    return scored.scores[JUDGED_S.name] is None
-
-
 def _why_no_moments(scored: ScoredClip) -> str:
-    if _is_untrusted(scored):
+    if scored.scores[JUDGED_S.name] is None:
         return "Nothing was judged here."
     shown = " that mono audio can show" if scored.scores.get("withheld") else ""
     if scored.n_faults is None:
@@ -37,59 +29,42 @@ def _why_no_moments(scored: ScoredClip) -> str:
     return f"The agent made no fault here{shown}."
 
 
-def _clip(scored: ScoredClip, title: str, edit: SpanS | None = None, **extra: float) -> Clip:
-    timeline, scores, names = scored.timeline, scored.scores, scored.speakers
-    start_s, end_s = timeline.start_s, timeline.end_s
-    band = None
-    if edit:
-        band = {"name": "the edit", "span": edit, "is_edit": True}
-    elif (prompt_s := min(timeline.judged_from_s, end_s)) > start_s:
-        band = {"name": "prompt, not judged", "span": (start_s, prompt_s), "is_edit": False}
-    measures, moments = worth_showing(_SCORES, [scores]), scored.findings + scored.word_findings
+def _clip(scored: ScoredClip, title: str, edit_s: SpanS | None = None) -> Clip:
+    timeline, scores = scored.timeline, scored.scores
+    measures = worth_showing(_SCORES, [scores]) if scored.n_faults is None else []
     notes = [f"{one.label} {format_value(one, scores.get(one.name))}" for one in measures]
-    n_hidden, has_agent = _n_moments(scored) - len(scored.findings), scored.n_faults is not None
-    where = "faults are in faults.csv" if has_agent else "findings are in events.csv"
-    notes += [scores["unscored_reason"] if _is_untrusted(scored) else scores.get("withheld", "")]
-    notes += [scores["breakdown"], f"{n_hidden:,} more {where}" if n_hidden else ""]
-    agents_moments = "fault or finding" if scored.word_findings else "fault"
-    drawing = {
-        "title": title,
-        "note": " · ".join(filter(None, notes)),
-        "start": start_s,
-        "end": end_s,
-        "lanes": [
-            {"name": name, "frames": frames, "hz": FRAME_HZ}
-            for name, frames in zip(names, timeline.speech_frames, strict=True)
-        ],
-        "curve_label": "NLL",
-        "curve_most": NLL_AXIS_NATS,
-        "curves": [
-            {
-                "name": "the model's NLL of the next 2 s",
-                "values": timeline.curve,
-                "hz": timeline.curve_hz,
-                "step": timeline.curve_step,
-                "no_value": timeline.no_value,
-            }
-        ],
-        "thresholds": [],
-        "points": [],
-        "band": band,
-        "moments_name": agents_moments if has_agent else "finding",
-        "moments": [
-            {
-                "start": finding.start_time,
-                "end": finding.end_time,
-                "text": finding.finding,
-                "quote": quoted(finding.quotes, names),
-            }
-            for finding in moments
-        ],
-        "no_moments": _why_no_moments(scored),
-        **extra,
+    notes += [scores["unscored_reason" if scores[JUDGED_S.name] is None else "breakdown"]]
+    notes += [scores.get("withheld", "")]
+    if timeline.end_s - timeline.start_s < scores["duration_s"] - 1:
+        notes += [f"only {clock(timeline.start_s)} to {clock(timeline.end_s)} is drawn"]
+    curve = {
+        "name": "how surprised the model is by the next 2 s (NLL)",
+        "values": timeline.curve,
+        "hz": timeline.curve_hz,
+        "step": timeline.curve_step,
+        "no_value": timeline.no_value,
     }
-    spans = [*([edit] if edit else []), *((f.start_time, f.end_time) for f in moments)]
-    return Clip(drawing, ExcerptRequest(scored.audio, (start_s, end_s), spans))
+    return Clip(
+        title,
+        " · ".join(filter(None, notes)),
+        (timeline.start_s, timeline.end_s),
+        scored.audio,
+        list(zip(scored.speakers, timeline.speech_frames, strict=True)),
+        timeline.phrases,
+        {"label": "surprise", "most": NLL_AXIS_NATS, "curves": [curve], "marks": [], "points": []},
+        _why_no_moments(scored),
+        edit_s,
+        timeline.judged_from_s,
+    )
+
+
+def _moments(scored: ScoredClip, row_id: str, group: str, side: int = 0) -> Iterator[Moment]:
+    """Yield those of a clip that was stored without them."""
+    by_words = [one.model_copy(update={"kind": BY_WORDS.name}) for one in scored.word_findings]
+    for one in [*scored.findings, *by_words]:
+        who = row_id, group, one.kind, scored.speakers[one.channel], one.channel
+        what = one.start_time, one.end_time, one.severity, one.finding
+        yield Moment(*who, *what, quoted(one.quotes, scored.speakers), side)
 
 
 def _number(
@@ -98,44 +73,67 @@ def _number(
     return format_value(measure, value, signed), value
 
 
-def recording_explorer(
-    recordings: Sequence[ScoredClip], n_all: int, group_by: str | None
-) -> Explorer:
-    """List the worst few of `n_all` recordings."""
-    has_agent = any(recording.n_faults is not None for recording in recordings)
-    had = worth_showing(shown_in("recordings"), (recording.scores for recording in recordings))
-    measures, entries = [] if has_agent else had, []
-    order = (
-        "turn surprise or, without words, timing surprise" if HEADLINE in had else "timing surprise"
-    )
-    moments, order = ("faults", "their faults") if has_agent else ("findings", order)
-    for recording in recordings:
-        scores, n_moments = recording.scores, _n_moments(recording)
-        labels = [recording.id, *([recording.group or ""] if group_by else [])]
-        worst = recording.timeline.worst_event or scores["worst_moment"] or ""
-        cells = [
-            *((text, text) for text in labels),
-            (clock(scores["duration_s"]), scores["duration_s"]),
-            *(_number(measure, scores.get(measure.name)) for measure in measures),
-            (MISSING, None) if _is_untrusted(recording) else (str(n_moments), n_moments),
-            (worst, worst),
+def _listed(highlights: Highlights) -> tuple[list[ListedRecording], list[Moment]]:
+    """Join the index to the recordings that have timelines, which it may have left out."""
+    index = highlights.index
+    rows = {one.id: one for one in index.recordings} if index else {}
+    moments = set(index.moments if index else ())
+    for clip in highlights.recordings:
+        group = clip.group or ""
+        own = list(_moments(clip, clip.id, group)) if clip.moments is None else clip.moments
+        has_agent = clip.n_faults is not None
+        rows.setdefault(clip.id, listed_recording(clip.scores, group, has_agent, own))
+        moments.update(own)
+    if index and index.by_channel:
+        moments = {one._replace(speaker=CHANNEL_NAMES[one.channel]) for one in moments}
+    return list(rows.values()), across_kinds(moments)
+
+
+def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Explorer:
+    """List a run's recordings, the worst first, and their faults and findings."""
+    (recordings, moments), index = _listed(highlights), highlights.index
+    has_agent, group_by = bool(metrics.headline.agent), metrics.group_by
+    had = worth_showing(shown_in("recordings"), (one.scores for one in recordings))
+    measures, noun = ([], "Faults") if has_agent else (had, "Findings")
+    clips = {one.id: [_clip(one, one.id)] for one in highlights.recordings}
+
+    def row(one: ListedRecording) -> ExplorerRow:
+        cells: list[tuple[str, float | str | None]] = [
+            *((text, text) for text in [one.id, *[one.group] * bool(group_by)]),
+            (clock(one.scores["duration_s"]), one.scores["duration_s"]),
+            *(_number(measure, one.scores.get(measure.name)) for measure in measures),
+            (MISSING if one.n_moments is None else str(one.n_moments), one.n_moments),
+            (one.worst, one.worst_severity),
         ]
-        entries.append(ExplorerRow(cells, [_clip(recording, recording.id)]))
+        return ExplorerRow(one.id, one.group, cells, clips.get(one.id, ()))
+
+    intro = "" if index else "This run was stored with its worst recordings only. "
+    if metrics.num_segments > 1:
+        intro += "The worst of each kind come first."
+    if len(clips) < metrics.num_segments:
+        intro += f" Timelines are kept of {len(clips)} of the {metrics.num_segments:,} recordings."
     header = ["Recording", *([group_by] if group_by else []), "Length"]
-    header += [*(measure.label for measure in measures), moments.title(), "Worst moment"]
-    if n_all == 1:
-        return Explorer(
-            "Timeline", f"Who speaks when, and the {moments}, worst first.", header, entries
-        )
-    shown = f"The worst {len(entries)} of {n_all:,}" if len(entries) < n_all else f"All {n_all}"
-    intro = f"{shown}, by {order}. Click a row to see it, or a heading to sort."
-    return Explorer("Worst recordings", intro, header, entries)
+    return Explorer(
+        "Look and listen",
+        intro,
+        [*header, *(measure.label for measure in measures), noun, "Worst moment"],
+        [row(one) for one in recordings],
+        metrics.num_segments,
+        moments,
+        SCORED_KINDS,
+        index.counts if index else (),
+        index.audio if index else {},
+        has_agent,
+        group_noun=group_by or "",
+        where_all_rows="segment_scores.csv",
+        where_all_moments="faults.csv and events.csv" if has_agent else "events.csv",
+    )
 
 
-def pair_explorer(pairs: Sequence[ScoredPair]) -> Explorer:
-    """List pairs, each with both its clips."""
+def pair_explorer(pairs: Sequence[ScoredPair], n_all: int) -> Explorer:
+    """List a few of `n_all` pairs, each with both its clips."""
     measures = worth_showing(_SCORES, (clip.scores for pair in pairs for clip in pair.clips))
-    entries = []
+    rows, moments = [], list[Moment]()
     for pair in pairs:
         natural, edited = pair.clips
         cells: list[tuple[str, float | str | None]] = [
@@ -145,13 +143,24 @@ def pair_explorer(pairs: Sequence[ScoredPair]) -> Explorer:
             before, after = natural.scores.get(score.name), edited.scores.get(score.name)
             change = None if before is None or after is None else after - before
             cells.append(_number(score, change, signed=True))
-        # One scale for both clips lines them up as far as the edit.
-        shown_s = max(clip.timeline.end_s - clip.timeline.start_s for clip in pair.clips)
-        clips = [
-            _clip(natural, "Natural", shown_s=shown_s),
-            _clip(edited, f"Edited: {pair.edit_type}", pair.edit_span_s, shown_s=shown_s),
-        ]
-        entries.append(ExplorerRow(cells, clips))
-    intro = "Each type's clearest and least clear pair by DialogNLL. Click a row to see both clips."
-    header = ["Pair", "Type", "Case", *(f"{score.label}: change" for score in measures)]
-    return Explorer("Pairs", intro if len(pairs) > 1 else "", header, entries)
+        titles = "Natural", f"Edited: {pair.edit_type}"
+        clips = [_clip(*both, pair.edit_span_s) for both in zip(pair.clips, titles, strict=True)]
+        rows.append(ExplorerRow(pair.id, pair.edit_type, cells, clips))
+        for side, clip in enumerate(pair.clips):
+            moments += _moments(clip, pair.id, pair.edit_type, side)
+    intro = (
+        f"Of {format_count(n_all, 'pair')}, each type's clearest and least clear one by DialogNLL. "
+        "A positive change means that the edit was caught."
+    )
+    return Explorer(
+        "Look and listen",
+        intro if n_all > 1 else "",
+        ["Pair", "Type", "Case", *(f"{score.label}: change" for score in measures)],
+        rows,
+        n_all,
+        across_kinds(moments),
+        SCORED_KINDS,
+        row_noun="pair",
+        group_noun="type",
+        where_all_rows="pair_scores.csv",
+    )

@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from turnnat_ray.io import storage
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.agent_views import fault_verdict, faults_table, who_is_who
+from turnnat_ray.report.agent_views import who_is_who
+from turnnat_ray.report.answers.pairs import pairs_answer
+from turnnat_ray.report.answers.recordings import recordings_answer
 from turnnat_ray.report.charts.canvas import Chart
 from turnnat_ray.report.charts.gaps import gap_charts
 from turnnat_ray.report.charts.plots import interval_chart
@@ -18,8 +21,10 @@ from turnnat_ray.report.dialogue_views import (
 )
 from turnnat_ray.report.formats import format_count, format_value, norms_label
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, NOTE_LABELS, Highlights
-from turnnat_ray.report.html.page import Explorer, Page, Problem, Section, Tile
+from turnnat_ray.report.html.counts import counts_sections
+from turnnat_ray.report.html.page import Explorer, Page, Problem, Section, Tile, name_of
 from turnnat_ray.report.html.scored_clips import pair_explorer, recording_explorer
+from turnnat_ray.report.html.trends import trend_answer, trend_section
 from turnnat_ray.report.score_views import (
     by_type,
     differences_table,
@@ -46,7 +51,6 @@ from turnnat_ray.scoring.measures.kinds import Score
 from turnnat_ray.scoring.metrics_file import METRICS_FILE, PairMetrics, RecordingMetrics, RunMetrics
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, PairSummary
 from turnnat_ray.stats import NO_ESTIMATE
-from turnnat_ray.timing.faults.kinds import FAULT_KINDS
 
 MAX_DIFFERENCE_ROWS = 90
 
@@ -56,6 +60,7 @@ def _page(
     metrics: RunMetrics,
     highlights: Highlights,
     counted: str,
+    answer: Sequence[str],
     groups: Sequence[GroupFigures],
     tiles: Sequence[Tile],
     sections: Sequence[Section],
@@ -72,11 +77,12 @@ def _page(
         bullets=why_no_turn_surprise(highlights, metrics.n_clips),
     )
     corpus = manifest or metrics.manifest
-    name = storage.stem(corpus) if corpus else explorer.entries[0].cells[0][0]
+    name = name_of(corpus) if corpus else explorer.rows[0].id
     return Page(
         f"Turn-taking in {name}",
         f"{counted} · model: {metrics.model_id} · human norms: {norms}"
         + (f" · {who_is_who(metrics.casts)}" if metrics.casts else ""),
+        answer,
         tiles,
         sections,
         explorer,
@@ -133,16 +139,6 @@ def _dialogue_section(metrics: RecordingMetrics) -> Section:
     return Section("dialogue", tables[0].title, intro, charts, tables)
 
 
-def _fault_section(metrics: RecordingMetrics) -> Section:
-    return Section(
-        "faults",
-        "Faults",
-        fault_verdict(metrics.headline.agent or {}),
-        tables=[faults_table(metrics.groups or [metrics.headline])],
-        bullets=[f"{kind.name}: {kind.meaning}" for kind in FAULT_KINDS],
-    )
-
-
 def _tiles(headline: GroupFigures) -> list[Tile]:
     view, prefix = (
         (shown_in("agent headline"), "Agent: ") if headline.agent else (shown_in("headline"), "")
@@ -158,16 +154,23 @@ def recordings_page(folder: str, manifest: str | None) -> Page:
     """Return the report of `score`."""
     metrics = RecordingMetrics.read(storage.join(folder, METRICS_FILE))
     highlights = Highlights.read(storage.join(folder, HIGHLIGHTS_FILE))
+    explorer = recording_explorer(metrics, highlights)
+    # The groups' own sentences answer for the column that they are grouped by.
+    trends = [one for one in highlights.trends if one.column != metrics.group_by or one.points[2:]]
     return _page(
         manifest,
         metrics,
         highlights,
         format_count(metrics.num_segments, "recording"),
+        [*recordings_answer(metrics, highlights), *chain(*map(trend_answer, trends))],
         metrics.groups or [metrics.headline],
         _tiles(metrics.headline),
-        ([_fault_section(metrics)] if metrics.headline.agent else [])
-        + ([_group_section(metrics, metrics.groups)] if metrics.groups else []),
-        recording_explorer(highlights.recordings, metrics.num_segments, metrics.group_by),
+        [
+            *counts_sections(metrics, explorer),
+            *(trend_section(one, number) for number, one in enumerate(highlights.trends, 1)),
+            *([_group_section(metrics, metrics.groups)] if metrics.groups else []),
+        ],
+        explorer,
         [_dialogue_section(metrics)] if metrics.fto_counts else [],
     )
 
@@ -228,8 +231,9 @@ def pairs_page(folder: str, manifest: str | None) -> Page:
         metrics,
         highlights,
         format_count(metrics.num_pairs, "pair"),
+        pairs_answer(metrics, highlights),
         metrics.conditions,
         _pair_tiles(metrics, highlights),
         sections,
-        pair_explorer(highlights.pairs),
+        pair_explorer(highlights.pairs, metrics.num_pairs),
     )

@@ -1,36 +1,81 @@
 """Completing a page with its run's failures and audio, and writing it."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from turnnat_ray.corpus.rows import read_rows
 from turnnat_ray.io import storage
 from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
-from turnnat_ray.report.html.excerpts import Excerpts
-from turnnat_ray.report.html.page import SIGNATURE, Page, Problem, render
+from turnnat_ray.report.html.excerpts import ExcerptRequest, Excerpts
+from turnnat_ray.report.html.explorer_data import fitted
+from turnnat_ray.report.html.page import Explorer, Page, Problem
+from turnnat_ray.report.html.rendering import SIGNATURE, render
+from turnnat_ray.report.moments import heard_around
+from turnnat_ray.scoring.word_findings import unquoted
 
 REPORT_FILE = "report.html"
+STILL_QUOTES = "This copy has no audio, but it quotes what was said; --no-quotes leaves that out."
+NO_WORDS = "This copy has no audio and no spoken words. It still names recordings and speakers."
 
 MakePage = Callable[[str, str | None], Page]
 """Takes a finished run's folder, and its manifest if it had one."""
+
+
+class Sharing(NamedTuple):
+    """What a report may hold of what people said. Without quotes it has no audio either."""
+
+    audio: bool = True
+    quotes: bool = True
+
+
+def shared(page: Page, sharing: Sharing) -> Page:
+    """Take out any words that must not be shared, and say what a copy without audio holds."""
+    explorer = page.explorer
+    if sharing.quotes:
+        has_words = any(one.quote or unquoted(one.text) != one.text for one in explorer.moments)
+        has_words |= any(clip.phrases for row in explorer.rows for clip in row.clips)
+        return replace(page, left_out=STILL_QUOTES if has_words and not sharing.audio else "")
+    rows = [
+        row._replace(
+            cells=[
+                (unquoted(text), unquoted(text) if key == text else key) for text, key in row.cells
+            ],
+            clips=[clip._replace(phrases=()) for clip in row.clips],
+        )
+        for row in explorer.rows
+    ]
+    moments = [one._replace(text=unquoted(one.text), quote="") for one in explorer.moments]
+    return replace(page, explorer=replace(explorer, rows=rows, moments=moments), left_out=NO_WORDS)
 
 
 def _with_problems(page: Page, problems: list[Problem], count: int) -> Page:
     return replace(page, problems=[*problems, *page.problems], n_problems=count + page.n_problems)
 
 
+def _requests(explorer: Explorer) -> Iterator[ExcerptRequest]:
+    wanted = defaultdict(list)
+    for place, one in enumerate(explorer.moments):
+        wanted[one.id, one.group, one.side].append((place, one.heard_s))
+    for row in explorer.rows:
+        for side, clip in enumerate(row.clips):
+            edit = [(-1, heard_around(clip.edit_s))] if clip.edit_s else []
+            yield ExcerptRequest(clip.audio, clip.span_s, edit + wanted[row.id, row.group, side])
+
+
 def write_page(
-    page: Page, folder: str, n_failed: int, failures_file: str, location: str, with_audio: bool
+    page: Page, folder: str, n_failed: int, failures_file: str, location: str, sharing: Sharing
 ) -> None:
     """Write to `location` the page of the run in `folder`, in which `n_failed` items failed."""
     if n_failed:
         rows = islice(read_rows(storage.join(folder, failures_file)), MAX_LISTED_PROBLEMS)
         failures = [Problem("Failed", row.first("id"), row.first("reason")) for row in rows]
         page = _with_problems(page, failures, n_failed)
-    requests = [clip.audio for clip in page.explorer.clips]
-    excerpts = Excerpts(folder)
-    audio = excerpts.fetch(requests) if with_audio else [[] for _ in requests]
+    page = replace(page, explorer=fitted(page.explorer))
+    requests, excerpts = list(_requests(page.explorer)), Excerpts(folder)
+    audio = excerpts.fetch(requests) if all(sharing) else [[] for _ in requests]
     unheard = [Problem("No audio", "", reason) for reason in excerpts.problems]
     storage.write_bytes(location, render(_with_problems(page, unheard, len(unheard)), audio))
 

@@ -29,6 +29,7 @@ from turnnat_ray.eot.tables import (
     write_derived_points,
     write_summary,
 )
+from turnnat_ray.eot.talks import TALKS_FILE, Talks
 from turnnat_ray.eot.thresholds import Thresholds, language_of
 from turnnat_ray.eot.totals import RunTotals
 from turnnat_ray.io import storage
@@ -37,6 +38,7 @@ from turnnat_ray.limits import require_distinct_names
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
+from turnnat_ray.report.html.eot_moments import shown_ids
 from turnnat_ray.report.html.eot_run import eot_page
 from turnnat_ray.report.html.writing import REPORT_FILE
 from turnnat_ray.report.terminal.eot import eot_display
@@ -139,7 +141,9 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
     models |= transcriber.describe() if transcriber else {}
     rules, vad = LabelRules.part_of(options), VadSettings.part_of(options)
 
-    with Run(command, options.output_dir, options, models, [*FILES, REPORT_FILE]) as run:
+    with Run(
+        command, options.output_dir, options, models, [*FILES, TALKS_FILE, REPORT_FILE]
+    ) as run:
         run.claim_item_files("points", timeline_files(recordings).values() if timelines else ())
         surveyor = Surveyor(options.user_channel, rules, vad, timelines)
         surveys = find_points(run, recordings, given, surveyor)
@@ -164,6 +168,10 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
             provenance=_provenance(run, answers, options.points),
         )
         write_summary(run.folder, summary, totals)
+        ids = shown_ids(run.folder, summary)
+        shown, with_words = (one for one in recordings if one.id in ids), options.report_audio
+        talks = Talks.of(shown, options.user_channel, vad, run.cache_dir, with_words)
+        talks.write(run.path(TALKS_FILE))
         run.finish()
 
         n_usable = summary.n_recordings if timelines else summary.n_points

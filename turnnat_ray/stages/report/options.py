@@ -24,9 +24,11 @@ class ReportOptions(Settings):
     """The file to write; by default report.html in that folder."""
     audio: Annotated[bool, Sense("whether to include audio")] = True
     """Include excerpts of the audio; --no-audio leaves all voices out."""
-    export: CommaList[Literal["markdown", "latex", "svg", "textgrid"]] | None = None
-    """Also write, into a folder of that name, the tables as Markdown or LaTeX, the charts as SVG,
-    or each recording's findings for Praat and ELAN."""
+    quotes: bool = True
+    """Include what was said; --no-quotes leaves out all words, written or spoken."""
+    export: CommaList[Literal["clips", "markdown", "latex", "svg", "textgrid"]] | None = None
+    """Also write, into a folder of that name, the faults as audio clips, the tables as Markdown or
+    LaTeX, the charts as SVG, or each recording's findings for Praat and ELAN."""
 
 
 COMMANDS = [

@@ -9,10 +9,12 @@ from turnnat_ray.engine.record import RECORD_FILE, RunRecord, read_record
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files
-from turnnat_ray.report.exports import TEXTGRID_FOLDER
+from turnnat_ray.report.clips import export_clips
+from turnnat_ray.report.exports import CLIPS_FOLDER, TEXTGRID_FOLDER
 from turnnat_ray.report.for_papers import export_page
+from turnnat_ray.report.formats import format_count
 from turnnat_ray.report.html.page import Page
-from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
+from turnnat_ray.report.html.writing import REPORT_FILE, MakePage, Sharing
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.needs import Needs
 from turnnat_ray.stages.outcome import Outcome
@@ -51,15 +53,20 @@ def needs(options: ReportOptions) -> Needs:
 
 
 def _export(run: _FoundRun, page: Page, form: str) -> Iterator[str]:
-    if form != TEXTGRID_FOLDER:
-        exports, noun = export_page(page, run.folder, form), "file"
+    notes: list[str] = []
+    if form == CLIPS_FOLDER:
+        exports, n_clips, notes = export_clips(page.explorer, run.folder)
+        written = format_count(n_clips, "clip")
+    elif form != TEXTGRID_FOLDER:
+        written = format_count(len(exports := export_page(page, run.folder, form)), "file")
     elif run.has_findings:
         from turnnat_ray.report.textgrid import export_textgrids
 
-        exports, noun = export_textgrids(run.folder), "TextGrid"
+        written = format_count(len(exports := export_textgrids(run.folder)), "TextGrid")
     else:
         return
-    yield f"{len(exports):,} {noun}(s): {storage.join(run.folder, form)}"
+    yield f"{written}: {storage.join(run.folder, form)}" if len(exports) else f"{written}."
+    yield from notes
     if exports.kept:
         yield (
             f"{len(exports.kept):,} more, such as {exports.kept[0]}, may hold your edits and were "
@@ -85,11 +92,15 @@ def write_report(options: ReportOptions) -> Outcome:
     if TEXTGRID_FOLDER in forms and not any(run.has_findings for run in runs):
         raise InputError("--export textgrid writes findings, which only the scoring commands make")
 
+    if not options.quotes and forms.keys() & {CLIPS_FOLDER, TEXTGRID_FOLDER}:
+        raise InputError("clips and TextGrids hold what was said; export them without --no-quotes")
+
     lines, reports = list[str](), []
     for run in runs:
         own_report = storage.join(run.folder, REPORT_FILE)
         reports.append(location := storage.absolute(options.output or own_report))
         with adding(run.folder, REPORT_FILE) if location == own_report else nullcontext():
-            page = write_run_report(*run, location, options.audio)
+            page = write_run_report(*run, location, Sharing(options.audio, options.quotes))
+        lines += [page.left_out] if page.left_out and page.left_out not in lines else []
         lines += [line for form in forms for line in _export(run, page, form)]
     return Outcome(top, display=lines, reports=reports)

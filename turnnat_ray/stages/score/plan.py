@@ -18,6 +18,7 @@ from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
+from turnnat_ray.report.html.page import name_of
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
 from turnnat_ray.report.markdown import SUMMARY_FILE
@@ -95,7 +96,9 @@ def _score(
     models["words"] = rules.word_model.describe()
     transcriber = Transcriber.of(options.whisper) if options.whisper else None
     models |= transcriber.describe() if transcriber else {}
-    picker = HighlightPicker(entries, summariser.labels, with_audio=options.quotes)
+    picker = HighlightPicker(
+        entries, summariser.labels, getattr(options, "group_by", None), options.quotes
+    )
 
     def on_batch(batch: ScoredBatch) -> None:
         summariser.add(batch)
@@ -124,7 +127,7 @@ def _score(
         # With only untrusted recordings, a limit that fails says more than "nothing usable".
         n_usable = summary.n_scored or (picker.n_untrusted if options.fail_if else 0)
         outcome = outcome_of(run, n_usable, tables, metrics.to_json(), display(metrics, highlights))
-        name = storage.stem(manifest) if manifest else entries[0].id
+        name = name_of(manifest) if manifest else entries[0].id
         outcome = write_summary(
             apply_limits(outcome, metrics.figures, options), f"Turn-taking in {name}"
         )

@@ -1,0 +1,33 @@
+// The page's address, which holds the filters and what is chosen: #kind=…&recording=…&at=….
+
+/** Returns its parts, or null where it only names a section. */
+export function readAddress() {
+  const text = location.hash.slice(1);
+  return text.includes("=") ? Object.fromEntries(new URLSearchParams(text)) : null;
+}
+
+export function addressOf(parts) {
+  const given = Object.entries(parts).filter(([, value]) => value !== "" && value !== undefined);
+  return `#${new URLSearchParams(given)}`;
+}
+
+/** Returns the parts that name a row and, if given, one of its moments. */
+export const placeOf = (row, moment) => ({
+  recording: row.id,
+  of: row.group,
+  at: moment?.start_s.toFixed(2),
+  is: moment?.kind,
+  clip: moment?.side ? "edited" : "",
+});
+
+/** Undoes `placeOf`. The group and the kind may be left out, and any time will do. */
+export function findPlace(rows, parts) {
+  const row = rows.find(
+    (one) => one.id === parts.recording && (parts.of ?? one.group) === one.group,
+  );
+  const side = parts.clip === "edited" ? 1 : 0;
+  const time = Number(parts.at);
+  const isIt = (one) =>
+    one.side === side && Math.abs(one.start_s - time) < 0.01 && (parts.is ?? one.kind) === one.kind;
+  return { row, moment: row?.moments.find(isIt), side, time };
+}

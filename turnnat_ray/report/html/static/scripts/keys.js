@@ -1,0 +1,46 @@
+// The explorer's keys and buttons.
+
+import { byId } from "./dom.js";
+
+const SKIP_S = 5;
+
+export function bindControls(explorer) {
+  const { viewer } = explorer;
+  const search = () => byId("search").focus();
+  /** A button's id or null, its keys, and what they do. */
+  const controls = [
+    ["toggle", [" "], () => viewer.toggle()],
+    ["next", ["j"], () => explorer.step(1)],
+    ["previous", ["k"], () => explorer.step(-1)],
+    ["both", ["b"], () => viewer.playBoth()],
+    ["zoom-in", ["+", "="], () => viewer.zoom(2)],
+    ["zoom-out", ["-"], () => viewer.zoom(0.5)],
+    ["fit", ["0"], () => viewer.view.fit()],
+    [null, ["arrowleft"], () => viewer.skip(-SKIP_S)],
+    [null, ["arrowright"], () => viewer.skip(SKIP_S)],
+    [null, ["/"], search],
+  ];
+  for (const [id, , action] of controls.filter(([id]) => id)) byId(id).onclick = action;
+
+  /** Space and the arrows keep their usual jobs, unless there is audio to act on. */
+  const isOurs = (key, target) => {
+    if (target.matches("input, select")) return false;
+    if (viewer.player.stretch || !(key === " " || key.startsWith("arrow"))) return true;
+    return key === " " && byId("explorer").contains(target) && !target.matches("button");
+  };
+  let pressed = null;
+  addEventListener("keydown", (event) => {
+    const key = event.key.toLowerCase();
+    const [, , action] = controls.find(([, keys]) => keys.includes(key)) ?? [];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey || !isOurs(key, event.target))
+      return;
+    event.preventDefault();
+    pressed = event.key;
+    action();
+  });
+  // Firefox presses a focused button when Space is let go, whatever became of its keydown.
+  addEventListener("keyup", (event) => {
+    if (event.key === pressed) event.preventDefault();
+    pressed = null;
+  });
+}

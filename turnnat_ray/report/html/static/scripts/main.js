@@ -1,0 +1,15 @@
+// Starts the page.
+
+import { Catalog } from "./catalog.js";
+import { byId } from "./dom.js";
+import { Explorer } from "./explorer.js";
+import { bindControls } from "./keys.js";
+import { prepareForPrint } from "./printing.js";
+
+const page = new Explorer(new Catalog(JSON.parse(byId("data").textContent)));
+page.offerWorst();
+page.follow();
+bindControls(page);
+prepareForPrint(page.viewer);
+addEventListener("hashchange", () => page.follow());
+addEventListener("resize", () => page.viewer.draw());

@@ -1,0 +1,88 @@
+// One clip in the viewer: its timeline, and under it its moments and its words.
+
+import { button, html, markCurrent } from "./dom.js";
+import { momentLine, phraseLine } from "./lines.js";
+import { Timeline } from "./timeline.js";
+
+export class Panel {
+  /** Without a clip it only lists. `actions` has `choose(moment)` and `playFrom(clip, time)`. */
+  constructor(row, clip, view, data, actions) {
+    Object.assign(this, { clip, actions, moments: [] });
+    this.list = html("div", { class: "list moments" });
+    if (!clip) {
+      const why =
+        "This report holds no timeline or audio of it. A run on this recording alone gives both.";
+      const head = html(
+        "div",
+        { class: "clip-head" },
+        html("h3", {}, row.id),
+        html("small", {}, why),
+      );
+      this.element = html("div", { class: "clip" }, head, this.list);
+      return;
+    }
+    this.timeline = new Timeline(clip, view, data.frame_hz);
+    view.listenTo(
+      this.timeline.element,
+      (event) => this.timeline.timeAt(event),
+      (time, target) => this.tap(time, target),
+    );
+    const line = (phrase) =>
+      phraseLine(phrase, clip.lanes[phrase[0]][0], () => actions.playFrom(clip, phrase[1]));
+    this.words = html(
+      "div",
+      { class: "list words", "aria-label": "Words" },
+      ...clip.phrases.map(line),
+    );
+    const first = clip.excerpts[0]?.span_s[0];
+    const play =
+      row.clips.length > 1 &&
+      first !== undefined &&
+      button("Play this clip", () => actions.playFrom(clip, first));
+    const head = html(
+      "div",
+      { class: "clip-head" },
+      html("h3", {}, clip.title),
+      play,
+      html("small", {}, clip.note),
+    );
+    const under = html("div", { class: "under" }, this.list, clip.phrases.length > 0 && this.words);
+    this.element = html(
+      "div",
+      { class: "clip" },
+      head,
+      this.timeline.legend(),
+      this.timeline.element,
+      under,
+    );
+  }
+
+  tap(time, target) {
+    const pin = target.closest(".pin");
+    if (pin) this.actions.choose(this.moments[pin.dataset.place]);
+    else this.actions.playFrom(this.clip, time);
+  }
+
+  /** Lists moments in order of time. `none` is what to say if there are none. */
+  show(moments, none) {
+    this.moments = moments;
+    if (this.timeline) this.timeline.moments = moments;
+    const lines = moments.map((one, place) =>
+      momentLine(one, `${place + 1}`, [], () => this.actions.choose(one)),
+    );
+    this.list.replaceChildren(...(lines.length ? lines : [html("p", {}, none)]));
+  }
+
+  mark(moment) {
+    if (this.timeline) this.timeline.chosen = moment;
+    markCurrent(this.list, this.list.children[this.moments.indexOf(moment)]);
+  }
+
+  /** Shows where a time is, on the timeline and in the words. Null is nowhere. */
+  point(time) {
+    this.timeline?.point(time);
+    if (!this.clip || time === null) return;
+    const place = this.clip.phrases.findLastIndex(([, start]) => start <= time);
+    markCurrent(this.words, this.words.children[place]);
+  }
+}
