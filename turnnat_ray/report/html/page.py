@@ -15,6 +15,7 @@ from turnnat_ray.scoring.timeline import Phrase
 Drawing = Mapping[str, Any]
 """JSON for the page's scripts to draw."""
 _STEMS_OF_ANY_LIST = {"manifest", "metadata", "index", "list"}
+_NATS = Cell("nats", "A unit of surprise. Each one more means 2.7 times less likely.")
 
 
 class Tile(NamedTuple):
@@ -47,6 +48,7 @@ class Section:
     """Lines to paste, each block with its heading. The first is open."""
     folded: Sequence[Table] = ()
     """Tables for looking things up, which open on request."""
+    tiles: Sequence[Tile] = ()
 
     @property
     def all_tables(self) -> list[Table]:
@@ -55,9 +57,8 @@ class Section:
     @property
     def terms(self) -> list[Cell]:
         """The tables' headings that need explaining, each once."""
-        return list(
-            {c.text: c for table in self.all_tables for c in table.header if c.note}.values()
-        )
+        terms = {c.text: c for table in self.all_tables for c in table.header if c.note}.values()
+        return [*terms, *[_NATS] * any("nats" in term.note for term in terms)]
 
 
 class Clip(NamedTuple):

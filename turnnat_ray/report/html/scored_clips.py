@@ -9,10 +9,11 @@ from turnnat_ray.report.highlights import Highlights, ScoredClip, ScoredPair
 from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow
 from turnnat_ray.report.index import ListedRecording, listed_recording
 from turnnat_ray.report.moments import BY_WORDS, SCORED_KINDS, Moment, SpanS, across_kinds
+from turnnat_ray.report.picking import CLEAREST
 from turnnat_ray.report.score_views import worth_showing
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES, shown_in
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
-from turnnat_ray.scoring.metrics_file import RecordingMetrics
+from turnnat_ray.scoring.metrics_file import PairMetrics, RecordingMetrics
 from turnnat_ray.scoring.quotes import quoted
 from turnnat_ray.timing.findings import clock
 
@@ -81,8 +82,8 @@ def _listed(highlights: Highlights) -> tuple[list[ListedRecording], list[Moment]
     for clip in highlights.recordings:
         group = clip.group or ""
         own = list(_moments(clip, clip.id, group)) if clip.moments is None else clip.moments
-        has_agent = clip.n_faults is not None
-        rows.setdefault(clip.id, listed_recording(clip.scores, group, has_agent, own))
+        scores, has_agent = clip.scores | {"segment_id": clip.id}, clip.n_faults is not None
+        rows.setdefault(clip.id, listed_recording(scores, group, has_agent, own))
         moments.update(own)
     if index and index.by_channel:
         moments = {one._replace(speaker=CHANNEL_NAMES[one.channel]) for one in moments}
@@ -110,6 +111,10 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
     intro = "" if index else "This run was stored with its worst recordings only. "
     if metrics.num_segments > 1:
         intro += "The worst of each kind come first."
+    if has_agent:
+        intro += (
+            " Beside the agent's faults, “Everything” has its user's unusual moments."
+        )
     if len(clips) < metrics.num_segments:
         intro += f" Timelines are kept of {len(clips)} of the {metrics.num_segments:,} recordings."
     header = ["Recording", *([group_by] if group_by else []), "Length"]
@@ -130,14 +135,19 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
     )
 
 
-def pair_explorer(pairs: Sequence[ScoredPair], n_all: int) -> Explorer:
-    """List a few of `n_all` pairs, each with both its clips."""
+def pair_explorer(metrics: PairMetrics, pairs: Sequence[ScoredPair]) -> Explorer:
+    """List a few of a run's pairs, each with both its clips."""
     measures = worth_showing(_SCORES, (clip.scores for pair in pairs for clip in pair.clips))
-    rows, moments = [], list[Moment]()
+    rows, moments, n_all = [], list[Moment](), metrics.num_pairs
     for pair in pairs:
         natural, edited = pair.clips
+        role = (
+            "the only one"
+            if metrics.by_type[pair.edit_type].n == 1 and pair.role == CLEAREST
+            else pair.role
+        )
         cells: list[tuple[str, float | str | None]] = [
-            (text, text) for text in (pair.id, pair.edit_type, pair.role)
+            (text, text) for text in (pair.id, pair.edit_type, role)
         ]
         for score in measures:
             before, after = natural.scores.get(score.name), edited.scores.get(score.name)

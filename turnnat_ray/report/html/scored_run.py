@@ -68,6 +68,8 @@ def _page(
     closing: Sequence[Section] = (),
 ) -> Page:
     norms = norms_label(metrics.norms.name, metrics.norms.description)
+    # Figures that pool two people answer nobody's first question.
+    is_pooled = isinstance(metrics, RecordingMetrics) and not metrics.headline.agent
     speakers = Section(
         "speakers",
         "Speakers",
@@ -75,6 +77,7 @@ def _page(
         gap_charts(highlights.gaps, metrics.norms.name),
         [speakers_table(groups, metrics.norms)],
         bullets=why_no_turn_surprise(highlights, metrics.n_clips),
+        tiles=tiles if is_pooled else (),
     )
     corpus = manifest or metrics.manifest
     name = name_of(corpus) if corpus else explorer.rows[0].id
@@ -83,7 +86,7 @@ def _page(
         f"{counted} · model: {metrics.model_id} · human norms: {norms}"
         + (f" · {who_is_who(metrics.casts)}" if metrics.casts else ""),
         answer,
-        tiles,
+        () if is_pooled else tiles,
         sections,
         explorer,
         [speakers, *closing],
@@ -167,8 +170,8 @@ def recordings_page(folder: str, manifest: str | None) -> Page:
         _tiles(metrics.headline),
         [
             *counts_sections(metrics, explorer),
-            *(trend_section(one, number) for number, one in enumerate(highlights.trends, 1)),
             *([_group_section(metrics, metrics.groups)] if metrics.groups else []),
+            *(trend_section(one, number) for number, one in enumerate(highlights.trends, 1)),
         ],
         explorer,
         [_dialogue_section(metrics)] if metrics.fto_counts else [],
@@ -235,5 +238,5 @@ def pairs_page(folder: str, manifest: str | None) -> Page:
         metrics.conditions,
         _pair_tiles(metrics, highlights),
         sections,
-        pair_explorer(highlights.pairs, metrics.num_pairs),
+        pair_explorer(metrics, highlights.pairs),
     )

@@ -11,12 +11,15 @@ from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.compare import are_agents
 from turnnat_ray.scoring.figure_sets import FigureSet
 from turnnat_ray.scoring.measures.catalog import shown_in
+from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN
 from turnnat_ray.scoring.measures.kinds import Figure
+from turnnat_ray.scoring.measures.latency import USUAL_GAP
 from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE
 from turnnat_ray.scoring.trend import Trend
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 N_CHARTS = 3
+_SUBJECTS = {FAULTS_PER_MIN: "faults", USUAL_GAP: "usual wait before a reply"}
 
 
 def _estimate(trend: Trend, one: FigureSet, measure: Measure) -> Estimate:
@@ -31,26 +34,25 @@ def _measures(trend: Trend) -> list[Figure]:
 
 
 def trend_answer(trend: Trend) -> Iterator[str]:
-    """Say how the first figure went from the first point to the last, and how surely."""
+    """Say how faults, or else replies, went from the first point to the last, and how surely."""
     if not (change := trend.change):
         return
-    measure, (first, *_, last) = _measures(trend)[0], trend.points
-    if (difference := _estimate(trend, change, measure)).value is None:
+    found = ((one, _estimate(trend, change, one)) for one in _SUBJECTS)
+    measure, difference = next(
+        (both for both in found if both[1].value is not None), (None, NO_ESTIMATE)
+    )
+    if not measure:
         return
     if not change.enough_recordings:
-        verdict = f"to be sure of a change takes {MIN_BLOCKS_TO_DECIDE} recordings at each end"
+        verdict = f"it takes {MIN_BLOCKS_TO_DECIDE} recordings at each end to be sure"
     elif change.is_clear(difference):
-        is_worse = (difference.value > 0) == (measure.better == "lower")
-        verdict = "clearly worse" if is_worse else "clearly better"
+        verdict = "clearly worse" if (difference.value or 0) > 0 else "clearly better"
     else:
         verdict = "that could be chance" if difference.value else "no change"
-    before, after = (
-        format_value(measure, _estimate(trend, one, measure).value) for one in (first, last)
-    )
-    start, end = (
-        f"the week of {one.name}" if trend.step == "week" else one.name for one in (first, last)
-    )
-    subject = "the agent's " * are_agents(trend.points) + measure.label.lower()
+    ends = trend.points[0], trend.points[-1]
+    before, after = (format_value(measure, _estimate(trend, one, measure).value) for one in ends)
+    start, end = ("the week of " * (trend.step == "week") + one.name for one in ends)
+    subject = ("the agent's " if are_agents(trend.points) else "the ") + _SUBJECTS[measure]
     yield f"From {start} to {end}, {subject} went from {before} to {after}: {verdict}."
 
 
@@ -70,6 +72,8 @@ def trend_section(trend: Trend, number: int) -> Section:
         *trend_answer(trend),
         f"Each {trend.step} with recordings is a point; bars are 95% intervals.",
     ]
+    if trend.change and (reason := trend.change.withheld.get(FAULTS_PER_MIN.name)):
+        intro.append(f"The faults at its two ends cannot be compared, as {reason}.")
     if trend.n_left_out:
         left_out = format_count(trend.n_left_out, "recording")
         intro.append(
