@@ -36,6 +36,7 @@ MARKERS_OF_FIXTURES = {
     "cluster": "cluster",
     "s3": "cluster",
     "browser": "browser",
+    "firefox": "browser",
     "dualturn": "large_model",
 }
 

@@ -112,9 +112,7 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
     if metrics.num_segments > 1:
         intro += "The worst of each kind come first."
     if has_agent:
-        intro += (
-            " Beside the agent's faults, “Everything” has its user's unusual moments."
-        )
+        intro += " Beside the agent's faults, “Everything” has its user's unusual moments."
     if len(clips) < metrics.num_segments:
         intro += f" Timelines are kept of {len(clips)} of the {metrics.num_segments:,} recordings."
     header = ["Recording", *([group_by] if group_by else []), "Length"]

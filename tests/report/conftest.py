@@ -1,0 +1,106 @@
+import json
+import shutil
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import sync_playwright
+
+from tests.report.firefox import started
+from tests.report.pages import MARKUP, STALL_S, score_calls
+from tests.support import DEMO_CALL, run, write_csv, write_timing
+from turnnat_ray.timing.annotation import Annotation
+
+QUIET_BROWSER = [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync",
+]  # fmt: skip
+
+
+@pytest.fixture(scope="session")
+def stalled(tmp_path_factory):
+    """A demo call with silence put before one reply, and the time of that silence."""
+    segments = json.loads(DEMO_CALL.with_suffix(".json").read_text())["segments"]
+    at_s = next(
+        (before["end"] + after["start"]) / 2
+        for before, after in pairwise(segments)
+        if before["channel"] != after["channel"]
+        and after["start"] > max(15, before["end"] + 0.3)
+        and min(one["end"] - one["start"] for one in (before, after)) > 1.5
+    )
+    samples, rate = soundfile.read(DEMO_CALL)
+    path = tmp_path_factory.mktemp("audio") / "stalled.wav"
+    soundfile.write(path, np.insert(samples, [int(at_s * rate)] * STALL_S * rate, 0, axis=0), rate)
+    return path, at_s
+
+
+@pytest.fixture(scope="session")
+def scored(stalled, tmp_path_factory):
+    """People's calls in groups, with audio, awkward names and a failure."""
+    folder = tmp_path_factory.mktemp("scored")
+    spoken = Annotation.of([(0, 1, 4, MARKUP), (1, 5.6, 9, "well"), (0, 9.3, 12, "so")])
+    (folder / "broken.wav").write_text("not audio")
+    rows = [
+        {"id": "smooth", "audio_path": DEMO_CALL, "timing_path": "", "bot": "old"},
+        {"id": "stalled", "audio_path": stalled[0], "bot": "new"},
+        {"id": MARKUP, "timing_path": write_timing(folder / "t.json", spoken), "bot": f"v{MARKUP}"},
+        {"id": f"broken{MARKUP}", "audio_path": "broken.wav", "bot": "new"},
+    ]
+    flags = ["--group-by", "bot", "--speakers", f"caller,{MARKUP}", "--output-dir", folder / "out"]
+    assert run("score", "--manifest", write_csv(folder / "m.csv", rows), *flags) == 3
+    return folder / "out"
+
+
+@pytest.fixture(scope="session")
+def releases(tmp_path_factory):
+    """Six calls of a prompt agent, and six with two slow replies each and a slow caller."""
+    calls = {f"a{n}": ([0.5, 0.6, 0.5], {"version": "v9"}) for n in range(6)}
+    late = {"version": "v10", "caller_waits_s": 2}
+    calls |= {f"b{n}": ([0.5, 3 + n, 2.5], dict(late)) for n in range(6)}
+    return score_calls(tmp_path_factory.mktemp("releases"), calls, "--group-by", "version")
+
+
+@pytest.fixture(scope="session")
+def pairs(stalled, tmp_path_factory):
+    (path, at_s), folder = stalled, tmp_path_factory.mktemp("pairs")
+    row = {"id": "p", "audio_path": path, "natural_audio_path": DEMO_CALL}
+    row |= {"edit_type": "late_response"}
+    rows = [row | {"edit_start_s": at_s, "edit_end_s": at_s + STALL_S}, row | {"id": "q"}]
+    manifest = write_csv(folder / "m.csv", rows)
+    assert run("evaluate", "--manifest", manifest, "--output-dir", folder / "out") == 0
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER)
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    if not (program := shutil.which("firefox") or shutil.which("firefox-esr")):
+        pytest.skip("needs firefox on PATH")
+    with started(program, tmp_path) as tab:
+        yield tab
+
+
+@pytest.fixture
+def visit(browser):
+    """Open reports offline, and fail on any script error or request beyond the file."""
+    page, faults = browser.new_page(offline=True), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
+
+    def visit(folder, address=""):
+        page.goto("about:blank")
+        page.goto((folder / "report.html").as_uri() + address)
+        return page
+
+    yield visit
+    page.close()
+    assert not faults
