@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from tests.report.pages import embedded
 from tests.support import ROOT, read_csv, scripted_talk, write_timing
 from tests.wordings import invented_talk
 from turnnat_ray.audio.source import AudioSource
@@ -73,7 +74,10 @@ def test_a_run_folder_gives_its_status_and_its_report(tmp_path, capsys):
     assert main(["status", str(folder)]) == 0
     assert "finished" in capsys.readouterr().out
     assert main(["report", str(folder)]) == 0
-    assert "replied after 0.7 s" in (folder / "report.html").read_text()
+    (stored,) = json.loads((folder / "highlights.json").read_text())["recordings"]
+    (clip,) = embedded(folder / "report.html")["rows"][0]["clips"]
+    assert [frames for _, frames in clip["lanes"]] == stored["timeline"]["speech_frames"]
+    assert clip["plot"]["curves"][0]["values"] == stored["timeline"]["curve"]
 
 
 @pytest.mark.parametrize(

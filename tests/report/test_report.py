@@ -1,5 +1,6 @@
 """The report's file: what it holds, what it leaves out, and its bounds."""
 
+import re
 import shutil
 
 import numpy as np
