@@ -1,16 +1,12 @@
-"""What `duplex-bench` prints, and its report."""
+"""What `duplex-bench` prints, and its report shows."""
 
 from collections.abc import Iterator, Sequence
 
 from turnnat_ray.corpus.duplex_bench import TASKS, Task
-from turnnat_ray.io import storage
 from turnnat_ray.report.answers.duplex import by_task, duplex_answer
-from turnnat_ray.report.charts.plots import interval_chart
 from turnnat_ray.report.formats import format_count
-from turnnat_ray.report.html.page import Page, Section
 from turnnat_ray.report.views import TIES, Cell, Printed, Table
 from turnnat_ray.scoring.duplex.summary import DuplexMetrics, TaskFigures, measures_of
-from turnnat_ray.scoring.metrics_file import METRICS_FILE
 
 _RIGHT_WAY = {
     Task.PAUSE: "The user only pauses, so a lower take-over rate is better.",
@@ -24,7 +20,8 @@ LEFT_OUT = (
 )
 
 
-def _table(groups: Sequence[TaskFigures], name: str) -> Table:
+def task_table(groups: Sequence[TaskFigures], name: str) -> Table:
+    """Return a row for each model. `name` stands for one that has none."""
     task, is_ranked = TASKS[groups[0].task], bool(groups[0].rank)
     measures = measures_of(task)
     rows = [
@@ -44,7 +41,8 @@ def _table(groups: Sequence[TaskFigures], name: str) -> Table:
     return Table(groups[0].task, [*header, *map(Cell.heading, measures)], rows, 1, " ".join(notes))
 
 
-def _notes(metrics: DuplexMetrics) -> Iterator[str]:
+def duplex_notes(metrics: DuplexMetrics) -> Iterator[str]:
+    """Yield what the figures do not cover."""
     if n_samples := sum(one.n_without_words for one in metrics.tasks):
         yield (
             f"In {format_count(n_samples, 'sample')} the model has no transcript, so only 1 s of "
@@ -57,28 +55,5 @@ def _notes(metrics: DuplexMetrics) -> Iterator[str]:
 def duplex_display(metrics: DuplexMetrics) -> Iterator[Printed]:
     """Yield the answer, and a table for each task."""
     yield from duplex_answer(metrics)
-    yield from (_table(groups, metrics.name).as_text() for groups in by_task(metrics))
-    yield from _notes(metrics)
-
-
-def _section(groups: Sequence[TaskFigures], name: str) -> Section:
-    charts = [
-        interval_chart(
-            measure, {"": [(one.group or name, one.figures[measure.name]) for one in groups]}
-        )
-        for measure in measures_of(TASKS[groups[0].task])
-    ]
-    return Section(groups[0].task, groups[0].task, "", charts, [_table(groups, name)])
-
-
-def duplex_page(folder: str, _manifest: str | None) -> Page:
-    """Return the report of `duplex-bench`."""
-    metrics = DuplexMetrics.read(storage.join(folder, METRICS_FILE))
-    counted = format_count(sum(one.n for one in metrics.tasks), "sample")
-    return Page(
-        metrics.title,
-        " ".join([f"{counted}.", *_notes(metrics)]),
-        duplex_answer(metrics),
-        [],
-        [_section(groups, metrics.name) for groups in by_task(metrics)],
-    )
+    yield from (task_table(groups, metrics.name).as_text() for groups in by_task(metrics))
+    yield from duplex_notes(metrics)

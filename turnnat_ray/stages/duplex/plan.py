@@ -11,7 +11,8 @@ from turnnat_ray.engine.work import Item
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files, write_table
 from turnnat_ray.limits import require_distinct_names
-from turnnat_ray.report.duplex_views import duplex_display, duplex_page
+from turnnat_ray.report.duplex_views import duplex_display
+from turnnat_ray.report.html.duplex_run import duplex_page
 from turnnat_ray.report.html.writing import REPORT_FILE
 from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.scoring.conversation import cells_read
