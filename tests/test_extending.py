@@ -91,6 +91,12 @@ def test_a_new_score_is_one_file_and_one_line(changed):
         assert "Busy share" in (folder / name / "report.html").read_text()
 
 
+def test_a_new_score_is_listed_among_the_figures(changed):
+    shown = turnnat("figures", "--match", "busy", cwd=changed[0]).stdout
+    assert "busy_share" in shown
+    assert "higher is better" in " ".join(shown.split())
+
+
 def test_a_new_detector_is_one_file_and_one_line(changed):
     summary = storage.read_json(str(changed[0] / "eot/summary.json"))
     assert summary["thresholds"] == [0.3, 0.5]

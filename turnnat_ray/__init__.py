@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from turnnat_ray.stages.duplex.plan import score_duplex_bench
     from turnnat_ray.stages.eot.options import EotAllOptions, EotEvaluateOptions, EotSmokeOptions
     from turnnat_ray.stages.eot.plan import evaluate_points, score_timelines, smoke_test
+    from turnnat_ray.stages.figures.options import FiguresOptions
+    from turnnat_ray.stages.figures.plan import list_figures
     from turnnat_ray.stages.jobs.options import JobOptions
     from turnnat_ray.stages.jobs.plan import run_job
     from turnnat_ray.stages.norms.options import NormsOptions
@@ -102,6 +104,7 @@ __all__ = [
     "EvaluateOptions",
     "ExportOptions",
     "FetchOptions",
+    "FiguresOptions",
     "InputError",
     "JobOptions",
     "JudgeOptions",
@@ -135,6 +138,7 @@ __all__ = [
     "fetch_weights",
     "generate_pairs",
     "judge",
+    "list_figures",
     "perturb_and_score",
     "perturb_clip",
     "run_demo",

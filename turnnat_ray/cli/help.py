@@ -1,10 +1,12 @@
 """What `--help` and `--help-all` print, and what a mistyped line is told."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from turnnat_ray.cli.flags import choices_of, flag_arguments
-from turnnat_ray.report.terminal.listing import listing, wrapped
+from turnnat_ray.report.terminal.listing import listing, paragraph
+from turnnat_ray.report.terminal.wrapping import wrapped
 from turnnat_ray.settings import flag_of
 from turnnat_ray.stages.command import Command
 from turnnat_ray.stages.packages import GROUPS, PACKAGES, commands_of
@@ -16,7 +18,8 @@ Start here:
   turnnat demo                                      # needs no data of yours
   turnnat score call.wav --speakers caller,agent    # one call, with a report
   turnnat score --help                              # each command has examples"""
-MENU_COLUMN = 21
+MENU_COLUMN, EXAMPLE_WIDTH = 21, 72
+_GLUE = "\N{NO-BREAK SPACE}"
 
 
 def _is_required(command: Command, name: str) -> bool:
@@ -42,7 +45,7 @@ def usage(command: Command) -> str:
         for name in command.options.model_fields
         if _is_required(command, name) and name not in command.positionals
     ]
-    return "\n".join(wrapped(" ".join([*words, "[options]"]), f"usage: turnnat {command.name} "))
+    return "\n".join(paragraph(" ".join([*words, "[options]"]), f"usage: turnnat {command.name} "))
 
 
 def _row(command: Command, name: str, is_full: bool) -> tuple[str, str]:
@@ -66,9 +69,8 @@ def _examples(command: Command) -> Iterator[str]:
     for purpose, arguments in command.examples.items():
         yield f"  # {purpose}"
         # A flag stays on one line with its values.
-        line = f"turnnat {command.name} {arguments}".replace(" ", "\0").replace("\0--", " --")
-        first, *others = wrapped(line, width=72)
-        yield "  " + " \\\n      ".join([first, *others]).replace("\0", " ").rstrip()
+        line = re.sub(" (?!--)", _GLUE, f"turnnat {command.name} {arguments}".strip())
+        yield "  " + " \\\n      ".join(wrapped(line, EXAMPLE_WIDTH)).replace(_GLUE, " ")
 
 
 def _sections(command: Command) -> Iterator[tuple[str, list[str]]]:
@@ -83,7 +85,7 @@ def _sections(command: Command) -> Iterator[tuple[str, list[str]]]:
 
 def command_help(command: Command, is_full: bool) -> str:
     """Return the examples, with the common options or with all."""
-    lines = [usage(command), "", *wrapped(str(command.options.__doc__)), *_examples(command)]
+    lines = [usage(command), "", *paragraph(str(command.options.__doc__)), *_examples(command)]
     if is_full or not command.common:
         for title, names in _sections(command):
             lines += listing(f"{title}:", (_row(command, name, is_full) for name in names))

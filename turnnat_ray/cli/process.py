@@ -17,10 +17,11 @@ def tell(message: str) -> None:
     """Print to stderr. A terminal would break words, and a log is searched by the line."""
     lines = [message]
     if sys.stderr.isatty():
-        from turnnat_ray.report.terminal.listing import WIDTH, wrapped
+        from turnnat_ray.report.terminal.listing import WIDTH
+        from turnnat_ray.report.terminal.wrapping import wrapped
 
         width = os.get_terminal_size(sys.stderr.fileno()).columns or WIDTH
-        lines = ["\n".join(wrapped(line, width=width)) for line in message.split("\n")]
+        lines = [line for text in message.split("\n") for line in wrapped(text, width)]
     print("\n".join(lines), file=sys.stderr)
 
 

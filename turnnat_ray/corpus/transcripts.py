@@ -21,7 +21,7 @@ _OWN_KEY = re.compile(r'"(augmentation_type|redacted_segments|participant1_abs|(
 MIN_TIME_KEYS = 4
 
 
-def _candidates(recording: Recording) -> list[list[File]]:
+def candidate_files(recording: Recording) -> list[list[File]]:
     """Return, for each audio file, those that may hold its transcript, the likeliest first."""
     if not isinstance(source := recording.source, AudioSource):
         return []
@@ -46,7 +46,7 @@ def labels_version(recording: Recording) -> list[Any]:
         # The archive's stamp covers its members, and planning opens no recording's file.
         files = source.files
     else:
-        files = [file for own in _candidates(recording) for file in own]
+        files = [file for own in candidate_files(recording) for file in own]
     stamps = [[str(file), file.stamp()] for file in files]
     return [stamps, storage.stated_fields(recording.reading)]
 
@@ -59,7 +59,9 @@ def _is_only_notes(file: File) -> bool:
     return len(_TIME_KEY.findall(text)) < MIN_TIME_KEYS or bool(_OWN_KEY.search(text))
 
 
-def _readable(recording: Recording, files: list[File]) -> Iterator[tuple[File, Transcript]]:
+def readable_transcripts(
+    recording: Recording, files: list[File]
+) -> Iterator[tuple[File, Transcript]]:
     """Yield those that hold speech. Should none, raise for any that could not be read."""
     stems = (storage.stem(path) for path in recording.paths)
     names, unknown = (recording.id, *stems), []
@@ -90,7 +92,10 @@ def joined_transcripts(
 
 def transcripts_of(recording: Recording) -> list[Transcript | None]:
     """Return what is written beside each of a recording's audio files."""
-    return [next(_readable(recording, own), (None, None))[1] for own in _candidates(recording)]
+    return [
+        next(readable_transcripts(recording, own), (None, None))[1]
+        for own in candidate_files(recording)
+    ]
 
 
 def read_transcript(recording: Recording, activity: Bools | None = None) -> Annotation | None:
@@ -104,8 +109,8 @@ def read_transcript(recording: Recording, activity: Bools | None = None) -> Anno
 def read_labels(recording: Recording) -> Annotation | None:
     """Return who speaks when by the transcript alone, for audio that has both in one channel."""
     refusals = []
-    for own in _candidates(recording):
-        for file, transcript in _readable(recording, own):
+    for own in candidate_files(recording):
+        for file, transcript in readable_transcripts(recording, own):
             try:
                 labels = annotation_of(str(file), transcript, recording.given_speakers)
             except InputError as error:

@@ -89,19 +89,19 @@ class Summariser(Protocol[Metrics]):
         """Sum up, once the run's tables are in `folder`."""
 
 
-def _flat(summary: Document) -> Figures:
+def flat_figures(summary: Document) -> Figures:
     """Return a summary as one row: its numbers, then those of each part under the part's name."""
     flat = {name: value for name, value in summary if not isinstance(value, Document)}
     if isinstance(summary, MeanEstimate):
         del flat["n"]  # It repeats the count of the summary that holds it.
     for name, part in summary:
         if isinstance(part, Document):
-            flat |= {f"{name}_{key}": value for key, value in _flat(part).items()}
+            flat |= {f"{name}_{key}": value for key, value in flat_figures(part).items()}
     return flat
 
 
 def _wide_table(key: str, summaries: Iterable[tuple[str, Document]]) -> pa.Table:
-    table = pa.Table.from_pylist([{key: name} | _flat(one) for name, one in summaries])
+    table = pa.Table.from_pylist([{key: name} | flat_figures(one) for name, one in summaries])
     # A column that is missing in every row is still one of numbers.
     types = {c.name: pa.float64() if pa.types.is_null(c.type) else c.type for c in table.schema}
     return table.cast(pa.schema(types))
@@ -155,7 +155,7 @@ class PairSummariser:
         overall = summarise(np.ones(len(pairs), bool))
         metrics = PairMetrics(
             **dict(header),
-            figures=_flat(overall),
+            figures=flat_figures(overall),
             casts=self._casts.casts(),
             num_pairs=len(pairs),
             by_type=summarise_by(pairs["edit_type"], REPORT_ORDER),
@@ -168,7 +168,9 @@ class PairSummariser:
             metrics.by_group = summarise_by(pa.chunked_array([self.labels]).filter(self._is_done))
             tables["groups"] = _wide_table("group", metrics.by_group.items())
         for name, one in ((metrics.by_group or {}) | metrics.by_type).items():
-            metrics.figures |= {figure_name(name, key): value for key, value in _flat(one).items()}
+            metrics.figures |= {
+                figure_name(name, key): value for key, value in flat_figures(one).items()
+            }
         return ScoreSummary(metrics, tables, max(one.n for one in overall.by_score().values()))
 
 

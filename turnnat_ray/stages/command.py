@@ -26,6 +26,8 @@ class Command:
     """Returns its `Needs`. A command without one cannot be a stage of a job."""
     page: str | None = None
     """Makes the report of one of its finished runs, if they have reports."""
+    legend: str | None = None
+    """If it takes limits, where under `stages` the `Legend` of its figures is."""
     positionals: tuple[str, ...] = ()
     """The options that may be given without their flags."""
     aliases: Mapping[str, str] = field(default_factory=dict)

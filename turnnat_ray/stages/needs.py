@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.io import storage
@@ -11,7 +11,17 @@ from turnnat_ray.models.settings import MimiSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.stages import costs
 
+if TYPE_CHECKING:
+    from turnnat_ray.stages.figures.forms import Names
+
 NO_MODEL_TIME = "without the model's own time"
+CanRead = Callable[[str], bool]
+"""Tells whether an input may be read ahead of its stage."""
+
+
+def is_no_pipe(location: str) -> bool:
+    """Tell whether a check can open a file without waiting for ever."""
+    return not storage.is_pipe(storage.absolute(location))
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,8 @@ class Needs:
     """Where it looks for speech activity; None for the default."""
     models: Sequence[MimiSettings | WhisperSettings] = ()
     cost: Callable[[Load], Cost] = Cost
+    names: Callable[[CanRead], "Names"] | None = None
+    """Returns the names of its figures, having checked the columns that its options name."""
     bundled: Mapping[str, str] = field(default_factory=dict)
     """The YAML files that must travel with a submitted job: each one's content, by option."""
 

@@ -6,11 +6,13 @@ from importlib import import_module
 from turnnat_ray.stages.command import Command
 
 PACKAGES = {
-    "Judge calls and speech models": ("score", "compare", "report", "check", "norms", "duplex"),
+    "Judge calls and speech models": (
+        "score", "compare", "report", "figures", "check", "norms", "duplex",
+    ),
     "Judge end-of-turn detectors": ("eot",),
     "Make benchmarks and models": ("perturb", "perturb_and_score", "train", "weights"),
     "Run jobs": ("demo", "jobs", "submit", "status", "cache"),
-}
+}  # fmt: skip
 """By their headings. Each lists its `COMMANDS` in `options.py`, which stays light."""
 
 GROUPS = {

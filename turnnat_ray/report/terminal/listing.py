@@ -1,34 +1,24 @@
 """Plain text that fits 80 columns: paragraphs, and names with their meanings."""
 
-import textwrap
 from collections.abc import Iterable, Iterator
+
+from turnnat_ray.report.terminal.wrapping import wrapped
 
 WIDTH = 80
 
 
-def wrapped(text: str, first: str = "", width: int = WIDTH) -> list[str]:
-    """Break text at spaces alone, so that flags and paths stay whole. It hangs below `first`.
-
-    >>> wrapped("see --help-all", "- ", width=12)
-    ['- see', '  --help-all']
-    """
-    return textwrap.wrap(
-        text,
-        width,
-        initial_indent=first,
-        subsequent_indent=" " * len(first),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def paragraph(text: str, lead: str = "") -> list[str]:
+    """Return the lines of a text, which all start where the `lead` of the first ends."""
+    first, *others = wrapped(" ".join(text.split()), WIDTH - len(lead))
+    return [lead + first, *(" " * len(lead) + line for line in others)]
 
 
 def listing(title: str, rows: Iterable[tuple[str, str]], column: int = 24) -> Iterator[str]:
     """Yield a blank line, a title, and each name with its text, which starts in `column`."""
-    yield ""
-    yield from wrapped(title)
+    yield from ("", *paragraph(title))
     for name, text in rows:
-        first = f"  {name}  "
-        if len(first) > column:
-            yield first.rstrip()
-            first = ""
-        yield from wrapped(" ".join(text.split()), first.ljust(column))
+        lead = f"  {name}  "
+        if len(lead) > column:
+            yield lead.rstrip()
+            lead = ""
+        yield from paragraph(text, lead.ljust(column))

@@ -24,6 +24,7 @@ COMMANDS = [
         CompareOptions,
         "compare_runs",
         "needs",
+        legend="compare.names:COMPARISON",
         positionals=("old", "new"),
         examples={
             "Two releases that took the same calls": "results/v1 results/v2 --pair-by id",

@@ -12,8 +12,10 @@ from turnnat_ray.scoring.figure_sets import comparison_tables
 from turnnat_ray.scoring.run_comparison import COMPARISON_FILE, compare_stored
 from turnnat_ray.scoring.stored_run import StoredRun
 from turnnat_ray.scoring.summary import COMPARISON_TABLES
+from turnnat_ray.stages.compare.names import comparison_names
 from turnnat_ray.stages.compare.options import CompareOptions
-from turnnat_ray.stages.needs import Needs
+from turnnat_ray.stages.figures.forms import Names
+from turnnat_ray.stages.needs import CanRead, Needs
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
 from turnnat_ray.stages.reporting import write_summary
 
@@ -22,7 +24,16 @@ FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, SUMMARY_FILE]
 
 def needs(options: CompareOptions) -> Needs:
     """Declare `compare`."""
-    return Needs(output=options.output_dir)
+
+    def names(can_read: CanRead) -> Names:
+        folders = options.old, options.new
+        runs = [*map(_stored_run, folders)] if all(map(can_read, folders)) else None
+        if options.pair_by:
+            for run in runs or ():
+                run.cells(options.pair_by)
+        return comparison_names(runs)
+
+    return Needs(output=options.output_dir, names=names)
 
 
 def _stored_run(location: str) -> StoredRun:
@@ -55,6 +66,7 @@ def compare_runs(options: CompareOptions) -> Outcome:
         raise InputError(
             f"{options.output_dir} holds results of {earlier.command}; choose another output folder"
         )
+    comparison_names([old, new]).require(options.fail_if)
     comparison = compare_stored(old, new, options.pair_by)
     tables = comparison_tables(comparison.groups, [comparison.difference])
     with Run("compare", options.output_dir, RunSettings(), {}, FILES, in_process=True) as run:

@@ -29,6 +29,7 @@ COMMANDS = [
         "score_duplex_bench",
         "needs",
         page="duplex_page",
+        legend="duplex.names:DUPLEX",
         positionals=("manifest",),
         examples={
             "A folder for each model, laid out as the benchmark does": "outputs/",

@@ -66,6 +66,7 @@ COMMANDS = [
         "evaluate_points",
         "evaluate_needs",
         page="eot_page",
+        legend="eot.names:DETECTORS",
         examples={
             "Which of three detectors to use": f"{_CALLS} --detector smart-turn,timing",
             "The quickest settings with at most 5% cut-offs": f"{_CALLS} --max-cutoffs 5%",
@@ -79,6 +80,7 @@ COMMANDS = [
         "score_timelines",
         "timelines_needs",
         page="eot_page",
+        legend="eot.names:DETECTORS",
         examples={"Timelines of three calls": f"{_CALLS} --sample 3"},
         common=_COMMON,
         unused=_UNUSED,

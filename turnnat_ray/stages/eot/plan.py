@@ -44,6 +44,7 @@ from turnnat_ray.report.html.writing import REPORT_FILE
 from turnnat_ray.report.terminal.eot import eot_display
 from turnnat_ray.scoring.groups import group_names
 from turnnat_ray.stages import costs
+from turnnat_ray.stages.eot.names import detector_names
 from turnnat_ray.stages.eot.options import (
     EotAllOptions,
     EotEvaluateOptions,
@@ -51,7 +52,8 @@ from turnnat_ray.stages.eot.options import (
     EotSmokeOptions,
 )
 from turnnat_ray.stages.eot.steps import Answers, ask_detectors, find_points, require_logged_points
-from turnnat_ray.stages.needs import Cost, Load, Needs, with_whisper
+from turnnat_ray.stages.figures.forms import Names
+from turnnat_ray.stages.needs import CanRead, Cost, Load, Needs, with_whisper
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
 from turnnat_ray.stages.planning import vad_model
 from turnnat_ray.stages.reporting import with_report
@@ -105,6 +107,19 @@ def _inputs(
     return [r for r in recordings if timelines or r.id in given], given
 
 
+def _thresholds(
+    options: EotOptions, recordings: Sequence[Recording], judged: Sequence[DetectorSpec]
+) -> Thresholds:
+    return Thresholds(judged, (language_of(one, options) for one in recordings), options.threshold)
+
+
+def _names(
+    options: EotOptions, judged: Sequence[DetectorSpec], thresholds: Thresholds | None
+) -> Names:
+    levels = {one.name: thresholds.levels(one.name) if thresholds else () for one in judged}
+    return detector_names(options, levels, are_all_known=thresholds is not None)
+
+
 def _provenance(run: Run, answers: Answers, points: str | None) -> Provenance:
     """Return versions and hashes, and put the actors' times into the run's record."""
     facts = {name: answers.actor_facts(name) for name in answers.results}
@@ -133,9 +148,8 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
     specs, groups = _detectors(options), _groups(recordings, options.group_by)
     logged = _logged(options, recordings, specs)
     judged = [*specs, *logged]
-    languages = (language_of(recording, options) for recording in recordings)
-    names = [one.name for one in judged]
-    thresholds = Thresholds(judged, languages, options.threshold)
+    names, thresholds = [one.name for one in judged], _thresholds(options, recordings, judged)
+    _names(options, judged, thresholds).require(options.fail_if)
     models = vad_model() | {spec.name: spec.about() for spec in specs}
     transcriber = Transcriber.of(whisper) if (whisper := _whisper(options, specs)) else None
     models |= transcriber.describe() if transcriber else {}
@@ -226,6 +240,14 @@ def _needs(options: EotOptions, timelines: bool) -> Needs:
         own = Cost(load.read_again(len(specs)), cpu_s, note)
         return with_whisper(own, load, whisper) if whisper else own
 
+    def names(can_read: CanRead) -> Names:
+        if not all(map(can_read, filter(None, [options.manifest, options.points, options.scores]))):
+            return _names(options, specs, None)
+        recordings, _ = _inputs(options, timelines)
+        _groups(recordings, options.group_by)
+        judged = [*specs, *_logged(options, recordings, specs)]
+        return _names(options, judged, _thresholds(options, recordings, judged))
+
     return Needs(
         inputs=[options.manifest],
         read=partial(read_recordings, options.manifest, options),
@@ -233,6 +255,7 @@ def _needs(options: EotOptions, timelines: bool) -> Needs:
         cache_dir=options.cache_dir,
         models=[*(model for spec in specs for model in spec.models()), *filter(None, [whisper])],
         cost=cost,
+        names=names,
     )
 
 

@@ -6,6 +6,7 @@ from contextlib import chdir
 
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError
+from turnnat_ray.stages.jobs.foresight import check_names
 from turnnat_ray.stages.jobs.job_file import Stage, read_job, sampled
 from turnnat_ray.stages.jobs.options import JobOptions
 from turnnat_ray.stages.outcome import NOTHING_USABLE, Outcome, chain
@@ -35,6 +36,8 @@ def run_job(options: JobOptions) -> Outcome:
         raise InputError(f"--base-dir {base_dir} is not a folder on this machine")
     with chdir(base_dir):
         stages = sampled(stages, options.sample)
+        # The first stage checks its own, and so its manifest is read only once.
+        check_names(stages, first=0 if options.dry_run else 1)
         if options.dry_run:
             from turnnat_ray.stages.jobs.estimate import estimate_job
 

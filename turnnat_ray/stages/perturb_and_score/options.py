@@ -37,6 +37,7 @@ COMMANDS = [
         PerturbAndScoreOptions,
         "perturb_and_score",
         "needs",
+        legend="score.names:PAIRS",
         examples={
             "Which edits do the scores catch?": (
                 "--natural-csv calls.csv --perturbation-type all --per-type 10 "

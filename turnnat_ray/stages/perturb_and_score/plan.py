@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from turnnat_ray.corpus.manifest import read_pairs
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.io import storage
@@ -14,8 +15,9 @@ from turnnat_ray.stages.outcome import NOTHING_USABLE, Outcome, chain
 from turnnat_ray.stages.perturb import plan as perturbing
 from turnnat_ray.stages.perturb.options import PerturbOptions
 from turnnat_ray.stages.perturb_and_score.options import PerturbAndScoreOptions
+from turnnat_ray.stages.score.names import pair_names
 from turnnat_ray.stages.score.options import EvaluateOptions, ScoringOptions
-from turnnat_ray.stages.score.plan import evaluate_pairs, scoring_cost, scoring_models
+from turnnat_ray.stages.score.plan import evaluate, scoring_cost, scoring_models
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +51,18 @@ def needs(options: PerturbAndScoreOptions) -> Needs:
             note="; ".join(filter(None, [made.note, scored.note])),
         )
 
-    return replace(first, output=options.output_dir, models=scoring_models(options), cost=cost)
+    return replace(
+        first,
+        output=options.output_dir,
+        models=scoring_models(options),
+        cost=cost,
+        names=lambda _: pair_names(_perturb_options(options).types),
+    )
 
 
 def perturb_and_score(options: PerturbAndScoreOptions) -> Outcome:
     """Fill `generated/` with pairs and `scores/` with their evaluation, whose tables it returns."""
+    pair_names(_perturb_options(options).types).require(options.fail_if)
     describe_model(options)  # A missing model should stop the run before the perturbing does.
     if options.whisper:
         Transcriber.of(options.whisper)
@@ -69,6 +78,7 @@ def perturb_and_score(options: PerturbAndScoreOptions) -> Outcome:
         manifest=generated.summary["manifest"],
         output_dir=storage.join(options.output_dir, "scores"),
     )
-    scored = evaluate_pairs(scoring)
+    # A type that found no place fails its limit with the results at hand, and is not refused.
+    scored = evaluate(read_pairs(scoring.manifest, scoring), scoring)
     # What is caught is the answer, so it is printed first.
     return replace(chain([generated, scored]), display=chain([scored, generated]).display)

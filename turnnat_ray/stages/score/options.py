@@ -92,6 +92,7 @@ COMMANDS = [
         "score_recordings",
         "score_needs",
         page="recordings_page",
+        legend="score.names:RECORDINGS",
         positionals=("audio", "second_audio"),
         examples={
             "One call, with the agent on the right channel": "call.wav --speakers caller,agent",
@@ -112,6 +113,7 @@ COMMANDS = [
         "score_pair",
         "score_pair_needs",
         page="pairs_page",
+        legend="score.names:PAIRS",
         examples={"Which scores worse?": "--natural-audio natural.wav --perturbed-audio late.wav"},
         common=(
             "natural_audio perturbed_audio output_dir perturbation_type score_backend checkpoint "
@@ -126,6 +128,7 @@ COMMANDS = [
         "evaluate_pairs",
         "evaluate_needs",
         page="pairs_page",
+        legend="score.names:PAIRS",
         aliases={"manifest": "--unnatural-manifest"},
         examples={
             "The built-in models": "--manifest pairs.csv --output-dir results/scores",

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from turnnat_ray.corpus.duplex_bench import has_quiet_task
 from turnnat_ray.corpus.manifest import audio_recording, named_recordings, read_pairs
@@ -25,7 +26,8 @@ from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.report.picking import HighlightPicker
 from turnnat_ray.report.terminal.scores import pairs_display, recordings_display
 from turnnat_ray.report.views import Printed
-from turnnat_ray.scoring.grouping import Grouping
+from turnnat_ray.scoring.grouping import Grouping, require_reference
+from turnnat_ray.scoring.groups import Groups, cells_of, group_names
 from turnnat_ray.scoring.metrics_file import (
     EDITIONS,
     METRICS_FILE,
@@ -45,7 +47,15 @@ from turnnat_ray.scoring.summary import (
 )
 from turnnat_ray.scoring.tables import ScoredBatch, TableLayout, write_score_tables
 from turnnat_ray.stages.costs import JUDGING_A_RECORDING_S
-from turnnat_ray.stages.needs import NO_MODEL_TIME, Cost, Load, Needs, with_whisper
+from turnnat_ray.stages.needs import (
+    NO_MODEL_TIME,
+    CanRead,
+    Cost,
+    Load,
+    Needs,
+    is_no_pipe,
+    with_whisper,
+)
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
 from turnnat_ray.stages.planning import default_folder, vad_model
 from turnnat_ray.stages.reporting import with_report, write_summary
@@ -58,6 +68,9 @@ from turnnat_ray.stages.score.options import (
 from turnnat_ray.stages.score.steps import rules_of, score_entries
 from turnnat_ray.timing.faults.settings import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
+
+if TYPE_CHECKING:
+    from turnnat_ray.stages.figures.forms import Names
 
 log = logging.getLogger(__name__)
 
@@ -167,11 +180,36 @@ def _needs(
     )
 
 
+def _recording_names(
+    options: ScoreOptions, recordings: Sequence[Recording] | None, can_read: CanRead
+) -> "Names":
+    from turnnat_ray.stages.score.names import recording_names
+
+    return recording_names(options, recordings, can_read)
+
+
+def _pair_names(pairs: Sequence[Pair] | None, group_by: str | None = None) -> "Names":
+    from turnnat_ray.stages.score.names import pair_names
+
+    groups = group_names([one.edited for one in pairs], group_by) if pairs and group_by else ()
+    return pair_names({one.edit_type for one in pairs} if pairs else None, groups)
+
+
 def score_needs(options: ScoreOptions) -> Needs:
     """Declare `score`."""
     folder = options.output_dir or default_folder(options.location)
     read = partial(named_recordings, options, options.segment_id)
-    return _needs(options, options.locations, read, folder)
+
+    def names(can_read: CanRead) -> "Names":
+        recordings = read() if all(map(can_read, options.locations)) else None
+        if recordings and options.group_by:
+            groups = Groups.of_recordings(recordings, options.group_by, None)
+            require_reference(groups, options.reference_group)
+        if recordings and options.pair_by:
+            cells_of(recordings, options.pair_by, "--pair-by")
+        return _recording_names(options, recordings, can_read)
+
+    return replace(_needs(options, options.locations, read, folder), names=names)
 
 
 def _grouping(options: ScoreOptions, recordings: Sequence[Recording]) -> Grouping:
@@ -199,13 +237,16 @@ def score_recordings(options: ScoreOptions) -> Outcome:
         scored.summary["figures"]["agent.gap_p90_s"]
     """
     recordings = named_recordings(options, options.segment_id)
+    summariser = RecordingSummariser(recordings, options, _grouping(options, recordings))
+    if options.fail_if:
+        _recording_names(options, recordings, is_no_pipe).require(options.fail_if)
     return _score(
         "score",
         recordings,
         options.timing if recordings[1:] and options.timing else options.manifest,
         options.output_dir or default_folder(options.location),
         options,
-        RecordingSummariser(recordings, options, _grouping(options, recordings)),
+        summariser,
         recordings_display,
         recordings_page,
     )
@@ -222,7 +263,8 @@ def score_pair_needs(options: ScorePairOptions) -> Needs:
     """Declare `score-pair`."""
     inputs = [options.natural_audio, options.perturbed_audio]
     folder = options.output_dir or default_folder(options.perturbed_audio)
-    return _needs(options, inputs, partial(_one_pair, options), folder)
+    needs = _needs(options, inputs, partial(_one_pair, options), folder)
+    return replace(needs, names=lambda _: _pair_names(_one_pair(options)))
 
 
 def score_pair(options: ScorePairOptions) -> Outcome:
@@ -230,13 +272,19 @@ def score_pair(options: ScorePairOptions) -> Outcome:
     pairs = _one_pair(options)
     folder = options.output_dir or default_folder(options.perturbed_audio)
     summariser = PairSummariser(pairs, None)
+    if options.fail_if:
+        _pair_names(pairs).require(options.fail_if)
     return _score("score-pair", pairs, None, folder, options, summariser, pairs_display, pairs_page)
 
 
 def evaluate_needs(options: EvaluateOptions) -> Needs:
     """Declare `evaluate`."""
     read = partial(read_pairs, options.manifest, options)
-    return _needs(options, [options.manifest], read, options.output_dir)
+
+    def names(can_read: CanRead) -> "Names":
+        return _pair_names(read() if can_read(options.manifest) else None, options.group_by)
+
+    return replace(_needs(options, [options.manifest], read, options.output_dir), names=names)
 
 
 def evaluate_pairs(options: EvaluateOptions) -> Outcome:
@@ -246,6 +294,13 @@ def evaluate_pairs(options: EvaluateOptions) -> Outcome:
     `summary["overall"]` and `summary["by_type"]`.
     """
     pairs = read_pairs(options.manifest, options)
+    if options.fail_if:
+        _pair_names(pairs, options.group_by).require(options.fail_if)
+    return evaluate(pairs, options)
+
+
+def evaluate(pairs: Sequence[Pair], options: EvaluateOptions) -> Outcome:
+    """Score the pairs that were read from the options' manifest."""
     if others := {pair.edit_type for pair in pairs} - set(REPORT_ORDER):
         log.warning(
             "Types outside TurnNat's five get rows of their own: %s", ", ".join(sorted(others))

@@ -16,6 +16,7 @@ import yaml
 from turnnat_ray.engine.jobs_api import JobsApi
 from turnnat_ray.io import storage
 from turnnat_ray.report.views import Verbatim
+from turnnat_ray.stages.jobs.foresight import check_names
 from turnnat_ray.stages.jobs.job_file import Stage, sampled
 from turnnat_ray.stages.jobs.options import JobOptions
 from turnnat_ray.stages.jobs.plan import run_job, stages_of
@@ -63,6 +64,7 @@ def submit_job(options: SubmitOptions) -> Outcome:
     if options.dry_run:
         return run_job(job)
     stages = sampled(stages_of(job), job.sample)
+    check_names(stages, reads_inputs=False)  # They may be on the cluster alone.
     job_id = f"turnnat-{storage.safe_name(storage.stem(options.job))}-{secrets.token_hex(4)}"
     with tempfile.TemporaryDirectory() as folder:
         write_bundle(Path(folder), stages, options.base_dir)

@@ -1,0 +1,1 @@
+"""The names that `--fail-if` takes: listing them, and checking them before a run."""

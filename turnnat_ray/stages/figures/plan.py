@@ -1,0 +1,139 @@
+"""Listing the names that `--fail-if` takes, from the declarations or from a finished run."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pkgutil import resolve_name
+
+import pyarrow as pa
+
+from turnnat_ray.engine.record import read_record
+from turnnat_ray.errors import InputError
+from turnnat_ray.io import storage
+from turnnat_ray.io.documents import Document
+from turnnat_ray.limits import Figures
+from turnnat_ray.measure import Measure
+from turnnat_ray.report.terminal.listing import listing, paragraph
+from turnnat_ray.settings import name_key
+from turnnat_ray.stages.catalog import COMMANDS
+from turnnat_ray.stages.command import Command
+from turnnat_ray.stages.figures.forms import Legend
+from turnnat_ray.stages.figures.options import FiguresOptions
+from turnnat_ray.stages.outcome import Outcome
+
+COLUMN = 28
+MAX_UNFOLDED = 120
+MAX_OWNERS = 40
+_ENDS = (".ci95_low", ".ci95_high")
+_UNITS = {"%": "0 to 1", " s": "seconds", " ms": "milliseconds"}
+_UNITS |= {"/min": "per minute", "/s": "per second", " s/min": "seconds per minute"}
+OPENING = (
+    "A limit is a name, one of > >= < <= and a number, in quotes: --fail-if 'agent.gap_p90_s>1.2'. "
+    "Spaces in names become _. `turnnat figures RUN_DIR` lists a run's own names with their values."
+)
+
+
+class _Stored(Document):
+    figures: Figures
+
+
+def _legend(command: Command) -> Legend:
+    return resolve_name(f"turnnat_ray.stages.{command.legend}")
+
+
+def _matches(name: str, words: Sequence[str]) -> bool:
+    return all(name_key(word) in name_key(name) for word in words)
+
+
+def _meaning(measure: Measure) -> str:
+    unit = "a count" if measure.is_count else _UNITS.get(measure.unit, measure.unit.strip())
+    notes = "; ".join(filter(None, [unit, measure.better and f"{measure.better} is better"]))
+    return f"{measure.label}. {measure.meaning}" + (f" ({notes})" if notes else "")
+
+
+def _explained(words: Sequence[str]) -> Outcome:
+    """Explain all the figures of the command that the words name, or else those that hold them."""
+    asked, takers = " ".join(words), [one for one in COMMANDS.values() if one.legend]
+    named = [one for one in takers if words and asked in (one.name, one.group)]
+    lines, meanings = paragraph(OPENING), dict[Measure, str]()
+    seen = set[tuple[object, ...]]()
+    for first in {one.legend: one for one in named or takers}.values():
+        legend, sections = _legend(first), list[str]()
+        for title, measures in legend.measures.items():
+            found = {one: _meaning(one) for one in measures if named or _matches(one.name, words)}
+            # `compare` has the figures of `score`, and one list of them is enough.
+            if found and (title, *found) not in seen:
+                seen.add((title, *found))
+                sections += listing(f"{title}:", ((m.name, t) for m, t in found.items()), COLUMN)
+            meanings |= found
+        if sections or not words:
+            commands = ", ".join(one.name for one in takers if one.legend == first.legend)
+            lines += [*listing(f"== {commands} ==", legend.forms.items(), COLUMN), *sections]
+    if not meanings:
+        raise InputError(f"--match {asked}: no figure has such a name, nor a command with limits")
+    table = pa.table({"name": [one.name for one in meanings], "meaning": [*meanings.values()]})
+    return Outcome("", {"figures": table}, display=lines)
+
+
+def _stored_figures(folder: str) -> Figures:
+    latest = read_record(folder)
+    for record in latest.with_others if latest else ():
+        if (command := COMMANDS.get(record.command)) and command.legend:
+            if record.state != "finished":
+                raise InputError(f"the run in {folder} has not finished; run its command again")
+            return _Stored.read(storage.join(folder, _legend(command).file)).figures
+    inner = [
+        name for name in storage.list_folders(folder) if read_record(storage.join(folder, name))
+    ]
+    hint = f"; give one of its folders: {', '.join(inner)}" if inner else ""
+    raise InputError(f"{folder} holds no results of a command that takes --fail-if{hint}")
+
+
+def _number(value: float | None) -> str:
+    return "missing" if value is None else str(value) if isinstance(value, int) else f"{value:.4g}"
+
+
+def _value(figures: Figures, name: str) -> str:
+    low, high = (figures.get(name + end) for end in _ENDS)
+    ends = "" if low is None else f" [{_number(low)}, {_number(high)}]"
+    return _number(figures[name]) + ends
+
+
+def _owner(name: str) -> str:
+    """Return whose figure it is. A threshold has a dot of its own."""
+    return re.sub(r"@[\d.e-]+$", "", name).rpartition(".")[0]
+
+
+def _run_lines(figures: Figures, names: Sequence[str], may_fold: bool) -> Iterator[str]:
+    owners = Counter(map(_owner, names) if may_fold and len(names) > MAX_UNFOLDED else ())
+    first = next(iter(owners), None)
+    shown = [name for name in names if first in (None, _owner(name))]
+    column = min(48, max(map(len, shown)) + 4)
+    title = "Values as limits test them, so shares run from 0 to 1."
+    if any(name + _ENDS[0] in figures for name in shown):
+        title += " In brackets are NAME.ci95_low and NAME.ci95_high."
+    yield from [*listing(title, ((name, _value(figures, name)) for name in shown), column)][1:]
+    if others := [
+        f"{one}." for one in owners if one != first and (_owner(one) or None) not in owners
+    ]:
+        yield ""
+        yield from paragraph(
+            f"{len(names) - len(shown):,} more, which --match WORD shows, start with: "
+            + " ".join(others[:MAX_OWNERS] + ["..."] * (len(others) > MAX_OWNERS))
+        )
+
+
+def list_figures(options: FiguresOptions) -> Outcome:
+    """List the figures' names. Table: `figures`, with a meaning each or, of a run, a value."""
+    if not options.run_dir:
+        return _explained(options.match)
+    figures = _stored_figures(folder := storage.absolute(options.run_dir))
+    found = {name: value for name, value in figures.items() if _matches(name, options.match)}
+    if not found:
+        asked = " and ".join(options.match) or "a name"
+        raise InputError(f"none of the {len(figures):,} figures in {folder} has {asked}")
+    # An interval's end stands beside its figure, unless it alone was asked for.
+    names = [n for n in found if not n.endswith(_ENDS) or n.rpartition(".")[0] not in found]
+    table = pa.table({"name": list(found), "value": pa.array(found.values(), pa.float64())})
+    lines = list(_run_lines(figures, names, may_fold=not options.match))
+    return Outcome(folder, {"figures": table}, {"figures": found}, display=lines)
