@@ -14,6 +14,7 @@ from turnnat_ray.report.charts.timeline import Moment, timeline_chart
 from turnnat_ray.report.formats import format_count, format_value
 from turnnat_ray.report.picking import scored_clip
 from turnnat_ray.report.score_views import worth_showing
+from turnnat_ray.report.terminal.drawing import as_plain_text
 from turnnat_ray.scoring.measures.catalog import shown_in
 from turnnat_ray.scoring.rows import DETAIL_TABLES, DIALOGUE_TABLE, SEGMENT
 from turnnat_ray.scoring.tables import TableLayout, segment_table
@@ -80,7 +81,8 @@ class Judged:
 
     def __repr__(self) -> str:
         worst = [f"worst: {finding.finding}" for finding in self._clip.findings[:1]]
-        return "\n  ".join([*self._lines(), *worst])
+        first, *others = self._lines()
+        return as_plain_text([first, *(f"  {line}" for line in (*others, *worst))])
 
     def _repr_html_(self) -> str:
         clip, timeline = self._clip, self._clip.timeline

@@ -322,8 +322,10 @@ def caught_table(
         + [pair_cell(one.by_score()[score], ACCURACY) for score in scores]
         for name, one in summaries
     ]
+    counts = {overall.by_score()[score].n for score in scores}
     caption = (
         "The share of pairs whose edited clip scores worse; chance gives 0.50. "
+        + f"Not every score has every pair: the fewest is {min(counts):,}. " * (len(counts) > 1)
         + _intervals_caption(summaries)
         + (f" {_shortcut_caption(overall)}" if HEADLINE in scores else "")
     )

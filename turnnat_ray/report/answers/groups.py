@@ -89,7 +89,8 @@ def _best(grouping: Grouping, groups: Sequence[GroupFigures]) -> str:
     rival = next((one for one in ranked[1:] if one.rank == 1), second)
     start = f"{first.name} ranks first{of_all}"
     if grouping.reference_group:
-        start = f"{first.name} is the closest{of_all} to {grouping.reference_group}"
+        place = f"closest{of_all}" if rest else "closer"
+        start = f"{first.name} is the {place} to {grouping.reference_group}"
     if not _has_enough(grouping, first, rival):
         return (
             f"{start}, but there are too few recordings to tell it from {rival.name}: that takes "
