@@ -14,6 +14,7 @@ from pydantic import ValidationError
 import turnnat_ray as tn
 from tests.support import DEMO_CALL, agent_call, scripted_talk, write_timing
 from turnnat_ray.models.timing import load_timing_model
+from turnnat_ray.report.charts.canvas import colour
 
 ROLES = {"speakers": "caller,agent", "slow_reply_s": 0.3, "score_from": 4, "segment_id": "call"}
 TABLES = ("events", "turns", "faults", "speaker_scores", "units")
@@ -147,7 +148,7 @@ def test_it_prints_briefly_and_draws_a_timeline_in_which_names_stay_text():
     page = ElementTree.fromstring(judged._repr_html_().replace("<br>", " "))
     assert "<b>&" in [one.text for one in page.findall(".//{*}text")]
     # The legend's, and the agent's turn on both its rows.
-    assert len(page.findall(".//{*}rect[@fill='#0f9488']")) == 3
+    assert len(page.findall(f".//{{*}}rect[@fill='{colour(1)}']")) == 3
 
 
 @pytest.mark.parametrize("edit_type", ["late_response", "excessive_backchannel"])

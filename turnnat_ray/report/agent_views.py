@@ -1,16 +1,16 @@
 """What is shown of a voice agent: who it is, its faults by kind, and its groups."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.report.formats import format_count, format_rate, format_value
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.casts import Cast
 from turnnat_ray.scoring.figure_sets import GroupFigures
-from turnnat_ray.scoring.measures.faults import BY_KIND, FAULTS_PER_MIN, NUM_FAULTS
+from turnnat_ray.scoring.measures.faults import BY_KIND, NUM_FAULTS
 from turnnat_ray.scoring.roles import role_of
-from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.stats import NO_ESTIMATE
 
 SHOWN_CASTS = 3
 
@@ -44,22 +44,6 @@ def who_is_who(casts: Sequence[Cast], lead: str = "Speakers") -> str:
     shown += ["the rest are in speaker_scores.csv"] if len(alike) > SHOWN_CASTS else []
     hint = " (--agent names one)" if casts and all(c.agent is None for c in casts) else ""
     return f"{lead}: {'; '.join(shown) or 'not recorded'}{hint}."
-
-
-def fault_verdict(agent: Mapping[str, Estimate]) -> str:
-    """Say how many faults the agent has."""
-    n_shown = round(sum(agent[count.name].value or 0 for count, _ in BY_KIND.values()))
-    if (rate := agent[FAULTS_PER_MIN.name].value) is None:
-        if all(agent[own_rate.name].value is None for _, own_rate in BY_KIND.values()):
-            return "The agent's faults: nothing was left to judge."
-        return f"The agent's faults of the kinds that mono audio shows: {n_shown or 'none'}."
-    count = round(agent[NUM_FAULTS.name].value or 0)
-    in_mono = f" Mono recordings show {n_shown - count:,} more." if n_shown > count else ""
-    if not count:
-        return (
-            f"The agent's faults{' in two-channel recordings' if in_mono else ''}: none.{in_mono}"
-        )
-    return f"The agent's faults: {count:,}, or {format_rate(rate)} a minute.{in_mono}"
 
 
 def faults_table(groups: Sequence[GroupFigures]) -> Table:
