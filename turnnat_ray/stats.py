@@ -36,13 +36,11 @@ def counted_quantile(values: Doubles, counts: Doubles, share: float) -> Doubles:
     >>> counted_quantile(np.array([1, 2, 4]), np.array([[1, 0, 1], [0, 0, 0]]), 0.5).tolist()
     [2.5, nan]
     """
-    running, total = np.cumsum(counts, axis=-1), counts.sum(axis=-1, keepdims=True)
-    place, padded = share * (total - 1), np.r_[values, np.nan]
-    low, high = (
-        padded[(running <= np.maximum(rank, 0)).sum(axis=-1)]
-        for rank in (np.floor(place), np.ceil(place))
-    )
-    return low + (high - low) * (place[..., 0] % 1)
+    place = share * (counts.sum(axis=-1) - 1)
+    running, padded = counts.cumsum(axis=-1), np.concatenate([values, [np.nan]])
+    ranks = np.maximum([np.floor(place), np.ceil(place)], 0)
+    low, high = padded[(running <= ranks[..., None]).sum(axis=-1)]
+    return low + (high - low) * (place % 1)
 
 
 def block_weights(

@@ -1,6 +1,5 @@
 """Running a model that hears audio over many recordings, in batches of windows of like length."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,7 +18,7 @@ from turnnat_ray.errors import InputError, RunError, attempt
 from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.scoring.dialog import FrameNll
-from turnnat_ray.scoring.frames import Targets, Window, count_frames, windows
+from turnnat_ray.scoring.frames import Targets, Window, batches_by_length, count_frames, windows
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.labels import frame_stride
 from turnnat_ray.vad.speech import Speech
@@ -27,7 +26,7 @@ from turnnat_ray.vad.speech import Speech
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """Like `map`, but free to work elsewhere and ahead."""
 
-# Windows in one batch differ by less than this, which bounds the work spent on padding.
+# Windows in one batch differ by less than this.
 LENGTH_BUCKET_S = 5
 
 
@@ -58,16 +57,6 @@ def read_window(info: ModelInfo, source: AudioSource, window: Window) -> Floats:
 
 def _read_batch(info: ModelInfo, wanted: list[tuple[AudioSource, Window]]) -> list[Any]:
     return [attempt(read_window, info, *one) for one in wanted]
-
-
-def _by_length(pieces: Iterable[_Piece], frame_hz: float, size: int) -> Iterator[list[_Piece]]:
-    waiting: dict[float, list[_Piece]] = defaultdict(list)
-    for clip, window in pieces:
-        bucket = window.length / frame_hz // LENGTH_BUCKET_S
-        waiting[bucket].append((clip, window))
-        if len(waiting[bucket]) == size:
-            yield waiting.pop(bucket)
-    yield from waiting.values()
 
 
 def _predict(model: FvadModel, pieces: list[_Piece], audio: list[Floats]) -> list[Tensor]:
@@ -118,7 +107,8 @@ def audio_frame_nll(
                 clips.append(clip := _Clip(index, source, speech, targets))
                 yield from ((clip, window) for window in windows(n_frames, info))
 
-    batches, ahead = tee(_by_length(pieces(), info.frame_hz, batch_size))
+    bucket_frames = LENGTH_BUCKET_S * info.frame_hz
+    batches, ahead = tee(batches_by_length(pieces(), lambda n: n // bucket_frames, batch_size))
     wanted = ([(clip.source, window) for clip, window in batch] for batch in ahead)
     for batch, audio in zip(batches, mapper(partial(_read_batch, info), wanted), strict=True):
         readable, samples = [], []

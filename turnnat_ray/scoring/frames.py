@@ -1,8 +1,9 @@
 """Per-frame NLL of what really happened, under a model's predictions."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from turnnat_ray.timing.labels import (
 
 # An LSTM's step costs little more for several windows than for one: its weights are read once.
 BATCH_WINDOWS = 8
+
+Owner = TypeVar("Owner")
 
 
 class Window(NamedTuple):
@@ -101,15 +104,16 @@ class Targets:
         )
 
 
-def _of_like_length(pieces: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
-    """Group windows so that padding to the longest at most doubles the work."""
-    pieces = sorted(pieces, key=lambda piece: -piece[1].length)
-    for start in range(0, len(pieces), BATCH_WINDOWS):
-        batch = pieces[start : start + BATCH_WINDOWS]
-        while batch:
-            n_long = sum(2 * window.length >= batch[0][1].length for _, window in batch)
-            yield batch[:n_long]
-            batch = batch[n_long:]
+def batches_by_length(
+    pieces: Iterable[tuple[Owner, Window]], bucket_of: Callable[[int], float], size: int
+) -> Iterator[list[tuple[Owner, Window]]]:
+    """Batch the windows whose lengths share a bucket, which bounds the work spent on padding."""
+    waiting: dict[float, list[tuple[Owner, Window]]] = defaultdict(list)
+    for owner, window in pieces:
+        waiting[bucket := bucket_of(window.length)].append((owner, window))
+        if len(waiting[bucket]) == size:
+            yield waiting.pop(bucket)
+    yield from waiting.values()
 
 
 def frame_nlls(
@@ -121,7 +125,7 @@ def frame_nlls(
     targets = [Targets(*one, info, settings) for one in zip(activities, lengths, strict=True)]
     pieces = [(n, window) for n, length in enumerate(lengths) for window in windows(length, info)]
     parts: list[dict[Window, FrameNll]] = [{} for _ in activities]
-    for batch in _of_like_length(pieces):
+    for batch in batches_by_length(pieces, int.bit_length, BATCH_WINDOWS):
         heard = [activities[n][:, w.start * stride : w.stop * stride] for n, w in batch]
         for (n, window), logits in zip(batch, model.logits(heard), strict=True):
             kept = logits[window.first_kept - window.start :]

@@ -54,13 +54,10 @@ def pooled_alone(
     """Return figures of one recording's or speaker's own counts and samples, by name."""
     rates = (one for one in figures if isinstance(one, Rate))
     totals = {c.name: np.array(counts[c.name], float) for rate in rates for c in rate.counts}
-    in_order = {name: sorted(own.tolist()) for name, own in samples.items()}
-    return {
-        one.name: plain(one.pool(totals))
-        if isinstance(one, Rate)
-        else one.of_sorted(in_order[one.sample.name])
-        for one in figures
-    }
+    for sample in {one.sample for one in figures if isinstance(one, Quantile)}:
+        lengths_ms = np.sort(samples[sample.name])
+        totals |= sample.totals(lengths_ms, np.ones(len(lengths_ms)))
+    return {one.name: plain(one.pool(totals)) for one in figures}
 
 
 def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:

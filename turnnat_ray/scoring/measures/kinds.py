@@ -1,7 +1,6 @@
 """The kinds of things that can be declared, and how each pools over recordings."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -146,12 +145,4 @@ class Quantile(Figure):
         """Return the quantile."""
         name = self.sample.name
         in_ms = counted_quantile(totals[f"{name} values"], totals[name], self.share)
-        return np.round(in_ms / 1000, 6)
-
-    def of_sorted(self, lengths_ms: Sequence[int]) -> float | None:
-        """Return what `pool` gives for one sample, without the cost of its arrays."""
-        if not lengths_ms:
-            return None
-        place = self.share * (len(lengths_ms) - 1)
-        low, high = lengths_ms[math.floor(place)], lengths_ms[math.ceil(place)]
-        return round((low + (high - low) * (place % 1)) / 1000 * 1e6) / 1e6
+        return (in_ms / 1000).round(6)
