@@ -17,7 +17,7 @@ from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
-from turnnat_ray.engine.settings import default_cache_dir
+from turnnat_ray.engine.settings import cache_location
 from turnnat_ray.models.whisper.settings import DEFAULT_MODEL, WhisperSettings
 from turnnat_ray.models.whisper.weights import describe_whisper
 from turnnat_ray.timing.activity import FRAME_MS, runs
@@ -101,7 +101,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest")
     parser.add_argument("--whisper-model", default=DEFAULT_MODEL)
-    parser.add_argument("--cache-dir", default=default_cache_dir())
+    parser.add_argument("--cache-dir", default=cache_location(None))
     arguments = parser.parse_args()
     model = describe_whisper(WhisperSettings(whisper_model=arguments.whisper_model))
     transcriber, totals = Transcriber(model, arguments.cache_dir), defaultdict(Counter)

@@ -1,7 +1,9 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+SHOWN_NAMES = 8
 
 
 class TurnNatError(Exception):
@@ -18,6 +20,11 @@ class InputError(TurnNatError):
 
 class RunError(TurnNatError):
     """A fault that ends the run wherever it is raised."""
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return the first few names, for a message."""
+    return ", ".join(names[:SHOWN_NAMES]) + (", ..." if names[SHOWN_NAMES:] else "")
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -13,8 +13,8 @@ from turnnat_ray.corpus.formats.transcript import Span, Transcript
 from turnnat_ray.corpus.pairing import pair_up
 from turnnat_ray.corpus.recording import HeldTiming, Recording, TimingSource
 from turnnat_ray.corpus.span_corpus import read_conversation
-from turnnat_ray.corpus.speakers import Given, listed
-from turnnat_ray.errors import InputError
+from turnnat_ray.corpus.speakers import Given
+from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
 from turnnat_ray.timing.activity import join_close
 from turnnat_ray.timing.annotation import Annotation

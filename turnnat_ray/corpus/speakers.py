@@ -4,14 +4,13 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from turnnat_ray.errors import InputError
+from turnnat_ray.errors import InputError, listed
 from turnnat_ray.settings import name_key
 
 CHANNEL_NAMES = ("channel 0", "channel 1")
 SPEAKERS_COLUMN = "speakers"
 AGENT_NAMES = frozenset({"agent", "assistant", "bot"})
 USER_NAMES = frozenset({"user", "caller", "customer", "client", "human", "patient"})
-SHOWN_NAMES = 6
 
 
 class Given(NamedTuple):
@@ -25,11 +24,6 @@ def parse_given(texts: Sequence[str]) -> list[Given]:
     """Split NAME=OWN only if both halves are written so, as a name may hold that sign."""
     split = [Given(*map(str.strip, text.split("=", 1))) for text in texts]
     return split if all(map(all, split)) else [*map(Given, texts)]
-
-
-def listed(names: Sequence[str]) -> str:
-    """Return the first few names, for a message."""
-    return ", ".join(names[:SHOWN_NAMES]) + (", ..." if names[SHOWN_NAMES:] else "")
 
 
 def two_names(texts: tuple[str, ...]) -> tuple[str, ...]:

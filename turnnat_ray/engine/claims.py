@@ -6,16 +6,15 @@ from contextlib import contextmanager
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.record import FAILURES_FILE, RunRecord, read_record, write_record
 from turnnat_ray.engine.shards import ShardFolder
-from turnnat_ray.errors import InputError
+from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
 
-SHOWN_NAMES = 8
 STEP_MARK = ".claimed"
 
 
 def _refusal(folder: str, names: Collection[str]) -> InputError:
     """Return the error for results that would replace these files."""
-    shown = ", ".join(sorted(names)[:SHOWN_NAMES]) + (", ..." if len(names) > SHOWN_NAMES else "")
+    shown = listed(sorted(names))
     return InputError(
         f"the results would replace {shown} in {folder}, which may be yours: an input, a file "
         "that no run here wrote, or one changed since. Move such files away, or choose another "

@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
@@ -114,6 +115,25 @@ def read_record(folder: str) -> RunRecord | None:
         return RunRecord.model_validate(content)
     except ValidationError:
         raise InputError(f"{location} was not written by turnnat; choose another folder") from None
+
+
+def finished_run(folder: str, commands: Collection[str]) -> RunRecord:
+    """Return the record of a folder's latest run of any of these commands, or raise."""
+    latest = read_record(folder)
+    for record in latest.with_others if latest else ():
+        if record.command in commands:
+            if record.state != "finished":
+                raise InputError(f"the run in {folder} has not finished; run its command again")
+            return record
+    # A trained checkpoint's scores lie one folder down, as do a job's stages.
+    inner = [
+        n
+        for n in storage.list_folders(folder)
+        if storage.exists(storage.join(folder, n, RECORD_FILE))
+    ]
+    hint = f"; give one of its folders: {', '.join(inner)}" if inner else ""
+    held = f", only of {latest.command}" if latest else ""
+    raise InputError(f"{folder} holds no results of {', '.join(commands)}{held}{hint}")
 
 
 def write_record(folder: str, record: RunRecord) -> None:

@@ -19,7 +19,7 @@ from turnnat_ray.engine.ray_compat import JOB_SCRATCH
 from turnnat_ray.engine.record import FAILURES_FILE, RunRecord, StepCounts
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_here, run_on_ray
-from turnnat_ray.engine.settings import RunSettings, default_cache_dir
+from turnnat_ray.engine.settings import RunSettings, cache_location
 from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack
 from turnnat_ray.engine.small_jobs import may_be_small, run_while_small, say_that_ray_was_skipped
 from turnnat_ray.engine.tidying import remove_abandoned_files
@@ -63,7 +63,7 @@ class Run:
         `files` are the results that it may write or remove, as paths from its folder.
         """
         self.folder = storage.absolute(folder)
-        cache_dir = storage.absolute(options.cache_dir or default_cache_dir())
+        cache_dir = cache_location(options.cache_dir)
         self.cache_dir = CacheFolder.for_run(cache_dir, options.recompute)
         self.options = options
         self.in_process = in_process or options.workers == 0

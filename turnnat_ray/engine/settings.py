@@ -5,12 +5,14 @@ import os
 from platformdirs import user_cache_dir
 from pydantic import NonNegativeFloat, NonNegativeInt
 
+from turnnat_ray.io import storage
 from turnnat_ray.settings import Location, Settings
 
 
-def default_cache_dir() -> str:
-    """Return `TURNNAT_CACHE_DIR`, or else the user's cache folder."""
-    return os.environ.get("TURNNAT_CACHE_DIR") or user_cache_dir("turnnat-ray")
+def cache_location(named: str | None) -> str:
+    """Return the cache that an option names, else `TURNNAT_CACHE_DIR`, else the user's own."""
+    named = named or os.environ.get("TURNNAT_CACHE_DIR")
+    return storage.absolute(named or user_cache_dir("turnnat-ray"))
 
 
 class RunSettings(Settings):

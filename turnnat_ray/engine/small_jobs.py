@@ -18,7 +18,7 @@ RAY_START_S = 6
 # Costs are guessed from files' sizes and for a cold cache, so the work may be far less.
 MAX_OVERESTIMATE = 4
 TRIAL_S = 1
-# A quarter of the work on audio holds the interpreter's lock, so more threads would gain nothing.
+# Threads share the interpreter's lock, so many cores are left to Ray.
 MAX_THREADS = 4
 
 

@@ -4,7 +4,6 @@ The rates of the FVAD models and of the detectors are declared with those.
 """
 
 import random
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from turnnat_ray.corpus.recording import Recording
 
 # Per sample of one channel, resampling included. `python -m benchmarks formats` checks them.
 DECODING_PLAIN, DECODING_COMPRESSED, DECODING_OPUS = 6e-9, 1.6e-8, 2.8e-8
+PLAIN_CODECS = ("pcm", "float", "double", "ulaw", "alaw")
 JUDGING_A_RECORDING_S = 0.008
 """What even the shortest takes."""
 
@@ -72,11 +72,24 @@ class Header(NamedTuple):
     decoding_rate: float
     """CPU-seconds for each second."""
 
+    @property
+    def hearing_rate(self) -> float:
+        """The same with finding the speech, as on a cold cache."""
+        return self.decoding_rate + VAD
+
+
+TYPICAL_AUDIO = Header(None, TYPICAL_DECODING)
+
 
 def _decoding_rate(track: Decoder) -> float:
-    rate = DECODING_OPUS if "opus" in track.encoding else DECODING_COMPRESSED
-    is_plain = re.search("pcm|float|double|law", track.encoding) and "flac" not in track.encoding
-    return (DECODING_PLAIN if is_plain else rate) * track.sample_rate * track.n_channels
+    container, _, codec = track.encoding.partition(" ")
+    if codec == "opus":
+        per_sample = DECODING_OPUS
+    elif container != "flac" and codec.startswith(PLAIN_CODECS):
+        per_sample = DECODING_PLAIN
+    else:
+        per_sample = DECODING_COMPRESSED
+    return per_sample * track.sample_rate * track.n_channels
 
 
 def read_header(source: AudioSource) -> Header:
@@ -91,5 +104,5 @@ def read_header(source: AudioSource) -> Header:
 
 def recording_cost_s(recording: Recording, model_rate: float = 0) -> float:
     """Guess the time to get a recording's speech from a cold cache, and to run a model on it."""
-    rate = VAD + TYPICAL_DECODING if recording.has_audio else READING_TIMING
+    rate = TYPICAL_AUDIO.hearing_rate if recording.has_audio else READING_TIMING
     return recording.estimated_duration_s() * (rate + model_rate)

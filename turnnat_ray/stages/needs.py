@@ -35,18 +35,13 @@ class Load:
     """Of the cold audio and the annotations."""
     warm_bytes: float = 0
     n_missing: float = 0
-    decoding_s: float = 0
-    """The CPU time to decode the cold audio."""
+    hearing_s: float = 0
+    """The CPU time to decode the cold audio and to find its speech."""
 
     def scaled(self, share: float) -> "Load":
         """Return a share of it."""
         n_recordings, *amounts = (part * share for part in astuple(self))
         return Load(round(n_recordings), *amounts)
-
-    @property
-    def hearing_s(self) -> float:
-        """The CPU time to decode the cold audio and to find its speech."""
-        return self.decoding_s + self.cold_s * costs.VAD
 
     def read_again(self, n_times: int = 1) -> "Load":
         """Return the load if models hear all the audio too, whether or not it is cached."""

@@ -1,6 +1,6 @@
 """Finding two runs, and storing their comparison."""
 
-from turnnat_ray.engine.record import read_record
+from turnnat_ray.engine.record import finished_run, read_record
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError
@@ -38,16 +38,7 @@ def needs(options: CompareOptions) -> Needs:
 
 def _stored_run(location: str) -> StoredRun:
     folder = storage.absolute(location)
-    if (record := read_record(folder)) is None:
-        # A trained checkpoint's scores lie one folder down.
-        steps = [name for name in storage.list_names(folder) if name.startswith("step_")]
-        hint = f"; give one of its folders: {', '.join(steps)}" if steps else ""
-        raise InputError(f"{folder} holds no results of score{hint}")
-    record = next((one for one in record.with_others if one.command == "score"), record)
-    if record.command != "score":
-        raise InputError(f"{folder} holds results of {record.command}, and compare takes score's")
-    if record.state != "finished":
-        raise InputError(f"the run in {folder} has not finished; run its command again")
+    record = finished_run(folder, ["score"])
     if not len(run := StoredRun(folder, record.settings, record.models, record.n_failed)):
         raise InputError(f"the run in {folder} scored no recording")
     return run

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher, get_close_matches
 from itertools import product
 from typing import NamedTuple
 
-from turnnat_ray.errors import InputError
+from turnnat_ray.errors import InputError, listed
 from turnnat_ray.limits import Limit, figure_name
 from turnnat_ray.measure import Measure
 from turnnat_ray.settings import name_key
@@ -15,7 +15,6 @@ from turnnat_ray.settings import name_key
 log = logging.getLogger(__name__)
 
 N_NEAREST = 3
-SHOWN_WORDS = 8
 _NO_MATCH = "(?!)"
 
 
@@ -93,8 +92,7 @@ class Names(NamedTuple):
     def _advice(self, names: Sequence[str]) -> Iterator[str]:
         for noun, words in self.words.items():
             if shown := sorted(map(figure_name, filter(None, words))):
-                more = ", ..." if shown[SHOWN_WORDS:] else ""
-                yield f"Its {noun}: {', '.join(shown[:SHOWN_WORDS])}{more}."
+                yield f"Its {noun}: {listed(shown)}."
         pieces = {piece for name in names for piece in name_key(name).split(".")}
         yield from {self.remedies[piece] for piece in pieces & self.remedies.keys()}
         yield "`turnnat figures` lists the names."

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 import pyarrow as pa
 
-from turnnat_ray.engine.record import read_record
+from turnnat_ray.engine.record import finished_run
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
@@ -76,17 +76,8 @@ def _explained(words: Sequence[str]) -> Outcome:
 
 
 def _stored_figures(folder: str) -> Figures:
-    latest = read_record(folder)
-    for record in latest.with_others if latest else ():
-        if (command := COMMANDS.get(record.command)) and command.legend:
-            if record.state != "finished":
-                raise InputError(f"the run in {folder} has not finished; run its command again")
-            return _Stored.read(storage.join(folder, _legend(command).file)).figures
-    inner = [
-        name for name in storage.list_folders(folder) if read_record(storage.join(folder, name))
-    ]
-    hint = f"; give one of its folders: {', '.join(inner)}" if inner else ""
-    raise InputError(f"{folder} holds no results of a command that takes --fail-if{hint}")
+    record = finished_run(folder, [name for name, one in COMMANDS.items() if one.legend])
+    return _Stored.read(storage.join(folder, _legend(COMMANDS[record.command]).file)).figures
 
 
 def _number(value: float | None) -> str:

@@ -10,7 +10,7 @@ from turnnat_ray.audio.files import UNREADABLE, File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.engine.settings import default_cache_dir
+from turnnat_ray.engine.settings import cache_location
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.report.terminal.runs import StageEstimate, estimate_display
@@ -35,7 +35,7 @@ def _header(recording: Recording) -> costs.Header:
         if not recording.stated_duration_s:
             said = read_annotation(source, recording.given_speakers, recording.id)
             return costs.Header(said.duration_ms / 1000, 0)
-    return costs.Header(None, costs.TYPICAL_DECODING)
+    return costs.TYPICAL_AUDIO
 
 
 def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: set[str]) -> Load:
@@ -51,8 +51,8 @@ def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: se
             rows.append((0.0, 0.0, 0.0, 0.0, True, 0.0))
             continue
         n_bytes = files_per_use * sum(stamp.size_bytes for stamp in stamps if stamp)
-        heard_s, decoding_rate = _header(recording)
-        duration_s = heard_s or recording.estimated_duration_s()
+        header = _header(recording)
+        duration_s = header.duration_s or recording.estimated_duration_s()
         is_cold = is_warm = False
         if isinstance(recording.source, AudioSource):
             entry = entry_path(recording.source, cache_dir)
@@ -61,7 +61,7 @@ def _measure(recordings: Sequence[Recording], cache_dir: str, will_be_cached: se
             will_be_cached.add(entry)
         read = n_bytes * (not is_warm), n_bytes * is_warm
         cold_s = duration_s * is_cold
-        rows.append((duration_s, cold_s, *read, False, cold_s * decoding_rate))
+        rows.append((duration_s, cold_s, *read, False, cold_s * header.hearing_rate))
     return Load(len(recordings), *(np.mean(rows, axis=0) * len(recordings)).tolist())
 
 
@@ -90,7 +90,7 @@ def estimate_job(stages: Sequence[Stage]) -> Outcome:
         if (maker := maker_of(own, needs[:place])) is not None:
             load, reason = clips.get(maker), "an earlier stage makes its input"
         elif recordings := own.read():
-            cache_dir = storage.absolute(own.cache_dir or default_cache_dir())
+            cache_dir = cache_location(own.cache_dir)
             load = _measure(recordings, cache_dir, will_be_cached)
         if load is None:
             rows.append(StageEstimate(stage.command.name, note=f"not estimated: {reason}"))

@@ -112,8 +112,8 @@ def _cost(options: PerturbOptions, load: Load) -> Cost:
     cpu_s = load.duration_s * costs.FINDING_EDITS + options.n_pairs * costs.RENDERING_A_PAIR_S
     clips_s = 2 * options.n_pairs * options.max_context_s
     audio_s = clips_s if load.cold_s or load.warm_bytes else 0
-    n_bytes, decoding_s = audio_s * costs.CLIP_BYTES_PER_S, audio_s * costs.TYPICAL_DECODING
-    clips = Load(2 * options.n_pairs, clips_s, audio_s, n_bytes, decoding_s=decoding_s)
+    n_bytes, rate = audio_s * costs.CLIP_BYTES_PER_S, costs.TYPICAL_AUDIO.hearing_rate
+    clips = Load(2 * options.n_pairs, clips_s, audio_s, n_bytes, hearing_s=audio_s * rate)
     return Cost(load, cpu_s, "more if suitable places are rare", clips)
 
 

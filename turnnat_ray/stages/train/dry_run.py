@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.run import FAILURES
-from turnnat_ray.engine.settings import default_cache_dir
+from turnnat_ray.engine.settings import cache_location
 from turnnat_ray.engine.train import require_shareable
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -56,7 +56,7 @@ def _check_weights(recipe: AudioRecipe) -> tuple[int | None, int, str]:
 def _surveys(recipe: Recipe, options: TrainOptions) -> dict[str, Survey]:
     inputs, entries = InputSettings.part_of(options), set[str]()
     warn_of_overlap(splits := read_splits(recipe, inputs), read_naturalness_pairs(recipe, inputs))
-    worker = activity_worker(recipe, storage.absolute(options.cache_dir or default_cache_dir()))
+    worker = activity_worker(recipe, cache_location(options.cache_dir))
     surveys = {}
     for split, recordings in splits.items():
         surveys[split] = found = survey_split(
@@ -81,11 +81,11 @@ def _work_rows(
 
     total_s = sum(survey.lengths.total_s for survey in surveys.values())
     cold_s = sum(survey.cold_s for survey in surveys.values())
-    decoding_s = sum(survey.decoding_s for survey in surveys.values())
+    hearing_s = sum(survey.hearing_s for survey in surveys.values())
     unit = "examples" if recipe.backbone == "words" else "hours"
     rows = [
         row("reading activity", total_s, total_s * costs.READING_TIMING),
-        row("filling the VAD cache", cold_s, cold_s * costs.VAD + decoding_s),
+        row("filling the VAD cache", cold_s, hearing_s),
         row("training", work.trained_size, price.training_s, unit),
         row("evaluation", work.evaluated_size, price.evaluation_s, unit),
     ]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnnat_ray.audio.decode import open_tracks
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording
@@ -26,35 +25,31 @@ class Survey(NamedTuple):
     lengths: Lengths
     cold_s: float
     """The audio whose speech is still to be found."""
-    decoding_s: float
-    """The CPU time to decode that."""
+    hearing_s: float
+    """The CPU time for that."""
     failures: list[tuple[str, str]]
     """The id and the reason of each opened recording that training would leave out."""
 
 
-def _audio_duration_s(source: AudioSource) -> float:
-    stated_s = []
-    for file in source.files:
-        with open_tracks(file) as tracks:
-            stated_s += [track.stated_s for track in tracks]
-    if all(stated_s):
-        return max(filter(None, stated_s))
+def _decoded_s(source: AudioSource) -> float:
     with open_audio(source) as audio:
         return sum(block.shape[1] for block in audio.blocks()) / audio.sample_rate
 
 
-def _duration_s(recording: Recording, worker: ActivityWorker, needs_words: bool) -> float:
+def _opened(recording: Recording, worker: ActivityWorker, needs_words: bool) -> tuple[float, float]:
+    """Return its duration, and the rate of hearing it if training would have to."""
     worker.try_inputs(recording)
     if worker.source.vad_cache_dir:
-        return worker.source.read(recording)[1]
+        return worker.source.read(recording)[1], 0
     if isinstance(source := recording.source, AudioSource):
-        duration_s, said = _audio_duration_s(source), None
+        header, said = costs.read_header(source), None
+        duration_s, rate = header.duration_s or _decoded_s(source), header.hearing_rate
     else:
         said = read_annotation(source, recording.given_speakers, recording.id)
-        duration_s = said.duration_ms / 1000
+        duration_s, rate = said.duration_ms / 1000, 0
     if needs_words:
         require_words(said or read_transcript(recording))
-    return duration_s
+    return duration_s, rate
 
 
 def survey_split(
@@ -62,18 +57,19 @@ def survey_split(
 ) -> Survey:
     """`entries` has the cache entries that earlier splits will add, and gets this one's."""
     sample = costs.sample_of(recordings)
-    durations_s, cold_s, decoding_s, failures = [], 0.0, 0.0, []
+    durations_s, cold_s, hearing_s, failures = [], 0.0, 0.0, []
     for recording in sample:
         try:
-            durations_s.append(_duration_s(recording, worker, needs_words))
+            duration_s, rate = _opened(recording, worker, needs_words)
         except InputError as error:
             failures.append((recording.id, str(error)))
             continue
-        if isinstance(recording.source, AudioSource) and not worker.source.vad_cache_dir:
+        durations_s.append(duration_s)
+        if rate and isinstance(recording.source, AudioSource):
             entry = entry_path(recording.source, worker.source.cache_dir)
             if entry not in entries and not storage.exists(entry):
-                cold_s += durations_s[-1]
-                decoding_s += durations_s[-1] * costs.read_header(recording.source).decoding_rate
+                cold_s += duration_s
+                hearing_s += duration_s * rate
             entries.add(entry)
     scale = len(recordings) / len(sample)
     lengths = Lengths(np.array(durations_s), scale)
@@ -81,5 +77,5 @@ def survey_split(
     if scale > 1 and all(stated_s):
         lengths = Lengths(np.array(stated_s), len(durations_s) / len(sample))
     return Survey(
-        len(recordings), len(sample), lengths, cold_s * scale, decoding_s * scale, failures
+        len(recordings), len(sample), lengths, cold_s * scale, hearing_s * scale, failures
     )
