@@ -3,7 +3,7 @@
 | Block | A reader |
 |---|---|
 | `sh` | runs it; it succeeds, unless a comment says `exits with N` |
-| `text` | sees these lines in what that printed, though figures may differ |
+| `text` | sees these lines in what that printed, though figures may differ; `...` skips some |
 | `python` | saves it as the file that its first line names |
 | `diff` | adds its `+` lines to the file that its first line names |
 

@@ -35,6 +35,12 @@ def test_links_and_commands(page):
         values.pop("command").options.model_validate(values)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_prose_is_wrapped(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL).splitlines()
+    assert [line for line in prose if len(line) > 100 and not line.startswith(("|", "!["))] == []
+
+
 def test_the_readme_leads_to_every_page():
     linked = set(re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text()))
     assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} <= linked

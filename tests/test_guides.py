@@ -34,7 +34,7 @@ def shell(script, clone):
 
 def wording(text):
     """Return the text without its figures and layout, which depend on the machine."""
-    return " ".join(re.sub(r"[+-]?\d[\d.,]*\d|[+-]?\d", "0", text).split())
+    return " ".join(re.sub(r"-{3,}|[+-]?\d([\d.,]*\d)?", "0", text).split())
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +48,17 @@ def after_the_demo(tmp_path_factory):
     return clone
 
 
+def assert_shown(sample, printed):
+    for part in sample.split("...\n"):
+        assert wording(part) in wording(printed), printed
+
+
+def test_the_readme_gives_what_it_shows(after_the_demo):
+    text = (ROOT / "README.md").read_text()
+    command, sample = re.search(r"\n(turnnat .*)\n```\s+```text\n([^`]*)", text).groups()
+    assert_shown(sample, shell(command, after_the_demo).stdout)
+
+
 @pytest.mark.parametrize("guide", sorted(path.name for path in GUIDES.glob("*.md")))
 def test_a_guide_gives_what_it_shows(guide, after_the_demo, tmp_path):
     clone, printed = shutil.copytree(after_the_demo, tmp_path / "clone"), None
@@ -58,6 +69,5 @@ def test_a_guide_gives_what_it_shows(guide, after_the_demo, tmp_path):
             assert done.returncode == (int(code[1]) if code else 0), block.text + done.stdout
             printed = done.stdout
         elif block.kind == "text":
-            for part in block.text.split("...\n"):
-                assert wording(part) in wording(printed), printed
+            assert_shown(block.text, printed)
     assert printed is not None
