@@ -207,7 +207,7 @@ def test_options_that_share_a_name_mean_the_same_or_are_marked():
         "audio", "group_by", "language", "manifest", "natural_csv", "output_dir", "pair_by",
         "per_type", "points", "perturbation_type", "seed", "silero_min_silence_ms",
         "silero_min_speech_ms", "skip_existing", "split", "transcribe", "turn_source",
-        "word_model",
+        "quotes", "word_model",
     }  # fmt: skip
     descriptions = defaultdict(set)
     for command in filter(lambda command: command.needs, COMMANDS.values()):

@@ -35,7 +35,7 @@ RUNS = {
     "given and own names": ("score", {"timing": "named.json", "speakers": "Dr. Ann,them"}),
     "names beside audio": ("score", {"audio": "call.ogg"}),
     "many names": ("score", {"manifest": "people.csv"}),
-    "compare": ("compare", {"old": "groups", "new": "a transcript's names"}),
+    "two runs": ("compare", {"old": "groups", "new": "a transcript's names"}),
     "a pair": ("score-pair", {"natural_audio": "call.ogg", "perturbed_audio": "call.ogg"}),
     "pairs": ("evaluate", {"manifest": "pairs.csv", "group_by": "version"}),
     "new pairs": ("perturb-and-score", {"natural_csv": str(DEMO_MANIFEST), "limit": 1}),
@@ -111,9 +111,9 @@ def test_every_figure_of_a_run_was_foreseen(key, figures):
     assert not blind.has("gap_p91_s", or_may_have=True)
 
 
-@pytest.mark.parametrize("key", ["groups", "a reference", "compare", "tasks", "detectors"])
+@pytest.mark.parametrize("key", ["groups", "a reference", "two runs", "tasks", "detectors"])
 def test_every_measure_of_a_run_is_explained(key, figures):
-    explained = list_figures(FiguresOptions(match=RUNS[key][0])).tables["figures"]["name"]
+    explained = list_figures(FiguresOptions(run_dir=RUNS[key][0])).tables["figures"]["name"]
     stems = {re.sub(r"@.*|\.ci95_\w+", "", name).rpartition(".")[2] for name in figures[key]}
     assert stems <= set(explained.to_pylist())
 
@@ -132,7 +132,7 @@ def test_every_measure_of_a_run_is_explained(key, figures):
         ("a reference", "v_3.0-v_2.0.gap_p50_s", "v_3.0-v_1.0.gap_p50_s"),
         ("a transcript's names", "Dr._Anne.talk_share", "the nearest are Dr._Ann.talk_share"),
         ("names beside audio", "Bob.talk_share", "the nearest are Bo.talk_share"),
-        ("compare", "new-odl.gap_p90_s", "the nearest are new-old.gap_p90_s"),
+        ("two runs", "new-odl.gap_p90_s", "the nearest are new-old.gap_p90_s"),
         ("a pair", "accuracy", "pairwise_accuracy"),
         ("pairs", "late_reponse.c_index", "the nearest are late_response.c_index"),
         ("new pairs", "early_entry.c_index", "Its types: late_response."),
@@ -221,7 +221,7 @@ def test_the_list_gives_meanings_units_and_directions_in_80_columns(capsys):
     assert max(map(len, shown.splitlines())) <= 80
     assert all(name in shown for name, command in COMMANDS.items() if command.legend)
     assert re.search(r"gap_p90_s [^(]+\(seconds; lower is better\)", " ".join(shown.split()))
-    assert run("figures", "--match", "eot") == 0
+    assert run("figures", "eot") == 0
     assert "gap_p90_s  " not in capsys.readouterr().out
 
 
@@ -234,7 +234,7 @@ def test_a_runs_list_is_short_until_a_word_opens_it(figures, capsys):
     assert "  v_2.0-v_1.0.agent.gap_p50_s  0 [0, 0]\n" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("key", ["groups", "compare", "pairs", "tasks", "detectors"])
+@pytest.mark.parametrize("key", ["groups", "two runs", "pairs", "tasks", "detectors"])
 def test_a_runs_table_has_all_its_figures(key, figures):
     table = list_figures(FiguresOptions(run_dir=key)).tables["figures"]
     assert dict(zip(*table.to_pydict().values(), strict=True)) == figures[key]

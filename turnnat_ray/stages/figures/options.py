@@ -8,10 +8,9 @@ class FiguresOptions(Settings):
     """List the names that --fail-if takes, or a finished run's with their values."""
 
     run_dir: Location | None = None
-    """A run's output folder. Without one, each name is explained."""
+    """A run's output folder; or a command such as score or eot, to explain only its names."""
     match: TextList = ()
-    """Show only the names that hold all these words or, without a folder, the names of one
-    command."""
+    """Show only the names that hold all these words."""
 
 
 COMMANDS = [
@@ -21,7 +20,7 @@ COMMANDS = [
         "list_figures",
         positionals=("run_dir",),
         examples={
-            "What the figures of one command mean": "--match score",
+            "What the figures of one command mean": "score",
             "A run's own figures": "results/calls",
             "Its differences in the agent's reply gaps": "results/calls --match v2-v1 agent gap",
         },

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 import pyarrow as pa
 
-from turnnat_ray.engine.record import finished_run
+from turnnat_ray.engine.record import finished_run, read_record
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
@@ -25,8 +25,11 @@ COLUMN = 28
 MAX_UNFOLDED = 120
 MAX_OWNERS = 40
 _ENDS = (".ci95_low", ".ci95_high")
+_DETAIL = re.compile(r"_var$|_ci95_|c_index_")
+"""The pair metrics that only support another."""
 _UNITS = {"%": "0 to 1", " s": "seconds", " ms": "milliseconds"}
 _UNITS |= {"/min": "per minute", "/s": "per second", " s/min": "seconds per minute"}
+_TAKERS = [one for one in COMMANDS.values() if one.legend]
 OPENING = (
     "A limit is a name, one of > >= < <= and a number, in quotes: --fail-if 'agent.gap_p90_s>1.2'. "
     "Spaces in names become _. `turnnat figures RUN_DIR` lists a run's own names with their values."
@@ -51,32 +54,33 @@ def _meaning(measure: Measure) -> str:
     return f"{measure.label}. {measure.meaning}" + (f" ({notes})" if notes else "")
 
 
-def _explained(words: Sequence[str]) -> Outcome:
-    """Explain all the figures of the command that the words name, or else those that hold them."""
-    asked, takers = " ".join(words), [one for one in COMMANDS.values() if one.legend]
-    named = [one for one in takers if words and asked in (one.name, one.group)]
+def _named(word: str) -> list[Command]:
+    return [one for one in _TAKERS if word in (one.name, one.group)]
+
+
+def _explained(commands: Sequence[Command], words: Sequence[str]) -> Outcome:
     lines, meanings = paragraph(OPENING), dict[Measure, str]()
     seen = set[tuple[object, ...]]()
-    for first in {one.legend: one for one in named or takers}.values():
+    for first in {one.legend: one for one in commands}.values():
         legend, sections = _legend(first), list[str]()
         for title, measures in legend.measures.items():
-            found = {one: _meaning(one) for one in measures if named or _matches(one.name, words)}
+            found = {one: _meaning(one) for one in measures if _matches(one.name, words)}
             # `compare` has the figures of `score`, and one list of them is enough.
             if found and (title, *found) not in seen:
                 seen.add((title, *found))
                 sections += listing(f"{title}:", ((m.name, t) for m, t in found.items()), COLUMN)
             meanings |= found
         if sections or not words:
-            commands = ", ".join(one.name for one in takers if one.legend == first.legend)
-            lines += [*listing(f"== {commands} ==", legend.forms.items(), COLUMN), *sections]
+            names = ", ".join(one.name for one in _TAKERS if one.legend == first.legend)
+            lines += [*listing(f"== {names} ==", legend.forms.items(), COLUMN), *sections]
     if not meanings:
-        raise InputError(f"--match {asked}: no figure has such a name, nor a command with limits")
+        raise InputError(f"--match {' '.join(words)}: no figure has such a name")
     table = pa.table({"name": [one.name for one in meanings], "meaning": [*meanings.values()]})
     return Outcome("", {"figures": table}, display=lines)
 
 
 def _stored_figures(folder: str) -> Figures:
-    record = finished_run(folder, [name for name, one in COMMANDS.items() if one.legend])
+    record = finished_run(folder, [one.name for one in _TAKERS])
     return _Stored.read(storage.join(folder, _legend(COMMANDS[record.command]).file)).figures
 
 
@@ -98,7 +102,7 @@ def _owner(name: str) -> str:
 def _run_lines(figures: Figures, names: Sequence[str], may_fold: bool) -> Iterator[str]:
     owners = Counter(map(_owner, names) if may_fold and len(names) > MAX_UNFOLDED else ())
     first = next(iter(owners), None)
-    shown = [name for name in names if first in (None, _owner(name))]
+    shown = [n for n in names if not owners or (_owner(n) == first and not _DETAIL.search(n))]
     column = min(48, max(map(len, shown)) + 4)
     title = "Values as limits test them, so shares run from 0 to 1."
     if any(name + _ENDS[0] in figures for name in shown):
@@ -109,7 +113,7 @@ def _run_lines(figures: Figures, names: Sequence[str], may_fold: bool) -> Iterat
     ]:
         yield ""
         yield from paragraph(
-            f"{len(names) - len(shown):,} more, which --match WORD shows, start with: "
+            f"{len(names) - len(shown):,} more, which --match WORD shows. Most start with: "
             + " ".join(others[:MAX_OWNERS] + ["..."] * (len(others) > MAX_OWNERS))
         )
 
@@ -117,7 +121,9 @@ def _run_lines(figures: Figures, names: Sequence[str], may_fold: bool) -> Iterat
 def list_figures(options: FiguresOptions) -> Outcome:
     """List the figures' names. Table: `figures`, with a meaning each or, of a run, a value."""
     if not options.run_dir:
-        return _explained(options.match)
+        return _explained(_TAKERS, options.match)
+    if _named(options.run_dir) and not read_record(storage.absolute(options.run_dir)):
+        return _explained(_named(options.run_dir), options.match)
     figures = _stored_figures(folder := storage.absolute(options.run_dir))
     found = {name: value for name, value in figures.items() if _matches(name, options.match)}
     if not found:
