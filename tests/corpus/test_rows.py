@@ -1,5 +1,7 @@
 """Tables as spreadsheets and scripts save them."""
 
+import os
+
 import pyarrow as pa
 import pytest
 
@@ -71,3 +73,9 @@ def test_formulas_are_inert_in_csv_exact_in_parquet_and_read_back(tmp_path, kind
     assert guarded == ["'=1+1", "'+A1", "'-x", "'@SUM(A1)", "-1.5", "it's"]
     assert read_parquet(str(tmp_path / "t.parquet"))["id"].to_pylist() == ids
     assert [row.first("id") for row in read_rows(str(tmp_path / "t.csv"))] == ids
+
+
+def test_a_pipe_is_refused_without_waiting_for_it(tmp_path):
+    os.mkfifo(pipe := tmp_path / "calls.csv")
+    with pytest.raises(InputError, match="is a pipe"):
+        list(read_rows(str(pipe)))

@@ -20,11 +20,14 @@ def embedded(report):
     data["moments"] = [
         dict(zip(data["moment_fields"], one, strict=True)) for one in data["moments"]
     ]
+    for clip in (clip for row in data["rows"] for clip in row["clips"]):
+        clip["excerpts"] = data["excerpts"].get(clip["audio"], [])
     return data
 
 
 def heard(excerpt):
-    return soundfile.read(io.BytesIO(base64.b64decode(excerpt["flac"])))
+    bare = {"format": "RAW", "subtype": "ULAW", "samplerate": 8000, "channels": 1}
+    return soundfile.read(io.BytesIO(base64.b64decode(excerpt["mulaw"])), **bare)
 
 
 def score_calls(folder, calls, *flags):

@@ -50,16 +50,26 @@ def test_what_cannot_be_cut_is_named_and_earlier_clips_stay(stalled, tmp_path, c
     out = score_copies(tmp_path, stalled[0], ["one", "two"])
     assert run("report", out, "--export", "clips") == 0
     before = set((out / "clips").iterdir())
-    (tmp_path / "1.wav").unlink()
+    (tmp_path / "1.wav").rename(tmp_path / "moved.wav")
     capsys.readouterr()
     assert run("report", out, "--export", "clips") == 0
     assert "1.wav has changed or gone" in " ".join(capsys.readouterr().out.split())
     assert set((out / "clips").iterdir()) == before
 
+    (tmp_path / "moved.wav").rename(tmp_path / "1.wav")
+    assert run("report", out, "--export", "clips") == 0
+    assert len(read_csv(out / "clips" / "clips.csv")) == len(before) - 1
+
     monkeypatch.setattr(clips, "MAX_CLIPS", 1)
     assert run("report", out, "--export", "clips") == 0
     assert f"the worst 1 of {len(before) - 1}" in capsys.readouterr().out
     assert run("report", out, "--export", "clips", "--no-quotes") == 2
+
+
+def test_a_pairs_clips_say_which_side_they_are_from(pairs):
+    assert run("report", pairs, "--export", "clips") == 0
+    worst = read_csv(pairs / "clips" / "clips.csv")[0]
+    assert worst["file"].startswith("001_gap_p_edited_0-1")
 
 
 def test_bare_timing_has_nothing_to_cut(releases, capsys):

@@ -41,6 +41,9 @@ def test_paper_has_every_column_the_whole_timeline_and_its_colours(many_groups, 
     assert page.locator("details[open]").count() == 0
 
     page.emulate_media(media="print", color_scheme="dark")
+    expect(page.locator("#search")).to_be_hidden()
+    page.evaluate("location.hash = 'search=c1'")
+    expect(page.locator("#search")).to_be_visible()
     expect(page.locator(".legend i").first).to_have_css("print-color-adjust", "exact")
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
 

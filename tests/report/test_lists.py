@@ -24,7 +24,13 @@ def test_the_page_opens_with_its_answer_and_every_count_opens_its_list(releases,
         expect(page.locator("#kinds [aria-pressed=true]")).to_have_text("Slow replies 12")
         expect(page.locator("#list")).to_be_in_viewport()
     expect(page.locator("#group")).to_have_value("v10")
+    page.evaluate("scrollTo(0, 0)")
+    counts.last.click()
+    expect(page.locator("#list")).to_be_in_viewport()
     expect(page.locator("#list .line").first).to_contain_text("agent replied after 8.0 s")
+    page.go_back()
+    page.go_back()
+    expect(page.locator("#kinds [aria-pressed=true]")).to_have_text("All faults 12")
 
 
 def test_only_the_agents_faults_show_until_its_user_is_asked_for(releases, visit):
@@ -48,12 +54,13 @@ def test_search_finds_faults_and_clean_calls_by_name_or_by_words(releases, visit
     page.keyboard.press("/")
     page.keyboard.type("B3 replied")
     expect(page.locator("#list .line")).to_have_count(2)
+    expect(page.locator("#kinds [aria-pressed=true]")).to_have_text("All faults 2")
     page.get_by_label("Search").fill("line 6 of a4")
     page.get_by_role("button", name="Recordings (1)").click()
     page.locator("#list a").click()
     expect(page.locator(".moments")).to_have_text("The agent made no fault here.")
     expect(page.locator(".words .line")).to_have_count(7)
-    expect(page.locator(".words .line").last).to_contain_text("agent Line 6 of a4")
+    expect(page.locator(".words .strong")).to_contain_text("agent Line 6 of a4")
     expect(page.locator(".track .said", has_text="Line 6")).to_have_count(1)
 
 
@@ -72,7 +79,9 @@ def test_a_recording_and_a_moment_have_links_that_survive_a_reload(releases, vis
     visit(releases, "#recording=a2&at=17")
     expect(page.locator(".clip h3")).to_have_text("a2")
     expect(page.locator("#time")).to_have_text("0:17")
-    expect(visit(releases, "#recording=zz").locator("#coverage")).to_contain_text("not list zz")
+    page.get_by_label("Search").fill("a")
+    assert page.evaluate("location.hash") == "#search=a&recording=a2&of=v9&at=17"
+    expect(visit(releases, "#recording=zz").locator("#status")).to_contain_text("not list zz")
 
 
 def test_sorting_puts_the_worst_on_top_and_every_worst_moment_is_listed(releases, visit):
@@ -97,11 +106,26 @@ def test_a_large_run_says_what_its_lists_leave_out(tmp_path, visit, monkeypatch)
     calls = {f"c{n:02}": ([3 + n / 10], {}) for n in range(20)}
     page = visit(score_calls(tmp_path, calls))
     expect(page.locator("#faults a")).to_have_text(["20"])
-    expect(page.locator("#coverage")).to_contain_text("the worst 6 of 20 faults; see faults.csv")
+    expect(page.locator("#coverage")).to_contain_text("6 of 20 faults, the worst of each kind")
     page.locator("#list .line").last.click()
     expect(page.locator(".clip")).to_contain_text("c14This report holds no timeline")
     page.get_by_role("button", name="Recordings").click()
     expect(page.locator("#coverage")).to_contain_text("hold 6 of 20 recordings")
+
+    monkeypatch.setattr(picking, "SHOWN_MOMENTS", 2)
+    page = visit(score_calls(tmp_path, {"long": ([3] * 9, {})}))
+    expect(page.locator(".moments p")).to_contain_text("6 of its 9 are listed")
+
+
+def test_people_among_agents_have_findings_and_no_faults(tmp_path, visit):
+    calls = {"bot": ([3], {"speakers": ""}), "people": ([4, 4], {"speakers": "ann,bob"})}
+    page = visit(score_calls(tmp_path, calls), "#recording=people")
+    assert page.locator("#list td:nth-child(3)").all_inner_texts() == ["-", "1"]
+    expect(page.locator(".moments .line")).to_have_count(2)
+    for key, chosen in (("j", "0:06"), ("j", "0:17"), ("j", None), ("k", "0:17")):
+        page.keyboard.press(key)
+        expect(page.locator(".clip h3")).to_have_text("people" if chosen else "bot")
+        expect(page.locator(".moments [aria-current]")).to_contain_text([chosen] if chosen else [])
 
 
 def test_users_text_stays_text_and_failures_are_listed(scored, visit):

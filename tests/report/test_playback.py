@@ -1,6 +1,5 @@
 """The report's player and timelines, in Chromium and Firefox."""
 
-import re
 import time
 
 import pytest
@@ -117,6 +116,28 @@ def test_a_pair_shares_one_zoom_and_plays_both_clips_at_one_press(pairs, stalled
     expect(page.locator("#status")).to_have_text("Playing: Natural")
 
 
+def test_every_place_of_a_recordings_tail_plays(scored, visit):
+    (row,) = (row for row in embedded(scored / "report.html")["rows"] if row["id"] == "stalled")
+    for early_s in (1.1, 1.5, 2.5):
+        page = visit(scored, f"{STALL}&at={row['clips'][0]['span_s'][1] - early_s}")
+        page.keyboard.press("Space")
+        page.wait_for_function(f"() => {AUDIO}.ended")  # From its start, it would time out.
+        assert page.evaluate(f"{AUDIO}.error") is None
+
+
+def test_the_answer_names_the_moment_that_its_button_plays(scored, visit):
+    page = visit(scored)
+    page.locator("#play-worst").click()
+    at, what = page.locator("#list [aria-current] span").inner_text().splitlines()[0].split(" ", 1)
+    expect(page.locator("#answer")).to_contain_text(f"at {at} in stalled: {what}")
+    page.get_by_role("button", name="Zoom out").click()
+    page.keyboard.press("Space")
+    expect(page.locator("#status")).to_have_text("Paused")
+    page.get_by_role("button", name="Long gaps").press("Space")
+    expect(page.locator("#kinds [aria-pressed=true]")).to_contain_text("Long gaps")
+    expect(page.locator("#status")).to_have_text("Paused")
+
+
 def test_without_audio_nothing_looks_playable(scored, tmp_path, visit):
     assert run("report", scored, "--no-audio", "--output", tmp_path / "report.html") == 0
     page = visit(tmp_path)
@@ -147,11 +168,17 @@ def test_firefox_decodes_plays_pauses_and_stops(scored, firefox):
     assert 2 <= wait_for("Play") - moment["end_s"] < 6
 
     (row,) = (row for row in embedded(report)["rows"] if row["id"] == "stalled")
-    samples, _ = heard(excerpt := row["clips"][0]["excerpts"][0])
-    assert re.fullmatch(r"[\w+/=]+", excerpt["flac"])
+    samples, _ = heard(row["clips"][0]["excerpts"][0])
+    # The page may fetch nothing, so its WAV is caught as it is made.
+    firefox.goto("about:blank")
+    firefox.goto(report.as_uri())
+    firefox.evaluate(
+        "((make) => { URL.createObjectURL = (blob) => make(window.made = blob); })"
+        "(URL.createObjectURL)"
+    )
+    firefox.press("j")
     decoded = firefox.evaluate(
-        "new OfflineAudioContext(1, 1, 8000).decodeAudioData("
-        f"Uint8Array.from(atob('{excerpt['flac']}'), (c) => c.charCodeAt(0)).buffer)"
+        "made.arrayBuffer().then((wav) => new OfflineAudioContext(1, 1, 8000).decodeAudioData(wav))"
         ".then((audio) => [...audio.getChannelData(0).slice(40000, 48000)])"
     )
     assert decoded == pytest.approx(samples[40_000:48_000], abs=1e-4)

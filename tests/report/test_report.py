@@ -8,13 +8,12 @@ import soundfile
 from praatio import textgrid
 
 from tests.report.pages import SECRET, STALL_S, embedded, heard, score_calls
-from tests.support import read_csv, run, scripted_talk, write_csv, write_timing
+from tests.support import read_csv, run, scripted_talk, unwrapped, write_csv, write_timing
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.report.html import excerpts
-from turnnat_ray.report.html.excerpts import ExcerptRequest
 from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow, Page
-from turnnat_ray.report.html.writing import Sharing, shared, write_page
+from turnnat_ray.report.html.writing import Sharing, shared, wishes, write_page
 from turnnat_ray.report.moments import Moment, across_kinds
 from turnnat_ray.scoring.timeline import Phrase, phrases
 from turnnat_ray.timing.annotation import Annotation
@@ -24,7 +23,7 @@ def test_one_file_with_no_flags_and_then_without_its_audio(stalled, tmp_path, ca
     monkeypatch.chdir(tmp_path)
     assert run("score", shutil.copy(stalled[0], "call.wav")) == 0
     shown, report = capsys.readouterr().out, tmp_path / "results" / "call" / "report.html"
-    assert len(re.findall(r"^  \d:\d\d channel \d .* in Switchboard$", shown, re.MULTILINE)) == 3
+    assert re.search(r"worst moment is at 0:1\d: channel \d replied after 4\.", unwrapped(shown))
     assert "Reply gap p90" in shown
     assert "American English" in shown
     assert shown.endswith(f"Report: {report}\n")
@@ -45,7 +44,7 @@ def test_one_file_with_no_flags_and_then_without_its_audio(stalled, tmp_path, ca
     assert "has changed or gone" in report.read_text("utf-8")
 
 
-def test_the_first_releases_excerpts_still_play_once_the_audio_is_gone(stalled, tmp_path):
+def test_other_excerpts_still_play_once_the_audio_is_gone(stalled, tmp_path):
     call, out = shutil.copy(stalled[0], tmp_path / "call.wav"), tmp_path / "out"
     assert run("score", call, "--output-dir", out) == 0
     (stored,) = (out / "excerpts").iterdir()
@@ -91,28 +90,34 @@ def test_words_are_joined_into_lines_by_speaker():
     ]
 
 
+def planned(n_recordings, spans_s, groups=("",)):
+    audio = [AudioReference(source=AudioSource(()), version=str(n)) for n in range(n_recordings)]
+    clips = [Clip("", "", (0, 7200), one, [], [], {}, "") for one in audio]
+    rows = [ExplorerRow(str(n), g, [], [clip]) for g in groups for n, clip in enumerate(clips)]
+    moments = [Moment(*row[:2], "gap", "", 0, *span_s, 1, "") for row in rows for span_s in spans_s]
+    return list(excerpts.plan(wishes(Explorer(rows=rows, moments=moments))).values())
+
+
 def test_a_moment_gets_all_its_audio_or_none_and_every_recording_its_worst():
-    moments = list(enumerate((start_s, start_s + 45) for start_s in range(3000, 0, -100)))
-    planned = excerpts.plan([ExcerptRequest("audio", (0, 7200), moments)] * 20)
-    spans = [span for own in planned for span in own]
+    starts_s = range(3000, 0, -100)
+    each = planned(20, [(start_s, start_s + 40) for start_s in starts_s])
+    spans = [span for own in each for span in own]
     assert excerpts.BUDGET_S - 45 < sum(end - start for start, end in spans) <= excerpts.BUDGET_S
-    assert set(spans) <= {span for _, span in moments}
-    assert all((3000, 3045) in own for own in planned)
+    assert set(spans) <= {(start_s - 3, start_s + 42) for start_s in starts_s}
+    assert all((2997, 3042) in own for own in each)
 
 
-def test_overlapping_moments_are_paid_for_once():
-    moments = list(enumerate((start_s, start_s + 10) for start_s in range(excerpts.BUDGET_S - 9)))
-    assert excerpts.plan([ExcerptRequest("audio", (0, 7200), moments)]) == [
-        [(0, excerpts.BUDGET_S)]
-    ]
+def test_audio_that_moments_or_detectors_share_is_paid_for_once():
+    spans_s = [(start_s, start_s + 5) for start_s in range(excerpts.BUDGET_S - 6)]
+    assert planned(1, spans_s, groups=("one", "other")) == [[(0, excerpts.BUDGET_S)]]
 
 
-def test_the_file_stays_under_20_mb_with_noise_and_endless_text(tmp_path):
+def test_the_file_stays_under_20_mb_with_all_its_audio_and_endless_text(tmp_path):
     noise, text = tmp_path / "noise.wav", "語<" * 300
-    samples = np.random.default_rng(0).uniform(-0.9, 0.9, 8000 * 60)
+    samples = np.random.default_rng(0).uniform(-0.9, 0.9, 8000 * excerpts.BUDGET_S)
     soundfile.write(noise, np.column_stack([samples, samples]) / 2, 8000)
     audio = AudioReference.of(AudioSource((str(noise),)))
-    clip = Clip(text, text, (0, 60), audio, [], [Phrase(0, 1, 2, text)] * 40, {}, "")
+    clip = Clip(text, text, (0, excerpts.BUDGET_S), audio, [], [Phrase(0, 1, 2, text)] * 40, {}, "")
     rows = [
         ExplorerRow(f"{n}{text}", "", [(text, text)] * 4, [clip] * (n < 60)) for n in range(5000)
     ]

@@ -22,9 +22,17 @@ def test_versions_go_by_their_numbers(releases):
 
 
 def test_a_date_column_gives_a_trend_unasked(tmp_path):
-    days = {"2026-03-02T09:00:00Z": 3, "2026-03-04 23:59": 0.5, "": 9}
+    days = {"2026-03-02T09:00:00Z": 3, "2026-03-04 23:59": 0.5, "n/a": 9}
     calls = {
-        f"c{day}{n}": ([latency_s, 0.5], {"Call date": cell, "version": "old" if n else "new"})
+        f"c{day}{n}": (
+            [latency_s, 0.5],
+            {
+                "day": f"Day {n}",
+                "birth_date": f"199{n}-01-01",
+                "Call date": cell,
+                "version": "old" if n else "new",
+            },
+        )
         for day, (cell, latency_s) in enumerate(days.items())
         for n in range(5)
     }
@@ -34,7 +42,7 @@ def test_a_date_column_gives_a_trend_unasked(tmp_path):
     assert "not numbered alike" in by_version["missing_reason"]
     page = (out / "report.html").read_text()
     assert "to 0.00/min: clearly better." in page[: page.index("<nav>")]
-    assert "Left out: 5 recordings with no Call date" in page
+    assert "Left out: 5 recordings with no usable Call date" in page
 
 
 @pytest.mark.parametrize(
@@ -48,4 +56,4 @@ def test_many_days_are_joined_into_longer_periods(n_days, step, last):
 
 def test_a_date_that_can_be_read_two_ways_is_not_guessed_at():
     with pytest.raises(ValueError, match="'03/04/2026' does not start with a date"):
-        periods_of({"03/04/2026", "2026-03-05"})
+        periods_of({"03/04/2026", "1703101200", "2026-03-05"})

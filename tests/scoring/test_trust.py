@@ -184,7 +184,7 @@ def test_mono_withholds_what_needs_both_voices_and_plays_in_the_report(tmp_path,
     assert (figures["dialog_nll"], figures["unscored_share"], outcome.exit_code) == (None, 0, 4)
     assert figures["agent.num_slow_reply"] == len(outcome.tables["faults"]) > 0
     assert "Withheld: mono: it is mono, so figures that need both voices" in shown(outcome)
-    assert '"flac":' in (tmp_path / "out" / "report.html").read_text()
+    assert '"mulaw":' in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_mono_beside_two_channels_waters_no_rate_down_and_gets_no_rank(

@@ -67,12 +67,12 @@ def test_quotes_are_everywhere_or_nowhere(tmp_path, capsys, speakers, table, col
 def test_without_quotes_no_report_plays_the_words(tmp_path):
     command = ["score", DEMO_CALL, "--output-dir", tmp_path]
     assert run(*command) == 0
-    assert holding(tmp_path, "ZkxhQw") == {"report.html"}  # How FLAC starts in base64.
-    assert holding(tmp_path, "fLaC") == {"excerpts"}
+    assert holding(tmp_path, '"mulaw":') == {"report.html"}
+    assert holding(tmp_path, "WAVEfmt \x12") == {"excerpts"}
     assert run(*command, "--no-quotes", "--no-report") == 0
-    assert not holding(tmp_path, "fLaC")
+    assert not holding(tmp_path, "WAVEfmt \x12")
     assert run("report", tmp_path) == 0
-    assert not holding(tmp_path, "ZkxhQw")
+    assert not holding(tmp_path, '"mulaw":')
 
 
 def test_what_was_said_stays_text(tmp_path, capsys):

@@ -234,5 +234,7 @@ def rows_in(stream: BinaryIO, name: str, suffix: str, *expected: str) -> Iterato
 
 def read_rows(path: str, *expected: str) -> Iterator[InputRow]:
     """Yield the rows that are not empty. `expected` columns tell the header from a title."""
+    if storage.is_pipe(path):
+        raise InputError(f"{path} is a pipe, and a table is read more than once; save it as a file")
     with storage.open_read(path) as stream:
         yield from rows_in(stream, path, storage.suffix(path), *expected)

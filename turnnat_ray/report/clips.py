@@ -12,7 +12,6 @@ from turnnat_ray.audio.source import ConversationAudio, open_audio
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.file_ids import clashing, file_id
 from turnnat_ray.io.tables import Row, csv_bytes
 from turnnat_ray.report.exports import CLIPS_FOLDER, Exports
 from turnnat_ray.report.html.page import Explorer
@@ -53,6 +52,14 @@ def _row(name: str, moment: Moment) -> Row:
     }
 
 
+def _told_apart(explorer: Explorer, moment: Moment) -> list[str]:
+    """Return what sets a moment apart from others of its id: a pair's clip, or a detector."""
+    rows = [row for row in explorer.rows if row.id == moment.id]
+    if rows and rows[0].clips[1:]:
+        return [("natural", "edited")[moment.side]]
+    return [moment.group] if explorer.group_noun == "detector" else []
+
+
 def _with_audio(explorer: Explorer) -> Iterator[tuple[Moment, AudioReference]]:
     clips = {row[:2]: row.clips for row in explorer.rows if row.clips}
     for one in faults_or_all(explorer.moments)[:MAX_CLIPS]:
@@ -64,7 +71,7 @@ def _with_audio(explorer: Explorer) -> Iterator[tuple[Moment, AudioReference]]:
 def export_clips(explorer: Explorer, run_folder: str) -> Cut:
     """Write a file for each of an agent's faults, or else for each finding, and a list of them."""
     wanted, exports, notes = list(_with_audio(explorer)), Exports(run_folder, CLIPS_FOLDER), []
-    clashes, rows = clashing(one.id for one, _ in wanted), dict[int, Row]()
+    rows: dict[int, Row] = {}
     by_file = defaultdict(list)
     for number, (moment, reference) in enumerate(wanted, 1):
         by_file[reference.version].append((moment.start_s, number, moment, reference))
@@ -72,16 +79,15 @@ def export_clips(explorer: Explorer, run_folder: str) -> Cut:
         try:
             with open_audio(own[0][-1].unchanged()) as audio:
                 for start_s, number, one, _ in sorted(own):
-                    parts = f"{number:03}", one.kind, file_id(one.id, clashes), clock(start_s)
-                    name = "_".join(parts).replace(":", "-").replace(" ", "-")
+                    about = one.kind, one.id, *_told_apart(explorer, one), clock(start_s)
+                    name = "_".join([f"{number:03}", *about]).replace(":", "-").replace(" ", "-")
                     exports.write(name := f"{storage.safe_name(name)}.wav", _wav(audio, one))
                     rows[number] = _row(name, one)
         except InputError as error:
             notes.append(str(error))
     if rows:
         exports.write(LIST_FILE, csv_bytes(pa.Table.from_pylist([rows[n] for n in sorted(rows)])))
-    if not notes:  # Or earlier clips may be all that is left of a recording.
-        exports.finish()
+    exports.finish(keeps_earlier=bool(notes))  # They may be all that is left of a recording.
     listed = faults_or_all(explorer.moments)
     kinds = {one.kind for one in listed}
     n_all = sum(one.n for one in explorer.counts if one.kind in kinds) or len(listed)

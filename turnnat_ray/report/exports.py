@@ -35,8 +35,10 @@ class Exports:
         else:
             self.kept.append(name)
 
-    def finish(self) -> None:
-        """Remove what earlier exports wrote and this one has not."""
+    def finish(self, keeps_earlier: bool = False) -> None:
+        """Remove what earlier exports wrote and this one has not, unless that is to be kept."""
+        if keeps_earlier:
+            self._written = self._earlier | self._written
         for name, sha256 in self._earlier.items():
             if name not in self._written and self._hash_of(name) == sha256:
                 storage.remove(storage.join(self._folder, name))

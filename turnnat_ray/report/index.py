@@ -39,6 +39,7 @@ class ListedRecording(NamedTuple):
     id: str
     group: str
     scores: Row
+    has_agent: bool
     n_moments: int | None
     """Faults where it has an agent, and else findings; None if nothing was judged."""
     worst: str
@@ -118,7 +119,7 @@ def listed_recording(
     names = ["duration_s", *(one.name for one in shown_in("recordings"))]
     shown = {name: scores.get(name) for name in names}
     about = (worst.text, worst.severity) if worst else ("", None)
-    return ListedRecording(scores["segment_id"], group, shown, n_moments, *about)
+    return ListedRecording(scores["segment_id"], group, shown, has_agent, n_moments, *about)
 
 
 class Indexer:

@@ -77,9 +77,14 @@ def in_turns(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
     return sorted(items, key=turn)
 
 
+def _scale_of(kind: str) -> tuple[bool, bool]:
+    """Faults, findings and the words' findings have severities that cannot be compared."""
+    return kind not in FAULT_NAMES, kind == BY_WORDS.name
+
+
 def across_kinds(moments: Iterable[Moment]) -> list[Moment]:
     """Put the worst first, but let kinds take turns, and within a kind groups and speakers."""
-    worst = sorted(moments, key=lambda one: (one.kind not in FAULT_NAMES, -one.severity, one))
+    worst = sorted(moments, key=lambda one: (_scale_of(one.kind), -one.severity, one))
     return in_turns(in_turns(worst, attrgetter("kind", "group", "channel")), attrgetter("kind"))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, product, zip_longest
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -35,13 +35,13 @@ from turnnat_ray.report.highlights import (
     Timeline,
 )
 from turnnat_ray.report.index import Indexer, event_quotes, fault_quotes
-from turnnat_ray.report.moments import Moment, across_kinds
+from turnnat_ray.report.moments import FAULT_NAMES, Moment, across_kinds
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.word_surprise import MISSING_REASON
-from turnnat_ray.scoring.quotes import Quote, quoted
+from turnnat_ray.scoring.quotes import Quote
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
@@ -90,12 +90,12 @@ def _fault(row: Row) -> Finding:
     return Finding(**row, kind=row["fault"], finding=row["sentence"], quotes=quotes)
 
 
-def _worst_fault(batch: ScoredBatch, kind: str) -> tuple[float, Note]:
-    own_kind = batch.faults.filter(pc.field("fault") == kind)
-    (row,) = own_kind.take([np.argmax(own_kind["severity"])]).to_pylist()
-    names = batch.speakers.filter(pc.field("segment_id") == row["segment_id"])["speaker"]
-    quote = quoted(_fault(row).quotes, names.to_pylist())
-    return row["severity"], Note(id=row["segment_id"], text=row["sentence"], quote=quote)
+def _worst_faults(moments: Sequence[Moment]) -> list[Note]:
+    """Kinds take turns in `moments`, so the first of each is its worst."""
+    firsts: dict[str, Note] = {}
+    for one in (one for one in moments if one.kind in FAULT_NAMES):
+        firsts.setdefault(one.kind, Note(id=one.id, text=one.text, quote=one.quote))
+    return list(firsts.values())
 
 
 def _badness(batch: ScoredBatch) -> Doubles:
@@ -178,8 +178,6 @@ class HighlightPicker:
         self._worst_of_kind: dict[str, list[_Kept]] = defaultdict(list)
         self._pairs: dict[tuple[str, str], list[_Kept]] = defaultdict(list)
         """By type and role."""
-        self._worst_faults: dict[str, tuple[float, Note]] = {}
-        """By kind, with their severities."""
         self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
         self._word_findings: list[Row] = []
         self._without_turn_surprise: Counter[str] = Counter()
@@ -218,10 +216,6 @@ class HighlightPicker:
 
     def _add_recordings(self, batch: ScoredBatch) -> None:
         scores = _badness(batch)
-        for kind in pc.unique(batch.faults["fault"]).to_pylist():
-            worst = _worst_fault(batch, kind)
-            earlier = self._worst_faults.get(kind, worst)
-            self._worst_faults[kind] = max(earlier, worst, key=itemgetter(0))
         groups = [self._groups[position] if self._groups else "" for position in batch.positions]
         moments = self._indexer.add(batch, groups, scores)
 
@@ -293,18 +287,17 @@ class HighlightPicker:
 
     def highlights(self, groups: Groups, norms: Norms) -> Highlights:
         """Return what was picked, with the reply gaps of the `groups` and of the norms."""
+        index = None if self._has_pairs else self._indexer.index(self._audio_of)
         return Highlights(
             recordings=list(self._recordings()),
             pairs=list(self._chosen_pairs()),
             notes=dict(self._notes),
             gaps=gap_counts(groups, norms),
-            index=None if self._has_pairs else self._indexer.index(self._audio_of),
+            index=index,
             trends=self._trends.finish() if self._trends else [],
             word_findings=[
                 Note(id=row["segment_id"], text=row["word_finding"]) for row in self._word_findings
             ],
             without_turn_surprise=dict(self._without_turn_surprise.most_common()),
-            worst_faults=[
-                note for _, note in sorted(self._worst_faults.values(), key=lambda one: -one[0])
-            ],
+            worst_faults=_worst_faults(index.moments) if index else [],
         )

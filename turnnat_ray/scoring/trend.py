@@ -1,7 +1,8 @@
 """A run's figures over time or over versions, where its manifest has such a column."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
 
 from turnnat_ray.corpus.recording import Recording
@@ -12,8 +13,12 @@ from turnnat_ray.scoring.groups import MAX_GROUPS, Groups, in_natural_order
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.settings import plain_key
 
-_DATE_COLUMN = re.compile(r"(.*_)?(date|day|datetime|timestamp)|(started|created)_?at")
-_VERSION_COLUMN = re.compile(r"(.*_)?(version|release|build)")
+_DATE_COLUMN = re.compile(
+    r"((call|recording|session|start)_)?(date|day|datetime|timestamp)|(started|created)_?at"
+)
+_VERSION_COLUMN = re.compile(r"((agent|app|bot|model|prompt)_)?(version|release|build)")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_VERSION = re.compile(r"([vV]\d+|[vV]?\d+(\.\d+)+)$")
 _NUMBERED = re.compile(r"(\D*)[0-9]+(?:[._-][0-9]+)*")
 _PERIODS: dict[str, Callable[[date], str]] = {
     "day": str,
@@ -21,6 +26,7 @@ _PERIODS: dict[str, Callable[[date], str]] = {
     "month": lambda day: str(day)[:7],
     "year": lambda day: str(day)[:4],
 }
+_PointsOf = Callable[[set[str]], tuple[str, dict[str, str]]]
 
 
 class Trend(Document):
@@ -33,7 +39,7 @@ class Trend(Document):
     change: GroupDifference | None = None
     """The last point less the first."""
     n_left_out: int = 0
-    """The recordings with a blank cell, or from before the first point."""
+    """The recordings with a blank or unreadable cell, or from before the first point."""
     missing_reason: str = ""
 
 
@@ -44,11 +50,12 @@ def periods_of(cells: set[str]) -> tuple[str, dict[str, str]]:
     ('day', {'2026-03-04T10:00Z': '2026-03-04'})
     """
     days = {}
-    for cell in sorted(cells):
-        try:
+    for cell in filter(_DATE.match, cells):
+        with suppress(ValueError):
             days[cell] = date.fromisoformat(cell[:10])
-        except ValueError:
-            raise ValueError(f"{cell!r} does not start with a date such as 2026-03-31") from None
+    # A stray "n/a" is left out, but most of a column must be readable.
+    if 2 * len(days) <= len(cells):
+        raise ValueError(f"{min(cells - days.keys())!r} does not start with a date like 2026-03-31")
     for step, period_of in _PERIODS.items():  # noqa: B007
         if len(set(map(period_of, set(days.values())))) <= MAX_GROUPS:
             break
@@ -63,54 +70,47 @@ def versions_of(cells: set[str]) -> tuple[str, dict[str, str]]:
     return "version", {cell: cell for cell in cells}
 
 
-def _columns(recordings: Sequence[Recording], group_by: str | None) -> Iterator[tuple[str, bool]]:
-    """Yield a column of dates and one of versions, each with whether it is the dates."""
-    columns = recordings[0].columns
-    sample = columns.get(group_by or "", "")
-    for pattern, is_grouped_so in (
-        (_DATE_COLUMN, re.match(r"\d{4}-\d\d-\d\d", sample)),
-        (_VERSION_COLUMN, re.fullmatch(r"[vV]\d+|[vV]?\d+(\.\d+)+", sample)),
-    ):
-        named = [name for name in columns if pattern.fullmatch(plain_key(name))]
-        if group_by and (is_grouped_so or group_by in named):
-            yield group_by, pattern is _DATE_COLUMN
-        elif named:
-            yield named[0], pattern is _DATE_COLUMN
+def _tally(
+    recordings: Sequence[Recording], column: str, points_of: _PointsOf
+) -> tuple[Trend, Groups | None] | None:
+    """Return None for a column that gives only one point."""
+    cells = [one.columns.get(column, "") for one in recordings]
+    if len(distinct := set(cells) - {""}) < 2:
+        return None
+    try:
+        step, points = points_of(distinct)
+    except ValueError as error:
+        return Trend(column=column, missing_reason=str(error)), None
+    if len(names := sorted(set(points.values()), key=in_natural_order)[-MAX_GROUPS:]) < 2:
+        return None
+    groups = Groups.of_labels(names, [points.get(cell, "") for cell in cells], None, True, None)
+    return Trend(column=column, step=step, n_left_out=int((groups.group < 0).sum())), groups
 
 
 class Trends:
-    """Tallies a run's trends as its results pass."""
+    """Tallies a run's trends as its results pass: one over dates, and one over versions."""
 
     def __init__(self, recordings: Sequence[Recording], group_by: str | None) -> None:
-        self._tallied: list[tuple[Trend, Groups]] = []
-        self._missing: list[Trend] = []
-        for column, has_dates in _columns(recordings, group_by):
-            cells = [one.columns.get(column, "") for one in recordings]
-            if len(distinct := set(cells) - {""}) < 2:
-                continue
-            try:
-                step, points = (periods_of if has_dates else versions_of)(distinct)
-            except ValueError as error:
-                self._missing.append(Trend(column=column, missing_reason=str(error)))
-                continue
-            names = sorted(set(points.values()), key=in_natural_order)[-MAX_GROUPS:]
-            if len(names) > 1:
-                groups = Groups.of_labels(
-                    names, [points.get(c, "") for c in cells], None, True, None
-                )
-                n_left_out = int((groups.group < 0).sum())
-                self._tallied.append(
-                    (Trend(column=column, step=step, n_left_out=n_left_out), groups)
-                )
+        columns, self._trends = recordings[0].columns, list[tuple[Trend, Groups | None]]()
+        for names, values, points_of in (
+            (_DATE_COLUMN, _DATE, periods_of),
+            (_VERSION_COLUMN, _VERSION, versions_of),
+        ):
+            named = [name for name in columns if names.fullmatch(plain_key(name))]
+            if group_by and (group_by in named or values.match(columns.get(group_by, ""))):
+                named.insert(0, group_by)
+            found = [*filter(None, (_tally(recordings, name, points_of) for name in named))]
+            self._trends += sorted(found, key=lambda one: one[1] is None)[:1]
 
     def add(self, batch: ScoredBatch) -> None:
         """Count a batch."""
-        for _, groups in self._tallied:
+        for groups in filter(None, (groups for _, groups in self._trends)):
             groups.add(batch.positions, batch.segments, batch.speakers)
 
     def finish(self) -> list[Trend]:
-        """Return them, and then those that a column's cells did not allow."""
-        for trend, groups in self._tallied:
-            comparison = Comparison(groups)
-            trend.points, trend.change = comparison.figures(), comparison.last_less_first()
-        return [*(trend for trend, _ in self._tallied), *self._missing]
+        """Return them, with any that its column's cells did not allow."""
+        for trend, groups in self._trends:
+            if groups:
+                comparison = Comparison(groups)
+                trend.points, trend.change = comparison.figures(), comparison.last_less_first()
+        return [trend for trend, _ in self._trends]

@@ -30,7 +30,7 @@ WHISPER_SIZES = {"tiny": 0.45, "base": 1, "small": 2.6}
 
 RENDERING_A_PAIR_S = 0.05
 CLIP_BYTES_PER_S = 64_000
-"""Rendered clips are 16-bit stereo WAV; this is their size at 16 kHz."""
+"""Rendered clips are 32-bit stereo WAV; this is their size at a telephone's 8 kHz."""
 SECONDS_PER_DECISION_POINT = 8
 TIMES_PER_SCANNED_POINT = 24
 SAMPLED_RECORDINGS = 100

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from turnnat_ray.report.answers.groups import groups_answer
 from turnnat_ray.report.formats import format_count, format_list, format_rate, format_value
 from turnnat_ray.report.highlights import Highlights, ScoredClip
+from turnnat_ray.report.moments import BY_WORDS
 from turnnat_ray.scoring.measures.faults import BY_KIND, FAULTS_PER_MIN, NUM_FAULTS
 from turnnat_ray.scoring.measures.latency import LONGEST_GAP, REPLIES, SLOW_GAP, USUAL_GAP
 from turnnat_ray.scoring.measures.timing_surprise import (
@@ -190,10 +191,14 @@ def _worst_moment(metrics: RecordingMetrics, highlights: Highlights) -> Iterator
     if metrics.headline.agent:
         for fault in highlights.worst_faults[:1]:
             yield f"The worst is {_at(fault.text, None if is_alone else fault.id)}"
+    elif highlights.index and (
+        timed := [m for m in highlights.index.moments if m.kind != BY_WORDS.name]
+    ):
+        yield f"The worst moment is {_at(timed[0].text, None if is_alone else timed[0].id)}"
     elif clip := next(filter(real_moments, highlights.recordings), None):
-        # Recordings are kept by their scores, so another may have a worse single moment.
-        lead = "The worst moment is" if is_alone else "One of the worst moments is"
-        yield f"{lead} {_at(real_moments(clip)[0], None if is_alone else clip.id)}"
+        # A run without an index kept recordings by their scores, not by their single moments.
+        place = _at(real_moments(clip)[0], None if is_alone else clip.id)
+        yield f"One of the worst moments is {place}"
     elif _value(metrics.headline.figures, FINDINGS_PER_MIN.name) == 0:
         yield "No moment stands out."
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from turnnat_ray.report.html.page import Clip, Drawing, Explorer, ExplorerRow
+from turnnat_ray.report.html.excerpts import SAMPLE_RATE
+from turnnat_ray.report.html.page import Clip, Drawing, Explorer
 from turnnat_ray.report.index import MomentCount
 from turnnat_ray.report.moments import LEAD_IN_S, LEAD_OUT_S, Moment
 from turnnat_ray.timing.activity import FRAME_HZ
@@ -46,7 +47,7 @@ def _within(
 
 
 def _drawing(clip: Clip) -> Drawing:
-    return {name: value for name, value in clip._asdict().items() if name != "audio"}
+    return clip._asdict() | {"audio": clip.audio and clip.audio.version}
 
 
 def fitted(explorer: Explorer) -> Explorer:
@@ -71,18 +72,15 @@ def fitted(explorer: Explorer) -> Explorer:
     )
 
 
-def explorer_data(explorer: Explorer, excerpts: Iterable[list[Drawing]]) -> Drawing:
-    """Return what catalog.js reads. `excerpts` has the audio of each clip, in the rows' order."""
-    audio = iter(excerpts)
-
-    def row_data(row: ExplorerRow) -> Drawing:
-        clips = [bounded(_drawing(clip)) | {"excerpts": next(audio)} for clip in row.clips]
-        return bounded(row._replace(clips=())._asdict()) | {"clips": clips}
-
+def explorer_data(explorer: Explorer, excerpts: Mapping[str, list[Drawing]]) -> Drawing:
+    """Return what catalog.js reads. `excerpts` go by their audio's version."""
     wording = "row_noun", "moment_noun", "group_noun", "where_all_rows", "where_all_moments"
     return {
         **bounded(
-            {name: getattr(explorer, name) for name in (*wording, "header", "n_rows", "has_agent")}
+            {
+                name: getattr(explorer, name)
+                for name in (*wording, "header", "n_rows", "has_agent", "names_worst")
+            }
         ),
         "lead_in_s": LEAD_IN_S,
         "lead_out_s": LEAD_OUT_S,
@@ -91,5 +89,9 @@ def explorer_data(explorer: Explorer, excerpts: Iterable[list[Drawing]]) -> Draw
         "counts": [bounded(count._asdict()) for count in explorer.counts],
         "moment_fields": Moment._fields,
         "moments": [bounded(moment) for moment in explorer.moments],
-        "rows": [row_data(row) for row in explorer.rows],
+        "rows": [
+            bounded(row._asdict() | {"clips": [*map(_drawing, row.clips)]}) for row in explorer.rows
+        ],
+        "excerpts": excerpts,
+        "sample_rate": SAMPLE_RATE,
     }

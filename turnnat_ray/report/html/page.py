@@ -14,7 +14,18 @@ from turnnat_ray.scoring.timeline import Phrase
 
 Drawing = Mapping[str, Any]
 """JSON for the page's scripts to draw."""
-_STEMS_OF_ANY_LIST = {"manifest", "metadata", "index", "list"}
+_STEMS_OF_ANY_LIST = {
+    "manifest",
+    "manifests",
+    "metadata",
+    "index",
+    "list",
+    "generated",
+    "train",
+    "val",
+    "dev",
+    "test",
+}
 _NATS = Cell("nats", "A unit of surprise. Each one more means 2.7 times less likely.")
 
 
@@ -88,6 +99,9 @@ class ExplorerRow(NamedTuple):
     """Each cell's text, and what it sorts by."""
     clips: Sequence[Clip] = ()
     """None are kept of most recordings of a large run."""
+    has_agent: bool = False
+    n_moments: int | None = None
+    """How many faults it has, or without an agent findings, listed or not."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +123,8 @@ class Explorer:
     """Of recordings that have no clips, by id."""
     has_agent: bool = False
     """Its faults are then what is shown at first."""
+    names_worst: bool = False
+    """Whether the page's answer speaks of the first moment, so that a button can play it."""
     row_noun: str = "recording"
     moment_noun: str = "finding"
     group_noun: str = "group"
@@ -145,11 +161,10 @@ class Page:
 
 
 def name_of(location: str) -> str:
-    """Name a run after its input, or after that one's folder where its own name says nothing.
+    """Name a run after its input, or after a folder above it where its own name says nothing.
 
-    >>> name_of("/calls/march.csv"), name_of("/calls/march/manifest.csv")
+    >>> name_of("/calls/march.csv"), name_of("/calls/march/manifests/test.csv")
     ('march', 'march')
     """
-    stem = storage.stem(location)
-    is_generic = stem.casefold() in _STEMS_OF_ANY_LIST
-    return (is_generic and storage.stem(storage.parent(location))) or stem
+    names = [stem := storage.stem(location), *reversed(location.split("/")[:-1])]
+    return next((one for one in names if one and one.casefold() not in _STEMS_OF_ANY_LIST), stem)

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,8 +44,8 @@ def _script() -> str:
     return "\n".join(_MODULE_SYNTAX.sub("", path.read_text("utf-8")) for path in modules)
 
 
-def render(page: Page, excerpts: Iterable[list[Drawing]]) -> bytes:
-    """Return the HTML file. `excerpts` has the audio of each of the explorer's clips."""
+def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
+    """Return the HTML file. `excerpts` go by their audio's version."""
     import jinja2
     from markupsafe import Markup
 

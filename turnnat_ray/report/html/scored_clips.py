@@ -99,20 +99,24 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
     clips = {one.id: [_clip(one, one.id)] for one in highlights.recordings}
 
     def row(one: ListedRecording) -> ExplorerRow:
+        # People's findings are no faults.
+        n_counted = one.n_moments if one.has_agent == has_agent else None
         cells: list[tuple[str, float | str | None]] = [
             *((text, text) for text in [one.id, *[one.group] * bool(group_by)]),
             (clock(one.scores["duration_s"]), one.scores["duration_s"]),
             *(_number(measure, one.scores.get(measure.name)) for measure in measures),
-            (MISSING if one.n_moments is None else str(one.n_moments), one.n_moments),
+            (MISSING if n_counted is None else str(n_counted), n_counted),
             (one.worst, one.worst_severity),
         ]
-        return ExplorerRow(one.id, one.group, cells, clips.get(one.id, ()))
+        return ExplorerRow(
+            one.id, one.group, cells, clips.get(one.id, ()), one.has_agent, one.n_moments
+        )
 
     intro = "" if index else "This run was stored with its worst recordings only. "
     if metrics.num_segments > 1:
         intro += "The worst of each kind come first."
     if has_agent:
-        intro += " Beside the agent's faults, “Everything” has its user's unusual moments."
+        intro += " Beside the agent's faults, “Everything” has people's unusual moments."
     if len(clips) < metrics.num_segments:
         intro += f" Timelines are kept of {len(clips)} of the {metrics.num_segments:,} recordings."
     header = ["Recording", *([group_by] if group_by else []), "Length"]
@@ -127,10 +131,19 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
         index.counts if index else (),
         index.audio if index else {},
         has_agent,
+        names_worst=True,
         group_noun=group_by or "",
         where_all_rows="segment_scores.csv",
         where_all_moments="faults.csv and events.csv" if has_agent else "events.csv",
     )
+
+
+def _edits(pair: ScoredPair) -> list[SpanS | None]:
+    """Return the edit's place in each clip. Where it took time out, the natural one's is longer."""
+    if not (span_s := pair.edit_span_s):
+        return [None, None]
+    natural_s, edited_s = (clip.scores["duration_s"] for clip in pair.clips)
+    return [(span_s[0], span_s[1] + max(0, natural_s - edited_s)), span_s]
 
 
 def pair_explorer(metrics: PairMetrics, pairs: Sequence[ScoredPair]) -> Explorer:
@@ -152,7 +165,12 @@ def pair_explorer(metrics: PairMetrics, pairs: Sequence[ScoredPair]) -> Explorer
             change = None if before is None or after is None else after - before
             cells.append(_number(score, change, signed=True))
         titles = "Natural", f"Edited: {pair.edit_type}"
-        clips = [_clip(*both, pair.edit_span_s) for both in zip(pair.clips, titles, strict=True)]
+        clips = [_clip(*each) for each in zip(pair.clips, titles, _edits(pair), strict=True)]
+        unknown = "" if pair.edit_span_s else "the manifest does not say where the edit is"
+        clips = [
+            clip._replace(note=" · ".join(filter(None, (note, clip.note))))
+            for clip, note in zip(clips, (pair.id, unknown), strict=True)
+        ]
         rows.append(ExplorerRow(pair.id, pair.edit_type, cells, clips))
         for side, clip in enumerate(pair.clips):
             moments += _moments(clip, pair.id, pair.edit_type, side)

@@ -160,6 +160,7 @@ def recordings_page(folder: str, manifest: str | None) -> Page:
     explorer = recording_explorer(metrics, highlights)
     # The groups' own sentences answer for the column that they are grouped by.
     trends = [one for one in highlights.trends if one.column != metrics.group_by or one.points[2:]]
+    trends = [] if metrics.pair_by else trends  # Unpaired, they could contradict those.
     return _page(
         manifest,
         metrics,

@@ -70,14 +70,15 @@ def trend_section(trend: Trend, number: int) -> Section:
     header = [Cell(trend.step.title()), Cell("Recordings"), *map(Cell.heading, measures)]
     intro = [
         *trend_answer(trend),
-        f"Each {trend.step} with recordings is a point; bars are 95% intervals.",
+        f"Each {trend.step} is a point, of all its recordings with no grouping or pairing.",
+        "Bars are 95% intervals.",
     ]
     if trend.change and (reason := trend.change.withheld.get(FAULTS_PER_MIN.name)):
         intro.append(f"The faults at its two ends cannot be compared, as {reason}.")
     if trend.n_left_out:
         left_out = format_count(trend.n_left_out, "recording")
         intro.append(
-            f"Left out: {left_out} with no {trend.column}, or from before the first point."
+            f"Left out: {left_out} with no usable {trend.column}, or from before the first point."
         )
     charts = [trend_chart(one, trend.step, each[one]) for one in measures[:N_CHARTS]]
     return Section(section_id, title, " ".join(intro), charts, folded=[Table(title, header, rows)])

@@ -1,7 +1,6 @@
 """Completing a page with its run's failures and audio, and writing it."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -9,11 +8,11 @@ from typing import NamedTuple
 from turnnat_ray.corpus.rows import read_rows
 from turnnat_ray.io import storage
 from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
-from turnnat_ray.report.html.excerpts import ExcerptRequest, Excerpts
+from turnnat_ray.report.html.excerpts import Excerpts, Wish
 from turnnat_ray.report.html.explorer_data import fitted
 from turnnat_ray.report.html.page import Explorer, Page, Problem
 from turnnat_ray.report.html.rendering import SIGNATURE, render
-from turnnat_ray.report.moments import heard_around
+from turnnat_ray.report.moments import SpanS, heard_around
 from turnnat_ray.scoring.word_findings import unquoted
 
 REPORT_FILE = "report.html"
@@ -55,14 +54,24 @@ def _with_problems(page: Page, problems: list[Problem], count: int) -> Page:
     return replace(page, problems=[*problems, *page.problems], n_problems=count + page.n_problems)
 
 
-def _requests(explorer: Explorer) -> Iterator[ExcerptRequest]:
-    wanted = defaultdict(list)
-    for place, one in enumerate(explorer.moments):
-        wanted[one.id, one.group, one.side].append((place, one.heard_s))
-    for row in explorer.rows:
-        for side, clip in enumerate(row.clips):
-            edit = [(-1, heard_around(clip.edit_s))] if clip.edit_s else []
-            yield ExcerptRequest(clip.audio, clip.span_s, edit + wanted[row.id, row.group, side])
+def wishes(explorer: Explorer) -> list[Wish]:
+    """Order them: each clip's edit or worst moment, the list from its top, and whole clips."""
+    clips = {
+        (row.id, row.group, side): clip
+        for row in explorer.rows
+        for side, clip in enumerate(row.clips)
+    }
+    listed = [((one.id, one.group, one.side), one.heard_s) for one in explorer.moments]
+    edits = [(key, heard_around(clip.edit_s)) for key, clip in clips.items() if clip.edit_s]
+    firsts: dict[tuple[str, str, int], SpanS] = {}
+    for key, span_s in [*edits, *listed]:
+        firsts.setdefault(key, span_s)
+    every = [*firsts.items(), *listed, *((key, clip.span_s) for key, clip in clips.items())]
+    return [
+        Wish(clip.audio, (max(start_s, clip.span_s[0]), min(end_s, clip.span_s[1])))
+        for key, (start_s, end_s) in every
+        if (clip := clips.get(key)) and clip.audio
+    ]
 
 
 def write_page(
@@ -74,8 +83,8 @@ def write_page(
         failures = [Problem("Failed", row.first("id"), row.first("reason")) for row in rows]
         page = _with_problems(page, failures, n_failed)
     page = replace(page, explorer=fitted(page.explorer))
-    requests, excerpts = list(_requests(page.explorer)), Excerpts(folder)
-    audio = excerpts.fetch(requests) if all(sharing) else [[] for _ in requests]
+    excerpts = Excerpts(folder)
+    audio = excerpts.fetch(wishes(page.explorer)) if all(sharing) else {}
     unheard = [Problem("No audio", "", reason) for reason in excerpts.problems]
     storage.write_bytes(location, render(_with_problems(page, unheard, len(unheard)), audio))
 

@@ -78,7 +78,12 @@ def estimate_display(
 ) -> Iterator[Printed]:
     """Yield the output of a dry run, whose totals are given."""
     numbered = list(enumerate(stages, 1))
-    yield f"In all about {cpu_hours:,.3f} CPU-hours, and {format_size(n_bytes)} to read."
+    work = (
+        f"{cpu_hours:,.3f} CPU-hours"
+        if cpu_hours >= 0.001
+        else f"{3600 * cpu_hours:.1f} CPU-seconds"
+    )
+    yield f"In all about {work}, and {format_size(n_bytes)} to read."
     yield TextTable(
         "Estimate (nothing was run)",
         ["stage", "recordings", "hours", "to read", "CPU-hours"],

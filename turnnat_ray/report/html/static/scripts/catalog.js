@@ -19,6 +19,8 @@ export class Catalog {
     this.data = data;
     this.faultKinds = new Set(data.kinds.filter((one) => one.is_fault).map((one) => one.name));
     this.rows = data.rows.map((row) => ({ ...row, moments: [] }));
+    for (const clip of this.rows.flatMap((row) => row.clips))
+      clip.excerpts = data.excerpts[clip.audio] ?? [];
     const keyOf = ({ id, group }) => JSON.stringify([id, group]);
     const byKey = new Map(this.rows.map((row) => [keyOf(row), row]));
     this.moments = data.moments.map((fields) => {
@@ -26,7 +28,7 @@ export class Catalog {
       const { id, group } = moment;
       // A moment may be listed while its recording is not.
       if (!byKey.has(keyOf(moment)))
-        byKey.set(keyOf(moment), { id, group, clips: [], moments: [] });
+        byKey.set(keyOf(moment), { id, group, has_agent: data.has_agent, clips: [], moments: [] });
       return this.attach(moment, byKey.get(keyOf(moment)));
     });
     this.everyRow = [...byKey.values()];

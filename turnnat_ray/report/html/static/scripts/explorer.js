@@ -11,7 +11,11 @@ export class Explorer {
     const choose = (row, moment) => this.choose(row, moment);
     this.catalog = catalog;
     this.filters = new Filters(catalog, () => this.refilter());
-    this.lists = new Lists(catalog, this.filters, choose);
+    this.lists = new Lists(catalog, this.filters, (row, moment) => {
+      choose(row, moment);
+      // On a phone the timeline is below the fold.
+      byId("clips").querySelector(".track")?.scrollIntoView({ block: "nearest" });
+    });
     this.viewer = new Viewer(catalog, this.filters, choose);
   }
 
@@ -24,7 +28,7 @@ export class Explorer {
   /** Goes where the address says, or at first to the worst row. Nothing plays unasked. */
   follow() {
     const parts = readAddress();
-    if (!parts && this.viewer.row) return;
+    if (!parts && location.hash && this.viewer.row) return;
     this.filters.take(parts ?? {});
     const { row, moment, side, time } = findPlace(this.catalog.everyRow, parts ?? {});
     this.lists.open(row && !moment ? "rows" : this.usualTab);
@@ -32,9 +36,9 @@ export class Explorer {
     this.select(row ?? first?.row ?? first ?? this.catalog.rows[0], moment);
     this.viewer.refilter();
     if (row && !moment && Number.isFinite(time)) this.viewer.goTo(side, [time, time]);
-    if (parts?.recording && !row)
-      byId("coverage").textContent = `This report does not list ${parts.recording}.`;
-    if (parts) this.reveal(byId(row ? "viewer" : "explorer"), "start");
+    if (parts?.recording && !row) this.viewer.tell(`This report does not list ${parts.recording}.`);
+    this.place = row && { ...placeOf(row, moment), at: parts.at };
+    if (parts) this.reveal(byId(parts.recording ? "viewer" : "explorer"), "start");
   }
 
   reveal(element, block) {
@@ -72,19 +76,20 @@ export class Explorer {
   step(by) {
     const { lists, viewer } = this;
     const isOfRun = lists.tab === "moments" && !byId("lists").hidden;
-    const moments = isOfRun ? lists.items : viewer.moments;
-    const place = moments.indexOf(viewer.moment);
-    const next = moments[place < 0 && by < 0 ? -1 : place + by];
+    const next = isOfRun
+      ? lists.items[lists.items.indexOf(viewer.moment) + by]
+      : viewer.neighbour(by);
     if (next) return this.choose(next.row, next);
-    const row =
-      !isOfRun && lists.tab === "rows" && lists.items[lists.items.indexOf(viewer.row) + by];
-    if (row) this.choose(row);
+    const row = lists.tab === "rows" && lists.items[lists.items.indexOf(viewer.row) + by];
+    if (!row) return;
+    this.choose(row);
+    if (by < 0 && viewer.moments.length) this.choose(row, viewer.moments.at(-1));
   }
 
-  /** Puts a button under the page's answer, if there is something to hear at the top of the list. */
+  /** Puts a button under the page's answer that plays the moment that it names. */
   offerWorst() {
     const [worst] = this.catalog.momentsOf(this.filters.now);
-    if (!worst?.isPlayable || worst.row.clips.length > 1) return;
+    if (!worst?.isPlayable || !this.catalog.data.names_worst) return;
     const offer = Object.assign(byId("play-worst"), { hidden: false });
     offer.onclick = () => {
       this.choose(worst.row, worst);

@@ -69,7 +69,8 @@ export class Filters {
     const box = byId("kinds");
     const focused = [...box.children].indexOf(document.activeElement);
     const choice = ({ name, label, meaning }) => {
-      const n = this.catalog.total({ ...this.now, kind: name });
+      const filter = { ...this.now, kind: name };
+      const n = filter.search ? this.catalog.momentsOf(filter).length : this.catalog.total(filter);
       const attributes = {
         "aria-pressed": String(name === this.now.kind),
         title: meaning ?? false,

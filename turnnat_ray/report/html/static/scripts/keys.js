@@ -22,11 +22,21 @@ export function bindControls(explorer) {
   ];
   for (const [id, , action] of controls.filter(([id]) => id)) byId(id).onclick = action;
 
+  // A button that a mouse has pressed must not take the focus, or Space would press it again.
+  byId("explorer").addEventListener("mousedown", (event) => {
+    if (!event.target.matches("button") || event.target.closest(".list")) return;
+    event.preventDefault();
+    byId("viewer").focus({ preventScroll: true });
+  });
+
   /** Space and the arrows keep their usual jobs, unless there is audio to act on. */
   const isOurs = (key, target) => {
+    const isUnderWay = Boolean(viewer.player.stretch);
     if (target.matches("input, select")) return false;
-    if (viewer.player.stretch || !(key === " " || key.startsWith("arrow"))) return true;
-    return key === " " && byId("explorer").contains(target) && !target.matches("button");
+    if (key !== " ") return isUnderWay || !key.startsWith("arrow");
+    if (target.matches("button, summary"))
+      return isUnderWay && target.matches("#previous, #next, #both");
+    return isUnderWay || byId("explorer").contains(target);
   };
   let pressed = null;
   addEventListener("keydown", (event) => {

@@ -12,6 +12,10 @@ export class Lists {
   /** `onChoose` takes a row and perhaps a moment. */
   constructor(catalog, filters, onChoose) {
     Object.assign(this, { catalog, filters, onChoose, data: catalog.data, element: byId("list") });
+    const isText = ([text, key]) => typeof key === "string" || /[a-z]{3}/i.test(text);
+    this.looks = this.data.header.map((_, column) =>
+      catalog.rows.some(({ cells }) => isText(cells[column])) ? "text" : "number",
+    );
     byId("lists").hidden = catalog.everyRow.length < 2;
     byId("tab-moments").onclick = () => this.open("moments");
     byId("tab-rows").onclick = () => this.open("rows");
@@ -46,7 +50,7 @@ export class Lists {
     const [listed, total] = [this.catalog.momentsOf(filter).length, this.catalog.total(filter)];
     if (listed >= total) return "";
     const all = counted(total, this.momentNoun);
-    return `The list and its search hold the worst ${numeral(listed)} of ${all}; see ${this.data.where_all_moments}.`;
+    return `The list and its search hold ${numeral(listed)} of ${all}, the worst of each kind; see ${this.data.where_all_moments}.`;
   }
 
   rowsLeftOut() {
@@ -86,11 +90,7 @@ export class Lists {
   }
 
   table(rows) {
-    const isText = (column) =>
-      this.data.rows.some(
-        ({ cells }) => /[a-z]{3}/i.test(cells[column][0]) || typeof cells[column][1] === "string",
-      );
-    const looks = this.data.header.map((_, column) => (isText(column) ? "text" : "number"));
+    const { looks } = this;
     const heading = (name, column) => {
       const sort =
         this.order?.column === column && (this.order.sign > 0 ? "ascending" : "descending");
@@ -126,7 +126,7 @@ export class Lists {
   draw() {
     const shown = this.items.slice(0, this.nShown);
     const parts = [...(this.tab === "rows" ? this.table(shown) : this.momentLines(shown))];
-    if (!shown.length) parts.push(html("p", {}, "Nothing matches."));
+    if (!shown.length) parts.push(html("p", {}, this.whyEmpty()));
     if (shown.length < this.items.length) {
       parts.push(
         html(
@@ -139,6 +139,13 @@ export class Lists {
     }
     this.element.replaceChildren(...parts);
     markCurrent(this.element, this.lines[this.placeOfChosen()], false);
+  }
+
+  whyEmpty() {
+    const nOthers = this.catalog.momentsOf({ ...this.filters.now, kind: "" }).length;
+    return nOthers
+      ? `Nothing of this kind matches. “Everything” has ${numeral(nOthers)}.`
+      : "Nothing matches.";
   }
 
   showMore() {

@@ -12,4 +12,9 @@ page.follow();
 bindControls(page);
 prepareForPrint(page.viewer);
 addEventListener("hashchange", () => page.follow());
+// A link to the present address changes nothing, so it needs following by hand.
+addEventListener(
+  "click",
+  ({ target }) => target.closest("a")?.hash === location.hash && page.follow(),
+);
 addEventListener("resize", () => page.viewer.draw());

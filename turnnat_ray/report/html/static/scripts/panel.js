@@ -63,14 +63,23 @@ export class Panel {
     else this.actions.playFrom(this.clip, time);
   }
 
-  /** Lists moments in order of time. `none` is what to say if there are none. */
-  show(moments, none) {
+  /** Lists moments in order of time. Any note follows them. */
+  show(moments, note) {
     this.moments = moments;
     if (this.timeline) this.timeline.moments = moments;
     const lines = moments.map((one, place) =>
       momentLine(one, `${place + 1}`, [], () => this.actions.choose(one)),
     );
-    this.list.replaceChildren(...(lines.length ? lines : [html("p", {}, none)]));
+    this.list.replaceChildren(...lines, ...(note ? [html("p", {}, note)] : []));
+  }
+
+  /** Highlights the lines of words that match, and goes to the first. */
+  findWords(matches) {
+    for (const [place, phrase] of this.clip?.phrases.entries() ?? []) {
+      this.words.children[place].classList.toggle("strong", Boolean(matches(phrase[3])));
+    }
+    const first = this.words?.querySelector(".strong");
+    if (first) this.words.scrollTop = first.offsetTop;
   }
 
   mark(moment) {

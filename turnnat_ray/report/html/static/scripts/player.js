@@ -1,19 +1,12 @@
 // Playing stretches of the report's excerpts, one after another.
 
 import { excerptOf } from "./catalog.js";
-
-function urlOf(excerpt) {
-  if (!excerpt.url) {
-    const bytes = Uint8Array.from(atob(excerpt.flac), (character) => character.charCodeAt(0));
-    excerpt.url = URL.createObjectURL(new Blob([bytes], { type: "audio/flac" }));
-  }
-  return excerpt.url;
-}
+import { wavOf } from "./wav.js";
 
 export class Player {
   /** `onChange` is called when it starts, pauses or ends. */
-  constructor(audio, onChange) {
-    Object.assign(this, { audio, onChange, stretch: null, queue: [], failure: "" });
+  constructor(audio, sampleRate, onChange) {
+    Object.assign(this, { audio, sampleRate, onChange, stretch: null, queue: [], failure: "" });
     // A tab in the background draws no frames, but these events still come.
     audio.ontimeupdate = () =>
       this.stretch && !audio.paused && this.time >= this.stretch.to && this.playNext();
@@ -48,7 +41,9 @@ export class Player {
     this.stretch = excerpt ? { ...next, excerpt } : null;
     this.failure = "";
     if (excerpt) {
-      if (this.audio.src !== urlOf(excerpt)) this.audio.src = excerpt.url;
+      excerpt.url ??= URL.createObjectURL(wavOf(excerpt.mulaw, this.sampleRate));
+      // An element that has failed stays so until it loads again.
+      if (this.audio.src !== excerpt.url || this.audio.error) this.audio.src = excerpt.url;
       this.seek(next.from);
       this.resume();
     } else this.audio.pause();

@@ -1,6 +1,6 @@
 // The chosen recording or pair, and the buttons that play it.
 
-import { excerptOf } from "./catalog.js";
+import { ALL_FAULTS, excerptOf } from "./catalog.js";
 import { byId } from "./dom.js";
 import { clock } from "./format.js";
 import { Panel } from "./panel.js";
@@ -14,7 +14,7 @@ export class Viewer {
   /** `onChoose` takes a row and a moment. */
   constructor(catalog, filters, onChoose) {
     Object.assign(this, { catalog, filters, onChoose, panels: [], notice: "" });
-    this.player = new Player(byId("player"), () => this.update());
+    this.player = new Player(byId("player"), catalog.data.sample_rate, () => this.update());
   }
 
   show(row) {
@@ -43,27 +43,55 @@ export class Viewer {
     return this.panels.flatMap((panel) => panel.moments);
   }
 
+  /** Returns the moment after or before the chosen one, or else the playhead. */
+  neighbour(by) {
+    const { moments, moment, position } = this;
+    if (moment) return moments[moments.indexOf(moment) + by];
+    const time = position?.time ?? -1;
+    return by > 0
+      ? moments.find((one) => one.start_s > time)
+      : moments.findLast((one) => one.start_s < time);
+  }
+
   refilter() {
     const { catalog, row, moment } = this;
-    const filter = { ...this.filters.now, group: "" };
+    const { kind, speaker, search } = this.filters.now;
+    // People make no faults, so their findings show in place of those.
+    const filter = { speaker, kind: kind === ALL_FAULTS && !row.has_agent ? "" : kind };
     // In a longer list, a search may have found the recording by its name or by other words.
-    const search = catalog.everyRow.length > 1 ? "" : filter.search;
-    const passes = (one) =>
-      one === moment || (catalog.fits(one, filter) && catalog.hasTerms(one, search));
+    const hasTerms = (one) => catalog.everyRow.length > 1 || catalog.hasTerms(one, search);
+    const passes = (one) => one === moment || (catalog.fits(one, filter) && hasTerms(one));
     for (const [side, panel] of this.panels.entries()) {
       const own = row.moments
         .filter((one) => one.side === side)
         .sort((a, b) => a.start_s - b.start_s);
-      const isFiltered = own.some((one) => one.isFault || !catalog.data.has_agent);
-      panel.show(
-        own.filter(passes),
-        isFiltered
-          ? "Nothing here passes the filter."
-          : (panel.clip?.no_moments ?? "Nothing of it is listed."),
-      );
+      const isFiltered = own.some((one) => one.isFault || !row.has_agent);
+      const none = isFiltered
+        ? "None of its moments passes the filter."
+        : (panel.clip?.no_moments ?? "Nothing is listed for it.");
+      const shown = own.filter(passes);
+      panel.show(shown, this.unlisted() || (shown.length ? "" : none));
       panel.mark(moment);
+      panel.findWords(
+        (text) => search.trim() && catalog.hasTerms({ haystack: text.toLowerCase() }, search),
+      );
     }
     this.draw();
+  }
+
+  /** Says how many of the row's faults or findings a large run's list leaves out. */
+  unlisted() {
+    const { moments, has_agent: hasAgent, n_moments: total } = this.row;
+    const listed = moments.filter((one) => one.isFault || !hasAgent).length;
+    return total > listed
+      ? `${listed} of its ${total} are listed; see ${this.catalog.data.where_all_moments}.`
+      : "";
+  }
+
+  /** Shows a message until something else is chosen or played. */
+  tell(notice) {
+    this.notice = notice;
+    this.player.stop();
   }
 
   draw(width) {
@@ -106,8 +134,7 @@ export class Viewer {
     const excerpt = excerptOf(clip, [from, from]);
     this.cursor = { clip, time: from };
     if (excerpt) return this.play({ clip, from, to: excerpt.span_s[1] });
-    this.notice = `This report has no audio at ${clock(from)}.`;
-    this.player.stop();
+    this.tell(`This report has no audio at ${clock(from)}.`);
   }
 
   editOf(clip) {
@@ -168,9 +195,10 @@ export class Viewer {
     const hasAudio = this.row.clips.some((clip) => clip.excerpts.length);
     const what = stretch && this.row.clips.length > 1 ? `: ${stretch.clip.title}` : "";
     const state = stretch ? `${isPlaying ? "Playing" : "Paused"}${what}` : failure || this.notice;
-    const status = hasAudio
-      ? state
-      : `This report has no audio of this ${this.catalog.data.row_noun}.`;
+    const status =
+      hasAudio || this.notice
+        ? state
+        : `This report has no audio of this ${this.catalog.data.row_noun}.`;
     if (byId("status").textContent !== status) byId("status").textContent = status;
     byId("toggle").textContent = isPlaying ? "Pause" : stretch ? "Resume" : "Play";
     byId("toggle").disabled = !hasAudio;
