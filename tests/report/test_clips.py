@@ -7,7 +7,7 @@ import soundfile
 
 from tests.report.pages import STALL_S
 from tests.support import read_csv, run, write_csv
-from turnnat_ray.report import clips, picking
+from turnnat_ray.report import clips, examples
 
 
 def score_copies(folder, audio, names):
@@ -26,7 +26,7 @@ def score_copies(folder, audio, names):
 
 
 def test_each_fault_is_cut_from_its_recording_sample_for_sample(stalled, tmp_path, monkeypatch):
-    monkeypatch.setattr(picking, "SHOWN_RECORDINGS", 1)  # A timeline is not needed.
+    monkeypatch.setattr(examples, "SHOWN_RECORDINGS", 1)  # A timeline is not needed.
     out = score_copies(tmp_path, stalled[0], ["../up", "=SUM(A1)"])
     assert run("report", out, "--export", "clips") == 0
     listed, faults = read_csv(out / "clips" / "clips.csv"), read_csv(out / "faults.csv")

@@ -12,8 +12,8 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io.tables import Row
 from turnnat_ray.report.charts.timeline import Moment, timeline_chart
 from turnnat_ray.report.formats import format_count, format_value
-from turnnat_ray.report.picking import scored_clip
 from turnnat_ray.report.score_views import worth_showing
+from turnnat_ray.report.scored_clip import scored_clip
 from turnnat_ray.report.terminal.drawing import as_plain_text
 from turnnat_ray.scoring.measures.catalog import shown_in
 from turnnat_ray.scoring.rows import DETAIL_TABLES, DIALOGUE_TABLE, SEGMENT

@@ -78,6 +78,7 @@ class Summariser(Protocol[Metrics]):
     """Sees each batch of results once. Making one refuses figures that would share a name."""
 
     groups: Groups
+    group_by: str | None
     """Those whose speakers a report sets against the human norms."""
     labels: Sequence[str] | None
     """Each entry's value of `--group-by`."""
@@ -111,7 +112,7 @@ class PairSummariser:
     """The `Summariser` of pairs."""
 
     def __init__(self, pairs: Sequence[Pair], group_by: str | None) -> None:
-        self._group_by, self._casts = group_by, CastCounter()
+        self.group_by, self._casts = group_by, CastCounter()
         self.groups = Groups.of_pairs(pairs)
         self.labels: Sequence[str] | None = (
             group_names([pair.edited for pair in pairs], group_by) if group_by else None
@@ -164,7 +165,7 @@ class PairSummariser:
         )
         tables = {"metrics": _wide_table("type", [*metrics.by_type.items(), ("overall", overall)])}
         if self.labels and len(pairs):
-            metrics.group_by = self._group_by
+            metrics.group_by = self.group_by
             metrics.by_group = summarise_by(pa.chunked_array([self.labels]).filter(self._is_done))
             tables["groups"] = _wide_table("group", metrics.by_group.items())
         for name, one in ((metrics.by_group or {}) | metrics.by_type).items():
@@ -182,6 +183,7 @@ class RecordingSummariser:
     ) -> None:
         """`grouping` says how to group them, and has no figures yet."""
         self._grouping, group_by, pair_by = grouping, grouping.group_by, grouping.pair_by
+        self.group_by = group_by
         self._casts = CastCounter()
         self._all = Groups.of_recordings(recordings, None, None)
         self.groups = Groups.of_recordings(recordings, group_by, pair_by) if group_by else self._all

@@ -91,7 +91,8 @@ class Trends:
     """Tallies a run's trends as its results pass: one over dates, and one over versions."""
 
     def __init__(self, recordings: Sequence[Recording], group_by: str | None) -> None:
-        columns, self._trends = recordings[0].columns, list[tuple[Trend, Groups | None]]()
+        columns = recordings[0].columns if recordings else {}
+        self._trends: list[tuple[Trend, Groups | None]] = []
         for names, values, points_of in (
             (_DATE_COLUMN, _DATE, periods_of),
             (_VERSION_COLUMN, _VERSION, versions_of),

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.measure import Measure
+from turnnat_ray.report.examples import CLEAREST
 from turnnat_ray.report.formats import MISSING, format_count, format_value
 from turnnat_ray.report.highlights import Highlights, ScoredClip, ScoredPair
 from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow
 from turnnat_ray.report.index import ListedRecording, listed_recording
 from turnnat_ray.report.moments import BY_WORDS, SCORED_KINDS, Moment, SpanS, across_kinds
-from turnnat_ray.report.picking import CLEAREST
 from turnnat_ray.report.score_views import worth_showing
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES, shown_in
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S

@@ -109,9 +109,7 @@ def _score(
     models["words"] = rules.word_model.describe()
     transcriber = Transcriber.of(options.whisper) if options.whisper else None
     models |= transcriber.describe() if transcriber else {}
-    picker = HighlightPicker(
-        entries, summariser.labels, getattr(options, "group_by", None), options.quotes
-    )
+    picker = HighlightPicker(entries, summariser.labels, summariser.group_by, options.quotes)
 
     def on_batch(batch: ScoredBatch) -> None:
         summariser.add(batch)
