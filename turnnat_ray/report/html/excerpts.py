@@ -11,6 +11,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ SAMPLE_RATE = 8000
 BUDGET_S = 1080
 """As base64, 11.5 MB."""
 PEAK, MAX_GAIN = 0.9, 10
+DECODING_THREADS = 4
 FOLDER = "excerpts"
 _NAME = re.compile(r"([0-9a-f]{32})-(\d+)-(\d+)\.wav")
 
@@ -116,8 +118,12 @@ class Excerpts:
         """Return the excerpts as the page holds them, by their audio's version."""
         found: dict[str, list[Drawing]] = defaultdict(list)
         audio, left_s = {one.audio.version: one.audio for one in wishes}, BUDGET_S
-        for version, spans in plan(wishes).items():
-            for (start_s, end_s), wav in self._of(audio[version], spans):
+        planned = plan(wishes)
+        with ThreadPoolExecutor(DECODING_THREADS) as pool:
+            each = list(pool.map(self._of, map(audio.__getitem__, planned), planned.values()))
+        self.problems.sort()
+        for version, own in zip(planned, each, strict=True):
+            for (start_s, end_s), wav in own:
                 if end_s - start_s <= left_s:  # Earlier excerpts may be longer than those planned.
                     left_s -= end_s - start_s
                     codes = base64.b64encode(_without_header(wav)).decode()
