@@ -9,6 +9,8 @@ from turnnat_ray.perturb.edit import Edit, Splice
 from turnnat_ray.perturb.layout import Turn, TurnLayout
 from turnnat_ray.perturb.settings import EditSettings
 from turnnat_ray.perturb.sites import (
+    NOT_CLEAN,
+    NOT_QUIET,
     Site,
     draw_ms,
     edges,
@@ -79,11 +81,11 @@ def shift_instead_of_hold(layout: TurnLayout, settings: EditSettings) -> Iterato
             is_clean(layout, a, resumed)
             and layout.is_silent(1 - a.channel, a.end_ms, resumed.start_ms)
         ):
-            yield "the turns are under 1 s or not spoken alone"
+            yield NOT_CLEAN
         elif not (a.has_words(2) and resumed.has_words(2)) or a.says_the_same(resumed):
             yield "a turn has under two words or repeats the other"
         elif (at_ms := quiet_middle_ms(layout, a.end_ms, resumed.start_ms)) is None:
-            yield "a cut would fall on a sound"
+            yield NOT_QUIET
         elif donors := [
             donor
             for donor in all_donors
@@ -144,7 +146,7 @@ def _backchannel_run(
         for d, at in zip(chosen, (first + offset for offset in offsets), strict=True)
     )
     if not all(layout.is_quiet_at(listener, t) for s in splices for t in (s.start_ms, s.end_ms)):
-        return "a cut would fall on a sound"
+        return NOT_QUIET
     return Edit(
         "excessive_backchannel",
         splices,

@@ -10,6 +10,8 @@ from turnnat_ray.perturb.layout import Turn, TurnLayout
 from turnnat_ray.perturb.settings import EditSettings
 from turnnat_ray.perturb.sites import (
     ALONE_MS,
+    NOT_CLEAN,
+    NOT_QUIET,
     Site,
     draw_ms,
     edges,
@@ -27,8 +29,6 @@ MAX_LATE_OVERLAP_MS = 200
 CUT_MARGIN_MS = 50
 # A voice is heard outside its VAD span too: breath before it, decay and echo after it.
 VOICE_TRAIL_MS = 300
-NOT_CLEAN = "the turns are under 1 s or not spoken alone"
-NOT_QUIET = "a cut would fall on a sound"
 
 
 def _first_quiet_ms(layout: TurnLayout, channel: int, near_ms: int, far_ms: int) -> int | None:

@@ -17,6 +17,8 @@ Site = Callable[[np.random.Generator], Edit | str]
 """Draws the amounts of one edit at a place, or gives the reason why that draw fails."""
 
 ALONE_MS = 1000
+NOT_CLEAN = "the turns are under 1 s or not spoken alone"
+NOT_QUIET = "a cut would fall on a sound"
 
 
 def draw_ms(rng: np.random.Generator, low_ms: int, high_ms: int) -> int:
