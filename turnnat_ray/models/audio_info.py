@@ -14,7 +14,7 @@ from turnnat_ray.models import published
 from turnnat_ray.models.base import Weights
 from turnnat_ray.models.checkpoint import Checkpoint, read_checkpoint
 from turnnat_ray.models.info import BIN_TIMES_S, MimiInfo, ModelInfo, dualturn_scheme
-from turnnat_ray.models.layouts import backbone_of, module_weights
+from turnnat_ray.models.layouts import backbone_of, dualturn_head, module_weights
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.sources import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file, pinned
 from turnnat_ray.timing.signals import TASKS
@@ -67,8 +67,7 @@ def _is_full_size(weights: Weights) -> bool:
 
 def _trained_dualturn(checkpoint: Checkpoint, settings: ModelSettings) -> ModelInfo:
     weights, args, offline = module_weights(checkpoint), checkpoint.args, settings.local_files_only
-    has_256 = "fvad_head_256.weight" in weights
-    head = args.get("dualturn_fvad_head") or ("categorical256" if has_256 else "native8")
+    head = dualturn_head(checkpoint)
     info = replace(DUALTURN_INFO, scheme=dualturn_scheme(head, args.get("fvad_target_scheme")))
     if "qwen_config" in args:
         return replace(info, qwen_config=json.dumps(args["qwen_config"]))

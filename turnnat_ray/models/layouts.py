@@ -65,6 +65,12 @@ def module_weights(checkpoint: Checkpoint) -> Weights:
     return {key: tensor.float() for key, tensor in weights.items()}
 
 
+def dualturn_head(checkpoint: Checkpoint) -> str:
+    """Return the `dualturn_fvad_head` that a trained file states, or else that its weights show."""
+    has_256 = "fvad_head_256.weight" in _renamed(checkpoint.weights, _FROM_TRAINED_DUALTURN)
+    return checkpoint.args.get("dualturn_fvad_head") or ("categorical256" if has_256 else "native8")
+
+
 def merge_lora(weights: Weights, checkpoint: Checkpoint) -> Weights:
     """Return the weights with any LoRA adapters added into their layers."""
     if not any(".lora_" in key for key in weights):

@@ -12,7 +12,7 @@ from turnnat_ray.models import published
 from turnnat_ray.models.base import Weights
 from turnnat_ray.models.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from turnnat_ray.models.info import dualturn_scheme
-from turnnat_ray.models.layouts import TRAINED_MIMI, backbone_of, module_weights
+from turnnat_ray.models.layouts import TRAINED_MIMI, backbone_of, dualturn_head
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,7 @@ def _stated_args(checkpoint: Checkpoint) -> dict[str, Any]:
     args = checkpoint.args | {"backbone": backbone_of(checkpoint)}
     if args["backbone"] == "vap":
         return args
-    has_256 = "fvad_head_256.weight" in module_weights(checkpoint)
-    head = args.get("dualturn_fvad_head") or ("categorical256" if has_256 else "native8")
+    head = dualturn_head(checkpoint)
     is_soft = dualturn_scheme(head, args.get("fvad_target_scheme")) == "native-soft"
     # That scorer builds its model from a repository, and then replaces every weight.
     base = args.get("dualturn_model_id")
@@ -67,7 +66,7 @@ def _require_turnnats_settings(args: dict[str, Any], source: str) -> None:
             )
 
 
-def export(source: str, target: str, experiment: str = "auto") -> None:
+def export(source: str, target: str, experiment: str) -> None:
     """Write the checkpoint at `source` to `target`, without its optimiser or Mimi's weights."""
     if os.path.realpath(source) == os.path.realpath(target):
         raise InputError("--output must differ from --input")
