@@ -18,7 +18,7 @@ def count_mimi_frames(activity: Bools, duration_s: float) -> int:
 
 
 def mimi_features(
-    encoder: torch.nn.Module, device: str, audio: AudioSource, n_frames: int, mapper: Mapper = map
+    encoder: torch.nn.Module, device: str, audio: AudioSource, n_frames: int, mapper: Mapper
 ) -> Iterator[Floats]:
     """Yield consecutive [2, frames, width] parts. All decoding goes through `mapper`."""
     planned = list(windows(n_frames, DUALTURN_INFO))

@@ -10,13 +10,13 @@ from torch import Tensor
 from turnnat_ray.arrays import Bools, Floats, Ints
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.models.timing import STRIDE
 from turnnat_ray.models.timing_info import TIMING_INFO
 from turnnat_ray.timing.activity import FRAME_HZ, runs, window_means
-from turnnat_ray.timing.labels import HORIZON_FRAMES, frame_stride, state_labels
+from turnnat_ray.timing.labels import HORIZON_FRAMES, state_labels
 from turnnat_ray.training.curation import curate
 from turnnat_ray.training.timing_recipe import TimingRecipe
 
-STRIDE = frame_stride(TIMING_INFO.frame_hz)
 SMOOTH_FRAMES = FRAME_HZ
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from turnnat_ray.scoring.settings import Share
 from turnnat_ray.settings import Settings
 from turnnat_ray.training.stepped_recipe import SteppedRecipe
 
@@ -19,7 +20,7 @@ class Curation(Settings):
     """A shortened silence is drawn from between this and its limit."""
     min_backchannel_spacing_s: NonNegativeFloat = 0.0
     """A backchannel this soon after the listener's last sound is dropped."""
-    backchannel_dropout: Annotated[float, Field(ge=0, le=1)] = 0.0
+    backchannel_dropout: Share = 0.0
     """The share of other backchannels that is dropped."""
 
 

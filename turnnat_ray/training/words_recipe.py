@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from turnnat_ray.scoring.settings import Share
 from turnnat_ray.training.stepped_recipe import SteppedRecipe
 
 
@@ -18,7 +19,7 @@ class WordsRecipe(SteppedRecipe):
     vocabulary_size: Annotated[int, Field(ge=10, le=100_000)] = 1000
     """Rarer words all read alike, which keeps the model from learning the corpus's topics."""
     embedding_size: PositiveInt = 32
-    tidied_share: Annotated[float, Field(ge=0, le=1)] = 0.4
+    tidied_share: Share = 0.4
     """The conversations that lose their fillers and repeats, as in a recogniser's text."""
     batch_size: PositiveInt = 256
     lr: PositiveFloat = 4e-3
