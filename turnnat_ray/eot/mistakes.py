@@ -35,12 +35,11 @@ class Mistakes:
 
     def add(self, recording_id: str, point: Point, silence: ScoredSilence) -> None:
         acted_us, start_us = self._rule.acts_after_us(silence), point.silence_start_us or 0
-        kind = LONG_WAIT if silence.is_eot else CUT_OFF
-        if (
-            acted_us > (self._rule.delay_us or 0)
-            if silence.is_eot
-            else silence.length_us > acted_us
-        ):
+        if silence.is_eot:
+            kind, is_mistake = LONG_WAIT, acted_us > (self._rule.delay_us or 0)
+        else:
+            kind, is_mistake = CUT_OFF, silence.length_us > acted_us
+        if is_mistake:
             asked = zip(silence.asked_us, silence.scores, strict=True)
             row = {
                 "id": recording_id,

@@ -4,6 +4,7 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.eot.resampling import N_GROUPS
+from turnnat_ray.stats import ratio
 
 MAX_EXACT_POINTS = 500_000
 SCORE_STEPS = 2000
@@ -54,8 +55,7 @@ class Ranking:
             not_above = totals[np.searchsorted(hold_scores[own], end_scores, side="right")]
             wins[:, group] = np.bincount(end_groups, end_counts * (below + not_above) / 2, N_GROUPS)
         n_holds, n_ends = self._totals @ weights.T
-        with np.errstate(invalid="ignore"):
-            return ((weights @ wins) * weights).sum(axis=1) / (n_holds * n_ends)
+        return ratio(((weights @ wins) * weights).sum(axis=1), n_holds * n_ends)
 
     def average_precision(self) -> float | None:
         _, end_scores, end_counts = self._of_class(True)
