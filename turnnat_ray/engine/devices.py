@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from turnnat_ray.engine import cluster
-from turnnat_ray.engine.cluster import is_private
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.ray_compat import object_bytes
 from turnnat_ray.engine.run import Run
@@ -34,7 +33,7 @@ def gpu_count() -> int:
 
 def may_wait(settings: DeviceSettings) -> bool:
     """Tell whether to wait for nodes to join, which a private Ray never gets."""
-    return settings.wait_for_nodes and not is_private()
+    return settings.wait_for_nodes and not cluster.is_private()
 
 
 def _why_no_cuda() -> str | None:

@@ -138,7 +138,7 @@ class Results:
                         write_shard(self._folder, kept)
                     storage.remove(self._folder.path(name))
 
-    def remove_stale_outputs(self, spared: tuple[str, ...] = ()) -> None:
+    def remove_stale_outputs(self, spared: tuple[str, ...]) -> None:
         """Remove files that an earlier plan wrote and this one lacks, unless changed since.
 
         Files whose names start with one of `spared` stay.

@@ -11,7 +11,6 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from turnnat_ray.engine import claims, cluster, record, visibility
-from turnnat_ray.engine.cluster import is_private
 from turnnat_ray.engine.executors import ActorExecutor, Executor, Pool, SpareActors, TaskExecutor
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.progress import progress
@@ -238,7 +237,7 @@ class Run:
                 self._has_skipped_ray = True
                 return
         cluster.connect(self.options.address)
-        if not is_private():
+        if not cluster.is_private():
             folder = replace(folder, must_see=self._check_nodes(items, worker))
         workers = self.options.workers
         if self._spares and not pool:

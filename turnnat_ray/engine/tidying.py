@@ -1,4 +1,4 @@
-"""Removing what killed writers and earlier plans have left in a run's folder."""
+"""Removing what killed writers have left in a run's folder."""
 
 import os
 import time
