@@ -16,7 +16,7 @@ from turnnat_ray.corpus.span_corpus import read_conversation
 from turnnat_ray.corpus.speakers import Given
 from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
-from turnnat_ray.timing.activity import join_close
+from turnnat_ray.timing.activity import join_close, lengths
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.coarseness import why_too_coarse
 
@@ -78,7 +78,7 @@ def annotation_of(where: str, transcript: Transcript, given: Sequence[Given]) ->
         Annotation.of(rows, transcript.duration_s),
         speakers=pairing.names,
         has_channels=pairing.has_channels,
-        others_ms=others_ms[others_ms[:, 1] - others_ms[:, 0] >= MIN_OTHERS_MS],
+        others_ms=others_ms[lengths(others_ms) >= MIN_OTHERS_MS],
         warnings=(*transcript.warnings, *pairing.warnings),
     )
 

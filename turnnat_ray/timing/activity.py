@@ -14,6 +14,11 @@ def runs(active: Bools) -> Ints:
     return (padded[1:] != padded[:-1]).nonzero()[0].reshape(-1, 2)
 
 
+def lengths(spans: Ints) -> Ints:
+    """Return the length of each [start, end) span."""
+    return spans[:, 1] - spans[:, 0]
+
+
 def fill(spans: Ints, n_frames: int) -> Bools:
     """Return one channel that is true in [start, end) of each span; spans may overlap."""
     filled = np.zeros(n_frames, bool)
@@ -38,7 +43,7 @@ def clean(activity: Bools, min_speech_ms: float = 150, min_silence_ms: float = 1
 
     def short_runs(active: Bools, min_ms: float) -> Bools:
         spans = runs(active)
-        short = (spans[:, 1] - spans[:, 0] < int(min_ms // FRAME_MS)) & (spans[:, 1] < n_frames)
+        short = (lengths(spans) < int(min_ms // FRAME_MS)) & (spans[:, 1] < n_frames)
         return fill(spans[short], n_frames)
 
     speech = [channel & ~short_runs(channel, min_speech_ms) for channel in activity]

@@ -72,6 +72,11 @@ class Events:
     def are_replies(self) -> Bools:
         return self.are("gap") | self.are("overlap")
 
+    @property
+    def onsets(self) -> Ints:
+        """Where the speech of each event's channel sets in."""
+        return np.where(self.are_silences, self.end, self.start)
+
 
 class _FrameCounter:
     """Counts a channel's active frames between any bounds."""

@@ -20,6 +20,5 @@ class Places(NamedTuple):
 
     @classmethod
     def of(cls, events: Events) -> "Places":
-        onsets = np.where(events.are_silences, events.end, events.start)
         earlier = np.where(events.are("pause"), events.channel, 1 - events.channel)
-        return cls(earlier, FRAME_MS * events.start, events.channel, FRAME_MS * onsets)
+        return cls(earlier, FRAME_MS * events.start, events.channel, FRAME_MS * events.onsets)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Bools
-from turnnat_ray.timing.activity import downsample, fill, runs
+from turnnat_ray.timing.activity import downsample, fill, lengths, runs
 from turnnat_ray.timing.labels import NATIVE_HZ, frame_stride, native_targets
 
 EVENT_TASKS = ("eot", "hold", "bot", "bc")
@@ -25,7 +25,7 @@ def _first(active: Bools) -> float:
 
 def _events(own: Bools, partner: Bools) -> dict[str, Bools]:
     n_frames, partner_runs = len(own), runs(partner)
-    long_partner = fill(partner_runs[np.diff(partner_runs)[:, 0] >= LONG_FRAMES], n_frames)
+    long_partner = fill(partner_runs[lengths(partner_runs) >= LONG_FRAMES], n_frames)
     events = {task: np.zeros(n_frames, bool) for task in EVENT_TASKS}
     for start, end in runs(own).tolist():
         before, after = slice(max(0, start - REACH_FRAMES), start), slice(end, end + REACH_FRAMES)

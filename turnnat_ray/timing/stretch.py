@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, runs
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, lengths, runs
 from turnnat_ray.timing.events import FULL_TURN, Events, find_events
 from turnnat_ray.timing.findings import clock
 from turnnat_ray.timing.prompt import Prompt
@@ -92,7 +92,7 @@ class Stretch:
 
     def _turn_frames(self, channel: int) -> Bools:
         spans = runs(self.activity[channel])
-        return fill(spans[spans[:, 1] - spans[:, 0] > FULL_TURN], self.stop)
+        return fill(spans[lengths(spans) > FULL_TURN], self.stop)
 
     def _takes_a_turn(self, channel: int) -> bool:
         """The prompt's last speaker may have asked a question, and needs to say no more."""
@@ -122,8 +122,7 @@ def _after(prompt: Prompt, events: Events, activity: Bools, edges_ms: Sequence[I
         later = runs(own)[np.searchsorted(edges[:, 0], from_ms) :, 0]
         from_frames.append(later.min(initial=-(-from_ms // FRAME_MS)))
     first, is_pause = prompt.end_ms // FRAME_MS, events.are("pause")
-    onsets = np.where(events.are_silences, events.end, events.start)
-    is_later = onsets >= np.where(is_pause, first + 1, np.array(from_frames)[events.channel])
+    is_later = events.onsets >= np.where(is_pause, first + 1, np.array(from_frames)[events.channel])
     # A silence counts from the prompt's end, or a model that stalls there would go unjudged.
     is_cut = is_pause | (events.are("gap") & (FRAME_MS * events.start < prompt.waits_from_ms))
     starts: Ints = np.where(is_cut, np.clip(first, events.start, events.end), events.start)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, runs
+from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, lengths, runs
 from turnnat_ray.timing.edges import level_dbfs
 
 # Chosen on disturbed calls; docs/validation.md has the method.
@@ -36,11 +36,6 @@ MIN_KNOWN_FRAMES = 3 * FRAME_HZ
 def widened(frames: Bools, n_before: int, n_after: int) -> Bools:
     """Return the frames with some more before and after each run."""
     return fill(runs(frames) + np.array([-n_before, n_after]), len(frames))
-
-
-def lengths(spans: Ints) -> Ints:
-    """Return the length of each [start, end) span."""
-    return spans[:, 1] - spans[:, 0]
 
 
 def counts(frames: Bools, spans: Ints) -> Ints:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
+from turnnat_ray.timing.activity import FRAME_HZ, join_close, lengths, runs
 from turnnat_ray.vad.leakage import decibels
 
 NONSTOP_SHARE = 0.98
@@ -49,7 +49,7 @@ def _outages(active: Bools, partner: Bools, levels: Floats) -> Ints:
     )
     is_off[-1] = is_off[-2:].any()  # The last frame may be cut short.
     spans = runs(is_off & ~active)
-    spans = spans[(spans[:, 0] > first) & (spans[:, 1] - spans[:, 0] >= MIN_DEAD_S * FRAME_HZ)]
+    spans = spans[(spans[:, 0] > first) & (lengths(spans) >= MIN_DEAD_S * FRAME_HZ)]
     spans = spans[[partner[a:b].sum() >= MIN_UNHEARD_S * FRAME_HZ for a, b in spans]]
     off_in_pauses = is_off[first:last][~active[first:last]].sum()
     n_in_outages = sum(stop - start for start, stop in spans if stop <= last)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_MS, fill, runs
+from turnnat_ray.timing.activity import FRAME_MS, fill, lengths, runs
 
 SILENCE_DB = -100
 # Delays are tried in half frames.
@@ -141,7 +141,7 @@ def leaked_power(partner: Floats, leak: Leak, steps: Steps) -> Doubles:
 def _own_spans(own: Floats, leaked: Doubles) -> Ints:
     noise = max(_noise_level(own) ** 2, 10 ** (SILENCE_DB / 10))
     spans = runs(_power(own) > 10 ** (OWN_MARGIN_DB / 10) * (leaked + noise))
-    return spans[spans[:, 1] - spans[:, 0] >= MIN_OWN_FRAMES]
+    return spans[lengths(spans) >= MIN_OWN_FRAMES]
 
 
 def own_sound(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles
-from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
-from turnnat_ray.vad.background import NEAR_TALK_DB, TURN_BREAK_FRAMES, Line, counts, lengths
+from turnnat_ray.timing.activity import FRAME_HZ, join_close, lengths, runs
+from turnnat_ray.vad.background import NEAR_TALK_DB, TURN_BREAK_FRAMES, Line, counts
 
 NEAR_SOUND_DB, NEAR_ECHO_DB = 8, 9
 HIDDEN_SHARE = 0.1

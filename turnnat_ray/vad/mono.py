@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, join_close, runs
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, join_close, lengths, runs
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.vad.voices import Voices
 
@@ -76,7 +76,7 @@ def _fits(heard: Bools, labels: Annotation) -> Doubles:
     covered = [
         np.diff(totals.take(sounds + lag, axis=1, mode="clip")).max(axis=0).sum() for lag in _LAGS
     ]
-    return np.array(covered) / max(1, np.diff(sounds).sum())
+    return np.array(covered) / max(1, lengths(sounds).sum())
 
 
 def _lag_ms(heard: Bools, labels: Annotation) -> int:
@@ -88,7 +88,8 @@ def _lag_ms(heard: Bools, labels: Annotation) -> int:
 
 def _unclaimed(heard: Bools, levels: Floats, activity: Bools) -> Ints:
     """Return the runs of sound that have no speaker, yet are as long and as loud as a word."""
-    sounds, is_spoken = runs(heard & ~(activity[0] | activity[1])), activity[0] | activity[1]
+    is_spoken = activity[0] | activity[1]
+    sounds = runs(heard & ~is_spoken)
     if not is_spoken.any():
         return sounds
     least = np.percentile(levels[: len(heard)][is_spoken], 90) * 10 ** (-WORD_WITHIN_DB / 20)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.timing.activity import FRAME_HZ, fill, runs
+from turnnat_ray.timing.activity import FRAME_HZ, fill, lengths, runs
 
 MIN_OFFSET = 10 ** (-62 / 20)
 """Ordinary telephone lines have up to this much, and it counts as their noise."""
@@ -26,7 +26,7 @@ def centred(samples: Floats, rate: int, before: Floats) -> tuple[Floats, Floats]
     result = samples - found[:, None]
     for own, original in zip(result, samples, strict=True):
         zeros = runs(original == 0)
-        own[fill(zeros[zeros[:, 1] - zeros[:, 0] >= rate // FRAME_HZ], len(own))] = 0
+        own[fill(zeros[lengths(zeros) >= rate // FRAME_HZ], len(own))] = 0
     return result, found
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, runs
+from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, lengths, runs
 from turnnat_ray.timing.edges import CLOSURE_FRAMES
-from turnnat_ray.vad.background import FAINTEST_DB, Line, counts, lengths, widened
+from turnnat_ray.vad.background import FAINTEST_DB, Line, counts, widened
 
 # An own sound stands well clear of the rest somewhere, and lasts while it is above it at all.
 CLEAR_OF_TALK_DB, CLEAR_OF_SOUND_DB, CLEAR_OF_ECHO_DB = 8, 4, 9

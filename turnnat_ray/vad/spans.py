@@ -3,6 +3,7 @@
 import numpy as np
 
 from turnnat_ray.arrays import Floats, Ints
+from turnnat_ray.timing.activity import lengths
 from turnnat_ray.vad.weights import SAMPLE_RATE, WINDOW_SAMPLES
 
 SAMPLES_PER_MS = SAMPLE_RATE // 1000
@@ -34,7 +35,7 @@ def speech_spans(
     if not closes[-1]:
         closes[-1], ends[-1] = True, n_samples
     spans = np.stack([speech[np.r_[True, closes[:-1]]], ends[closes]], axis=1)
-    spans = spans[spans[:, 1] - spans[:, 0] > min_speech_ms * SAMPLES_PER_MS]
+    spans = spans[lengths(spans) > min_speech_ms * SAMPLES_PER_MS]
 
     # Neighbours that are too close for their padding share the silence between them.
     pad = int(pad_ms * SAMPLES_PER_MS)
