@@ -3,7 +3,7 @@
 import numpy as np
 
 from turnnat_ray.arrays import Bools
-from turnnat_ray.timing.activity import fill
+from turnnat_ray.timing.activity import clean, fill
 from turnnat_ray.vad.profile import FRAME_SAMPLES, Profile
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.spans import speech_spans
@@ -25,3 +25,8 @@ def raw_activity(profile: Profile, settings: VadSettings) -> Bools:
         for probabilities in profile.probabilities
     ]
     return np.stack([fill(own // FRAME_SAMPLES, n_samples // FRAME_SAMPLES) for own in spans])
+
+
+def cleaned(raw: Bools, settings: VadSettings) -> Bools:
+    """Return activity without the speech and silences that the settings call too short."""
+    return clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)

@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from turnnat_ray.arrays import Bools
 from turnnat_ray.audio.source import MONO_WAS_DOUBLED, AudioSource, MonoError, much_is_missing
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.corpus.transcripts import read_labels
 from turnnat_ray.errors import InputError
-from turnnat_ray.timing.activity import clean
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.vad.cache import cached_profile, own_profile
 from turnnat_ray.vad.health import channel_health, channel_warnings
-from turnnat_ray.vad.hearing import raw_activity
+from turnnat_ray.vad.hearing import cleaned, raw_activity
 from turnnat_ray.vad.mono import labelled_voices
 from turnnat_ray.vad.profile import Profile
 from turnnat_ray.vad.settings import VadSettings
@@ -21,10 +19,6 @@ from turnnat_ray.vad.speech import Speech
 from turnnat_ray.vad.voices import Voices, own_voices
 
 ONE_SIGNAL = "both channels carry the same sound, so all speech counts as overlap"
-
-
-def _cleaned(raw: Bools, settings: VadSettings) -> Bools:
-    return clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)
 
 
 def _with_health(speech: Speech) -> Speech:
@@ -35,7 +29,7 @@ def _with_health(speech: Speech) -> Speech:
 
 def annotated_speech(annotation: Annotation, settings: VadSettings) -> Speech:
     """Return the speech that an annotation states."""
-    activity = _cleaned(raw := annotation.activity(), settings)
+    activity = cleaned(raw := annotation.activity(), settings)
     speech = Speech(
         activity,
         activity,
@@ -65,12 +59,8 @@ def _whole_calls(source: AudioSource, cache_dir: str | None) -> Iterator[str]:
     """Catch `score *.wav` in a folder of two calls, which looks like a file per speaker."""
     for path in source.paths:
         alone = cached_profile(AudioSource((path,), (0, 1), allow_mono=True), cache_dir)
-        if not _is_mono(alone) and (alone.probabilities > 0.5).any(axis=1).all():
+        if not alone.is_mono and (alone.probabilities > 0.5).any(axis=1).all():
             yield f"{path} has two voices, yet stands for one speaker; give calls as --manifest"
-
-
-def _is_mono(profile: Profile) -> bool:
-    return profile.n_channels == 1 or profile.is_one_signal
 
 
 def _profile_and_labels(
@@ -87,7 +77,7 @@ def _profile_and_labels(
             raise refusal from None
         return cached_profile(replace(source, allow_mono=True), cache_dir), labels
     try:
-        return profile, read_labels(recording) if _is_mono(profile) else None
+        return profile, read_labels(recording) if profile.is_mono else None
     except InputError:  # It was allowed as it is, so it needs none.
         return profile, None
 
@@ -96,14 +86,14 @@ def _heard_speech(
     recording: Recording, source: AudioSource, settings: VadSettings, cache_dir: str | None
 ) -> Speech:
     profile, labels = _profile_and_labels(recording, source, cache_dir)
-    published = _cleaned(raw := raw_activity(profile, settings), settings)
+    published = cleaned(raw := raw_activity(profile, settings), settings)
     warnings, doubts = list(_audio_warnings(recording, source, profile)), list(profile.doubts)
     if labels:
         own = own_profile(replace(source, allow_mono=True), profile, cache_dir)
-        heard = _cleaned(raw_activity(own, settings), settings)
+        heard = cleaned(raw_activity(own, settings), settings)
         voices, labels = labelled_voices(heard[0], own.levels[0], labels)
         warnings = [text for text in warnings if text not in (MONO_WAS_DOUBLED, ONE_SIGNAL)]
-    elif _is_mono(profile):
+    elif profile.is_mono:
         voices = Voices(published, profile.levels)
     else:
         voices = own_voices(source, profile, published, settings, cache_dir)
@@ -120,7 +110,7 @@ def _heard_speech(
         (*doubts, *voices.doubts),
         speakers=labels.speakers if labels else (),
         annotation=labels,
-        is_mono=_is_mono(profile),
+        is_mono=profile.is_mono,
         allows_doubling=source.allow_mono,
     )
     return _with_health(speech)

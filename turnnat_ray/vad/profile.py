@@ -61,6 +61,10 @@ class Profile:
         return self.levels * own_sound(self.levels, self.leaks, self.leak_steps)
 
     @property
+    def is_mono(self) -> bool:
+        return self.n_channels == 1 or self.is_one_signal
+
+    @property
     def duration_s(self) -> float:
         return self.n_samples / self.sample_rate
 

@@ -92,10 +92,8 @@ class _Network:
         # A synthetic voice's channel is mostly digital silence, which needs no encoding.
         steps, channels = np.nonzero(_windows(samples != 0).any(axis=2))
         for start in range(0, len(steps), WINDOWS_PER_PASS):
-            own = (
-                steps[start : start + WINDOWS_PER_PASS],
-                channels[start : start + WINDOWS_PER_PASS],
-            )
+            part = slice(start, start + WINDOWS_PER_PASS)
+            own = steps[part], channels[part]
             features[own] = self._encode(windows[own])
         hidden, new_state = self._lstm(features, state)
         weight, bias = self._head
@@ -109,10 +107,10 @@ def _network() -> _Network:
 
 
 class SileroStream:
-    """Speech probabilities per 512 samples for 16 kHz channels, each with its own state."""
+    """Speech probabilities per 512 samples for two 16 kHz channels, each with its own state."""
 
-    def __init__(self, n_channels: int = 2) -> None:
-        self._context = np.zeros((n_channels, CONTEXT_SAMPLES), np.float32)
+    def __init__(self) -> None:
+        self._context = np.zeros((2, CONTEXT_SAMPLES), np.float32)
         self._state: LstmState | None = None
 
     def push(self, samples: Floats) -> Floats:

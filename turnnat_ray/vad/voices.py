@@ -8,10 +8,10 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.timing.activity import FRAME_HZ, clean
+from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.vad.background import Line
 from turnnat_ray.vad.cache import own_profile
-from turnnat_ray.vad.hearing import raw_activity
+from turnnat_ray.vad.hearing import cleaned, raw_activity
 from turnnat_ray.vad.leakage import decibels, leaked_power
 from turnnat_ray.vad.line_doubts import line_doubts
 from turnnat_ray.vad.profile import Profile, frame_probabilities
@@ -80,9 +80,8 @@ def own_voices(
     cache_dir: str | None,
 ) -> Voices:
     """Return what is left of the `published` activity without echo and background."""
-    min_ms = settings.clean_min_speech_ms, settings.clean_min_silence_ms
     heard = own_profile(source, profile, cache_dir)
-    activity = published if heard is profile else clean(raw_activity(heard, settings), *min_ms)
+    activity = published if heard is profile else cleaned(raw_activity(heard, settings), settings)
     lines = [_line(heard, activity[channel], channel) for channel in (0, 1)]
     own, levels = activity.copy(), heard.levels.copy()
     warnings = list(_leak_warnings(profile))
@@ -92,4 +91,4 @@ def own_voices(
             own[channel], levels[channel, : own.shape[1]] = separate(line, partner)
             warnings += _background_warning(line, own[channel], channel)
             doubts += islice(line_doubts(line, partner, own[channel], channel), 1)
-    return Voices(clean(own, *min_ms), levels, tuple(warnings), tuple(doubts))
+    return Voices(cleaned(own, settings), levels, tuple(warnings), tuple(doubts))
