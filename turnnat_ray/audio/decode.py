@@ -34,15 +34,14 @@ _SIGNATURES = {
     "mov": rb"....(ftyp|moov|mdat|wide|free)",
 }
 _SYNC_WORDS = {"aac": mpeg.AAC_SYNC, "mp3": mpeg.MP3_SYNC}
-HEAD_BYTES = mpeg.FRAMES_BYTES
 
 
 def _head(stream: BinaryIO) -> tuple[bytes, bool]:
     """Return the first bytes after any ID3 tag, and whether there is one."""
-    head = stream.read(HEAD_BYTES)
+    head = stream.read(mpeg.FRAMES_BYTES)
     if tag_bytes := mpeg.id3_bytes(head):
         stream.seek(tag_bytes)
-        head = stream.read(HEAD_BYTES)
+        head = stream.read(mpeg.FRAMES_BYTES)
     return head, bool(tag_bytes)
 
 

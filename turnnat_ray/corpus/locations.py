@@ -47,8 +47,6 @@ class Locator:
 
     def find(self, row: InputRow, location: str, folder: str) -> str:
         """Apply the path map, then start a relative path at `folder` or the working directory."""
-        if not location:
-            return ""
         location = _with_slashes(location)
         for old, new in self._moves:
             if location.startswith(old):

@@ -47,7 +47,7 @@ def audio_source(
         settings.allow_mono,
         settings.suppress_leakage,
         member,
-        sidecars,
+        sidecars if any(sidecars) else (),
         track_offset_s=settings.track_offset_s,
     )
 
@@ -127,17 +127,16 @@ class RowReader:
             if not all(paths):
                 raise row.error(f"fill both {' and '.join(SPEAKER_COLUMNS)}")
             sidecars = tuple(self._path(row, column) for column in SIDECAR_COLUMNS)
-            return audio_source(settings, paths, sidecars if any(sidecars) else ())
+            return audio_source(settings, paths, sidecars)
         is_tar = cells.get("source_type", "").lower() == "tar"
         if is_tar or (cells.get("tar_path") and not cells.get("audio_path")):
             archive, member = self._path(row, "tar_path"), row.first("member_flac")
             if not archive or not member:
                 raise row.error("a tar row needs tar_path and member_flac")
-            sidecar = row.first("member_json")
-            return audio_source(settings, (archive,), (sidecar,) if sidecar else (), member)
+            return audio_source(settings, (archive,), (row.first("member_json"),), member)
         sidecar = self._path(row, "json_path")
         if audio := self._path(row, "audio_path"):
-            return audio_source(settings, (audio,), (sidecar,) if sidecar else ())
+            return audio_source(settings, (audio,), (sidecar,))
         if timing := self._path(row, "timing_path"):
             return TimingSource(timing)
         try:
@@ -219,7 +218,7 @@ class RowReader:
     def _natural_source(self, row: InputRow) -> AudioSource | TimingSource | None:
         if audio := self._path(row, "natural_audio_path"):
             sidecar = self._path(row, "natural_json_path")
-            return audio_source(self._settings, (audio,), (sidecar,) if sidecar else ())
+            return audio_source(self._settings, (audio,), (sidecar,))
         timing = self._path(row, "natural_timing_path")
         return TimingSource(timing) if timing else None
 

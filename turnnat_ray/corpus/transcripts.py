@@ -70,9 +70,8 @@ def readable_transcripts(
             if (transcript := transcript_in(file, *names)).spans:
                 yield file, transcript
         except UnknownFormatError as error:
-            unknown += (
-                [error] if recording.reading.transcript_path or not _is_only_notes(file) else []
-            )
+            if recording.reading.transcript_path or not _is_only_notes(file):
+                unknown.append(error)
     if unknown:
         raise unknown[0]
 

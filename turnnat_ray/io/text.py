@@ -9,8 +9,6 @@ from typing import Any, BinaryIO, TextIO
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 
-MAX_SIDECAR_MB = storage.MAX_DOCUMENT_MB
-
 
 @contextmanager
 def as_text(stream: BinaryIO, name: str, errors: str = "strict") -> Iterator[TextIO]:
@@ -24,7 +22,7 @@ def as_text(stream: BinaryIO, name: str, errors: str = "strict") -> Iterator[Tex
 
 
 def text_of(
-    stream: BinaryIO, name: str, max_mb: int = MAX_SIDECAR_MB, errors: str = "strict"
+    stream: BinaryIO, name: str, max_mb: int = storage.MAX_DOCUMENT_MB, errors: str = "strict"
 ) -> str:
     """Return a stream's whole text. One over `max_mb` is an `InputError` that cites `name`."""
     storage.require_at_most(max_mb, stream.seek(0, io.SEEK_END), name)
@@ -33,7 +31,7 @@ def text_of(
         return text.read()
 
 
-def read_text(location: str, max_mb: int = MAX_SIDECAR_MB) -> str:
+def read_text(location: str, max_mb: int = storage.MAX_DOCUMENT_MB) -> str:
     """Return a file's whole text. One over `max_mb` is an `InputError`."""
     with storage.open_read(location) as stream:
         return text_of(stream, location, max_mb)

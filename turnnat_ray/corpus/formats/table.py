@@ -80,7 +80,9 @@ def read(rows: Iterable[InputRow]) -> Draft:
         # ELAN's export with a header has a column for each tier.
         if not entry.speaker and next(iter(row.cells)).startswith("begin_time_"):
             layout = layout_of(tuple(row.cells))
-            for key, cell in row.cells.items() if not layout.channels + layout.speakers else ():
+            if layout.channels or layout.speakers:
+                continue
+            for key, cell in row.cells.items():
                 if cell and not is_time_key(key) and key not in ("file", "file_path"):
                     tier = tiers.setdefault(key, Tier(row.table.spellings[key], []))
                     own = Entry(entry.start, entry.end, cell, recording=entry.recording)

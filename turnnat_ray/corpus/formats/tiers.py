@@ -38,13 +38,12 @@ _LEVEL_NAMES = {
 }
 _APART = r"[\s_\-.:/@\[\]()]"
 _PATTERNS = [
-    (level, re.compile(pattern, re.IGNORECASE))
+    (level, re.compile(shape.format(names), re.IGNORECASE))
     for shape in (
         rf"(?:(.*?){_APART}+)?(?:{{}})s?{_APART}*",
         rf"(?:{{}})s?{_APART}+(.*?){_APART}*",
     )
     for level, names in _LEVEL_NAMES.items()
-    for pattern in [shape.format(names)]
 ]
 MAX_PHONE_S = 0.25
 
