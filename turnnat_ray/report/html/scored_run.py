@@ -170,7 +170,7 @@ def recordings_page(folder: str, manifest: str | None) -> Page:
         metrics.groups or [metrics.headline],
         _tiles(metrics.headline),
         [
-            *counts_sections(metrics, explorer),
+            *(counts_sections(metrics, explorer) if highlights.index else []),
             *([_group_section(metrics, metrics.groups)] if metrics.groups else []),
             *(trend_section(one, number) for number, one in enumerate(highlights.trends, 1)),
         ],
