@@ -36,15 +36,15 @@ def test_a_finding_pauses_resumes_and_stops_after_the_reply(scored, stalled, vis
     page.keyboard.press("Space")
     expect(status).to_have_text("Paused")
     paused_s = page.evaluate(f"{AUDIO}.currentTime")
-    assert moment["start_s"] - 3 <= paused_s < moment["end_s"]
+    assert moment["start_s"] - 3.001 < paused_s < moment["end_s"]
     page.keyboard.press("ArrowRight")
     page.keyboard.press("Space")
     expect(status).to_have_text("Playing")
-    assert page.evaluate(f"{AUDIO}.currentTime") >= paused_s + 5
+    assert page.evaluate(f"{AUDIO}.currentTime") > paused_s + 4.999  # Times are rounded.
     expect(line).to_be_focused()
     assert page.evaluate("scrollY") == top
     expect(page.locator("#toggle")).to_have_text("Play", timeout=20_000)
-    assert 2 <= page.evaluate(f"{AUDIO}.currentTime") - moment["end_s"] < 6
+    assert 1.999 < page.evaluate(f"{AUDIO}.currentTime") - moment["end_s"] < 6
 
 
 def test_keys_step_through_the_list_and_say_what_has_no_audio(scored, visit):
@@ -165,7 +165,7 @@ def test_firefox_decodes_plays_pauses_and_stops(scored, firefox):
     assert moment["start_s"] - 3.01 <= wait_for("Resume") < moment["end_s"]
     firefox.press(" ")
     wait_for("Pause")
-    assert 2 <= wait_for("Play") - moment["end_s"] < 6
+    assert 1.999 < wait_for("Play") - moment["end_s"] < 6
 
     (row,) = (row for row in embedded(report)["rows"] if row["id"] == "stalled")
     samples, _ = heard(row["clips"][0]["excerpts"][0])
