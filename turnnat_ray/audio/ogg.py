@@ -13,6 +13,9 @@ from turnnat_ray.audio.decoder import TIMING_TOLERANCE_S
 
 Packet: TypeAlias = "av.Packet[av.AudioStream]"
 
+MAX_MISPLACED_S = 0.2
+"""A shorter gap moves only the speech of its own page, and by less than any fault lasts."""
+
 
 class OggGaps:
     """Places the gaps that can be placed in one Opus or Vorbis track, and counts the others."""
@@ -52,7 +55,7 @@ class OggGaps:
         yield from page
 
     def doubts(self) -> list[str]:
-        if not (gaps_s := self._unplaced_s.values()):
+        if max(gaps_s := self._unplaced_s.values(), default=0) <= MAX_MISPLACED_S:
             return []
         return [
             f"{sum(gaps_s):.2f} s without packets lie somewhere inside {len(gaps_s)} long Ogg "

@@ -1,4 +1,4 @@
-"""Which cached results of the first release's decoders may differ from what is decoded now."""
+"""Which cached results of earlier releases' decoders may differ from what is decoded now."""
 
 from collections.abc import Sequence
 
@@ -14,3 +14,8 @@ def may_be_misread(encoding: str, warnings: Sequence[str]) -> bool:
     """
     signs = (*_SIGNS, _GAP) if "ogg " in encoding else _SIGNS
     return any(sign in warning for warning in warnings for sign in signs)
+
+
+def has_needless_doubt(doubts: Sequence[str]) -> bool:
+    """Tell whether a cached profile is distrusted for an Ogg gap that is now tolerated."""
+    return any("speech may be up to 0.1" in doubt for doubt in doubts)

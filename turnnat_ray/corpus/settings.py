@@ -38,7 +38,7 @@ class ReadingSettings(SpeakerSettings):
     """How much later the second speaker's track began than the first's; negative if earlier. A
     manifest's `track_offset_s` column outranks it."""
     trust_timing: bool = False
-    """Take a recording even if its timing cannot be trusted."""
+    """Take the speech activity exactly as it is: leave nothing out, and withhold no figure."""
     suppress_leakage: bool = False
     """Keep the partner's echo out of DialogNLL's activity too, as it is out of other figures."""
 

@@ -16,7 +16,7 @@ from turnnat_ray.eot.settings import LabelRules
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
-from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.loading import load_own_voices, load_speech
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech, distrust
 
@@ -96,7 +96,8 @@ class Surveyor:
         with open_audio(source) as audio:
             # Leaks between the channels can only be measured on the whole recording.
             if not audio.is_mono and (given is None or source.suppress_leakage):
-                speech = load_speech(recording, self.vad, cache_dir)
+                load = load_own_voices if given is None else load_speech
+                speech = load(recording, self.vad, cache_dir)
                 derived = self._derived(speech)
                 points = derived if given is None else [matched(p, derived) for p in given]
                 n_samples = round(speech.duration_s * audio.sample_rate)

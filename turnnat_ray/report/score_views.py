@@ -20,11 +20,12 @@ from turnnat_ray.scoring.measures.catalog import (
 )
 from turnnat_ray.scoring.measures.faults import NUM_FAULTS
 from turnnat_ray.scoring.measures.kinds import Figure, Score
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.measures.word_surprise import NO_WORDS_BASELINE, WORD_SURPRISE
 from turnnat_ray.scoring.metrics_file import NormsUsed, PairMetrics
 from turnnat_ray.scoring.pair_metrics import ACCURACY, PAIR_MEASURES, Discrimination, PairSummary
 from turnnat_ray.scoring.roles import AGENT
-from turnnat_ray.scoring.tally import UNSCORED_SHARE
+from turnnat_ray.scoring.tally import AGENT_RANKING, RANKING, TURN_RANKING, UNSCORED_SHARE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 AGENTS_OWN = "The agent's own figures. "
@@ -66,7 +67,7 @@ def ranked_by(grouping: Grouping) -> str:
     if grouping.reference_group:
         return f"distance from {grouping.reference_group}"
     if are_agents(groups := grouping.groups or ()):
-        return "the agent's faults"
+        return "the agent's cost per turn"
     return (HEADLINE if are_ranked_with_words(groups) else RANKED_BY).label.lower()
 
 
@@ -129,14 +130,30 @@ def _group_row(group: GroupFigures, grouping: Grouping, measures: Sequence[Measu
     ]
 
 
+def _sort_key(grouping: Grouping) -> list[Measure]:
+    """Return the figure that ranks the groups, where the score behind it reads otherwise."""
+    groups = grouping.groups or ()
+    if grouping.reference_group:
+        return [DISTANCE]
+    key, score = (TURN_RANKING, HEADLINE) if are_ranked_with_words(groups) else (RANKING, RANKED_BY)
+    key, score = (AGENT_RANKING, COST_PER_TURN) if are_agents(groups) else (key, score)
+    ranked = (_shown(one, are_agents(groups)) for one in groups if one.rank)
+    shown = (
+        {format_value(key, own.get(m.name, NO_ESTIMATE).value) for m in (key, score)}
+        for own in ranked
+    )
+    return [key] if any(len(both) > 1 for both in shown) else []
+
+
 def groups_table(grouping: Grouping) -> Table:
     """Return a row for each group, best first."""
     of_agent, groups = _shows_agents(grouping), grouping.groups or ()
     declared = shown_in("agent groups" if of_agent else "groups")
-    distance = [DISTANCE] if grouping.reference_group else []
-    measures = [*distance, *side_by_side(declared, groups), UNSCORED_SHARE]
-    order = "" if of_agent and not distance else f" by {ranked_by(grouping)}"
-    caption = f"Best first{order}, with 95% intervals."
+    key = _sort_key(grouping)
+    measures = [*key, *side_by_side(declared, groups), UNSCORED_SHARE]
+    caption = f"Best first by {ranked_by(grouping)}, with 95% intervals."
+    if key and not grouping.reference_group:
+        caption = f"Best first by ranking score, with 95% intervals. {key[0].meaning}"
     if grouping.unranked_reason:
         caption = f"With 95% intervals. Not ranked, as {grouping.unranked_reason}."
     if any(one.worst_rank not in (None, one.rank) for one in groups):

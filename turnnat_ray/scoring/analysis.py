@@ -13,10 +13,11 @@ from turnnat_ray.scoring.dialog import DialogScore, FrameNll, score_dialog
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.withholding import Basis, Withheld
 from turnnat_ray.scoring.word_analysis import WordAnalysis
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, join_close, lengths
 from turnnat_ray.timing.analysis import WORST_MOMENTS, TimingAnalysis
 from turnnat_ray.timing.dialogue import Dialogue
 from turnnat_ray.timing.events import Events
+from turnnat_ray.timing.faults.cost import UserTurn, user_turns
 from turnnat_ray.timing.faults.evidence import Evidence
 from turnnat_ray.timing.faults.finding import find_faults
 from turnnat_ray.timing.faults.kinds import Fault
@@ -131,17 +132,39 @@ class Analysis:
         return found._replace(pauses=pauses, gaps=gaps)
 
     @cached_property
-    def faults(self) -> list[Fault]:
-        """The agent's, in order of start; none without an agent."""
+    def talk_s(self) -> float:
+        """For how long either speaks within `span_ms`. Idle time must not water a rate down."""
+        spans_ms = join_close(np.concatenate(self.speech.edges_ms), 0).clip(*self.span_ms)
+        return int(lengths(spans_ms).sum()) / 1000
+
+    @cached_property
+    def _agents_call(self) -> Evidence | None:
         speech, agent, end_ms = self.speech, self.conversation.agent, self.span_ms[1]
         if agent is None or self.withheld.affects(Basis.EDGES):
+            return None
+        words = self.conversation.words
+        return Evidence(self._floor, agent, end_ms, speech.activity, speech.levels, words)
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        """The agent's, in order of start; none without an agent."""
+        if (call := self._agents_call) is None:
             return []
-        call = Evidence(
-            self._floor, agent, end_ms, speech.activity, speech.levels, self.conversation.words
-        )
         found = find_faults(call, self.rules.limits, not self.withheld.affects(Basis.OVERLAP))
-        later = self._prompt.later_faults(found, agent, self.rules.limits)
+        later = self._prompt.later_faults(found, call.agent_channel, self.rules.limits)
         return [fault for fault in later if self._are_own(fault.start_ms, fault.end_ms)]
+
+    @cached_property
+    def user_turns(self) -> list[UserTurn]:
+        """The user's turns after the prompt, with what each cost; none without an agent."""
+        if (call := self._agents_call) is None:
+            return []
+        return [
+            turn
+            for turn in user_turns(call, self.replies, self.faults, self.rules.limits)
+            if turn.said.end_ms >= self._prompt.waits_from_ms
+            and self._are_own(turn.said.end_ms, turn.said.end_ms + turn.wait_ms)
+        ]
 
     @cached_property
     def worst_faults(self) -> list[Fault]:

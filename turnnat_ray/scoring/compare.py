@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from turnnat_ray.arrays import Doubles
+from turnnat_ray.errors import InputError
+from turnnat_ray.limits import MAX_LOST_SHARE, MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.scoring.distance import DISTANCE, Distance, Reference
 from turnnat_ray.scoring.figure_sets import GroupDifference, GroupFigures
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE, Standing, minus, ranks_of
+from turnnat_ray.scoring.measures.turn_cost import USER_TURNS
+from turnnat_ray.scoring.ranks import Standing, minus, ranks_of
 from turnnat_ray.scoring.tally import (
+    NUM_SCORED,
     RANKING_SCORE,
     TURN_RANKING_SCORE,
-    UNSCORED_SHARE,
     Draws,
     Tally,
 )
@@ -31,6 +35,7 @@ class _GroupDraws(NamedTuple):
     speakers: dict[str, Draws]
     agent: Draws | None
     channels: dict[str, Draws]
+    broken_share: Doubles
 
 
 def _estimates(draws: Draws) -> dict[str, Estimate]:
@@ -61,7 +66,7 @@ def _difference(earlier: _GroupDraws, later: _GroupDraws) -> GroupDifference:
         name=f"{later.name} - {earlier.name}",
         group=later.name,
         minus=earlier.name,
-        enough_recordings=_fewest_blocks(earlier, later) >= MIN_BLOCKS_TO_DECIDE,
+        enough_recordings=_fewest_blocks(earlier, later) >= MIN_RECORDINGS_TO_COMPARE,
         figures=_estimates(_minus(later.both, earlier.both)),
         speakers=_each_minus(later.speakers, earlier.speakers),
         channels=_each_minus(later.channels, earlier.channels),
@@ -87,11 +92,22 @@ def are_ranked_with_words(groups: Sequence[GroupFigures]) -> bool:
     )
 
 
-def _ranking_draws(group: _GroupDraws, of_agents: bool, with_words: bool) -> list[Doubles]:
-    """Return what ranks a group; a later figure decides where the earlier ones are level."""
+def _ranking_draws(group: _GroupDraws, of_agents: bool, with_words: bool) -> Doubles:
+    """Return what ranks a group; NaN for people among agents."""
     if not of_agents:
-        return [group.both[TURN_RANKING_SCORE if with_words else RANKING_SCORE]]
-    return [group.agent[name] for name in (RANKING_SCORE, RANKED_BY.name)] if group.agent else []
+        return group.both[TURN_RANKING_SCORE if with_words else RANKING_SCORE]
+    return group.agent[RANKING_SCORE] if group.agent else np.full(1, np.nan)
+
+
+def _ends_early(group: _GroupDraws, others: Sequence[_GroupDraws]) -> bool:
+    """Tell whether an agent's calls are clearly far shorter than those of the middle group."""
+    turns = [one.agent[USER_TURNS.name] for one in others if one.agent]
+    turns = sorted((one for one in turns if not np.isnan(one[0])), key=itemgetter(0))
+    if not (group.agent and turns):
+        return False
+    least = (1 - MAX_LOST_SHARE) * turns[(len(turns) - 1) // 2]
+    lack = Estimate.of(minus(group.agent[USER_TURNS.name], least))
+    return max(lack.interval or (lack.value or 0,)) < 0
 
 
 class Comparison:
@@ -99,7 +115,7 @@ class Comparison:
 
     def __init__(self, groups: Groups, reference: str | None = None) -> None:
         """With a `reference`, the other groups are ranked by their distance from that one."""
-        self._groups = []
+        self._groups, self._has_own_names = [], groups.has_own_names
         for number, (name, tally) in enumerate(zip(groups.names, groups.tallies, strict=True)):
             seed = 0 if groups.paired else number
             self._groups.append(
@@ -109,9 +125,14 @@ class Comparison:
         self._others = [one for one in self._groups if one is not self._reference]
         self._distances: dict[str, Mapping[str, Distance]] = {}
         if origin := self._reference:
-            start = Reference(origin.tally, origin.seed, origin.both[UNSCORED_SHARE.name])
+            if not origin.both[NUM_SCORED.name][0]:
+                raise InputError(
+                    f"--reference-group: no recording of {reference!r} could be scored, so nothing "
+                    "can be set against it; segment_scores.csv and failures.csv say why"
+                )
+            start = Reference(origin.tally, origin.seed, origin.broken_share)
             self._distances = {
-                one.name: start.distances(one.tally, one.seed, one.both[UNSCORED_SHARE.name])
+                one.name: start.distances(one.tally, one.seed, one.broken_share)
                 for one in self._others
             }
 
@@ -123,6 +144,7 @@ class Comparison:
                 n=group.tally.n_recordings,
                 rank=None,
                 worst_rank=None,
+                coverage=group.tally.coverage(self._has_own_names),
                 figures=_estimates(group.both)
                 | {name: one.estimate for name, one in self._distances.get(group.name, {}).items()},
                 speakers={name: _estimates(draws) for name, draws in group.speakers.items()},
@@ -132,21 +154,34 @@ class Comparison:
             for group in self._groups
         ]
 
-    def _standings(
-        self, groups: Sequence[GroupFigures]
-    ) -> Iterator[tuple[Standing[GroupFigures], bool]]:
-        """Yield that of each group but the reference, and whether it gets a rank."""
+    def _why_unranked(self, own: _GroupDraws, groups: Sequence[GroupFigures]) -> str | None:
+        """Say why a group's calls show too little. What they do not show may be its worst."""
+        (figures,) = (one for one in groups if one.name == own.name)
+        rankable = figures.coverage[RANKING_SCORE]
+        if figures.figures[RANKED_BY.name].value is None:
+            return "none of its recordings could be scored"
+        if any(rankable.has_lost_many(one.coverage[RANKING_SCORE]) for one in groups):
+            return f"only {rankable} are there and on two trusted channels"
+        if _ends_early(own, [one for one in self._groups if one is not own]):
+            return "its calls end early, after far fewer turns than the others"
+        return None
+
+    def _standings(self, groups: Sequence[GroupFigures]) -> Iterator[Standing[GroupFigures]]:
+        """Yield that of each group but the reference, and note why any gets no rank."""
         of_agents, with_words = are_agents(groups), are_ranked_with_words(groups)
         for own, figures in zip(self._groups, groups, strict=True):
-            if self._reference is None:
-                draws = _ranking_draws(own, of_agents, with_words)
-                has_rank = bool(draws) and figures.figures[RANKED_BY.name].value is not None
-                yield Standing(figures, draws, _fewest_blocks(own)), has_rank
-            elif own is not self._reference:
+            if own is self._reference:
+                continue
+            if reason := self._why_unranked(own, groups):
+                figures.unranked_reason = reason
+                yield Standing(figures, np.full(1, np.nan), 0)
+            elif self._reference:
                 distance = self._distances[own.name][DISTANCE.name]
                 n_blocks = _fewest_blocks(own, self._reference)
-                has_rank = not np.isnan(distance.draws[0])
-                yield Standing(figures, [distance.draws], n_blocks, distance.noise), has_rank
+                yield Standing(figures, distance.draws, n_blocks, distance.noise)
+            else:
+                draws = _ranking_draws(own, of_agents, with_words)
+                yield Standing(figures, draws, _fewest_blocks(own))
 
     def ranked(self) -> list[GroupFigures]:
         """Return each group's figures and its rank: any reference, and then the best first."""
@@ -154,12 +189,12 @@ class Comparison:
         if any(TURN_RANKING_SCORE in _withheld(*both) for both in combinations(self._groups, 2)):
             for group in groups:
                 group.withhold([TURN_RANKING_SCORE])
-        ordered = sorted(self._standings(groups), key=lambda both: both[0].place)
-        ranked = [one for one, has_rank in ordered if has_rank]
+        ordered = sorted(self._standings(groups), key=lambda one: one.place)
+        ranked = [one for one in ordered if not np.isnan(one.draws[0])]
         for one, rank in zip(ranked, ranks_of(ranked, Standing.is_clearly_ahead), strict=True):
             one.figures.rank, one.figures.worst_rank = rank
         first = [one for one in groups if self._reference and one.name == self._reference.name]
-        return [*first, *(one.figures for one, _ in ordered)]
+        return [*first, *(one.figures for one in ordered)]
 
     def differences(self) -> list[GroupDifference]:
         """Subtract the reference from each group or, without one, each from each later one."""

@@ -87,18 +87,18 @@ def _between(own: _Curves, reference: _Curves) -> Distance:
 class Reference:
     """The distributions that other groups are measured against."""
 
-    def __init__(self, tally: Tally, seed: int, unscored_share: Doubles) -> None:
+    def __init__(self, tally: Tally, seed: int, broken_share: Doubles) -> None:
         self._curves = list(_curves(tally, seed))
-        self._unscored_share = unscored_share
+        self._broken_share = broken_share
 
-    def distances(self, tally: Tally, seed: int, unscored_share: Doubles) -> Mapping[str, Distance]:
+    def distances(self, tally: Tally, seed: int, broken_share: Doubles) -> Mapping[str, Distance]:
         """Return a group's distance and its parts, by figure."""
         each = zip(DISTANCE_PARTS, _curves(tally, seed), self._curves, strict=True)
         parts = {measure.name: _between(own, reference) for measure, own, reference in each}
         # A plain mean would let the noise of four parts hide a fault in the fifth.
         mean, chance = np.sqrt(np.mean(np.square(list(parts.values())), axis=0))
         # Recordings that fail or break down are as far off as can be, unless people's do too.
-        more = unscored_share[: len(mean)] - self._unscored_share[: len(mean)]
+        more = broken_share[: len(mean)] - self._broken_share[: len(mean)]
         lost = np.maximum(0, more)
         whole = Distance(mean + (1 - mean) * lost, chance + np.maximum(0, more - more[0]))
         return {DISTANCE.name: whole} | parts

@@ -1,13 +1,15 @@
 """Groups' figures and their differences, as they are stored and named."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import permutations
 
 import pyarrow as pa
 from pydantic import Field
 
 from turnnat_ray.io.documents import Document
-from turnnat_ray.limits import Figures, figure_name
+from turnnat_ray.limits import Coverage, Figures, Sides, figure_name
 from turnnat_ray.scoring.roles import AGENT
+from turnnat_ray.scoring.tally import RANKING_SCORE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 
@@ -54,9 +56,16 @@ class GroupFigures(FigureSet):
 
     n: int
     rank: int | None = None
-    """From 1 for the best; None without a whole two-channel call, or for people among agents."""
+    """From 1 for the best; None for people among agents, or with an `unranked_reason`."""
     worst_rank: int | None = None
     """Above `rank` in a tie: the group may have any place between the two."""
+    unranked_reason: str | None = None
+    coverage: dict[str, Coverage] = Field(default_factory=dict)
+    """For each [speaker.]figure, the recordings behind it and those that should have been."""
+
+    def coverage_of(self, name: str) -> Coverage:
+        """Return that of a figure. A distance or a rank rests on all that could be ranked."""
+        return self.coverage.get(name) or self.coverage[RANKING_SCORE]
 
 
 class GroupDifference(FigureSet):
@@ -86,6 +95,19 @@ def difference_name(group: str, minus: str) -> str:
     return f"{group}-{minus}"
 
 
+def sides_of(name: str, groups: Sequence[GroupFigures], whole: GroupFigures | None = None) -> Sides:
+    """Count the recordings behind a `--fail-if` name: of a group, of two, or of the `whole` run."""
+    name = name.removesuffix(".ci95_low").removesuffix(".ci95_high")
+    owners = {figure_name(one.name): [one] for one in groups} | {
+        figure_name(difference_name(one.name, other.name)): [one, other]
+        for one, other in permutations(groups, 2)
+    }
+    for start in sorted(owners, key=len, reverse=True):
+        if name.startswith(f"{start}."):
+            return {one.name: one.coverage_of(name[len(start) + 1 :]) for one in owners[start]}
+    return {"": whole.coverage_of(name)} if whole else {}
+
+
 def _long_table(sets: Sequence[FigureSet], keys: Mapping[str, pa.DataType]) -> pa.Table:
     """Return a row per figure, after the sets' fields `keys`. A blank `speaker` means both."""
     rows = [
@@ -106,8 +128,14 @@ def comparison_tables(
     """Return the tables `groups` and `differences`."""
     text, count = pa.string(), pa.int64()
     table = _long_table(groups, {"name": text, "rank": count, "n": count, "worst_rank": count})
+    n_behind = [
+        group.coverage_of(figure_name(speaker or "", name)).n_behind
+        for group in groups
+        for speaker, name, _ in group.estimates()
+    ]
+    # `worst_rank` follows the first release's columns, for programs that take those by place.
+    table = table.select(sorted(table.column_names, key="worst_rank".__eq__))
     return {
-        # `worst_rank` goes last, for programs that take the others by their places.
-        "groups": table.select(sorted(table.column_names, key="worst_rank".__eq__)),
+        "groups": table.append_column("n_behind", pa.array(n_behind, count)),
         "differences": _long_table(differences, {"group": text, "minus": text}),
     }

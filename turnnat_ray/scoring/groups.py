@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import eq
 
 import numpy as np
@@ -14,9 +14,8 @@ from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, given_speakers, parse_given
 from turnnat_ray.errors import InputError
-from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.settings import TimingSettings
-from turnnat_ray.scoring.tally import MAX_BLOCKS, Tally
+from turnnat_ray.scoring.tally import MAX_BLOCKS, Tally, is_whole, is_withheld
 from turnnat_ray.settings import name_key
 
 log = logging.getLogger(__name__)
@@ -71,9 +70,14 @@ class Groups:
     block: Ints
     paired: bool
     by_channel: bool
+    n_absent: Mapping[str, int] = field(default_factory=dict)
+    """By group, how many prompts it lacks that another group has."""
 
     def __post_init__(self) -> None:
-        self.tallies = [Tally(self.block[self.group == n]) for n in range(len(self.names))]
+        self.tallies = [
+            Tally(self.block[self.group == n], self.n_absent.get(name, 0))
+            for n, name in enumerate(self.names)
+        ]
         self._spellings: dict[str, str] = {}
         self.has_own_names = False
         """Whether files have named speakers, whose figures are then given by channel as well."""
@@ -109,7 +113,7 @@ class Groups:
         """
         places = {name: place for place, name in enumerate(names)}
         group = np.array([places.get(label, -1) for label in labels], np.int64)
-        unit = np.zeros(len(group), np.int64)
+        unit, n_absent = np.zeros(len(group), np.int64), {}
         if pairing is None:
             for number in range(len(names)):
                 unit[group == number] = np.arange((group == number).sum())
@@ -117,7 +121,9 @@ class Groups:
             prompts, prompt = _codes(pairing)
             has_prompt = np.zeros((len(names), len(prompts)), bool)
             has_prompt[group, prompt] = True
-            is_shared = has_prompt.all(axis=0) & (np.array(prompts) != BLANK)
+            is_named = np.array(prompts) != BLANK
+            is_shared = has_prompt.all(axis=0) & is_named
+            n_absent = dict(zip(names, (~has_prompt & is_named).sum(axis=1).tolist(), strict=True))
             if not is_shared.any():
                 raise InputError(f"--pair-by: no value of {pair_by!r} is in every group")
             if n_left_out := int((~is_shared[prompt]).sum()):
@@ -129,7 +135,7 @@ class Groups:
             group = np.where(is_shared[prompt], group, -1)
             place_among_shared = np.cumsum(is_shared) - 1
             unit = place_among_shared[prompt]
-        return cls(list(names), group, unit % MAX_BLOCKS, pairing is not None, by_channel)
+        return cls(list(names), group, unit % MAX_BLOCKS, pairing is not None, by_channel, n_absent)
 
     @classmethod
     def of_pairs(cls, pairs: Sequence[Pair]) -> "Groups":
@@ -168,11 +174,10 @@ class Groups:
 
     def add(self, clips: Ints, segments: pa.Table, speakers: pa.Table) -> None:
         """Take the rows of the clips at these places in the plan; two speaker rows each."""
-        is_unbroken = segments["breakdown"].is_null().to_numpy()
         added = {
             "block": self.block[clips],
-            "is_whole": is_unbroken & segments[RANKED_BY.name].is_valid().to_numpy(),
-            "is_mono": is_unbroken & segments["withheld"].is_valid().to_numpy(),
+            "is_whole": is_whole(segments),
+            "is_withheld": is_withheld(segments),
         }
         speakers = speakers.drop_columns("speaker").append_column("speaker", self._names(speakers))
         for name, values in added.items():

@@ -19,7 +19,7 @@ from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms
 
 METRICS_FILE = "metrics.json"
-EDITIONS = {"events": 2, "latency": 3, "faults": 4, "dialogue": 1}
+EDITIONS = {"events": 3, "latency": 4, "faults": 5, "dialogue": 2}
 """Raise one when its figures change, so that `compare` does not take that for a change in calls."""
 
 

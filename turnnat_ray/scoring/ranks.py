@@ -8,9 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from turnnat_ray.arrays import Doubles
+from turnnat_ray.limits import MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.stats import Estimate
-
-MIN_BLOCKS_TO_DECIDE = 5
 
 T = TypeVar("T")
 
@@ -31,27 +30,24 @@ class Standing(NamedTuple, Generic[T]):
     """What a group is ranked by."""
 
     figures: T
-    draws: Sequence[Doubles]
-    """Lower is better. A later figure decides where the earlier ones are level."""
+    draws: Doubles
+    """Lower is better."""
     n_blocks: int
     noise: float = 0
 
     @property
-    def place(self) -> tuple[float, ...]:
+    def place(self) -> float:
         """Sorts the best first, and what has no value last."""
-        return (*(np.nan_to_num(one[0], nan=math.inf) for one in self.draws), math.inf, math.inf)
+        return float(np.nan_to_num(self.draws[0], nan=math.inf))
 
     def is_clearly_ahead(self, other: "Standing[T]") -> bool:
         """Tell whether the interval of the difference lies below zero, on enough blocks."""
-        if min(self.n_blocks, other.n_blocks) < MIN_BLOCKS_TO_DECIDE:
+        if min(self.n_blocks, other.n_blocks) < MIN_RECORDINGS_TO_COMPARE:
             return False
         # A small group is further off by chance alone, which a difference of draws cannot show.
         allowance = max(0, other.noise - self.noise)
-        for own, others in zip(self.draws, other.draws, strict=True):
-            if own[0] != others[0]:
-                high = Estimate.of(minus(own + allowance, others)).ci95_high
-                return high is not None and high < 0
-        return False
+        high = Estimate.of(minus(self.draws + allowance, other.draws)).ci95_high
+        return high is not None and high < 0
 
 
 def ranks_of(ordered: Sequence[T], is_clearly_ahead: Callable[[T, T], bool]) -> list[Rank]:

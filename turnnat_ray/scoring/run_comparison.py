@@ -1,6 +1,9 @@
 """Two stored runs, set against each other; the content of `comparison.json`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.documents import Document
@@ -8,9 +11,11 @@ from turnnat_ray.limits import Figures
 from turnnat_ray.scoring.casts import Cast
 from turnnat_ray.scoring.compare import Comparison
 from turnnat_ray.scoring.figure_sets import GroupDifference, GroupFigures
+from turnnat_ray.scoring.gate import Calls, Gate, judge_release
 from turnnat_ray.scoring.groups import BLANK, Groups
-from turnnat_ray.scoring.measures.catalog import FIGURES, SPEAKER_FIGURES
-from turnnat_ray.scoring.stored_run import StoredRun, why_not_comparable
+from turnnat_ray.scoring.measures.catalog import AGENT_FIGURES, FIGURES
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
+from turnnat_ray.scoring.stored_run import StoredRun, unlike_recording, why_not_comparable
 from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, UNSCORED_SHARE
 
 COMPARISON_FILE = "comparison.json"
@@ -40,6 +45,9 @@ class RunComparison(Document):
     difference: GroupDifference
     withheld: dict[str, str]
     """The measures that were not subtracted, each with the reason."""
+    gate: Gate
+    notes: list[str]
+    """Other ways in which the runs are unlike."""
 
 
 def _groups(runs: Sequence[StoredRun], pair_by: str | None) -> Groups:
@@ -48,6 +56,8 @@ def _groups(runs: Sequence[StoredRun], pair_by: str | None) -> Groups:
     labels = [OLD] * sizes[0] + [NEW] * sizes[1]
     prompts = [cell or BLANK for run in runs for cell in run.cells(pair_by)] if pair_by else None
     groups = Groups.of_labels((OLD, NEW), labels, prompts, False, pair_by)
+    # Scenarios that were added to a test suite are no loss of the old run's.
+    groups = replace(groups, n_absent={NEW: groups.n_absent.get(NEW, 0)})
     for run, first in zip(runs, (0, sizes[0]), strict=True):
         for places, segments, speakers in run.batches():
             groups.add(first + places, segments, speakers)
@@ -56,12 +66,25 @@ def _groups(runs: Sequence[StoredRun], pair_by: str | None) -> Groups:
 
 def _withheld(old: StoredRun, new: StoredRun, has_agent: Sequence[bool]) -> dict[str, str]:
     reasons = {figure.name: why_not_comparable(old, new, figure) for figure in FIGURES}
-    for name in (figure.name for figure in SPEAKER_FIGURES if figure.of_agent):
+    for name in (figure.name for figure in AGENT_FIGURES):
         if not any(has_agent):
             del reasons[name]
         elif not all(has_agent):
             reasons[name] = reasons[name] or f"the {NEW if has_agent[0] else OLD} run has no agent"
     return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _gate(old: StoredRun, new: StoredRun, pair_by: str | None) -> Gate:
+    """With pairing, every prompt of the old run counts, whether or not the new one has it."""
+
+    def calls_of(run: StoredRun) -> Calls:
+        if not pair_by:
+            return Calls.of(run.segments, run.speakers, run.n_failed)
+        places = {cell: n for n, cell in enumerate(dict.fromkeys(filter(None, old.cells(pair_by))))}
+        prompts = np.array([places.get(cell or "", -1) for cell in run.cells(pair_by)])
+        return Calls.of(run.segments, run.speakers).by_prompt(prompts, len(places))
+
+    return judge_release(calls_of(old), calls_of(new), are_paired=bool(pair_by))
 
 
 def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunComparison:
@@ -93,6 +116,9 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
         )
         for run, own in zip((old, new), each, strict=True)
     ]
+    unjudged = withheld.get(COST_PER_TURN.name)
+    if not any(own.agent for own in each):
+        unjudged = "neither run has an agent; name it with --agent or --speakers caller,agent"
     return RunComparison(
         old=sides[0],
         new=sides[1],
@@ -101,4 +127,6 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
         groups=each,
         difference=difference,
         withheld=withheld,
+        gate=Gate.unjudged(unjudged) if unjudged else _gate(old, new, pair_by),
+        notes=list(unlike_recording(old, new)),
     )

@@ -1,5 +1,6 @@
 """A finished scoring run, read back from its tables, and the rules that it was measured by."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import pyarrow as pa
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import read_parquet
+from turnnat_ray.scoring.conversation import SCORE_FROM_COLUMN
 from turnnat_ray.scoring.measures.faults import EVIDENCE
 from turnnat_ray.scoring.measures.kinds import Figure
 from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_FROM
@@ -23,7 +25,7 @@ from turnnat_ray.vad.settings import VadSettings
 
 SPEECH = "speech"
 """The rule on which every figure rests."""
-_SPEECH_SETTINGS = (*VadSettings.model_fields, "suppress_leakage", "allow_mono", "score_from")
+_SPEECH_SETTINGS = (*VadSettings.model_fields, "suppress_leakage", "allow_mono", "trust_timing")
 _BATCH_RECORDINGS = 10_000
 
 
@@ -62,6 +64,11 @@ class StoredRun:
         return self._read("segment_scores.parquet")
 
     @cached_property
+    def segments(self) -> pa.Table:
+        """A row for each recording, with today's columns."""
+        return _with_columns(self._segments, SEGMENT)
+
+    @cached_property
     def speakers(self) -> pa.Table:
         """Two rows for each recording, with the samples."""
         table = _with_columns(self._read("speaker_scores.parquet"), DETAIL_TABLES["speaker_scores"])
@@ -86,21 +93,34 @@ class StoredRun:
 
     def batches(self) -> Iterator[tuple[np.ndarray, pa.Table, pa.Table]]:
         """Yield some recordings' places, their rows and their speakers' rows."""
-        segments = _with_columns(self._segments, SEGMENT)
         for first in range(0, len(self), _BATCH_RECORDINGS):
-            part = segments.slice(first, _BATCH_RECORDINGS)
+            part = self.segments.slice(first, _BATCH_RECORDINGS)
             yield first + np.arange(len(part)), part, self.speakers.slice(2 * first, 2 * len(part))
 
-    def _evidence(self, word: str, present: str, absent: str) -> str | None:
-        """Say what most recordings were judged from; None if the run does not record it."""
-        if EVIDENCE.name not in self._segments.column_names:
-            return None
-        found = self._segments[EVIDENCE.name].to_pylist()
-        return present if 2 * sum(word in one for one in found) > len(found) else absent
+    def _evidence(self) -> dict[str, str | None]:
+        """Say what most recordings were judged from, unless the run does not record it."""
+        found = [
+            one.partition(" and ") for one in self.segments[EVIDENCE.name].drop_null().to_pylist()
+        ]
+        sources = Counter(source for source, _, _ in found)
+        has_words = 2 * sum(bool(words) for _, _, words in found) > len(found)
+        return {
+            "the input": max(sorted(sources), key=sources.__getitem__, default=None),
+            "the transcripts": ("present" if has_words else "absent") if found else None,
+        }
+
+    def per_row(self, option: str, column: str) -> str:
+        """Describe an option in seconds that a manifest's column outranks, as most rows have it."""
+        default = float(self.settings.get(option) or 0)
+        names = [name for name in self._segments.column_names if plain_key(name) == column]
+        cells = self._segments[names[0]].to_pylist() if names else [None]
+        values = Counter(float(cell.replace(",", ".")) if cell else default for cell in cells)
+        ((usual, n_usual),) = values.most_common(1)
+        return f"{usual:g} s" if 2 * n_usual > len(cells) else "various"
 
     def _recogniser(self) -> dict[str, str]:
         """Say which Whisper gave any recording its words, and whether it gave most of them."""
-        sources = _with_columns(self._segments, SEGMENT)[WORDS_FROM.name].to_pylist()
+        sources = self.segments[WORDS_FROM.name].to_pylist()
         if not (n_heard := sources.count(WHISPER)):
             return {"the recogniser": "none"}
         return {
@@ -112,15 +132,15 @@ class StoredRun:
     def rules(self) -> dict[str, dict[str, Any]]:
         """By the names in `Figure.rests_on`: the parts of each rule, by what users call them."""
         settings, editions, model = self.settings, self.metrics.editions, self.models["fvad"]
+        evidence, prompts = self._evidence(), self.per_row("score_from", SCORE_FROM_COLUMN)
         return {
             SPEECH: _flags(settings, *_SPEECH_SETTINGS)
-            | {"the input": self._evidence("audio", "audio", "bare timing")},
+            | {"--score-from": prompts, "the input": evidence["the input"]},
             "model": _flags(settings, *ScoreSettings.model_fields)
             | {"the model": model.get("sha256") or model.get("name")},
             "norms": {"the norms": self.metrics.norms.sha256},
             "word model": {"the word model": self.models.get("words", {}).get("sha256")},
-            "words": {"the transcripts": self._evidence("words", "present", "absent")}
-            | self._recogniser(),
+            "words": {"the transcripts": evidence["the transcripts"]} | self._recogniser(),
             **{name: _flags(settings, name) for name in FaultLimits.model_fields},
             **{n: {f"the rules for {n}": f"edition {editions.get(n, 0)}"} for n in EDITIONS},
         }
@@ -139,3 +159,13 @@ def why_not_comparable(old: StoredRun, new: StoredRun, figure: Figure | None = N
     """Say how the rules of a figure, or those of all figures, differ between two runs."""
     found = list(_differences(old, new, [SPEECH, *(figure.rests_on if figure else ())]))
     return f"the runs differ in {' and in '.join(found)}" if found else None
+
+
+def unlike_recording(old: StoredRun, new: StoredRun) -> Iterator[str]:
+    """Say where two runs corrected their recordings differently, which may well be right."""
+    before, after = (run.per_row("track_offset_s", "track_offset_s") for run in (old, new))
+    if before != after:
+        yield (
+            f"The runs differ in --track-offset-s ({before} in the old run, {after} in the new), "
+            "which moves every reply time by as much."
+        )

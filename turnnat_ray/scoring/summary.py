@@ -1,7 +1,9 @@
 """Summing up a scoring run, for `metrics.json`, its summary tables and `--fail-if`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from typing import Generic, Protocol, TypeVar
 
@@ -15,10 +17,10 @@ from turnnat_ray.corpus.speakers import AGENT_NAMES
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import read_parquet, remove_table, write_table
-from turnnat_ray.limits import Figures, figure_name, require_distinct_names
+from turnnat_ray.limits import Coverage, Figures, Sides, figure_name, require_distinct_names
 from turnnat_ray.scoring.casts import CastCounter
 from turnnat_ray.scoring.compare import Comparison
-from turnnat_ray.scoring.figure_sets import difference_name
+from turnnat_ray.scoring.figure_sets import difference_name, sides_of
 from turnnat_ray.scoring.grouping import OFFSETS_TABLE, Grouping, require_reference
 from turnnat_ray.scoring.groups import Groups, group_names, in_natural_order
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES
@@ -89,6 +91,9 @@ class Summariser(Protocol[Metrics]):
     def summary(self, folder: str, header: RunHeader) -> ScoreSummary[Metrics]:
         """Sum up, once the run's tables are in `folder`."""
 
+    def sides_of(self, metrics: Metrics) -> Callable[[str], Sides]:
+        """Return what counts the recordings behind each of the summary's figures."""
+
 
 def flat_figures(summary: Document) -> Figures:
     """Return a summary as one row: its numbers, then those of each part under the part's name."""
@@ -118,7 +123,8 @@ class PairSummariser:
             group_names([pair.edited for pair in pairs], group_by) if group_by else None
         )
         self._is_done = np.zeros(len(pairs), bool)
-        require_distinct_names(self._owners([pair.edit_type for pair in pairs]))
+        require_distinct_names(self._owners(types := [pair.edit_type for pair in pairs]))
+        self._n_planned = {"": len(pairs), **Counter(self.labels or ()), **Counter(types)}
 
     def _owners(self, types: Sequence[str]) -> Iterator[tuple[str, str]]:
         yield from ((kind, f"the type {kind!r}") for kind in sorted(set(types)))
@@ -173,6 +179,17 @@ class PairSummariser:
                 figure_name(name, key): value for key, value in flat_figures(one).items()
             }
         return ScoreSummary(metrics, tables, max(one.n for one in overall.by_score().values()))
+
+    def sides_of(self, metrics: PairMetrics) -> Callable[[str], Sides]:
+        """Count the pairs that have a figure's score, of those of its type or group."""
+        found = {}
+        for owner, one in (
+            {"": metrics.overall} | (metrics.by_group or {}) | metrics.by_type
+        ).items():
+            for key in flat_figures(one):
+                own = next((d for s, d in one.by_score().items() if key.startswith(s.name)), one)
+                found[figure_name(owner, key)] = {"": Coverage(own.n, self._n_planned[owner])}
+        return found.__getitem__
 
 
 class RecordingSummariser:
@@ -247,3 +264,7 @@ class RecordingSummariser:
         tables |= metrics.group_tables()
         n_in_part = len(segments["withheld"].drop_null())
         return ScoreSummary(metrics, tables, max(n_in_part, *(one.n for one in means.values())))
+
+    def sides_of(self, metrics: RecordingMetrics) -> Callable[[str], Sides]:
+        """Count those of the whole run, of a group, or of both groups of a difference."""
+        return partial(sides_of, groups=metrics.groups or (), whole=metrics.headline)

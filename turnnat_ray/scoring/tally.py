@@ -5,7 +5,7 @@ bootstrap resamples blocks. Up to that many recordings, each is a block of its o
 """
 
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,11 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnnat_ray.arrays import Doubles, Ints
+from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
+from turnnat_ray.limits import Coverage, figure_name
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.histogram import Histogram
 from turnnat_ray.scoring.measures.catalog import (
+    AGENT_SCORES,
     HEADLINE,
     RANKED_BY,
     RECORDING_RATES,
@@ -27,17 +29,22 @@ from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
 )
-from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN, ROLE
+from turnnat_ray.scoring.measures.faults import ROLE
 from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, Score, Totals
 from turnnat_ray.scoring.measures.latency import REPLIES
+from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.word_supply import WordSupply
 from turnnat_ray.stats import ratio, weight_matrix
 
 MAX_BLOCKS = 500
 UNSCORED_SURPRISE = 15.0
-UNSCORED_FAULTS_PER_MIN = 15.0
-"""What a recording without a whole conversation counts as in a ranking: worse than any other."""
+UNSCORED_COST = 1.0
+"""What a recording without a whole conversation counts as in a ranking: as bad as any other."""
+NUM_SCORED = Measure(
+    "num_scored", "Scored", "Recordings that held a whole conversation.", digits=0, is_count=True
+)
 UNSCORED_SHARE = Measure(
     "unscored_share",
     "Unscored",
@@ -47,6 +54,20 @@ UNSCORED_SHARE = Measure(
     better="lower",
 )
 RANKING_SCORE, TURN_RANKING_SCORE = "ranking_score", "turn_ranking_score"
+RANKING, TURN_RANKING, AGENT_RANKING = (
+    Measure(
+        name,
+        "Ranking score",
+        f"The mean {score.name}, with each call that failed or broke down as {unscored:g}.",
+        better="lower",
+    )
+    for name, score, unscored in (
+        (RANKING_SCORE, RANKED_BY, UNSCORED_SURPRISE),
+        (TURN_RANKING_SCORE, HEADLINE, UNSCORED_SURPRISE),
+        (RANKING_SCORE, COST_PER_TURN, UNSCORED_COST),
+    )
+)
+_OF_SPEAKERS: list[Score | Rate | Quantile] = [*SPEAKER_SCORES, *AGENT_SCORES, *SPEAKER_FIGURES]
 _SPEAKER_RATES = [one for one in SPEAKER_FIGURES if isinstance(one, Rate)]
 
 Draws = dict[str, Doubles]
@@ -62,6 +83,8 @@ class TallyDraws(NamedTuple):
     """Of whichever speaker is the agent in each recording."""
     channels: dict[str, Draws]
     """Of whoever is on each, where the files name the speakers."""
+    broken_share: Doubles
+    """The recordings that failed or broke down, of those whose line let them be judged."""
 
 
 def _sum_names(rate: Rate) -> list[str]:
@@ -70,6 +93,33 @@ def _sum_names(rate: Rate) -> list[str]:
 
 def _n_name(rate_name: str) -> str:
     return f"recordings for {rate_name}"
+
+
+def is_whole(segments: pa.Table) -> Bools:
+    """Tell which rows of `segment_scores` hold a whole conversation, on a line that is trusted."""
+    is_scored = segments[RANKED_BY.name].is_valid().to_numpy()
+    return is_scored & segments["breakdown"].is_null().to_numpy()
+
+
+def is_withheld(segments: pa.Table) -> Bools:
+    """Tell which rows lack figures for their line, as mono does, by no fault of a speaker's."""
+    is_mono = segments["withheld"].is_valid().to_numpy()
+    is_doubted = segments[JUDGED_S.name].is_null().to_numpy()
+    return (is_mono | is_doubted) & segments["breakdown"].is_null().to_numpy()
+
+
+def _has_value(rows: pa.Table, figure: Score | Rate | Quantile) -> Bools:
+    if isinstance(figure, Quantile):
+        n_lengths = pc.list_value_length(rows[figure.sample.name]).fill_null(0).to_numpy()
+        return (n_lengths > 0) | (rows["is_whole"].to_numpy() & (not figure.sample.is_expected))
+    columns = figure.counts if isinstance(figure, Rate) else (figure,)
+    found: Bools = np.all([rows[one.name].is_valid().to_numpy() for one in columns], axis=0)
+    return found
+
+
+def _is_behind(rows: pa.Table, figure: Score | Rate | Quantile) -> Bools:
+    """Tell which rows vouch for a figure. A call that broke down shows too little to do so."""
+    return _has_value(rows, figure) & (rows["is_whole"].to_numpy() | rows["is_withheld"].to_numpy())
 
 
 class _BlockSums:
@@ -83,7 +133,10 @@ class _BlockSums:
         samples: Sequence[Sample] = (),
     ) -> None:
         self._scores, self._rates = scores, rates
-        self.is_agent = False
+        self.is_agent, self.n_rows = False, 0
+        self.n_behind: Counter[str] = Counter()
+        quantiles = [q for q in SPEAKER_FIGURES if isinstance(q, Quantile) and q.sample in samples]
+        self._figures: list[Score | Rate | Quantile] = [*scores, *rates, *quantiles]
         names = [name for rate in rates for name in (*_sum_names(rate), _n_name(rate.name))]
         names += [name for score in scores for name in (score.name, score.count_name)]
         self.sums = {name: np.zeros(n_blocks) for name in names}
@@ -92,6 +145,8 @@ class _BlockSums:
     def add(self, rows: pa.Table) -> None:
         blocks, parts = rows["block"].to_numpy(), {}
         self.is_agent |= ROLE.name in rows.column_names and AGENT in rows[ROLE.name].to_pylist()
+        self.n_rows += len(rows)
+        self.n_behind.update({one.name: int(_is_behind(rows, one).sum()) for one in self._figures})
         for rate in self._rates:
             # Where one of its counts is withheld, the others must not water the rate down.
             counts = np.array([rows[count.name].to_numpy() for count in rate.counts], np.float64)
@@ -99,7 +154,7 @@ class _BlockSums:
             parts |= dict(zip(_sum_names(rate), np.where(counted, counts, 0), strict=True))
         for score in self._scores:
             values = rows[score.name].to_numpy()
-            counted = rows["is_whole"].to_numpy() & ~np.isnan(values)
+            counted = _is_behind(rows, score)
             parts |= {score.name: np.where(counted, values, 0), score.count_name: counted}
         for name, values in parts.items():
             self.sums[name] += np.bincount(blocks, values, len(self.sums[name]))
@@ -135,33 +190,43 @@ def _pooled(measures: Iterable[Score | Rate | Quantile], totals: Totals) -> Draw
 
 
 def _speaker_draws(weights: Doubles, own: _BlockSums) -> Draws:
-    figures = SPEAKER_FIGURES if own.is_agent else ROLELESS_FIGURES
-    return _pooled([*SPEAKER_SCORES, *figures], _resampled(weights, [own]))
+    figures = (one for one in _OF_SPEAKERS if own.is_agent or not one.of_agent)
+    return _pooled(figures, _resampled(weights, [own]))
 
 
 class Tally:
     """The running sums of one group of recordings."""
 
-    def __init__(self, planned_blocks: Ints) -> None:
-        """`planned_blocks` has the block of every recording, even one that will fail."""
+    def __init__(self, planned_blocks: Ints, n_absent: int = 0) -> None:
+        """`planned_blocks` has the block of every recording, even one that will fail.
+
+        `n_absent` counts the recordings of other groups that have no partner in this one.
+        """
+        self._n_absent = n_absent
+        self._n_behind_both: Counter[str] = Counter()
         self._planned = np.bincount(planned_blocks).astype(np.float64)
         self.n_blocks, self.n_recordings = len(self._planned), len(planned_blocks)
         self._recordings = _BlockSums(self.n_blocks, RECORDING_SCORES, RECORDING_RATES)
         self.word_supply = WordSupply()
-        self._mono = np.zeros(self.n_blocks)
+        self._withheld, self._mono = np.zeros((2, self.n_blocks))
         self._speakers: dict[str, _BlockSums] = defaultdict(self._new_speaker)
         self._channels: dict[str, _BlockSums] = defaultdict(self._new_speaker)
         self._agent = self._new_speaker()
 
     def _new_speaker(self) -> _BlockSums:
-        return _BlockSums(self.n_blocks, SPEAKER_SCORES, _SPEAKER_RATES, SAMPLES)
+        return _BlockSums(self.n_blocks, [*SPEAKER_SCORES, *AGENT_SCORES], _SPEAKER_RATES, SAMPLES)
 
     def add(self, segments: pa.Table, speakers: pa.Table) -> None:
-        """Take rows of the result tables, with `block`, `is_whole` and `is_mono` added."""
+        """Take rows of the result tables, with `block`, `is_whole` and `is_withheld` added."""
         self._recordings.add(segments)
         self.word_supply.add(segments)
-        blocks, is_mono = segments["block"].to_numpy(), segments["is_mono"].to_numpy()
+        blocks = segments["block"].to_numpy()
+        self._withheld += np.bincount(blocks, segments["is_withheld"].to_numpy(), self.n_blocks)
+        is_mono = segments["is_withheld"].to_numpy() & segments["withheld"].is_valid().to_numpy()
         self._mono += np.bincount(blocks, is_mono, self.n_blocks)
+        for figure in ROLELESS_FIGURES:
+            of_either = _is_behind(speakers, figure).reshape(-1, 2).any(axis=1)
+            self._n_behind_both[figure.name] += int(of_either.sum())
         channels = pa.chunked_array(
             [pa.array(CHANNEL_NAMES).take(speakers["channel"].combine_chunks())]
         )
@@ -192,15 +257,37 @@ class Tally:
         """Return each block's sum of one count of a recording's rate."""
         return self._recordings.sums[_sum_names(rate)[rate.counts.index(count)]]
 
+    def coverage(self, with_channels: bool = False) -> dict[str, Coverage]:
+        """Return the recordings behind each figure, by its name without the group's."""
+        n_planned = self.n_recordings + self._n_absent
+        n_lost = n_planned - self._recordings.n_rows
+        n_rankable = self.n_recordings - round(self._withheld.sum())
+        of_both = {**self._recordings.n_behind, **self._n_behind_both}
+        of_both |= dict.fromkeys((RANKING_SCORE, TURN_RANKING_SCORE), n_rankable)
+        of_both |= dict.fromkeys((UNSCORED_SHARE.name, NUM_SCORED.name), self.n_recordings)
+        found = {name: Coverage(n, n_planned) for name, n in of_both.items()}
+        speakers = self._speakers | (self._channels if with_channels else {})
+        for speaker, own in (
+            speakers | ({AGENT: self._agent} if self._agent.n_rows else {})
+        ).items():
+            found |= {
+                figure_name(speaker, one.name): Coverage(
+                    own.n_behind[one.name], own.n_rows + n_lost
+                )
+                for one in _OF_SPEAKERS
+                if own.is_agent or not one.of_agent
+            }
+        return found
+
     def draws(self, seed: int, with_channels: bool = False) -> TallyDraws:
         """Return the group's figures and each speaker's. Equal seeds pair two groups' draws."""
         weights = weight_matrix(self.n_blocks, seed=seed)
         totals = _resampled(weights, [self._recordings])
         both = _resampled(weights, list(self._speakers.values()) or [self._new_speaker()])
         planned = weights @ self._planned
-        # A mono recording gives what it can, so it is no failure; nor can it enter a rank.
-        rankable = planned - weights @ self._mono
-        unscored = rankable - totals[RANKED_BY.count_name]
+        # A mono or doubted line is not its system's fault, so it enters no rank.
+        rankable = planned - weights @ self._withheld
+        unscored = rankable - (n_scored := totals[RANKED_BY.count_name])
         ranking, by_words = (
             ratio(total + UNSCORED_SURPRISE * unscored, rankable)
             for total in (totals[RANKED_BY.name], HEADLINE.pool(totals) * (rankable - unscored))
@@ -209,7 +296,8 @@ class Tally:
             **_pooled(RECORDING_SCORES, totals),
             **_pooled((figure for figure in ROLELESS_FIGURES if figure.for_both), both),
             **_pooled(RECORDING_RATES, totals),
-            UNSCORED_SHARE.name: unscored / planned,
+            UNSCORED_SHARE.name: (planned - weights @ self._mono - n_scored) / planned,
+            NUM_SCORED.name: n_scored,
             RANKING_SCORE: ranking,
             TURN_RANKING_SCORE: np.where(self.word_supply.is_full, by_words, np.nan),
         }
@@ -217,11 +305,12 @@ class Tally:
             {name: _speaker_draws(weights, own) for name, own in sums.items()}
             for sums in (self._speakers, self._channels if with_channels else {})
         )
+        share = ratio(unscored, rankable)
         if not self._agent.is_agent:
-            return TallyDraws(group, speakers, None, channels)
-        agent, share = _speaker_draws(weights, self._agent), ratio(unscored, rankable)
-        faults = np.nan_to_num(agent[FAULTS_PER_MIN.name])
-        agent[RANKING_SCORE] = (1 - share) * faults + share * UNSCORED_FAULTS_PER_MIN
+            return TallyDraws(group, speakers, None, channels, share)
+        agent = _speaker_draws(weights, self._agent)
+        cost = np.nan_to_num(agent[COST_PER_TURN.name], nan=UNSCORED_COST)
+        agent[RANKING_SCORE] = (1 - share) * cost + share * UNSCORED_COST
         if self.n_telling_blocks < 2:  # Every draw that holds the one block gives the same value.
             agent = {name: values[:1] for name, values in agent.items()}
-        return TallyDraws(group, speakers, agent, channels)
+        return TallyDraws(group, speakers, agent, channels, share)

@@ -37,12 +37,12 @@ class Withheld(NamedTuple):
 
     @classmethod
     def of(cls, speech: Speech) -> "Withheld":
+        lacks_channels = speech.is_mono and not speech.allows_doubling
+        of_model = Basis.MODEL if speech.clock_doubts or lacks_channels else Basis.NOTHING
         if speech.doubts:
-            return cls(Basis.TIMING | Basis.MODEL, distrust(speech.doubts))
+            return cls(Basis.TIMING | of_model, distrust(speech.doubts))
         if speech.is_mono and speech.annotation:
-            return cls(
-                Basis.OVERLAP | (Basis.NOTHING if speech.allows_doubling else Basis.MODEL), MONO
-            )
+            return cls(Basis.OVERLAP | of_model, MONO)
         if speech.is_mono and not speech.is_taken_on_trust:
             return cls(Basis.TIMING, DOUBLED)
         return cls(Basis.NOTHING, None)

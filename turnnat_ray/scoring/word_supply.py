@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from turnnat_ray.scoring.measures.catalog import FIGURES, HEADLINE, SPEAKER_FIGURES
+from turnnat_ray.scoring.measures.catalog import AGENT_FIGURES, FIGURES, HEADLINE
 from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_FROM
 
 MIN_SCORED_SHARE = 0.98
@@ -15,7 +15,7 @@ MAX_WHISPER_DIFFERENCE = 0.05
 REMEDY = "--transcribe always gives all the same words"
 _SOURCES = {TRANSCRIPT: "transcripts", WHISPER: "Whisper's words"}
 _WORD_SCORES = [one.name for one in FIGURES if one.needs_words]
-_FAULT_FIGURES = [one.name for one in SPEAKER_FIGURES if one.of_agent and "words" in one.rests_on]
+_FAULT_FIGURES = [one.name for one in AGENT_FIGURES if "words" in one.rests_on]
 
 
 class WordSupply:

@@ -1,13 +1,13 @@
 """What every stage returns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from turnnat_ray.engine.run import FAILURES, Run
-from turnnat_ray.limits import Figures, Limit, LimitSettings
+from turnnat_ray.limits import Figures, Limit, LimitSettings, Sides
 from turnnat_ray.report.views import LimitVerdict, Printed, Verbatim
 
 DONE, NOTHING_USABLE, FAILED_ITEMS, LIMIT_CROSSED = 0, 1, 3, 4
@@ -78,11 +78,21 @@ def chain(outcomes: Sequence[Outcome]) -> Outcome:
     )
 
 
-def apply_limits(outcome: Outcome, figures: Figures, settings: LimitSettings) -> Outcome:
-    """Add a line per limit, and exit code 4 if one is crossed or its figure is missing."""
+def apply_limits(
+    outcome: Outcome,
+    settings: LimitSettings,
+    figures: Figures,
+    sides_of: Callable[[str], Sides],
+    named: Mapping[str, tuple[bool, str]] = {},
+) -> Outcome:
+    """Add a line per limit, and exit code 4 if one is crossed or cannot be judged.
+
+    `sides_of` counts the recordings behind a figure. `named` has the verdict of each limit that is
+    a bare word: whether it fails, and why.
+    """
     verdicts, exit_code = list[Printed](), outcome.exit_code
     for text in settings.fail_if:
-        failed, reason = Limit.parse(text).verdict(figures)
+        failed, reason = named.get(text) or Limit.parse(text).verdict(figures, sides_of)
         word = LimitVerdict.FAILED if failed else LimitVerdict.PASSED
         verdicts.append(LimitVerdict(f"{word}: --fail-if {text}: {reason}"))
         if failed:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_MS, join_close, runs
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, join_close, runs
 from turnnat_ray.timing.annotation import Annotation
 
 # Chosen on spliced calls; docs/validation.md has the method.
@@ -25,9 +25,19 @@ def level_dbfs(levels: Floats) -> Doubles:
     return 20 * np.log10(np.maximum(levels.astype(np.float64), 10 ** (SILENCE_DBFS / 20)))
 
 
+def unpadded(dbfs: Doubles, counted: Bools) -> Doubles:
+    """Return the levels of the `counted` frames, without digital silence at the channel's ends.
+
+    Padding would pass for a quiet line. It stays only if the line shows less than a second else.
+    """
+    is_sound = dbfs > SILENCE_DBFS
+    is_inside = np.logical_or.accumulate(is_sound) & np.logical_or.accumulate(is_sound[::-1])[::-1]
+    return dbfs[counted & is_inside if (counted & is_inside).sum() >= FRAME_HZ else counted]
+
+
 def over_noise_dbfs(active: Bools, dbfs: Doubles) -> float:
     """Return the level that a channel's noise, between its speech, rarely exceeds."""
-    if not len(between := dbfs[: len(active)][~active]):
+    if not len(between := unpadded(dbfs[: len(active)], ~active)):
         return SILENCE_DBFS
     # The spread is taken below the median, where breaths and clicks do not widen it.
     low, median = np.percentile(between, [16, 50])

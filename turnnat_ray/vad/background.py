@@ -7,7 +7,7 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
 from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, lengths, runs
-from turnnat_ray.timing.edges import level_dbfs
+from turnnat_ray.timing.edges import level_dbfs, unpadded
 
 # Chosen on disturbed calls; docs/validation.md has the method.
 PEAK_FRAMES = 20
@@ -27,10 +27,9 @@ MIN_SOUND_FRAMES, SOUND_REACH_FRAMES = 75, 30
 TALK_SHARE = 0.3
 TALK_REACH_FRAMES = 20 * FRAME_HZ
 """Talk comes and goes, so it is expected well beyond where it is heard."""
-MIN_TALK_PEAKS, MIN_NEAR_TALK_PEAKS, NEAR_TALK_DB = 3, 6, 15
-"""Talk near the speaker's level takes more proof, since it may be their own mumbling."""
-MIN_KNOWN_FRAMES = 3 * FRAME_HZ
-"""With less of the speaker's speech, their level is too unsure to set near talk apart."""
+MIN_TALK_PEAKS = 3
+MIN_THROUGH_FRAMES, THROUGH_SHARE, THROUGH_REACH_FRAMES = 75, 0.15, 60 * FRAME_HZ
+"""Soft talk is another's only if it goes on through this much of the partner's turns nearby."""
 
 
 def widened(frames: Bools, n_before: int, n_after: int) -> Bools:
@@ -69,7 +68,9 @@ class Line:
 
     @cached_property
     def noise_db(self) -> float:
-        return float(np.quantile(self.level_db, NOISE_QUANTILE))
+        return float(
+            np.quantile(unpadded(self.level_db, np.ones_like(self.active)), NOISE_QUANTILE)
+        )
 
     @cached_property
     def speech_db(self) -> float:
@@ -114,17 +115,19 @@ class Line:
     def sound_db(self) -> Doubles:
         """The peaks of what the detector does not take for speech, such as music or typing."""
         found_db = np.full(len(self.active), -np.inf)
-        n_frames = counts(~self.active, self._lasting)
-        if n_frames[n_frames >= MIN_LASTING_FRAMES].sum() >= MIN_SOUND_FRAMES:
-            for start, stop in self._lasting[n_frames >= MIN_LASTING_FRAMES // 2].tolist():
+        spans = self._lasting[counts(~self.active, self._lasting) >= MIN_LASTING_FRAMES]
+        if counts(~self.active, spans).sum() >= MIN_SOUND_FRAMES:
+            for start, stop in spans.tolist():
                 peaks_db = _peaks_db(self.level_db[start:stop][~self.active[start:stop]])
                 near_db = found_db[max(0, start - SOUND_REACH_FRAMES) : stop + SOUND_REACH_FRAMES]
                 np.maximum(near_db, _usual_db(peaks_db), out=near_db)
         return found_db
 
-    @cached_property
-    def talk_db(self) -> Doubles:
-        """The peaks of what it does take for speech."""
+    def other_talk_db(self, partner_talks: Bools) -> Doubles:
+        """Return the peaks of other people's talk, wherever there is evidence of any.
+
+        A speaker may turn soft at any time, but still takes turns. Other people do not.
+        """
         n_frames, spans = len(self.active), self._lasting
         found_db = np.full(n_frames, -np.inf)
         is_talk = fill(spans[counts(self.active, spans) >= TALK_SHARE * lengths(spans)], n_frames)
@@ -132,15 +135,11 @@ class Line:
             return found_db
         peaks_db = _peaks_db(self.level_db[frames])
         times = frames[::PEAK_FRAMES][: len(peaks_db)]
-        is_known = self.talks.sum() >= MIN_KNOWN_FRAMES
-        for start in range(0, n_frames, step := TALK_REACH_FRAMES // 4):
+        starts = np.arange(0, n_frames, step := TALK_REACH_FRAMES // 4)
+        around = np.c_[starts - THROUGH_REACH_FRAMES, starts + step + THROUGH_REACH_FRAMES]
+        n_needed = np.maximum(MIN_THROUGH_FRAMES, THROUGH_SHARE * counts(partner_talks, around))
+        for start in starts[counts(is_talk & self.active & partner_talks, around) >= n_needed]:
             reach = start - TALK_REACH_FRAMES, start + step + TALK_REACH_FRAMES
             if len(near_db := peaks_db[slice(*np.searchsorted(times, reach))]) >= MIN_TALK_PEAKS:
-                is_far = (usual_db := _usual_db(near_db)) < self.speech_db - NEAR_TALK_DB
-                if is_far or (is_known and len(near_db) >= MIN_NEAR_TALK_PEAKS):
-                    found_db[start : start + step] = usual_db
+                found_db[start : start + step] = _usual_db(near_db)
         return found_db
-
-    @cached_property
-    def background_db(self) -> Doubles:
-        return np.maximum(self.sound_db, self.talk_db)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from turnnat_ray.artefacts import Artefact
-from turnnat_ray.audio.released import may_be_misread
+from turnnat_ray.audio.released import has_needless_doubt, may_be_misread
 from turnnat_ray.audio.source import AudioSource, mono_error
 from turnnat_ray.io.npz import npz_bytes, parse_npz
 from turnnat_ray.vad.leakage import Leak
@@ -45,7 +45,9 @@ def entry_path(source: AudioSource, cache_dir: str) -> str:
 
 
 def _up_to_date(source: AudioSource, entry: Profile) -> Profile:
-    """Give an entry of 0.1.0 the facts that it lacks, from its levels where they suffice."""
+    """Give an earlier release's entry the facts that it lacks, from its levels if they suffice."""
+    if has_needless_doubt(entry.doubts):
+        return measure(source)
     if entry.has_offset is not None:
         return entry
     if may_be_misread(entry.encoding, entry.warnings) or any(map(may_have_offset, entry.levels)):

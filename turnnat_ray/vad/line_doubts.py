@@ -1,20 +1,16 @@
 """Signs that a speaker cannot be told from the rest of what is on their line."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles
-from turnnat_ray.timing.activity import FRAME_HZ, join_close, lengths, runs
-from turnnat_ray.vad.background import NEAR_TALK_DB, TURN_BREAK_FRAMES, Line, counts
+from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
+from turnnat_ray.vad.background import Line
 
-NEAR_SOUND_DB, NEAR_ECHO_DB = 8, 9
+NEAR_SOUND_DB, NEAR_ECHO_DB, NEAR_TALK_DB = 8, 9, 15
 HIDDEN_SHARE = 0.1
 """Of the edges of turns. So many wrong gaps would move their 90th percentile."""
 EDGE_FRAMES = 3
 THROUGH_SHARE, MIN_THROUGH_S, TOP_QUANTILE, THROUGH_UNDER_DB = 0.3, 5, 0.98, 1.5
-OPENING_FRAMES, SOFT_OPENING_DB, SOFT_SHARE, MIN_SOFT_OPENINGS = 35, 4, 0.3, 2
-MIN_SLOT_S, MIN_TURNS_LEFT_OUT_S, HEEDLESS_SHARE = 0.8, 2, 0.15
 REMEDY = "record each voice alone, or give the speakers' times with --timing"
 
 
@@ -34,44 +30,18 @@ def _talks_through(line: Line, own: Bools, partner_talks: Bools) -> bool:
     return bool(under_db > THROUGH_UNDER_DB)
 
 
-def _opens_softly(line: Line, own: Bools, partner_talks: Bools) -> bool:
-    """Tell whether many replies begin with softer speech. A speaker starts loud, and fades."""
-    spans = join_close(runs(own), TURN_BREAK_FRAMES)
-    is_reply = counts(partner_talks, np.c_[np.r_[0, spans[:, 1]][:-1], spans[:, 0]]) > 0
-    openings_db = [
-        line.level_db[start : start + OPENING_FRAMES].max()
-        for start in spans[is_reply & (lengths(spans) >= 2 * OPENING_FRAMES), 0].tolist()
-    ]
-    n_soft = sum(one < line.speech_db - SOFT_OPENING_DB for one in openings_db)
-    return bool(n_soft >= max(MIN_SOFT_OPENINGS, SOFT_SHARE * len(openings_db)))
-
-
-def _lost_turns(line: Line, own: Bools, partner_talks: Bools) -> bool:
-    """Tell whether what was left out takes turns with the partner, as a far softer party would."""
-    left_out = line.active & ~own
-    if np.sum(left_out & partner_talks) > HEEDLESS_SHARE * min(partner_talks.sum(), left_out.sum()):
-        return False
-    slots = runs(~partner_talks)
-    slots = slots[(slots[:, 0] > 0) & (slots[:, 1] < len(own)) & (counts(own, slots) == 0)]
-    left_out_s = counts(left_out, slots) / FRAME_HZ
-    return bool(left_out_s[left_out_s >= MIN_SLOT_S].sum() >= MIN_TURNS_LEFT_OUT_S)
-
-
-def line_doubts(line: Line, partner: Line, own: Bools, channel: int) -> Iterator[str]:
-    """Yield each reason not to trust a channel's `own` activity, with its remedy."""
+def line_doubt(
+    line: Line, talk_db: Doubles, partner_talks: Bools, own: Bools, channel: int
+) -> str | None:
+    """Return any reason not to trust a channel's `own` activity, with its remedy."""
     name = f"channel {channel}"
     if _hides_edges(line, own, line.echo_db, NEAR_ECHO_DB):
-        yield (
+        return (
             f"the echo in {name} is loud enough to hide where its speaker starts and stops; "
             "record with echo cancellation, or give the speakers' times with --timing"
         )
-    if _hides_edges(line, own, line.talk_db, NEAR_TALK_DB) or _talks_through(
-        line, own, partner.talks
-    ):
-        yield f"other talk or an echo in {name} is too loud to tell from its speaker; {REMEDY}"
+    if _hides_edges(line, own, talk_db, NEAR_TALK_DB) or _talks_through(line, own, partner_talks):
+        return f"other talk or an echo in {name} is too loud to tell from its speaker; {REMEDY}"
     if _hides_edges(line, own, line.sound_db, NEAR_SOUND_DB):
-        yield f"music or noise in {name} is loud enough to hide its speaker's words; {REMEDY}"
-    if _opens_softly(line, own, partner.talks):
-        yield f"many replies in {name} open with softer talk, which may be another's; {REMEDY}"
-    if _lost_turns(line, own, partner.talks):
-        yield f"{name} has a far softer voice that takes turns, and may be a speaker's; {REMEDY}"
+        return f"music or noise in {name} is loud enough to hide its speaker's words; {REMEDY}"
+    return None

@@ -15,7 +15,7 @@ from turnnat_ray.vad.hearing import cleaned, raw_activity
 from turnnat_ray.vad.mono import labelled_voices
 from turnnat_ray.vad.profile import Profile
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import Speech
+from turnnat_ray.vad.speech import Speech, distrust
 from turnnat_ray.vad.voices import Voices, own_voices
 
 ONE_SIGNAL = "both channels carry the same sound, so all speech counts as overlap"
@@ -36,7 +36,7 @@ def annotated_speech(annotation: Annotation, settings: VadSettings) -> Speech:
         raw,
         annotation.duration_ms / 1000,
         warnings=annotation.warnings,
-        doubts=annotation.doubts,
+        clock_doubts=annotation.doubts,
         speakers=annotation.speakers,
         annotation=annotation,
     )
@@ -97,6 +97,8 @@ def _heard_speech(
         voices = Voices(published, profile.levels)
     else:
         voices = own_voices(source, profile, published, settings, cache_dir)
+        if recording.reading.trust_timing:
+            voices = Voices(published, profile.levels, doubts=voices.doubts)
         if recording.reading.file_names and profile.n_channels > 2:
             doubts += _whole_calls(source, cache_dir)
     speech = Speech(
@@ -107,7 +109,8 @@ def _heard_speech(
         profile,
         voices.levels,
         (*warnings, *voices.warnings),
-        (*doubts, *voices.doubts),
+        tuple(doubts),
+        voices.doubts,
         speakers=labels.speakers if labels else (),
         annotation=labels,
         is_mono=profile.is_mono,
@@ -127,10 +130,24 @@ def find_speech(recording: Recording, settings: VadSettings, cache_dir: str | No
     warnings = reading.warnings + speech.warnings
     if reading.trust_timing:
         taken = (f"taken on trust, though {doubt}" for doubt in speech.doubts)
-        return replace(speech, warnings=(*warnings, *taken), doubts=(), is_taken_on_trust=True)
+        trusted = replace(speech, clock_doubts=(), line_doubts=(), is_taken_on_trust=True)
+        return replace(trusted, warnings=(*warnings, *taken))
     return replace(speech, warnings=warnings)
 
 
 def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
-    """Return a recording's speech, or raise `InputError` if it cannot be trusted."""
-    return find_speech(recording, settings, cache_dir).trusted()
+    """Return speech for the published method, which takes any two channels with a sound clock."""
+    speech = find_speech(recording, settings, cache_dir)
+    if speech.clock_doubts:
+        raise InputError(distrust(speech.clock_doubts))
+    if speech.is_mono and not speech.allows_doubling:
+        raise InputError("it is mono, and this needs each voice on a channel of its own")
+    return speech
+
+
+def load_own_voices(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
+    """Return speech in which each channel is surely its speaker's, or raise `InputError`."""
+    speech = load_speech(recording, settings, cache_dir)
+    if speech.line_doubts:
+        raise InputError(distrust(speech.line_doubts))
+    return speech

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from turnnat_ray.arrays import Bools, Floats, Ints
-from turnnat_ray.errors import InputError
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, runs
 from turnnat_ray.timing.annotation import Annotation
 from turnnat_ray.timing.edges import annotated_edges_ms, heard_edges_ms
@@ -36,8 +35,10 @@ class Speech:
     levels: Floats | None = None
     """Of each speaker's own voice."""
     warnings: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
-    """Why its timing cannot be trusted, each with a remedy."""
+    clock_doubts: tuple[str, ...] = ()
+    """Why its samples or spans cannot be placed in time, each with a remedy. No method can work."""
+    line_doubts: tuple[str, ...] = ()
+    """Why a speaker cannot be told from the rest of their line. Only our own figures mind."""
     health: tuple[ChannelHealth, ...] = ()
     speakers: tuple[str, ...] = ()
     """What its files call the channels."""
@@ -47,6 +48,11 @@ class Speech:
     """Whether its audio has both voices in one signal, which is then doubled for models."""
     allows_doubling: bool = False
     is_taken_on_trust: bool = False
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """All the reasons why our own figures cannot be trusted."""
+        return self.clock_doubts + self.line_doubts
 
     @property
     def dead_from_s(self) -> tuple[float | None, ...]:
@@ -61,14 +67,6 @@ class Speech:
         if self.annotation:
             return [annotated_edges_ms(self.activity[c], self.annotation, c) for c in (0, 1)]
         return [FRAME_MS * runs(own) for own in self.activity]
-
-    def trusted(self) -> "Speech":
-        """Return itself, for work that has no way to withhold a result; or raise `InputError`."""
-        if self.doubts:
-            raise InputError(distrust(self.doubts))
-        if self.is_mono and not self.allows_doubling:
-            raise InputError("it is mono, and this needs each voice on a channel of its own")
-        return self
 
     @classmethod
     def of(cls, activity: Bools) -> "Speech":

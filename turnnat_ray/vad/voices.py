@@ -1,19 +1,18 @@
 """Each speaker's own voice, without what else a real line carries."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from turnnat_ray.arrays import Bools, Floats
+from turnnat_ray.arrays import Bools, Doubles, Floats
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.vad.background import Line
 from turnnat_ray.vad.cache import own_profile
 from turnnat_ray.vad.hearing import cleaned, raw_activity
 from turnnat_ray.vad.leakage import decibels, leaked_power
-from turnnat_ray.vad.line_doubts import line_doubts
+from turnnat_ray.vad.line_doubts import line_doubt
 from turnnat_ray.vad.profile import Profile, frame_probabilities
 from turnnat_ray.vad.separation import separate
 from turnnat_ray.vad.settings import VadSettings
@@ -58,13 +57,14 @@ def _line(profile: Profile, active: Bools, channel: int) -> Line:
     return Line(active, levels[channel, :n_frames], probabilities, leaked_db[:n_frames])
 
 
-def _background_warning(line: Line, own: Bools, channel: int) -> Iterator[str]:
-    is_there = np.isfinite(line.background_db) & ~own
+def _background_warning(line: Line, talk_db: Doubles, own: Bools, channel: int) -> Iterator[str]:
+    background_db = np.maximum(line.sound_db, talk_db)
+    is_there = np.isfinite(background_db) & ~own
     left_out_s = np.sum(line.active & is_there) / FRAME_HZ
     n_loud = np.sum(is_there & (line.level_db > line.speech_db - NOTABLE_DB))
     is_loud = n_loud >= max(NOTABLE_S * FRAME_HZ, NOTABLE_SHARE * int(np.sum(~own)))
     if is_loud or left_out_s >= NOTABLE_SPEECH_S:
-        under_db = max(0, line.speech_db - float(np.median(line.background_db[is_there])))
+        under_db = max(0, line.speech_db - float(np.median(background_db[is_there])))
         left_out = f" ({left_out_s:.1f} s of it are left out, but DialogNLL hears them as speech)"
         yield (
             f"channel {channel} has background sound about {under_db:.0f} dB under its speaker"
@@ -88,7 +88,10 @@ def own_voices(
     doubts: list[str] = []
     for channel, (line, partner) in enumerate((lines, lines[::-1])):
         if line.active.any():
-            own[channel], levels[channel, : own.shape[1]] = separate(line, partner)
-            warnings += _background_warning(line, own[channel], channel)
-            doubts += islice(line_doubts(line, partner, own[channel], channel), 1)
+            talk_db = line.other_talk_db(partner.talks)
+            own[channel], levels[channel, : own.shape[1]] = separate(line, talk_db)
+            warnings += _background_warning(line, talk_db, own[channel], channel)
+            doubts += filter(
+                None, [line_doubt(line, talk_db, partner.talks, own[channel], channel)]
+            )
     return Voices(cleaned(own, settings), levels, tuple(warnings), tuple(doubts))

@@ -14,7 +14,7 @@ from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
 from turnnat_ray.timing.events import TURN_BREAK
 from turnnat_ray.timing.words import is_backchannel_phrase
-from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.loading import load_own_voices
 from turnnat_ray.vad.settings import VadSettings
 
 RATE = 16_000
@@ -85,7 +85,7 @@ def voices_of(recording: Recording, cache_dir: str | None) -> Iterator[Voice]:
     """Yield each speaker of a recording with audio, if they say enough phrases of every length."""
     if not isinstance(recording.source, AudioSource):
         return
-    speech = load_speech(recording, VadSettings(), cache_dir)
+    speech = load_own_voices(recording, VadSettings(), cache_dir)
     transcript = read_transcript(recording, speech.activity)
     audio = read_excerpt(recording.source, RATE, 0, round(speech.duration_s * RATE))
     for channel, health in enumerate(speech.health):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from turnnat_ray.corpus.duplex_bench import TASKS, Task
+from turnnat_ray.limits import MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.report.formats import format_count, format_list
 from turnnat_ray.scoring.duplex.summary import (
     BACKCHANNEL_FREQUENCY,
@@ -12,7 +13,6 @@ from turnnat_ray.scoring.duplex.summary import (
     DuplexMetrics,
     TaskFigures,
 )
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE
 
 _WHEN = {
     Task.PAUSE: "When the user only pauses",
@@ -51,7 +51,7 @@ def _standing(groups: Sequence[TaskFigures]) -> str:
     if first.worst_rank == 1:
         return f"{first.group} is clearly best: it {_deed(first)}"
     rivals = [one for one in others if one.rank == 1]
-    is_few = min(one.n for one in (first, *rivals)) < MIN_BLOCKS_TO_DECIDE
+    is_few = min(one.n for one in (first, *rivals)) < MIN_RECORDINGS_TO_COMPARE
     doubt = "on too few samples to be sure" if is_few else "which could be chance"
     return f"{first.group} ranks first, {doubt}: it {_deed(first)}"
 

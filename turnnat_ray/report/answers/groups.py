@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from turnnat_ray.report.formats import format_rate, format_value
+from turnnat_ray.limits import MIN_RECORDINGS_TO_COMPARE
+from turnnat_ray.report.formats import format_value
 from turnnat_ray.scoring.compare import are_agents
 from turnnat_ray.scoring.distance import DISTANCE
 from turnnat_ray.scoring.figure_sets import FigureSet, GroupDifference, GroupFigures
 from turnnat_ray.scoring.grouping import Grouping
-from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE
-from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
+from turnnat_ray.scoring.tally import RANKING_SCORE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 
@@ -44,15 +44,13 @@ def _is_clearly_first(grouping: Grouping, ranked: Sequence[GroupFigures]) -> boo
 
 def _grounds(grouping: Grouping, first: GroupFigures, second: GroupFigures) -> str:
     """Give the figures behind two agents' ranks."""
-    rates = [_own(one).get(FAULTS_PER_MIN.name, NO_ESTIMATE).value for one in (first, second)]
-    if grouping.reference_group or rates[0] is None or rates[1] is None:
+    costs = [_own(one).get(COST_PER_TURN.name, NO_ESTIMATE).value for one in (first, second)]
+    if grouping.reference_group or costs[0] is None or costs[1] is None:
         return ""
-    if rates[0] < rates[1]:
-        return f", with {format_rate(rates[0])} faults a minute against {format_rate(rates[1])}"
-    own, others = (one.figures[UNSCORED_SHARE.name].value or 0 for one in (first, second))
-    if own < others:
+    if costs[0] > costs[1]:
         return ", as more of its recordings could be scored"
-    return ", by its timing, as their faults are level" if rates[0] == rates[1] else ""
+    own, others = (format_value(COST_PER_TURN, cost) for cost in costs)
+    return f", with a cost per turn of {own} against {others}"
 
 
 def _lead(grouping: Grouping, first: GroupFigures, second: GroupFigures, adverb: str) -> str:
@@ -94,7 +92,7 @@ def _best(grouping: Grouping, groups: Sequence[GroupFigures]) -> str:
     if not _has_enough(grouping, first, rival):
         return (
             f"{start}, but there are too few recordings to tell it from {rival.name}: that takes "
-            f"{MIN_BLOCKS_TO_DECIDE} in each group."
+            f"{MIN_RECORDINGS_TO_COMPARE} in each group."
         )
     over = f" over {rival.name}" if rival.rank == 1 or not rest else ""
     return f"It is a tie: {start}, but its lead{over} could be chance."
@@ -136,7 +134,12 @@ def _slowest(grouping: Grouping, groups: Sequence[GroupFigures]) -> Iterator[str
 
 
 def groups_answer(grouping: Grouping) -> list[str]:
-    """Return up to two sentences; none unless there are several groups."""
+    """Say which group is best, which has no rank and which is slowest, if there are several."""
     if len(groups := grouping.groups or ()) < 2:
         return []
-    return [_best(grouping, groups), *_slowest(grouping, groups)]
+    unranked = [
+        f"{one.name} has no rank, as {one.unranked_reason}."
+        for one in groups
+        if one.unranked_reason
+    ]
+    return [_best(grouping, groups), *unranked, *_slowest(grouping, groups)]

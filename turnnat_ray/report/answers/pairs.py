@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from turnnat_ray.limits import MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.report.formats import format_count, format_list
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
@@ -9,7 +10,6 @@ from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.kinds import Score
 from turnnat_ray.scoring.metrics_file import PairMetrics
 from turnnat_ray.scoring.pair_metrics import Discrimination, PairSummary
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE
 
 CHANCE = 0.5
 _JUDGES: Mapping[Score, str] = {
@@ -34,7 +34,7 @@ def _tally(found: Discrimination) -> str:
 
 
 def _can_decide(found: Discrimination) -> bool:
-    return found.n_sources >= MIN_BLOCKS_TO_DECIDE
+    return found.n_sources >= MIN_RECORDINGS_TO_COMPARE
 
 
 def _is_caught(found: Discrimination) -> bool:
@@ -85,7 +85,7 @@ def _by_type(metrics: PairMetrics, score: Score) -> Iterator[str]:
         yield f"{_upper(_JUDGES[score])} does not clearly beat chance on {listed(missed)}{but}."
     if unsure:
         yield (
-            f"It takes pairs from {MIN_BLOCKS_TO_DECIDE} recordings to be sure of a type, and "
+            f"It takes pairs from {MIN_RECORDINGS_TO_COMPARE} recordings to be sure of a type, and "
             f"there are too few for {listed(unsure)}."
         )
 

@@ -15,6 +15,7 @@ from turnnat_ray.scoring.measures.timing_surprise import (
     FINDINGS_PER_MIN,
     HUMAN_PERCENTILE,
 )
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, LONG_WAITS
 from turnnat_ray.scoring.metrics_file import NormsUsed, RecordingMetrics
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 from turnnat_ray.timing.faults.kinds import FaultKind
@@ -107,6 +108,8 @@ def _no_faults(metrics: RecordingMetrics, agent: Figures, is_whole: bool) -> str
         return "The agent made no faults in what could be judged."
     if not _value(agent, REPLIES.name):
         return "The agent made no faults, but it never had a turn to reply to."
+    if n_waits := round(_value(agent, LONG_WAITS.name) or 0):
+        return f"The agent made no faults, but it left {format_count(n_waits, 'long silence')}."
     if _is_slow(agent, metrics.norms):
         return "The agent made no faults, but it is slower than people."
     return "The agent's timing is good: it made no faults."
@@ -132,7 +135,7 @@ def _faults(metrics: RecordingMetrics, agent: Figures, is_whole: bool) -> str:
     )
     # The rate leaves out mono recordings, whose faults are among these.
     has_rate = per_min and total == round(_value(agent, NUM_FAULTS.name) or 0)
-    rate = f", or {format_rate(per_min)} a minute" if per_min and has_rate else ""
+    rate = f", or {format_rate(per_min)} a minute of speech" if per_min and has_rate else ""
     subject = "In all groups together the agent" if len(metrics.groups or ()) > 1 else "The agent"
     return f"{subject} made {format_count(total, 'timing fault')}{rate}: {kinds}."
 
@@ -153,6 +156,12 @@ def _agents_replies(agent: Figures, norms: NormsUsed) -> Iterator[str]:
         yield own + (f"; people take {human} and {_seconds(human_slow_s)}." if human_s else ".")
         return
     yield own + (f"; people usually take {human}." if human_s else ".")
+
+
+def _cost(agent: Figures) -> Iterator[str]:
+    if (cost := _value(agent, COST_PER_TURN.name)) is not None:
+        shown = format_value(COST_PER_TURN, cost)
+        yield f"Its waits and faults cost {shown} a turn, on a scale from 0 to 1."
 
 
 def _talk(metrics: RecordingMetrics) -> Iterator[str]:
@@ -211,7 +220,7 @@ def recordings_answer(metrics: RecordingMetrics, highlights: Highlights) -> list
     if agent := metrics.headline.agent:
         verdict = [_faults(metrics, agent, is_whole=not gaps)]
         was_timed = _value(agent, REPLIES.name) is not None
-        replies = list(_agents_replies(agent, metrics.norms)) if was_timed else []
+        replies = [*_agents_replies(agent, metrics.norms), *_cost(agent)] if was_timed else []
     else:
         # Groups that differ would average out to a verdict that fits none of them.
         verdict, replies = [] if groups else list(_talk(metrics)), list(_peoples_replies(metrics))

@@ -129,7 +129,9 @@ def _group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) ->
     if metrics.reference_group:
         charts.insert(0, figure_chart(DISTANCE, groups[1:], None))
         tables.insert(1, distances_table(metrics))
-    intro = f"Ranked by {ranked_by(metrics)}. Unscored recordings count against a group."
+    intro = (
+        f"Ranked by {ranked_by(metrics)}. Calls that failed or broke down count against a group."
+    )
     return Section("groups", table.title, "" if metrics.unranked_reason else intro, charts, tables)
 
 

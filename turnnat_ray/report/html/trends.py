@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from turnnat_ray.limits import MAX_LOST_SHARE, MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.measure import Measure
 from turnnat_ray.report.charts.plots import trend_chart
 from turnnat_ray.report.formats import format_count, format_value
@@ -9,17 +10,18 @@ from turnnat_ray.report.html.page import Section
 from turnnat_ray.report.score_views import side_by_side
 from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.scoring.compare import are_agents
-from turnnat_ray.scoring.figure_sets import FigureSet
+from turnnat_ray.scoring.figure_sets import FigureSet, GroupDifference
 from turnnat_ray.scoring.measures.catalog import shown_in
 from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN
 from turnnat_ray.scoring.measures.kinds import Figure
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, USER_TURNS
+from turnnat_ray.scoring.tally import UNSCORED_SHARE
 from turnnat_ray.scoring.trend import Trend
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 N_CHARTS = 3
-_SUBJECTS = {FAULTS_PER_MIN: "faults", USUAL_GAP: "usual wait before a reply"}
+_SUBJECTS = {COST_PER_TURN: "cost per turn", USUAL_GAP: "usual wait before a reply"}
 
 
 def _estimate(trend: Trend, one: FigureSet, measure: Measure) -> Estimate:
@@ -33,8 +35,16 @@ def _measures(trend: Trend) -> list[Figure]:
     )
 
 
+def _has_lost_talk(trend: Trend, change: GroupDifference) -> bool:
+    first, last = (
+        one.figures[UNSCORED_SHARE.name].value or 0 for one in (trend.points[0], trend.points[-1])
+    )
+    turns = _estimate(trend, change, USER_TURNS)
+    return last - first > MAX_LOST_SHARE or (change.is_clear(turns) and (turns.value or 0) < 0)
+
+
 def trend_answer(trend: Trend) -> Iterator[str]:
-    """Say how faults, or else replies, went from the first point to the last, and how surely."""
+    """Say how an agent's cost, or else replies, went from the first point to the last."""
     if not (change := trend.change):
         return
     found = ((one, _estimate(trend, change, one)) for one in _SUBJECTS)
@@ -44,7 +54,9 @@ def trend_answer(trend: Trend) -> Iterator[str]:
     if not measure:
         return
     if not change.enough_recordings:
-        verdict = f"it takes {MIN_BLOCKS_TO_DECIDE} recordings at each end to be sure"
+        verdict = f"it takes {MIN_RECORDINGS_TO_COMPARE} recordings at each end to be sure"
+    elif (difference.value or 0) < 0 and _has_lost_talk(trend, change):
+        verdict = "but more calls went unscored or ended early"
     elif change.is_clear(difference):
         verdict = "clearly worse" if (difference.value or 0) > 0 else "clearly better"
     else:

@@ -1,22 +1,28 @@
 """What `compare` prints: in sentences, what got better or worse, and how surely."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from turnnat_ray.limits import describe_sides, figure_name, why_too_few
 from turnnat_ray.measure import Measure
 from turnnat_ray.report.agent_views import who_is_who
-from turnnat_ray.report.formats import format_count, format_interval, format_value
+from turnnat_ray.report.formats import format_count, format_interval, format_list, format_value
 from turnnat_ray.report.views import Printed
-from turnnat_ray.scoring.figure_sets import FigureSet
-from turnnat_ray.scoring.measures.catalog import shown_in
+from turnnat_ray.scoring.figure_sets import GroupFigures, difference_name, sides_of
+from turnnat_ray.scoring.gate import TESTED, Gate, ReleaseVerdict
+from turnnat_ray.scoring.measures.catalog import RANKED_BY, shown_in
 from turnnat_ray.scoring.measures.faults import BY_KIND
-from turnnat_ray.scoring.ranks import MIN_BLOCKS_TO_DECIDE
-from turnnat_ray.scoring.run_comparison import RunComparison, Side
-from turnnat_ray.scoring.tally import UNSCORED_SHARE
+from turnnat_ray.scoring.run_comparison import NEW, OLD, RunComparison, Side
+from turnnat_ray.scoring.tally import RANKING_SCORE, UNSCORED_SHARE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
 SHOWN_WITHHELD = 4
+
+
+def _went(measure: Measure, before: float | None, after: float | None) -> str:
+    ends = (format_value(measure, value) for value in (before, after))
+    return f"  {measure.label} went from {' to '.join(ends)}"
 
 
 class _Change(NamedTuple):
@@ -26,8 +32,12 @@ class _Change(NamedTuple):
     difference: Estimate
 
     @property
+    def is_up(self) -> bool:
+        return (self.difference.value or 0) > 0
+
+    @property
     def is_worse(self) -> bool:
-        return ((self.difference.value or 0) > 0) == (self.measure.better == "lower")
+        return self.is_up == (self.measure.better == "lower")
 
     @property
     def is_visible(self) -> bool:
@@ -36,49 +46,74 @@ class _Change(NamedTuple):
         return all(round(end, digits) for end in self.difference.interval or ())
 
     def __str__(self) -> str:
-        before, after = (format_value(self.measure, one.value) for one in (self.old, self.new))
         change = format_value(self.measure, self.difference.value, signed=True)
         interval = format_interval(self.measure, self.difference, signed=True)
-        return f"  {self.measure.label} went from {before} to {after}: {change} {interval}".rstrip()
+        return (
+            f"{_went(self.measure, self.old.value, self.new.value)}: {change} {interval}".rstrip()
+        )
 
 
-def _has_agent(comparison: RunComparison) -> bool:
-    return comparison.difference.agent is not None
+def _changes(comparison: RunComparison, measures: Iterable[Measure]) -> list[_Change]:
+    every = (*comparison.groups, comparison.difference)
+    sets = [one.figures | ((comparison.difference.agent and one.agent) or {}) for one in every]
+    changes = (_Change(m, *(one.get(m.name, NO_ESTIMATE) for one in sets)) for m in measures)
+    return [one for one in changes if one.measure.better and one.difference.value is not None]
 
 
-def _changes(comparison: RunComparison) -> Iterator[_Change]:
-    def estimates(one: FigureSet) -> Mapping[str, Estimate]:
-        return one.figures | (one.agent or {}) if _has_agent(comparison) else one.figures
+def _labels(names: Collection[str]) -> str:
+    return format_list(one.label.lower() for one in TESTED if one.name in names)
 
-    measures = shown_in("agent groups" if _has_agent(comparison) else "differences")
-    if _has_agent(comparison):
-        measures[1:1] = [rate for _, rate in BY_KIND.values()]
-    sets = [estimates(one) for one in (*comparison.groups, comparison.difference)]
-    for measure in (*measures, UNSCORED_SHARE):
-        change = _Change(measure, *(one.get(measure.name, NO_ESTIMATE) for one in sets))
-        if measure.better and change.difference.value is not None:
-            yield change
+
+def gate_reason(gate: Gate) -> str:
+    """Say what the new agent is, as the end of a sentence."""
+    if gate.verdict is ReleaseVerdict.UNJUDGED:
+        return f"the new agent cannot be judged: {gate.unjudged_reason}"
+    if gate.verdict is ReleaseVerdict.WORSE:
+        though = f", though better in {_labels(gate.better_in)}" if gate.better_in else ""
+        return f"the new agent is worse, in {_labels(gate.worse_in)}{though}"
+    if gate.verdict is ReleaseVerdict.BETTER:
+        return f"the new agent is better, in {_labels(gate.better_in)}"
+    return "the new agent is not clearly better or worse"
+
+
+def verdict_lines(gate: Gate) -> Iterator[str]:
+    """Yield the verdict on an agent, and the three figures that decide it."""
+    reason = gate_reason(gate)
+    yield f"{reason[0].upper()}{reason[1:]}."
+    yield from (_went(one, *gate.means[one.name]) for one in TESTED if gate.means)
+    if gate.n_ended_early:
+        yield (
+            f"Of the new calls, {gate.n_ended_early:,} ended early, after less than half the turns "
+            "of the old. They count as no improvement."
+        )
+
+
+def _verdict_on_talk(comparison: RunComparison, clear: Sequence[_Change]) -> str:
+    sides = sides_of(figure_name(difference_name(NEW, OLD), RANKED_BY.name), comparison.groups)
+    if too_few := why_too_few(sides):
+        return f"The new run cannot be judged: it rests on {describe_sides(sides)}, and {too_few}."
+    partly = ", in what could be compared" if comparison.withheld else ""
+    kinds = {"worse" if one.is_worse else "better" for one in clear}
+    verdict = "better in some ways and worse in others" if len(kinds) > 1 else "".join(kinds)
+    return f"The new run is {verdict or 'not clearly better or worse'}{partly}."
 
 
 def _verdicts(comparison: RunComparison) -> Iterator[str]:
-    changes = list(_changes(comparison))
+    measures: list[Measure] = [*shown_in("differences")]
+    if has_agent := any(one.agent for one in comparison.groups):
+        measures = [one for one in shown_in("agent groups") if one not in TESTED]
+        measures[1:1] = [rate for _, rate in BY_KIND.values()]
+    changes = _changes(comparison, [*measures, UNSCORED_SHARE])
     clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
-    moved = [one for one in changes if one not in clear and one.difference.value]
-    worse, better = ([one for one in clear if one.is_worse == side] for side in (True, False))
-    subject = "The new agent" if _has_agent(comparison) else "The new run"
-    partly = ", in what could be compared" if comparison.withheld else ""
-    if not comparison.difference.enough_recordings:
-        needed = f"{MIN_BLOCKS_TO_DECIDE} {'pairs' if comparison.pair_by else 'in each run'}"
-        yield f"There are too few recordings to be sure of any change: that takes {needed}."
-    elif clear:
-        verdict = "better in some ways and worse in others" if worse and better else None
-        yield f"{subject} is {verdict or ('worse' if worse else 'better')}{partly}."
-    else:
-        yield f"{subject} is not clearly better or worse{partly}."
+    yield from (
+        verdict_lines(comparison.gate) if has_agent else [_verdict_on_talk(comparison, clear)]
+    )
+    # Each of many intervals may leave out zero by chance, and faults fall when calls are lost.
+    # So these headings only describe, and the verdict above judges.
     parts: dict[str, Sequence[_Change]] = {
-        "Clearly worse (the change's 95% interval leaves out zero):": worse,
-        "Clearly better (the change's 95% interval leaves out zero):": better,
-        "Could be chance:": moved,
+        "Up (the change's 95% interval leaves out zero):": [c for c in clear if c.is_up],
+        "Down (the change's 95% interval leaves out zero):": [c for c in clear if not c.is_up],
+        "Could be chance:": [c for c in changes if c not in clear and c.difference.value],
     }
     for heading, own in parts.items():
         if own:
@@ -99,8 +134,13 @@ def _withheld(comparison: RunComparison) -> Iterator[str]:
         yield "Score both runs' recordings with the same release and settings to compare those."
 
 
-def _size(side: Side, name: str) -> str:
+def _size(side: Side, figures: GroupFigures) -> str:
+    name, n_whole = figures.name, figures.coverage[RANKED_BY.name].n_behind
     notes = [f"{side.n_failed:,} failed"] if side.n_failed else []
+    if n_whole < side.n_compared:
+        n_withheld = side.n_compared - figures.coverage[RANKING_SCORE].n_behind
+        notes += [f"{n_withheld:,} mono or not trusted"] if n_withheld else []
+        notes += [f"{n_whole:,} fully scored"]
     notes += [f"{side.n_unpaired:,} more have no partner"] if side.n_unpaired else []
     size = format_count(side.n_compared, f"{name} recording")
     return f"{size} ({', '.join(notes)})" if notes else size
@@ -112,7 +152,8 @@ def comparison_display(comparison: RunComparison) -> Iterator[Printed]:
     yield from _verdicts(comparison)
     yield from _withheld(comparison)
     paired = f", paired on {comparison.pair_by}" if comparison.pair_by else ""
-    yield f"Compared {_size(old, 'old')} with {_size(new, 'new')}{paired}."
+    yield from comparison.notes
+    yield f"Compared {' with '.join(map(_size, (old, new), comparison.groups))}{paired}."
     if (cast := who_is_who(new.casts)) == who_is_who(old.casts):
         yield cast
     else:

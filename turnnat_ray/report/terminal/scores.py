@@ -27,13 +27,18 @@ from turnnat_ray.report.views import Cell, Printed, Table
 from turnnat_ray.scoring.distance import DISTANCE
 from turnnat_ray.scoring.measures.catalog import RECORDING_SCORES, SPEAKER_SCORES, shown_in
 from turnnat_ray.scoring.measures.latency import SLOW_GAP, USUAL_GAP
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.metrics_file import PairMetrics, RecordingMetrics, RunMetrics
 from turnnat_ray.scoring.pair_metrics import C_INDEX
 
 SHOWN_ROWS = 5
 SHOWN_MOMENTS = 3
 SHOWN_DIFFERENCES = 10
-_JARGON = list(dict.fromkeys([DISTANCE, *RECORDING_SCORES, *SPEAKER_SCORES, USUAL_GAP, SLOW_GAP]))
+_JARGON = list(
+    dict.fromkeys(
+        [DISTANCE, COST_PER_TURN, *RECORDING_SCORES, *SPEAKER_SCORES, USUAL_GAP, SLOW_GAP]
+    )
+)
 
 
 def _explained(table: Table) -> Printed:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from turnnat_ray.arrays import Doubles
 from turnnat_ray.corpus.duplex_bench import TASKS, Task
 from turnnat_ray.io.documents import Document
-from turnnat_ray.limits import Figures, figure_name
+from turnnat_ray.limits import Coverage, Figures, Sides, figure_name
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.groups import in_natural_order
 from turnnat_ray.scoring.ranks import Standing, ranks_of
@@ -67,6 +67,14 @@ class DuplexMetrics(Document):
     def title(self) -> str:
         return f"Full-Duplex-Bench on {self.name}"
 
+    def sides_of(self, name: str) -> Sides:
+        """Count the samples behind one of the `figures`."""
+        return next(
+            {"": Coverage(one.n - one.n_failed, one.n)}
+            for one in self.tasks
+            if name in (figure_name(one.group, one.task, figure) for figure in one.figures)
+        )
+
     def table(self) -> pa.Table:
         """Return a row for each figure."""
         rows = [
@@ -106,7 +114,7 @@ def _standing(rows: pa.Table, n_blocks: int, seed: int) -> Standing[TaskFigures]
         n_without_words=0 if task is Task.BACKCHANNEL else sources.count("speech"),
         figures=figures,
     )
-    return Standing(own, [mean((took_over != task.wants_answer) / 1)], len(set(blocks)))
+    return Standing(own, mean((took_over != task.wants_answer) / 1), len(set(blocks)))
 
 
 def _blocks(rows: pa.Table) -> tuple[pa.Table, int]:

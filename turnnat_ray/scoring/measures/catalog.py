@@ -25,6 +25,7 @@ MODULES = (
     "turnnat_ray.scoring.measures.latency",
     "turnnat_ray.scoring.measures.speakers",
     "turnnat_ray.scoring.measures.dialogue",
+    "turnnat_ray.scoring.measures.turn_cost",
 )
 
 RANKED_BY = TIMING_SURPRISE
@@ -54,7 +55,9 @@ PAIRED_COLUMNS = [one for one in PER_RECORDING_COLUMNS if one.in_pairs]
 PAIRED_SCORES = [one for one in PAIRED_COLUMNS if isinstance(one, Score)]
 
 PER_SPEAKER_COLUMNS = [one for one in _COLUMNS if one.of_speaker]
-SPEAKER_SCORES = [score for score in _RANKED_FIRST if score.of_speaker]
+SPEAKER_SCORES = [score for score in _RANKED_FIRST if score.of_speaker and not score.of_agent]
+AGENT_SCORES = [score for score in _SCORES if score.of_agent]
+AGENT_FIGURES = [one for one in FIGURES if one.of_agent]
 SPEAKER_FIGURES: list[Rate | Quantile] = [
     one
     for one in _DECLARED

@@ -13,8 +13,7 @@ from turnnat_ray.timing.faults.kinds import FAULT_KINDS, FaultKind
 
 
 def _agent_s(analysis: Analysis, channel: int) -> float | None:
-    first_ms, end_ms = analysis.span_ms
-    return (end_ms - first_ms) / 1000 if channel == analysis.conversation.agent else None
+    return analysis.talk_s if channel == analysis.conversation.agent else None
 
 
 def _evidence(analysis: Analysis) -> str:
@@ -48,7 +47,7 @@ def _figures(
     ), Rate(
         f"{name}_per_min",
         label,
-        meaning,
+        f"{meaning} Counted for each minute in which either speaks.",
         unit="/min",
         better="lower",
         counts=(column, AGENT_S),

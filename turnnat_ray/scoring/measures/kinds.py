@@ -52,6 +52,8 @@ class Sample:
     name: str
     of_speaker: Callable[[Analysis, int], Ints]
     basis: Basis = Basis.TIMING
+    is_expected: bool = False
+    """Whether every conversation should have some, so that one without any is missing."""
     type: ClassVar[pa.DataType] = pa.list_(pa.int32())
 
     def totals(self, values_ms: Ints, counts: Doubles | Ints) -> dict[str, Doubles]:
@@ -68,6 +70,8 @@ class Figure(Measure):
     """The keys of `StoredRun.rules` that two runs must share for it to be subtracted."""
     needs_words: bool = False
     """If so, tables leave it out of runs that have no value of it."""
+    of_agent: bool = False
+    """Whether only a voice agent has it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +109,6 @@ class Rate(Figure):
     """Takes the counts' sums, in order."""
     for_both: bool = True
     """Whether it means anything for both speakers together."""
-    of_agent: bool = False
-    """Whether only a voice agent has it."""
 
     @property
     def is_per_speaker(self) -> bool:
@@ -134,7 +136,6 @@ class Quantile(Figure):
     sample: Sample
     share: float
     for_both: ClassVar[bool] = True
-    of_agent: ClassVar[bool] = False
 
     @property
     def is_maximum(self) -> bool:

@@ -24,7 +24,7 @@ def _n_slow(analysis: Analysis, channel: int) -> int:
     return int((_gaps_ms(analysis, channel) > 1000 * analysis.rules.limits.slow_reply_s).sum())
 
 
-GAPS = Sample("gap_ms", _gaps_ms, Basis.EDGES)
+GAPS = Sample("gap_ms", _gaps_ms, Basis.EDGES, is_expected=True)
 REPLIES = Detail(
     "num_replies", pa.int64(), of_speaker=lambda a, c: len(latencies_ms(a, c)), basis=Basis.EDGES
 )

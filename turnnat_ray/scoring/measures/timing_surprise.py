@@ -51,6 +51,7 @@ JUDGED_S = Detail(
     lambda a: a.timing.stretch.judged.shape[1] / FRAME_HZ,
     basis=Basis.EDGES,
 )
+TALK_S = Detail("talk_s", pa.float64(), lambda a: a.talk_s, basis=Basis.EDGES)
 FINDINGS = Detail(
     "num_findings",
     pa.int64(),
@@ -60,10 +61,10 @@ FINDINGS = Detail(
 FINDINGS_PER_MIN = Rate(
     "findings_per_min",
     "Findings",
-    "Moments that stand out from human talk.",
+    "Moments that stand out from human talk, for each minute in which either speaks.",
     unit="/min",
     digits=1,
-    counts=(FINDINGS, JUDGED_S),
+    counts=(FINDINGS, TALK_S),
     formula=per_minute,
     # The user's findings within an agent's faults do not count.
     rests_on=("norms", *NUM_FAULTS.rests_on),

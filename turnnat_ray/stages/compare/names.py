@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
+from turnnat_ray.limits import WORSE
 from turnnat_ray.scoring.figure_sets import difference_name
 from turnnat_ray.scoring.groups import MAX_NAMED_SPEAKERS
 from turnnat_ray.scoring.roles import AGENT
@@ -14,6 +15,8 @@ from turnnat_ray.stages.score.names import RECORDINGS, figure_forms
 COMPARISON = Legend(
     COMPARISON_FILE,
     {
+        WORSE: "A limit by itself, with no bound: the new agent is clearly worse in its waits, its "
+        "faults or its completed replies, or cannot be judged.",
         "old.[SPEAKER.]FIGURE": "Of the earlier run, with the speakers and figures of score.",
         "new.[SPEAKER.]FIGURE": "Of the later run.",
         "new-old.[SPEAKER.]FIGURE": "The later less the earlier; old-new is the reverse. Add "

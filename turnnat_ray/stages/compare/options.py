@@ -1,12 +1,14 @@
 """Options of `compare`."""
 
-from turnnat_ray.limits import LimitSettings
+from turnnat_ray.limits import WORSE, LimitSettings
 from turnnat_ray.settings import Location
 from turnnat_ray.stages.command import Command
 
 
 class CompareOptions(LimitSettings):
     """Say what got better or worse between two finished runs of score. It needs no audio."""
+
+    named_limits = (WORSE,)
 
     old: Location
     """The output folder of the earlier run."""
@@ -28,8 +30,8 @@ COMMANDS = [
         positionals=("old", "new"),
         examples={
             "Two releases that took the same calls": "results/v1 results/v2 --pair-by id",
-            "Fail a CI job if the agent has clearly more faults": (
-                "results/v1 results/v2 --fail-if 'new-old.agent.faults_per_min.ci95_low>0'"
+            "Fail a CI job if the agent is clearly worse, or cannot be judged": (
+                "results/v1 results/v2 --pair-by id --fail-if worse"
             ),
         },
     )

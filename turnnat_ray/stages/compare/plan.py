@@ -1,14 +1,18 @@
 """Finding two runs, and storing their comparison."""
 
+import os
+from functools import partial
+
 from turnnat_ray.engine.record import finished_run, read_record
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files, write_table
+from turnnat_ray.limits import WORSE
 from turnnat_ray.report.markdown import SUMMARY_FILE
-from turnnat_ray.report.terminal.comparison import comparison_display
-from turnnat_ray.scoring.figure_sets import comparison_tables
+from turnnat_ray.report.terminal.comparison import comparison_display, gate_reason
+from turnnat_ray.scoring.figure_sets import comparison_tables, sides_of
 from turnnat_ray.scoring.run_comparison import COMPARISON_FILE, compare_stored
 from turnnat_ray.scoring.stored_run import StoredRun
 from turnnat_ray.scoring.summary import COMPARISON_TABLES
@@ -48,9 +52,11 @@ def compare_runs(options: CompareOptions) -> Outcome:
     """Subtract one stored run's figures from another's. Tables: `groups` and `differences`.
 
     compared = compare_runs(CompareOptions(old="results/v1", new="results/v2"))
-    compared.summary["figures"]["new-old.agent.faults_per_min.ci95_low"]
+    compared.summary["gate"]["verdict"], compared.summary["figures"]["new-old.agent.gap_p90_s"]
     """
     old, new = _stored_run(options.old), _stored_run(options.new)
+    if os.path.realpath(old.folder) == os.path.realpath(new.folder):
+        raise InputError(f"both runs are {old.folder}; score each release into a folder of its own")
     if (
         earlier := read_record(storage.absolute(options.output_dir))
     ) and earlier.command != "compare":
@@ -69,4 +75,8 @@ def compare_runs(options: CompareOptions) -> Outcome:
 
         outcome = outcome_of(run, 1, tables, comparison.to_json(), comparison_display(comparison))
         title = f"{new.folder} against {old.folder}"
-        return write_summary(apply_limits(outcome, comparison.figures, options), title)
+        sides, gate = partial(sides_of, groups=comparison.groups), comparison.gate
+        named = {WORSE: (gate.fails, gate_reason(gate))}
+        return write_summary(
+            apply_limits(outcome, options, comparison.figures, sides, named), title
+        )

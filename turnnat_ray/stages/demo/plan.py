@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from turnnat_ray.corpus.manifest import read_recordings
@@ -12,8 +11,10 @@ from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.io import storage
 from turnnat_ray.perturb.splicing.voices import voices_of
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
+from turnnat_ray.report.terminal.comparison import verdict_lines
 from turnnat_ray.report.terminal.scores import worst_faults
 from turnnat_ray.report.views import Printed
+from turnnat_ray.scoring.gate import Gate
 from turnnat_ray.stages.catalog import COMMANDS
 from turnnat_ray.stages.demo.agents import N_CALLS, write_calls
 from turnnat_ray.stages.demo.options import DemoOptions
@@ -57,9 +58,9 @@ def _agents(done: dict[str, Outcome]) -> Iterator[Printed]:
     yield from (OPENING, "", "The second version (turnnat score):")
     yield from (f"  {sentence}" for sentence in done["v2"].display[:2])
     yield from worst_faults(highlights, is_alone=False)
-    verdict, _, _, *changes = done["comparison"].display
-    yield from ("", "Against the first version (turnnat compare):", f"  {verdict}")
-    yield from takewhile(bool, changes)  # Those under the first heading.
+    gate = Gate.model_validate(done["comparison"].summary["gate"])
+    yield from ("", "Against the first version (turnnat compare):")
+    yield from (f"  {line}" for line in verdict_lines(gate))
 
 
 def _end_of_turn(outcome: Outcome) -> str:

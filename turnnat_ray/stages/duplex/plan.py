@@ -98,5 +98,7 @@ def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
         run.finish()
 
         outcome = outcome_of(run, len(results), tables, metrics.to_json(), duplex_display(metrics))
-        outcome = write_summary(apply_limits(outcome, metrics.figures, options), metrics.title)
+        outcome = write_summary(
+            apply_limits(outcome, options, metrics.figures, metrics.sides_of), metrics.title
+        )
         return with_report(outcome, run, duplex_page, ReportSettings())

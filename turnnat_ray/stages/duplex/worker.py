@@ -11,7 +11,7 @@ from turnnat_ray.scoring.conversation import Conversation, conversation_of
 from turnnat_ray.scoring.duplex.rules import RESULT, Said, backchannels, said_after, takeover
 from turnnat_ray.scoring.settings import TimingSettings
 from turnnat_ray.timing.activity import FRAME_MS
-from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.loading import load_own_voices
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.spans import SAMPLES_PER_MS, speech_spans
 from turnnat_ray.vad.speech import Speech
@@ -58,7 +58,7 @@ class DuplexWorker(Worker[Trial]):
     schema = RESULT
 
     def _heard(self, trial: Trial) -> Conversation:
-        speech = load_speech(trial.recording, VadSettings(), self.cache_dir)
+        speech = load_own_voices(trial.recording, VadSettings(), self.cache_dir)
         if not trial.folder:
             return conversation_of(trial.recording, speech, self.roles)
         if not speech.is_mono:

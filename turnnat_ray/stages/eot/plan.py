@@ -34,7 +34,7 @@ from turnnat_ray.eot.thresholds import Thresholds, language_of
 from turnnat_ray.eot.totals import RunTotals
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import StoredTables
-from turnnat_ray.limits import require_distinct_names
+from turnnat_ray.limits import Coverage, require_distinct_names
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
@@ -191,7 +191,9 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
         n_usable = summary.n_recordings if timelines else summary.n_points
         tables, display = StoredTables(run.folder, *TABLES), eot_display(summary, run.folder)
         outcome = outcome_of(run, n_usable, tables, summary.to_json(), display)
-        return with_report(apply_limits(outcome, summary.figures, options), run, eot_page, options)
+        sides = {"": Coverage(summary.n_recordings, len(recordings))}
+        outcome = apply_limits(outcome, options, summary.figures, lambda _: sides)
+        return with_report(outcome, run, eot_page, options)
 
 
 def evaluate_points(options: EotEvaluateOptions) -> Outcome:

@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from turnnat_ray.errors import InputError, listed
-from turnnat_ray.limits import Limit, figure_name
+from turnnat_ray.limits import WORSE, Limit, figure_name
 from turnnat_ray.measure import Measure
 from turnnat_ray.settings import name_key
 
@@ -99,7 +99,7 @@ class Names(NamedTuple):
 
     def require(self, limits: Iterable[str], warns: bool = True) -> None:
         """Raise for the limits that the run cannot test. `warns` of those that it may not."""
-        names = dict.fromkeys(Limit.parse(text).figure for text in limits)
+        names = dict.fromkeys(Limit.parse(text).figure for text in limits if text != WORSE)
         unknown = [name for name in names if not self.has(name)]
         if wrong := [name for name in unknown if not self.has(name, or_may_have=True)]:
             lines = [self._with_nearest("this run can have no figure", name) for name in wrong]

@@ -9,7 +9,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.analysis import Rules
 from turnnat_ray.scoring.norms_building import NORMS_ROW, norms_row
-from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.loading import load_own_voices
 from turnnat_ray.vad.settings import VadSettings
 
 
@@ -25,7 +25,7 @@ class NormsWorker(Worker[Recording]):
     schema = NORMS_ROW
 
     def process(self, recording: Recording) -> Row:
-        speech = load_speech(recording, self.vad, self.cache_dir)
+        speech = load_own_voices(recording, self.vad, self.cache_dir)
         if speech.is_mono and not recording.reading.trust_timing:
             raise InputError("it is mono, and norms need each voice on a channel of its own")
         agent = with_role(speech.speakers, AGENT_NAMES)

@@ -26,29 +26,27 @@ from turnnat_ray.scoring.metrics_file import METRICS_FILE
 from turnnat_ray.scoring.pair_metrics import PAIR_MEASURES, SUMMARISED_COLUMNS, summarise_pairs
 from turnnat_ray.scoring.roles import AGENT
 from turnnat_ray.scoring.summary import flat_figures
-from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, UNSCORED_SHARE
+from turnnat_ray.scoring.tally import (
+    AGENT_RANKING,
+    NUM_SCORED,
+    RANKING,
+    TURN_RANKING,
+    UNSCORED_SHARE,
+)
 from turnnat_ray.settings import name_key
 from turnnat_ray.stages import costs
 from turnnat_ray.stages.figures.forms import Form, Legend, Names, Part
 from turnnat_ray.stages.needs import CanRead
 from turnnat_ray.stages.score.options import ScoreOptions
 
-_RANKING, _TURN_RANKING, _AGENT_RANKING = (
-    Measure(name, "Ranking score", f"The {basis}, raised by unscored recordings.", better="lower")
-    for name, basis in (
-        (RANKING_SCORE, "mean timing_surprise"),
-        (TURN_RANKING_SCORE, "mean turn_surprise"),
-        (RANKING_SCORE, "agent's faults_per_min"),
-    )
-)
 OF_BOTH: list[Measure] = [
     *catalog.RECORDING_SCORES,
     *(one for one in catalog.ROLELESS_FIGURES if one.for_both),
     *catalog.RECORDING_RATES,
-    *(UNSCORED_SHARE, _RANKING, _TURN_RANKING),
+    *(UNSCORED_SHARE, NUM_SCORED, RANKING, TURN_RANKING),
 ]
 OF_SPEAKER: list[Measure] = [*catalog.SPEAKER_SCORES, *catalog.ROLELESS_FIGURES]
-OF_AGENT = [*(one for one in catalog.SPEAKER_FIGURES if one.of_agent), _AGENT_RANKING]
+OF_AGENT = [*catalog.AGENT_FIGURES, AGENT_RANKING]
 _DISTANCES = [DISTANCE, *DISTANCE_PARTS]
 _BOUNDS = Part(["", "ci95_low", "ci95_high"], before=".", after="")
 

@@ -140,7 +140,8 @@ def _score(
         outcome = outcome_of(run, n_usable, tables, metrics.to_json(), display(metrics, highlights))
         name = name_of(manifest) if manifest else entries[0].id
         outcome = write_summary(
-            apply_limits(outcome, metrics.figures, options), f"Turn-taking in {name}"
+            apply_limits(outcome, options, metrics.figures, summariser.sides_of(metrics)),
+            f"Turn-taking in {name}",
         )
         return with_report(outcome, run, make_page, options)
 

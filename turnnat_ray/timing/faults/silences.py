@@ -1,6 +1,6 @@
 """Faults in which the agent keeps the user waiting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -29,10 +29,10 @@ class _Silence(NamedTuple):
         return self.before.end_ms
 
 
-def _passages(turn: Turn) -> list[Span]:
-    """Join a turn's utterances across the pauses between sentences."""
-    joined = [turn.utterances[0]]
-    for said in turn.utterances[1:]:
+def passages_of(utterances: Sequence[Span]) -> list[Span]:
+    """Join one speaker's utterances across the pauses between sentences."""
+    joined = list(utterances[:1])
+    for said in utterances[1:]:
         if said.start_ms - joined[-1].end_ms <= SENTENCE_PAUSE_MS:
             joined[-1] = joined[-1]._replace(end_ms=said.end_ms)
         else:
@@ -43,7 +43,7 @@ def _passages(turn: Turn) -> list[Span]:
 def _long_silences(call: Evidence, channel: int, limits: FaultLimits) -> Iterator[_Silence]:
     """Yield those that follow a speaker who holds the floor."""
     for turn, reply in zip_longest(call.floor.turns, call.floor.turns[1:]):
-        passages = _passages(turn) if turn.channel == channel else []
+        passages = passages_of(turn.utterances) if turn.channel == channel else []
         for before, after in zip(passages, [*passages[1:], None], strict=False):
             if reply and reply.start_ms < before.end_ms:
                 continue  # The partner has come in already.
@@ -52,16 +52,25 @@ def _long_silences(call: Evidence, channel: int, limits: FaultLimits) -> Iterato
                 yield _Silence(turn, before, after, end_ms)
 
 
-def _is_goodbye(call: Evidence, silence: _Silence) -> bool:
-    text, turn = call.text(silence.before), silence.turn
-    if phrases.is_farewell(text):
+def _is_goodbye(call: Evidence, said: Span, turn_start_ms: int, silence_end_ms: int) -> bool:
+    if phrases.is_farewell(text := call.text(said)):
         return True
-    if silence.end_ms < call.end_ms or phrases.wants_an_answer(text):
+    if silence_end_ms < call.end_ms or phrases.wants_an_answer(text):
         return False
-    agents = call.agent.latest(turn.start_ms)
+    agents = call.agent.latest(turn_start_ms)
     if agents and phrases.is_farewell(call.text(agents)):
         return True
-    return agents is not None and turn.end_ms - turn.start_ms <= MAX_FAREWELL_MS
+    return agents is not None and said.end_ms - turn_start_ms <= MAX_FAREWELL_MS
+
+
+def awaits_answer(call: Evidence, said: Span, turn_start_ms: int, silence_end_ms: int) -> bool:
+    """Tell whether the user waits for the agent in the silence after `said`.
+
+    They do not if they have asked for time, are in mid-sentence, or have said goodbye.
+    """
+    saying = call.saying(said)
+    is_own_pause = phrases.asks_for_time(saying.text) or endings.may_go_on(saying.ending)
+    return not is_own_pause and not _is_goodbye(call, said, turn_start_ms, silence_end_ms)
 
 
 def no_answers(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
@@ -69,9 +78,7 @@ def no_answers(call: Evidence, limits: FaultLimits) -> Iterator[Fault]:
     for silence in _long_silences(call, 1 - call.agent_channel, limits):
         if silence.after is None and silence.end_ms < call.end_ms:
             continue  # The agent does answer in the end.
-        said = call.saying(silence.before)
-        is_own_pause = phrases.asks_for_time(said.text) or endings.may_go_on(said.ending)
-        if not is_own_pause and not _is_goodbye(call, silence):
+        if awaits_answer(call, silence.before, silence.turn.start_ms, silence.end_ms):
             yield Fault(NO_ANSWER, silence.start_ms, silence.end_ms)
 
 
