@@ -64,7 +64,8 @@ setup_commands:
   - >-
     ~/venv/bin/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer)["project"];
     extras = p["optional-dependencies"];
-    print(*p["dependencies"], *extras["s3"], *extras["eot"], *extras["dualturn"], *extras["whisper"], sep="\n")'
+    print(*p["dependencies"], *extras["s3"], *extras["eot"], *extras["dualturn"], *extras["whisper"],
+    *extras["smart-turn"], sep="\n")'
     < ~/turnnat/pyproject.toml > ~/turnnat/requirements.txt
   # Only nodes with a GPU download CUDA.
   - sh ~/turnnat/install_cpu_torch.sh ~/venv/bin/python ~/turnnat/constraints.txt

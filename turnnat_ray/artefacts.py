@@ -16,7 +16,7 @@ from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import TimingSource, source_version
 from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.io import storage
-from turnnat_ray.io.cache_folder import CacheFolder
+from turnnat_ray.io.cache_folder import CacheFolder, write_entry
 
 T = TypeVar("T")
 Source = AudioSource | TimingSource
@@ -49,7 +49,7 @@ class _Input:
     """One of a recording's files as it is now, and the cache's note on it."""
 
     def __init__(self, cache_dir: str, file: File) -> None:
-        self._file, self._touch = file, storage.touch_mark(file.path)
+        self._cache_dir, self._file, self._touch = cache_dir, file, storage.touch_mark(file.path)
         self._stamp = storage.stamp(file.path)
         key = storage.fingerprint(file.path, file.member, self._stamp)
         self._location = storage.join(cache_dir, NOTES_FOLDER, key[:2], f"{key}.json")
@@ -68,8 +68,8 @@ class _Input:
     def save(self) -> bool:
         """Write the note, and tell whether the cache took it."""
         with suppress(TurnNatError):  # A finished cache may be read-only, or its disk full.
-            storage.write_bytes(self._location, json.dumps(self.note._asdict()).encode())
-            return True
+            content = json.dumps(self.note._asdict()).encode()
+            return write_entry(self._cache_dir, self._location, content)
         return False
 
     def hash(self, renewal: str) -> None:
@@ -84,7 +84,7 @@ class _Input:
 
 
 def _inputs(cache_dir: str, source: Source) -> list[_Input]:
-    files = source.files if isinstance(source, AudioSource) else [File(source.path)]
+    files = source.files if isinstance(source, AudioSource) else [*map(File, source.paths)]
     return [_Input(cache_dir, file) for file in files]
 
 
@@ -149,10 +149,12 @@ class Artefact(Generic[T]):
         compute: Callable[[], T],
         *depends_on: Any,
         amend: Callable[[T], T] = lambda value: value,
+        stores: bool = True,
     ) -> T:
         """Return the entry, computing and storing it if need be. Without a cache, compute it.
 
         `depends_on` are JSON-like: models, settings. `amend` brings a stored value up to date.
+        Nothing new is stored in a cache that is read-only, or if `stores` is false.
         """
         if cache_dir is None:
             return compute()
@@ -180,10 +182,10 @@ class Artefact(Generic[T]):
         # What was heard of a file that is still being written belongs to no hash.
         if not all(one.is_unchanged() for one in inputs):
             raise InputError("its file changed while it was being read; run again")
-        # A value that was found serves even if the cache is read-only.
+        # A value that was found serves even if the cache's disk is full.
         with suppress(*(() if stored is None else (TurnNatError,))):
-            storage.write_bytes(location, self.to_bytes(value))
-            if (is_due or stored is not None) and storage.exists(stamped):
+            is_stored = stores and write_entry(cache_dir, location, self.to_bytes(value))
+            if is_stored and (is_due or stored is not None) and storage.exists(stamped):
                 storage.remove(stamped)
         if is_due:
             first.note = first.note._replace(renewed=(*first.note.renewed, storage.stem(location)))

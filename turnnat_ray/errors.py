@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 SHOWN_NAMES = 8
+MAX_SHOWN_CHARACTERS, MAX_UNIT_LETTERS = 12, 3
 
 
 class TurnNatError(Exception):
@@ -33,3 +34,16 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
     except Exception as error:
         return error
+
+
+def shown_cell(value: object) -> str:
+    """Quote a value that should be a number, unless it may be something that a caller said.
+
+    >>> shown_cell("1.5 s"), shown_cell("my card is 4111")
+    ("'1.5 s'", 'text')
+    """
+    text = str(value)
+    is_harmless = (
+        len(text) <= MAX_SHOWN_CHARACTERS and sum(map(str.isalpha, text)) <= MAX_UNIT_LETTERS
+    )
+    return repr(value) if is_harmless or isinstance(value, int | float) else "text"

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from turnnat_ray.cli.parser import build_parser
 from turnnat_ray.cli.process import ending_like_ctrl_c, forgiving_streams, tell
+from turnnat_ray.engine.crashes import allow_restart
 from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.io.redaction import redact
 from turnnat_ray.libraries import import_lean
@@ -31,6 +32,7 @@ def _run(arguments: Sequence[str], owns_process: bool) -> int:
     values = vars(build_parser(*arguments[:1]).parse_args(arguments))
     if owns_process:
         import_lean()
+        allow_restart()
     command, debug = values.pop("command"), values.pop("debug", False)
     log = logging.getLogger("turnnat_ray")
     log.handlers, log.propagate = [_StderrHandler()], False
@@ -41,7 +43,8 @@ def _run(arguments: Sequence[str], owns_process: bool) -> int:
         try:
             options = command.options.model_validate(values)
         except ValidationError as error:
-            raise InputError(explain(error, as_flags=True)) from None
+            command.has_failed(values.get("output_dir"), reason := explain(error, as_flags=True))
+            raise InputError(reason) from None
         outcome = command.run(options)
     except Exception as error:
         if debug:

@@ -29,10 +29,20 @@ class _HelpAll(argparse.Action):
         parser.exit()
 
 
+class _OneForEachSpeaker(argparse.Action):
+    """Takes a flag's second file for the second speaker's, where argparse would drop the first."""
+
+    def __call__(self, parser: Any, given: Any, path: Any, option_string: Any = None) -> None:
+        if not (free := [name for name in (self.dest, f"second_{self.dest}") if name not in given]):
+            parser.error(f"{flag_of(self.dest)} takes at most two files, one for each speaker")
+        setattr(given, free[0], path)
+
+
 class _Parser(argparse.ArgumentParser):
     """Of one command or, without one, of a menu of them."""
 
     menu: Any = None
+    _words: Sequence[str] = ()
 
     @property
     def _command(self) -> Command | None:
@@ -50,11 +60,16 @@ class _Parser(argparse.ArgumentParser):
 
         print(usage(self._command) if self._command else self.format_help(), file=sys.stderr)
         tell(f"error: {message}")
+        if self._command:
+            lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+            lenient.add_argument("--output-dir", nargs="?")
+            self._command.has_failed(lenient.parse_known_args(self._words)[0].output_dir, message)
         self.exit(InputError.exit_code)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Refuse what is unknown here, where the right usage and the nearest names are at hand."""
         if command := self._command:
+            self._words = args
             given, others = super().parse_known_args(_with_bare_choices(command, args), namespace)
             if others:
                 from turnnat_ray.cli.help import unknown_words
@@ -89,7 +104,10 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
         parser.add_argument(name, nargs="?")
     for name, field in command.options.model_fields.items():
         flags = filter(None, [flag_of(name), command.aliases.get(name)])
-        parser.add_argument(*flags, dest=name, **flag_arguments(field, bool(command.positionals)))
+        arguments = flag_arguments(field, bool(command.positionals))
+        if f"second_{name}" in command.options.model_fields:
+            arguments["action"] = _OneForEachSpeaker
+        parser.add_argument(*flags, dest=name, **arguments)
     if "experiment" in command.options.model_fields:
         parser.add_argument("--list-experiments", action="version", version=EXPERIMENTS)
     parser.add_argument("--help-all", action=_HelpAll, nargs=0)

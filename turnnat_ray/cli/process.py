@@ -46,7 +46,7 @@ def ending_like_ctrl_c() -> Iterator[list[int]]:
 
 
 class _Forgiving:
-    """A stream whose output is dropped once it cannot be written."""
+    """A stream that writes ? for a character that it lacks, and drops what it cannot write."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -65,7 +65,8 @@ class _Forgiving:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
     def write(self, text: str) -> int:
-        self._attempt(self._stream.write, text)
+        encoding = self._stream.encoding or "utf-8"
+        self._attempt(self._stream.write, text.encode(encoding, "replace").decode(encoding))
         return len(text)
 
     def flush(self) -> None:

@@ -8,17 +8,18 @@ from functools import lru_cache
 import numpy as np
 
 from turnnat_ray.audio.files import File
-from turnnat_ray.corpus.formats.catalog import read_file
+from turnnat_ray.corpus.formats.catalog import GOOGLE, read_file
 from turnnat_ray.corpus.formats.transcript import Span, Transcript
 from turnnat_ray.corpus.pairing import pair_up
 from turnnat_ray.corpus.recording import HeldTiming, Recording, TimingSource
 from turnnat_ray.corpus.span_corpus import read_conversation
-from turnnat_ray.corpus.speakers import Given
+from turnnat_ray.corpus.speakers import Given, names_in_stems
 from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
+from turnnat_ray.settings import name_key
 from turnnat_ray.timing.activity import join_close, lengths
 from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.coarseness import why_too_coarse
+from turnnat_ray.timing.coarseness import why_too_coarse, why_words_hide_silence
 
 LOOSELY_TIMED = ("Retell", "Vapi")
 OTHERS_BREAK_MS, MIN_OTHERS_MS = 300, 500
@@ -26,7 +27,7 @@ OTHERS_BREAK_MS, MIN_OTHERS_MS = 300, 500
 
 
 @lru_cache(maxsize=2)
-def _recordings_in(file: File, _stamp: storage.Stamp | None) -> dict[str, Transcript]:
+def _recordings_in(file: File, *_state: object) -> dict[str, Transcript]:
     whole = read_file(file)
     spans: dict[str, list[Span]] = defaultdict(list)
     for span in whole.spans:
@@ -38,12 +39,15 @@ def _recordings_in(file: File, _stamp: storage.Stamp | None) -> dict[str, Transc
             f"{file} holds several recordings, and the speech at {spans[''][0].start_s:g} s "
             "names none; fill in its recording"
         )
-    return {name: replace(whole, spans=own, duration_s=None) for name, own in spans.items()}
+    return {
+        name: replace(whole, spans=own, duration_s=None, untimed_s=())
+        for name, own in spans.items()
+    }
 
 
 def list_recordings_in(path: str) -> list[Recording]:
     """Return the recordings of a file that holds several; none if it holds one."""
-    recordings = _recordings_in(File(path), storage.stamp(path))
+    recordings = _recordings_in(File(path), storage.stamp(path), storage.change_time(path))
     return [
         Recording(name, TimingSource(path, name), max(span.end_s for span in own.spans))
         for name, own in recordings.items()
@@ -53,7 +57,7 @@ def list_recordings_in(path: str) -> list[Recording]:
 
 def transcript_in(file: File, *names: str) -> Transcript:
     """Return a file's one recording or, if it holds several, the first that has one of `names`."""
-    recordings = _recordings_in(file, file.stamp())
+    recordings = _recordings_in(file, file.stamp(), storage.change_time(file.path))
     for name in ("", *names):
         if name in recordings:
             return recordings[name]
@@ -66,7 +70,7 @@ def transcript_in(file: File, *names: str) -> Transcript:
 def annotation_of(where: str, transcript: Transcript, given: Sequence[Given]) -> Annotation:
     """Return the speech of a transcript's two speakers."""
     pairing = pair_up(where, transcript, given)
-    rows, others_s = [], []
+    rows, others_s = [], list(transcript.untimed_s)
     for start_s, end_s, text, speaker, own_channel, _ in transcript.spans:
         if (channel := pairing.channel_of.get((speaker, own_channel))) is None:
             others_s.append((start_s, end_s))
@@ -83,6 +87,33 @@ def annotation_of(where: str, transcript: Transcript, given: Sequence[Given]) ->
     )
 
 
+def _of_two_files(paths: Sequence[str], recording_id: str) -> Transcript:
+    """Join two speakers' own annotations, the first as channel 0."""
+    parts = [transcript_in(File(path), recording_id) for path in paths]
+    names = []
+    for path, part in zip(paths, parts, strict=True):
+        if len(voices := {(span.speaker, span.channel) for span in part.spans}) > 1:
+            raise InputError(
+                f"{path} has {len(voices)} speakers, yet stands for one; give it alone"
+            )
+        names.append(part.spans[0].speaker if part.spans else "")
+    if not all(names) or name_key(names[0]) == name_key(names[1]):
+        names = list(names_in_stems([*map(storage.stem, paths)]) or ("", ""))
+    first, second = parts
+    return Transcript(
+        [
+            span._replace(speaker=names[channel], channel=channel)
+            for channel, part in enumerate(parts)
+            for span in part.spans
+        ],
+        first.format_name,
+        max(first.duration_s or 0, second.duration_s or 0) or None,
+        first.warnings + second.warnings,
+        first.is_captions or second.is_captions,
+        first.untimed_s + second.untimed_s,
+    )
+
+
 def read_annotation(
     source: TimingSource, given: Sequence[Given] = (), recording_id: str = ""
 ) -> Annotation:
@@ -93,10 +124,13 @@ def read_annotation(
         transcript = source.transcript
     elif source.row_groups:
         transcript = read_conversation(source, where)
+    elif source.second_path:
+        transcript = _of_two_files(source.paths, recording_id)
     else:
         transcript = transcript_in(File(source.path), name or recording_id)
     annotation = annotation_of(where, transcript, given)
-    if coarse := why_too_coarse(annotation, transcript.is_captions):
+    hidden = why_words_hide_silence(annotation) if transcript.format_name == GOOGLE else None
+    if coarse := hidden or why_too_coarse(annotation, transcript.is_captions):
         return replace(annotation, doubts=(coarse,))
     if transcript.is_captions or transcript.format_name in LOOSELY_TIMED:
         loose = f"{transcript.format_name}'s times are approximate; the audio gives exact ones"

@@ -1,11 +1,45 @@
 """A manifest's own columns in a result table."""
 
-from collections.abc import Iterable, Sequence
+import logging
+import re
+from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.speakers import SPEAKERS_COLUMN
 from turnnat_ray.settings import plain_key
+from turnnat_ray.timing.words import words
+
+log = logging.getLogger(__name__)
+
+_SPEECH_WORD = re.compile(
+    r"text|transcri|utterance|content|annotation|said|says|speech|sentence|word|caption|message"
+    r"|quote|summary"
+)
+MAX_LABEL_WORDS = 3
+
+
+def _is_sentence(cell: str) -> bool:
+    """Tell running text, of any script, from a label, a date or a path."""
+    return len(cell.split() if cell.isascii() else words(cell)) > MAX_LABEL_WORDS
+
+
+def may_hold_words(recordings: Sequence[Recording], needed: Collection[str | None]) -> list[str]:
+    """Return the columns that may hold what was said, by their names or their cells, and say which.
+
+    The `needed` ones, which name groups or pairs, and paths are never among them.
+    """
+    found = {
+        key
+        for recording in recordings
+        for name, cell in recording.columns.items()
+        if _SPEECH_WORD.search(key := plain_key(name)) or _is_sentence(cell)
+    }
+    kept = {"id", SPEAKERS_COLUMN, *map(plain_key, filter(None, needed))}
+    if left_out := sorted(key for key in found - kept if not key.endswith(("path", "_abs"))):
+        log.info("--no-quotes leaves out these columns of the manifest: %s", ", ".join(left_out))
+    return left_out
 
 
 class CarriedColumns:

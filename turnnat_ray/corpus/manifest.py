@@ -13,7 +13,7 @@ from typing import TypeVar
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
 from turnnat_ray.audio.headerless import HEADERLESS_SUFFIXES
 from turnnat_ray.corpus.annotations import list_recordings_in
-from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_span_table
+from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_annotation, is_span_table
 from turnnat_ray.corpus.listed import ListedManifest
 from turnnat_ray.corpus.locations import is_folder, list_recordings
 from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
@@ -155,6 +155,14 @@ def named_recordings(files: NamedFiles, recording_id: str | None = None) -> list
     if files.manifest:
         return read_recordings(files.manifest, files)
     timing = storage.absolute(files.timing) if files.timing else ""
+    paths = tuple(map(storage.absolute, files.locations))
+    if len(paths) == 2 and (
+        files.second_timing or (files.second_audio and all(map(is_annotation, paths)))
+    ):
+        name = recording_id or "+".join(map(storage.stem, paths))
+        return _without_audio(
+            [Recording(name, TimingSource(paths[0], second_path=paths[1]))], files
+        )
     if not files.audio:
         found = _without_audio(_annotated(timing, recording_id or storage.stem(timing)), files)
         if len(found) == 1:

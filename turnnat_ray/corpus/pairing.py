@@ -16,6 +16,7 @@ MAX_UNLABELLED_SHARE = 0.2
 
 Label = tuple[str, int | None]
 """A span's speaker and channel."""
+MAX_NAME_WORDS = 3
 
 
 class Pairing(NamedTuple):
@@ -154,6 +155,12 @@ def _warnings(
 def pair_up(where: str, transcript: Transcript, given: Sequence[Given]) -> Pairing:
     """Choose two speakers: the only two, those `given`, or all but a stray sliver."""
     seconds = seconds_by_label(transcript.spans)
+    n_long = sum(len(name.split()) > MAX_NAME_WORDS for name, _ in seconds)
+    if n_long > max(2, len(transcript.spans) / 2):
+        # No message may list them, since `--no-quotes` keeps all words out of the results.
+        raise InputError(
+            f"{where} has sentences in place of its speakers' names; check its columns"
+        )
     voices = _voices(seconds, given)
     labelled = {label for voice in voices for label in voice.labels}
     unlabelled_s = sum(own_s for label, own_s in seconds.items() if label not in labelled)

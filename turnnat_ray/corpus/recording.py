@@ -10,7 +10,13 @@ from turnnat_ray.audio.decoder import MAX_DURATION_S
 from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.formats.transcript import Transcript
-from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, Given, given_speakers
+from turnnat_ray.corpus.speakers import (
+    CHANNEL_NAMES,
+    SPEAKERS_COLUMN,
+    Given,
+    given_speakers,
+    user_place,
+)
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
@@ -29,6 +35,12 @@ class TimingSource:
     conversation: str | None = None
     row_groups: tuple[int, ...] = ()
     """Where a Parquet corpus holds it."""
+    second_path: str = ""
+    """The second speaker's annotation, if each has a file."""
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path, self.second_path) if self.second_path else (self.path,)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +80,7 @@ class Recording:
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return self.source.paths if isinstance(self.source, AudioSource) else (self.source.path,)
+        return self.source.paths
 
     @property
     def has_audio(self) -> bool:
@@ -77,6 +89,11 @@ class Recording:
     @property
     def given_speakers(self) -> list[Given]:
         return given_speakers(self.columns.get(SPEAKERS_COLUMN), self.reading.speakers)
+
+    def user_channel(self, default: int) -> int:
+        """Return the user's channel by the speakers' given names, or else the default."""
+        place = user_place(self.given_speakers)
+        return default if place is None else place
 
     def version(self) -> list[Any]:
         """Return what must be unchanged for the activity in this input to hold."""
@@ -137,7 +154,7 @@ def source_version(source: AudioSource | TimingSource) -> list[Any]:
     """Return a source's settings and its files' stamps, for a fingerprint."""
     stated = storage.stated_fields(source)
     if isinstance(source, TimingSource):
-        return [stated, [File(source.path).stamp()]]
+        return [stated, [File(path).stamp() for path in source.paths]]
     # A sidecar may redact the audio.
     stamps = [file.stamp() for file in (*source.files, *source.sidecars)]
     return [stated, stamps, source.session_json and File(source.session_json).stamp()]

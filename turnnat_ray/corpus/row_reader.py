@@ -138,7 +138,7 @@ class RowReader:
         if audio := self._path(row, "audio_path"):
             return audio_source(settings, (audio,), (sidecar,))
         if timing := self._path(row, "timing_path"):
-            return TimingSource(timing)
+            return TimingSource(timing, second_path=self._path(row, "second_timing_path"))
         try:
             if sidecar and (speakers := self._speakers_in(row, sidecar)):
                 return speakers

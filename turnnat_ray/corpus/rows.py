@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple, TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turnnat_ray.errors import InputError
+from turnnat_ray.errors import InputError, shown_cell
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import ESCAPED_STARTS
 from turnnat_ray.io.text import as_text, parse_json, text_of
@@ -27,6 +27,9 @@ _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
     b"\x1f\x8b": "compressed with gzip; decompress it",
 }
+MAX_EMPTY_ROWS = 1_100_000
+"""A spreadsheet may save all of its 1,048,576 rows."""
+_NO_CONTENT = f"{DELIMITERS} \r\n"
 _THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:(,)\d{3})+\.\d+|[+-]?\d{1,3}(?:([.\s])\d{3})+,\d+")
 
@@ -78,7 +81,7 @@ class InputRow(NamedTuple):
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise self.error(f"{name} must be a number such as 12.5, not {cell!r}")
+            raise self.error(f"{name} must be a number such as 12.5, not {shown_cell(cell)}")
         return value
 
 
@@ -118,9 +121,7 @@ def _as_text(value: Any) -> str:
         return ""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
-    text = str(value).strip()
-    # JSON can spell half a character, as Python writes a name that is not UTF-8. No table holds it.
-    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+    return str(value).strip()
 
 
 def object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[InputRow]:
@@ -139,10 +140,15 @@ def object_rows(path: str, records: Iterable[tuple[int, Any]]) -> Iterator[Input
 
 
 def _lines(text: TextIO, path: str) -> Iterator[str]:
+    n_empty = 0
     for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
         if len(line) == MAX_LINE_CHARACTERS or "\0" in line:
             cause = "holds a NUL character" if "\0" in line else "is over 10 MB long"
             raise InputError(f"{path}, row {number} {cause}; expected CSV or JSON Lines as text")
+        if (n_empty := n_empty + (not line.strip(_NO_CONTENT))) > MAX_EMPTY_ROWS:
+            raise InputError(
+                f"{path} has over {MAX_EMPTY_ROWS:,} empty rows; is it the right file?"
+            )
         yield line
 
 
@@ -154,7 +160,7 @@ def _find_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int, 
         cells = next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True), [])
         return len(set(map(plain_key, cells)).intersection(expected)), -index, len(cells)
 
-    filled = [index for index, line in enumerate(lines) if line.strip(f"{DELIMITERS} \r\n")]
+    filled = [index for index, line in enumerate(lines) if line.strip(_NO_CONTENT)]
     places = [(index, delimiter) for index in filled for delimiter in DELIMITERS]
     return max(places, key=merit, default=(0, ","))
 

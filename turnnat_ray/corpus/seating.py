@@ -101,4 +101,12 @@ def on_channels(
         ):
             channels = heard
         channels = np.where([span.channel is None for span in spans], heard, channels)
-    return _annotation(spans, channels.tolist(), source, warnings)
+    seated = _annotation(spans, channels.tolist(), source, warnings)
+    names = {name_key(span.speaker) for span in spans}
+    if seated and len(names - {""}) == 2 and not (seated.speakers and all(seated.speakers)):
+        misfit = (
+            "the transcript's two speakers do not each fit a channel, so their names may be lost; "
+            "check that it is this call's, and starts when the audio does"
+        )
+        return replace(seated, warnings=(*seated.warnings, misfit))
+    return seated

@@ -87,6 +87,8 @@ class NamedFiles(InputSettings):
     """The second speaker's audio, if each has a file."""
     timing: Location | None = None
     """An annotation or transcript, in place of audio or to go with it."""
+    second_timing: Location | None = None
+    """The second speaker's annotation, if each has a file and there is no audio."""
     manifest: Manifest | None = None
     """A manifest of recordings, or a folder of them."""
 
@@ -98,12 +100,15 @@ class NamedFiles(InputSettings):
             )
         if self.second_audio and not self.audio:
             raise ValueError("--second-audio needs --audio")
+        if self.second_timing and (self.audio or not self.timing):
+            raise ValueError("a second annotation needs a first, and goes with no audio")
         return self
 
     @property
     def locations(self) -> list[str]:
         """The inputs that were given."""
-        return [*filter(None, (self.manifest, self.audio, self.second_audio, self.timing))]
+        files = self.audio, self.second_audio, self.timing, self.second_timing
+        return [*filter(None, (self.manifest, *files))]
 
     @property
     def location(self) -> str:

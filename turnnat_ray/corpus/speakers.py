@@ -108,3 +108,14 @@ def names_by_channel(
             f"or '{first}={b},{second}={a}'"
         )
     return (second, first) if True in are_swapped else (first, second)
+
+
+def user_place(given: Sequence[Given]) -> int | None:
+    """Return the user's channel, if the names by channel say who is the agent or the user.
+
+    >>> user_place([Given("Agent"), Given("Ann")]), user_place([Given("Ann"), Given("Bo")])
+    (1, None)
+    """
+    names = names_by_channel(given, (), has_channels=True)
+    agent = with_role(names, AGENT_NAMES)
+    return with_role(names, USER_NAMES) if agent is None else 1 - agent

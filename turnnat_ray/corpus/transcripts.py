@@ -39,16 +39,25 @@ def candidate_files(recording: Recording) -> list[list[File]]:
     return found
 
 
-def labels_version(recording: Recording) -> list[Any]:
-    """Return what must be unchanged for a recording's words and speakers to hold."""
+def _label_files(recording: Recording) -> list[File]:
     source = recording.source
     if isinstance(source, AudioSource) and source.member and not recording.reading.transcript_path:
         # The archive's stamp covers its members, and planning opens no recording's file.
-        files = source.files
-    else:
-        files = [file for own in candidate_files(recording) for file in own]
-    stamps = [[str(file), file.stamp()] for file in files]
+        return source.files
+    return [file for own in candidate_files(recording) for file in own]
+
+
+def labels_version(recording: Recording) -> list[Any]:
+    """Return what must be unchanged for a recording's words and speakers to hold."""
+    stamps = [[str(file), file.stamp()] for file in _label_files(recording)]
     return [stamps, storage.stated_fields(recording.reading)]
+
+
+def change_mark(*recordings: Recording) -> str:
+    """Return what changes when a local file is replaced by one of the same size and time."""
+    local = (one for one in recordings if not storage.is_uri(one.paths[0]))
+    paths = (p for one in local for p in (*one.paths, *(file.path for file in _label_files(one))))
+    return storage.fingerprint(*map(storage.change_time, paths))[:12]
 
 
 def _is_only_notes(file: File) -> bool:

@@ -4,12 +4,19 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from turnnat_ray.engine.lock import locked
-from turnnat_ray.engine.record import FAILURES_FILE, RunRecord, read_record, write_record
+from turnnat_ray.engine.record import (
+    FAILURES_FILE,
+    VERDICT_FILE,
+    RunRecord,
+    read_record,
+    write_record,
+)
 from turnnat_ray.engine.shards import ShardFolder
 from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
 
 STEP_MARK = ".claimed"
+MAX_HASHED_BYTES = 100_000_000
 
 
 def _refusal(folder: str, names: Collection[str]) -> InputError:
@@ -29,9 +36,11 @@ def _require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -
     def is_foreign(name: str) -> bool:
         if not (stamp := storage.stamp(location := storage.join(folder, name))):
             return False
-        # Sizes, unlike times, outlast a copy of the folder.
-        is_changed = record.file_bytes.get(name, stamp.size_bytes) != stamp.size_bytes
-        return name not in record.files or is_changed or location in inputs
+        # Sizes and hashes, unlike times, outlast a copy of the folder.
+        is_resized = record.file_bytes.get(name, stamp.size_bytes) != stamp.size_bytes
+        if name not in record.files or is_resized or location in inputs:
+            return True
+        return name in record.file_sha256 and record.file_sha256[name] != storage.sha256(location)
 
     if foreign := list(filter(is_foreign, names)):
         raise _refusal(folder, foreign)
@@ -42,11 +51,17 @@ def claim(folder: str, record: RunRecord, names: Collection[str]) -> None:
     _require_replaceable(folder, record, names)
     record.files = sorted({*record.files, *names})
     record.file_bytes = {name: n for name, n in record.file_bytes.items() if name not in names}
+    record.file_sha256 = {n: one for n, one in record.file_sha256.items() if n not in names}
 
 
 def settle(folder: str, record: RunRecord) -> None:
-    """Give up the claim on files that are not there, and note the sizes of those just written."""
+    """Give up the claim on files that are not there, and note the state of those just written."""
     stamps = {name: storage.stamp(storage.join(folder, name)) for name in record.files}
+    record.file_sha256 = {n: one for n, one in record.file_sha256.items() if stamps.get(n)} | {
+        name: storage.sha256(storage.join(folder, name))
+        for name, stamp in stamps.items()
+        if stamp and name not in record.file_bytes and stamp.size_bytes <= MAX_HASHED_BYTES
+    }
     record.file_bytes = {
         name: record.file_bytes.get(name, stamp.size_bytes)
         for name, stamp in stamps.items()
@@ -74,6 +89,7 @@ def take_over(folder: str, record: RunRecord, earlier: RunRecord, names: Collect
     Another command's finished run stays on record, unless some of its results will be replaced.
     """
     record.files, record.file_bytes = list(earlier.files), dict(earlier.file_bytes)
+    record.file_sha256 = dict(earlier.file_sha256)
     settle(folder, record)
     _require_replaceable(folder, record, names)
     kept = []
@@ -113,3 +129,27 @@ def adding(folder: str, *names: str) -> Iterator[None]:
         finally:
             settle(folder, record)
             write_record(folder, record)
+
+
+def note_failure(folder: str, command: str, reason: str, page: str) -> None:
+    """Keep a folder's earlier results from passing for those of a command that has just failed.
+
+    They stay, but their record says so, and `page` takes the place of their verdict.
+    """
+
+    def own_record(latest: RunRecord | None) -> RunRecord | None:
+        return (
+            next((one for one in latest.with_others if one.command == command), None)
+            if latest
+            else None
+        )
+
+    # A run that is still going writes its own verdict.
+    if not (own := own_record(read_record(folder))) or own.state == "running":
+        return
+    with locked(folder):
+        if (latest := read_record(folder)) and (own := own_record(latest)):
+            own.later_error = reason
+            write_record(folder, latest)
+    with adding(folder, VERDICT_FILE):
+        storage.write_bytes(storage.join(folder, VERDICT_FILE), page.encode())

@@ -59,8 +59,9 @@ class JobsApi:
             yield
         except AuthenticationError:
             raise RunError(
-                f"{self.url} wants the cluster's token; "
-                "put it in RAY_AUTH_TOKEN, or its file's path in RAY_AUTH_TOKEN_PATH"
+                f"{self.url} needs the cluster's token; put it in RAY_AUTH_TOKEN, or its file's "
+                "path in RAY_AUTH_TOKEN_PATH. If the cluster has no tokens, set "
+                "RAY_AUTH_MODE=disabled"
             ) from None
         except (OSError, RuntimeError) as error:
             raise RunError(f"cannot use the Jobs API at {self.url}: {error}") from None

@@ -18,6 +18,8 @@ from turnnat_ray.version import __version__
 
 RECORD_FILE = "run.json"
 FAILURES_FILE = "failures.csv"
+VERDICT_FILE = "summary.md"
+"""What a CI job publishes, so it must never be an earlier run's."""
 FORMAT_VERSION = 1
 RECORDED_PACKAGES = (
     "ray", "torch", "numpy", "scipy", "pyarrow", "soundfile", "av", "silero-vad", "transformers",
@@ -68,6 +70,8 @@ class RunRecord(Document):
     """The results that runs in this folder wrote, or are writing."""
     file_bytes: dict[str, int] = Field(default_factory=dict)
     """Their sizes as they were left."""
+    file_sha256: dict[str, str] = Field(default_factory=dict)
+    """The same, of the content of those that are small enough to be edited."""
     own_files: list[str] | None = None
     """Those that this run's command wrote before any report."""
     failures_file: str = FAILURES_FILE
@@ -83,6 +87,8 @@ class RunRecord(Document):
     actor_time: dict[str, dict[str, float | None]] | None = None
     """Where each detector's time went, in seconds."""
     error: str | None = None
+    later_error: str | None = None
+    """Why a later run of this command, which was to replace these results, did not start."""
     ended: str | None = None
     updated: str = ""
 

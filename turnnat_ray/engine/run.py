@@ -1,6 +1,7 @@
 """A run: its folder, its record, and the steps that it maps over items."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,11 +12,12 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from turnnat_ray.engine import claims, cluster, record, visibility
+from turnnat_ray.engine.crashes import restarting_after_crash
 from turnnat_ray.engine.executors import ActorExecutor, Executor, Pool, SpareActors, TaskExecutor
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.progress import progress
 from turnnat_ray.engine.ray_compat import JOB_SCRATCH
-from turnnat_ray.engine.record import FAILURES_FILE, RunRecord, StepCounts
+from turnnat_ray.engine.record import FAILURES_FILE, VERDICT_FILE, RunRecord, StepCounts
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_here, run_on_ray
 from turnnat_ray.engine.settings import RunSettings, cache_location
@@ -26,7 +28,7 @@ from turnnat_ray.engine.watch import read_notes
 from turnnat_ray.engine.work import Failure, Item, Payload, Worker
 from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.io import buckets, storage
-from turnnat_ray.io.cache_folder import CacheFolder
+from turnnat_ray.io.cache_folder import PARTIAL_FOLDER, CacheFolder, make_private
 from turnnat_ray.io.tables import write_csv
 from turnnat_ray.libraries import one_numpy_thread
 
@@ -124,8 +126,14 @@ class Run:
                 remove_abandoned_files(self.folder)
                 for location in read_notes(self.folder):
                     storage.remove(location)
+            make_private(self.cache_dir)
+            if os.path.isdir(self.cache_dir) and not os.access(self.cache_dir, os.W_OK):
+                log.info("%s is read-only, so nothing is added; see --cache-dir", self.cache_dir)
+            remove_abandoned_files(storage.join(self.cache_dir, PARTIAL_FOLDER))
             self.record.started = record.now()
             self.save()
+            if VERDICT_FILE in self._files:
+                storage.remove(self.path(VERDICT_FILE))
             self._held = stack.pop_all()
         return self
 
@@ -216,7 +224,9 @@ class Run:
 
     def _may_skip_ray(self) -> bool:
         is_asked_for = self.options.workers or cluster.named_address(self.options.address)
-        return not (is_asked_for or cluster.is_connected())
+        # What killed the last run may be one of its files, which only Ray's workers can survive.
+        was_killed = any(one.state == "running" for one in self._earlier)
+        return not (is_asked_for or was_killed or cluster.is_connected())
 
     def _execute(
         self,
@@ -231,7 +241,8 @@ class Run:
                 run_here(pack(items, n_slots=1), worker, folder, on_report)
             return
         if self._may_skip_ray() and may_be_small(items, pool):
-            with self._reporting(folder.step, len(items), failures) as on_report:
+            reporting = self._reporting(folder.step, len(items), failures)
+            with reporting as on_report, restarting_after_crash():
                 items = run_while_small(items, worker, pool, folder, on_report)
             if not items:
                 self._has_skipped_ray = True

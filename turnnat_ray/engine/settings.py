@@ -2,17 +2,17 @@
 
 import os
 
-from platformdirs import user_cache_dir
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 from turnnat_ray.io import storage
+from turnnat_ray.io.cache_folder import default_cache
 from turnnat_ray.settings import Location, Settings
 
 
 def cache_location(named: str | None) -> str:
     """Return the cache that an option names, else `TURNNAT_CACHE_DIR`, else the user's own."""
     named = named or os.environ.get("TURNNAT_CACHE_DIR")
-    return storage.absolute(named or user_cache_dir("turnnat-ray"))
+    return storage.absolute(named) if named else default_cache()
 
 
 class RunSettings(Settings):

@@ -19,8 +19,8 @@ from turnnat_ray.arrays import Doubles
 from turnnat_ray.engine.threads import mapped_ahead
 from turnnat_ray.engine.visibility import require_visible
 from turnnat_ray.engine.watch import Watch
-from turnnat_ray.engine.work import Failure, Item, Worker
-from turnnat_ray.errors import RunError
+from turnnat_ray.engine.work import Failure, Item, Worker, reason_for
+from turnnat_ray.errors import RunError, attempt
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
 
@@ -46,7 +46,7 @@ class ShardFolder:
 
     def key(self, item: Item[Any]) -> str:
         """Return what an item's row is stored under."""
-        return self.code + item.fingerprint
+        return self.code + item.fingerprint + item.change_mark
 
     def path(self, *name: str) -> str:
         return storage.join(self.run_folder, "shards", self.step, *name)
@@ -144,7 +144,7 @@ def run_shard(
             "install one version on every node, or restart Python if it was edited"
         )
     worker.setup()
-    rows, failures = [], []
+    rows, failures = list[Row](), []
     watch = Watch(folder.run_folder, folder.step, folder.item_timeout_s, is_worker)
     for item, result in zip(items, _process(worker, items, watch, n_threads), strict=True):
         if isinstance(result, str):
@@ -162,5 +162,12 @@ def run_shard(
             ]
         )
         _refuse_unknown_keys(rows, schema)
-        write_shard(folder, pa.Table.from_pylist(rows, schema))
+        try:
+            table = pa.Table.from_pylist(rows, schema)
+        except UnicodeError:  # Such as a file's name in another encoding. It costs only its item.
+            errors = {row["id"]: attempt(pa.Table.from_pylist, [row], schema) for row in rows}
+            bad = {name: one for name, one in errors.items() if isinstance(one, UnicodeError)}
+            failures += [Failure(name, reason_for(error)) for name, error in bad.items()]
+            table = pa.Table.from_pylist(rows := [r for r in rows if r["id"] not in bad], schema)
+        write_shard(folder, table)
     return ShardReport(len(rows), failures, time.perf_counter() - started)

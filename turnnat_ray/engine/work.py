@@ -26,6 +26,8 @@ class Item(Generic[Payload]):
     cost_s: float
     """A rough guess of its CPU time, for balancing shards."""
     payload: Payload
+    change_mark: str = ""
+    """Of its local files. It is kept out of the fingerprint, by which training runs are found."""
 
 
 class Failure(NamedTuple):
@@ -41,7 +43,7 @@ def reason_for(error: BaseException) -> str:
         raise error
     storage.raise_if_full(error)
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    return redact(f"{kind}{error}")
+    return redact(f"{kind}{error}").encode(errors="backslashreplace").decode()
 
 
 class Worker(Generic[Payload]):

@@ -11,12 +11,14 @@ LIVEKIT_LEAST_WAIT_US = 250_000
 _LIVEKIT = """\
 from livekit.agents import AgentSession{imports}
 
+# Give a VAD of your own min_silence_duration=0.25, or no turn ends before it does.{model}
 session = AgentSession(  # Add your stt, llm and tts.
     turn_handling={{
         "turn_detection": {detection},{remark}
         "endpointing": {{"min_delay": {min_delay:g}, "max_delay": {max_delay:g}}},
     }},
 )"""
+_LIVEKIT_MODEL = "\n# The threshold is for the model of livekit-local-inference==0.2.7 alone."
 _LIVEKIT_DETECTOR = """inference.TurnDetector(
             version="v1-mini", unlikely_threshold={threshold:g}
         )"""
@@ -57,7 +59,7 @@ class SmartTurn(LocalSmartTurnAnalyzerV3):
     def _predict_endpoint(self, audio_array):
         samples = np.frombuffer(self.recent, "i2") / np.float32(32768)
         result = super()._predict_endpoint(samples)
-        return result | {{"prediction": int(result["probability"] > {threshold:g})}}
+        return result | {{"prediction": int(result["probability"] >= {threshold:g})}}
 
 """,
     "analyzer": "analyzer = SmartTurn(params=SmartTurnParams(stop_secs={timeout_s:g}))\n",
@@ -73,6 +75,7 @@ def livekit_code(rule: Rule) -> dict[str, str]:
     """Set LiveKit's detector, or without a threshold none. Delays count from the last speech."""
     detects, is_too_soon = rule.threshold is not None, _least_wait_us(rule) < LIVEKIT_LEAST_WAIT_US
     code = _LIVEKIT.format(
+        model=_LIVEKIT_MODEL if detects else "",
         imports=", inference" if detects else "",
         detection=_LIVEKIT_DETECTOR.format(threshold=rule.threshold) if detects else '"vad"',
         min_delay=_least_wait_us(rule) / US_PER_S,

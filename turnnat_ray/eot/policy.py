@@ -43,7 +43,7 @@ class ScoredSilence(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """Acts once a score is above the threshold and the delay has passed, or else at the timeout.
+    """Acts once a score reaches the threshold and the delay has passed, or else at the timeout.
 
     Both count from the start of the silence. Without a threshold it only waits.
     """
@@ -60,6 +60,6 @@ class Rule(NamedTuple):
         """
         if self.threshold is not None and self.delay_us is not None:
             for asked_us, score in zip(silence.asked_us, silence.scores, strict=True):
-                if score > self.threshold:
+                if score >= self.threshold:
                     return min(max(asked_us, self.delay_us), self.timeout_us)
         return self.timeout_us

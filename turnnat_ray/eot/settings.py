@@ -24,7 +24,8 @@ class DetectorSettings(Settings):
     scores: Location | None = None
     """A table of logged scores: id, time_s and a column for each detector."""
     user_channel: Annotated[int, Field(ge=0, le=1)] = 0
-    """The user's channel, 0 (left) or 1; a mono file is the user."""
+    """The user's channel, 0 (left) or 1, where no `speakers` column or --speakers names an agent or
+    a user. A mono file is the user."""
     hear_partner: bool = False
     """Let detectors hear the partner too. LiveKit never does; an early reply gives ends away."""
     language: Annotated[str, Field(min_length=1)] = DEFAULT_LANGUAGE

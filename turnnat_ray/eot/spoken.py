@@ -110,7 +110,7 @@ class WordSource:
         alone = replace(recording, source=user_audio(recording))
         return find_speech(alone, self.vad, self.cache_dir)
 
-    def _written(self, recording: Recording) -> tuple[Annotation, Speech] | None:
+    def _written(self, recording: Recording, user: int) -> tuple[Annotation, Speech] | None:
         found = [] if self.ignores_transcripts else transcripts_of(recording)
         spans = [span for transcript in found if transcript for span in transcript.spans]
         if not any(span.text for span in spans):
@@ -118,7 +118,7 @@ class WordSource:
         if not (speech := self._speech(recording)).is_mono:
             said = joined_transcripts(recording, found, speech.activity)
         elif len({(span.channel, span.speaker) for span in spans}) == 1:
-            sides = [found[0] if channel == self.user_channel else None for channel in (0, 1)]
+            sides = [found[0] if channel == user else None for channel in (0, 1)]
             said = one_per_speaker(sides, user_audio(recording))
         else:
             raise InputError("it is mono, and its transcript has others' words beside the user's")
@@ -127,12 +127,13 @@ class WordSource:
     def words_of(self, recording: Recording) -> SpokenWords | None:
         """Return None if it has no words, and raise `InputError` if they cannot be read."""
         language = stated_language(recording, self.language)
-        if written := self._written(recording):
-            return SpokenWords(written[0], written[1].activity, self.user_channel, language)
+        user = recording.user_channel(self.user_channel)
+        if written := self._written(recording, user):
+            return SpokenWords(written[0], written[1].activity, user, language)
         if not self.transcriber:
             return None
         if (speech := self._speech(recording)).is_mono:  # Here that is the user alone.
-            is_user = np.arange(2)[:, None] == self.user_channel
+            is_user = np.arange(2)[:, None] == user
             speech = replace(speech, activity=speech.activity.any(axis=0) & is_user, is_mono=False)
         said, language = self.transcriber.transcribe(recording, speech)
-        return SpokenWords(said, speech.activity, self.user_channel, language)
+        return SpokenWords(said, speech.activity, user, language)

@@ -42,7 +42,8 @@ class EotResults(PointResults):
     labels: Literal["rule-derived", "given"]
     language: str
     """Several are joined by commas."""
-    user_channel: int
+    user_channel: int | None
+    """None if it differs between the recordings."""
     hear_partner: bool
     fire_on: str
     thresholds: list[float]

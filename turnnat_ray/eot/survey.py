@@ -85,20 +85,21 @@ class Surveyor:
     timelines: bool
     """Whether the recording's length is needed, even if it has to be decoded for that."""
 
-    def _derived(self, speech: Speech) -> list[Point]:
-        user, partner = self.user_channel, 1 - self.user_channel
+    def _derived(self, speech: Speech, user: int) -> list[Point]:
+        partner = 1 - user
         activity, dead_from_s = speech.activity[[user, partner]], speech.dead_from_s[partner]
         return list(derive_points(activity, self.rules, partner_dead_from_s=dead_from_s))
 
     def survey(self, recording: Recording, given: Sequence[Point] | None, cache_dir: str) -> Survey:
         """Return a recording's points: those `given`, or with None the rule's."""
         source, n_samples = user_audio(recording), None
+        user = recording.user_channel(self.user_channel)
         with open_audio(source) as audio:
             # Leaks between the channels can only be measured on the whole recording.
             if not audio.is_mono and (given is None or source.suppress_leakage):
                 load = load_own_voices if given is None else load_speech
                 speech = load(recording, self.vad, cache_dir)
-                derived = self._derived(speech)
+                derived = self._derived(speech, user)
                 points = derived if given is None else [matched(p, derived) for p in given]
                 n_samples = round(speech.duration_s * audio.sample_rate)
                 warnings = list(speech.warnings)
@@ -107,7 +108,7 @@ class Surveyor:
             else:
                 if audio.is_mono:  # Here it is not doubled: it is the user alone.
                     audio.warnings.remove(MONO_WAS_DOUBLED)
-                placed = place_points(audio, self.user_channel, given or (), self.rules, self.vad)
+                placed = place_points(audio, user, given or (), self.rules, self.vad)
                 points = list(placed)
                 if self.timelines and not (n_samples := sum(b.shape[1] for b in audio.blocks())):
                     raise InputError(f"{source.name} holds no audio")

@@ -169,7 +169,7 @@ class DetectorSweep(Sweep):
 
     def add(self, silence: ScoredSilence, fold: int = 0) -> None:
         scores = np.array(silence.scores)
-        fire_us = np.where(scores > THRESHOLDS[:, None], silence.asked_us, np.inf).min(axis=1)
+        fire_us = np.where(scores >= THRESHOLDS[:, None], silence.asked_us, np.inf).min(axis=1)
         action_us = np.maximum(fire_us[:, None], DELAYS_US)[..., None]
         self._count(silence, fold, np.minimum(action_us, TIMEOUTS_US).ravel())
         if silence.is_eot:

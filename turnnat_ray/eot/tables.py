@@ -188,7 +188,7 @@ def result_writer(
         def write(survey: Survey, scores: DetectorScores) -> None:
             language = language_of(survey.recording, settings)
             about = {
-                "user_channel": settings.user_channel,
+                "user_channel": survey.recording.user_channel(settings.user_channel),
                 "thresholds": thresholds.of_all([language]),
             }
 

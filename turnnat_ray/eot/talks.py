@@ -45,7 +45,8 @@ class Talks(Document):
         by_id = {}
         for recording in recordings:
             with suppress(InputError):
-                by_id[recording.id] = _talk(recording, user_channel, vad, cache_dir, with_words)
+                user = recording.user_channel(user_channel)
+                by_id[recording.id] = _talk(recording, user, vad, cache_dir, with_words)
         return cls(by_id=by_id)
 
 

@@ -79,6 +79,7 @@ class RunTotals:
         self._sweeps = {**self._detector_sweeps, BASELINE: BaselineSweep()}
         self._slices = Slices(names, advice.group_by)
         self._counts: Counter[str] = Counter()
+        self._user_channels: set[int] = set()
         self._unclear: Counter[str] = Counter()
         self._label_pairs: Counter[tuple[str, str | None]] = Counter()
 
@@ -102,6 +103,7 @@ class RunTotals:
     def add(self, survey: Survey, scores: DetectorScores) -> None:
         """Count one recording."""
         own, points = self._points(survey, scores, self._counts["with_points"]), survey.points
+        self._user_channels.add(survey.recording.user_channel(self._settings.user_channel))
         self._counts.update(
             recordings=1,
             with_points=int(bool(points)),
@@ -175,12 +177,13 @@ class RunTotals:
             for name, sweep in self._detector_sweeps.items()
         }
         settings, counts, languages = self._settings, self._counts, self._thresholds.languages
+        user_channels = set(self._user_channels or [settings.user_channel])
         are_all_logged = all(isinstance(spec, LoggedSpec) for spec in self._specs)
         results = EotResults(
             **dict(self._scoreboard.results()),
             labels="given" if labels_are_given else "rule-derived",
             language=", ".join(languages),
-            user_channel=settings.user_channel,
+            user_channel=user_channels.pop() if len(user_channels) == 1 else None,
             hear_partner=settings.hear_partner,
             fire_on=settings.fire_on,
             thresholds=self._thresholds.of_all(languages),

@@ -117,6 +117,16 @@ def touch_mark(location: str) -> str:
     return f"{status.st_ino}-{status.st_ctime_ns}" if status else ""
 
 
+def change_time(location: str) -> int:
+    """Return when a local file was last replaced or changed, which no copy can set; else 0.
+
+    Unlike `touch_mark`, it outlasts a mount that numbers its files anew.
+    """
+    with suppress(OSError, ValueError):  # Whoever opens the file reports that.
+        return 0 if is_uri(location) else os.stat(location).st_ctime_ns
+    return 0
+
+
 def is_pipe(location: str) -> bool:
     """Tell whether opening a file would wait for another process to write to it."""
     status = None if is_uri(location) else _status(location)
@@ -209,14 +219,19 @@ def raise_if_full(error: BaseException, location: str = "") -> None:
 
 
 @contextmanager
-def write_atomically(location: str) -> Iterator[BinaryIO]:
-    """Yield a seekable stream whose content appears at `location` whole or not at all."""
+def write_atomically(location: str, by_way_of: str = "") -> Iterator[BinaryIO]:
+    """Yield a seekable stream whose content appears at `location` whole or not at all.
+
+    Until then a local file lies beside it, or in the folder `by_way_of` on the same disk.
+    """
     # An upload from a finished local file can be repeated; a streamed one cannot.
     folder = tempfile.gettempdir() if is_uri(location) else parent(absolute(location))
-    temporary = join(folder, f".{uuid.uuid4().hex}.partial")
+    waiting = by_way_of if by_way_of and not is_uri(location) else folder
+    temporary = join(waiting, f".{uuid.uuid4().hex}.partial")
     try:
         with _changing(temporary if is_uri(location) else location):
-            os.makedirs(folder, exist_ok=True)
+            for needed in {folder, waiting}:
+                os.makedirs(needed, exist_ok=True)
             stream = open(temporary, "wb")  # noqa: SIM115
         with stream:
             yield stream

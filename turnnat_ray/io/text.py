@@ -2,12 +2,15 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, TextIO
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+
+_SURROGATE_ESCAPE, _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]"), re.compile("[\ud800-\udfff]")
 
 
 @contextmanager
@@ -40,6 +43,10 @@ def read_text(location: str, max_mb: int = storage.MAX_DOCUMENT_MB) -> str:
 def parse_json(text: str, name: str) -> Any:
     """Return the value of JSON text, or raise an `InputError` that cites `name`."""
     try:
-        return json.loads(text)
+        value = json.loads(text)
+        if _SURROGATE_ESCAPE.search(text):
+            # JSON can spell half a character, as when an emoji is cut in two. No table holds that.
+            return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+        return value
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not valid JSON: {error}") from None

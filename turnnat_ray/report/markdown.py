@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from turnnat_ray.report.views import Cell, LimitVerdict, Printed, Table, TextTable
 
-SUMMARY_FILE = "summary.md"
 # An underscore inside a word is plain, and so is an opening bracket without a link's tail.
 _MARKUP = re.compile(r"[\\`*<>|~&#$@]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:\[]|:(?=//)|(?<=www)\.")
 _LIST_MARK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)])(?= |$|[-=])")

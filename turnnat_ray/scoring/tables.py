@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.carried_columns import CarriedColumns
-from turnnat_ray.corpus.formats.records import TEXTS
 from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import parquet_writer, remove_table, table_writer, unnested
@@ -44,8 +43,8 @@ class TableLayout(NamedTuple):
     output: OutputSettings
     single: bool
     """Whether the run is of one file or pair given on the command line."""
-    quotes: bool = True
-    """Without them, a manifest's own column of text is not carried over."""
+    left_out: Sequence[str] = ()
+    """The manifest's columns that are not carried over."""
 
 
 def _labels(entry: Entry) -> list[tuple[str | None, ...]]:
@@ -121,7 +120,7 @@ def write_score_tables(
 
     def carried(own: pa.Table) -> CarriedColumns:
         recordings = (clips_of(entry)[-1] for entry in entries)
-        skipped = [*(_NOT_CARRIED if has_pairs else ()), *(() if layout.quotes else TEXTS)]
+        skipped = [*(_NOT_CARRIED if has_pairs else ()), *layout.left_out]
         return CarriedColumns(recordings, own.schema, skipped)
 
     for_segments, for_pairs = carried(no_segments), carried(_pair_table([], no_segments, layout))

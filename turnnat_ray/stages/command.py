@@ -1,10 +1,12 @@
 """A command: its name, its options, and the functions of its package's `plan` that take them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from turnnat_ray.errors import TurnNatError
 from turnnat_ray.settings import Settings
 
 if TYPE_CHECKING:
@@ -56,9 +58,26 @@ class Command:
         return resolve_name(f"{self.options.__module__.rpartition('.')[0]}.plan:{function}")
 
     def run(self, options: Settings) -> "Outcome":
-        """Run the command."""
-        outcome: Outcome = self.resolve(self.function)(options)
+        """Run the command. If it fails, an earlier run's results cannot pass for its own."""
+        try:
+            outcome: Outcome = self.resolve(self.function)(options)
+        except Exception as error:
+            self.has_failed(self._output_of(options), str(error))
+            raise
         return outcome
+
+    def _output_of(self, options: Settings) -> str | None:
+        with suppress(TurnNatError):
+            return self.needs_of(options).output if self.needs else None
+        return None
+
+    def has_failed(self, output_dir: str | None, reason: str) -> None:
+        """Note a failure in the output folder: the one given, or else a fixed default."""
+        from turnnat_ray.stages.failed_runs import mark_as_failed
+
+        field = self.options.model_fields.get("output_dir")
+        default = field.default if field and not field.is_required() else None
+        mark_as_failed(self.name, output_dir or default, reason)
 
     def needs_of(self, options: Settings) -> "Needs":
         """Return what a run with these options would read, write and cost, without running it."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from turnnat_ray.engine.claims import adding
-from turnnat_ray.engine.record import RunRecord
+from turnnat_ray.engine.record import VERDICT_FILE, RunRecord
 from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import redact, redact_all
@@ -19,7 +19,7 @@ from turnnat_ray.report.html.writing import (
     shared,
     write_page,
 )
-from turnnat_ray.report.markdown import SUMMARY_FILE, markdown
+from turnnat_ray.report.markdown import markdown
 from turnnat_ray.stages.outcome import Outcome, results_line
 from turnnat_ray.stages.report.options import ReportSettings
 
@@ -38,8 +38,8 @@ def write_summary(outcome: Outcome, title: str) -> Outcome:
     """Write what a command prints to `summary.md`, without the line that names its folder."""
     shown = (entry for entry in outcome.display if entry != results_line(outcome.output_dir))
     page = redact(markdown(title, shown))
-    with adding(outcome.output_dir, SUMMARY_FILE):
-        storage.write_bytes(storage.join(outcome.output_dir, SUMMARY_FILE), page.encode())
+    with adding(outcome.output_dir, VERDICT_FILE):
+        storage.write_bytes(storage.join(outcome.output_dir, VERDICT_FILE), page.encode())
     return outcome
 
 

@@ -9,6 +9,7 @@ TOUCHING_MS, CAPTIONS_TOUCHING_MS = 10, 100
 MIN_TOUCHES = 3
 TOUCHING_SHARE, SUSPECT_TOUCHING_SHARE = 0.5, 0.2
 """Of the changes of speaker. Among people, about one in fifty comes within 10 ms."""
+MIN_TOUCHING_WORDS, TOUCHING_WORDS_SHARE = 10, 0.8
 
 
 def why_too_coarse(annotation: Annotation, is_captions: bool) -> str | None:
@@ -30,4 +31,16 @@ def why_too_coarse(annotation: Annotation, is_captions: bool) -> str | None:
     return (
         f"its times are too coarse for latency ({what}): {n_touching} of {len(offsets_ms)} "
         f"changes of speaker have no silence at all; {remedy}"
+    )
+
+
+def why_words_hide_silence(annotation: Annotation) -> str | None:
+    """Say so if nearly every word starts where the last one on its channel, or on any, ends."""
+    starts_ms, ends_ms = annotation.spans_ms.T
+    n_touching, n_later = int(np.isin(starts_ms[1:], ends_ms).sum()), len(starts_ms) - 1
+    if n_later < MIN_TOUCHING_WORDS or n_touching < TOUCHING_WORDS_SHARE * n_later:
+        return None
+    return (
+        f"its words take in the silence before them ({n_touching:,} of {n_later:,} start where "
+        "another ends), so quick replies would read as 0 s; give the audio with it"
     )

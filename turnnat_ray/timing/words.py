@@ -9,7 +9,7 @@ _WORD = re.compile(
     r"|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,4}"
     r"|(?:[^\W\u3040-\u9fff]|['’\u0300-\u036f\u0900-\u0dff])+"
 )
-_NON_SPEECH_TAG = re.compile(r"\[[^\]]*\]|<[^>]*>")
+_NON_SPEECH_TAG = re.compile(r"\[{1,3}[^\[\]]*\]|<[^<>]*>")
 _QUESTION_MARKS = frozenset("?？¿؟")
 _QUESTION_WORDS = frozenset({"what", "why", "how", "when", "where", "who"})
 _OPENERS = frozenset({"yeah", "yep", "yes", "right", "ok", "okay", "mm", "hm", "uh", "oh"})

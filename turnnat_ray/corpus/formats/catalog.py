@@ -62,14 +62,16 @@ TEXT_FORMATS = (
     TextFormat("Audacity labels", audacity.read, first_line=audacity.FIRST_LINE),
     TextFormat("ELAN's tab-delimited text", elan.read_export, first_line=elan.EXPORT_LINE),
 )
+GOOGLE = "Google Speech-to-Text"
 VENDORS: dict[str, Callable[[Json], Draft | None]] = {
     "Deepgram": deepgram.read,
     "AssemblyAI": assemblyai.read,
     "Amazon Transcribe": aws.read_transcribe,
     "Contact Lens or Call Analytics": aws.read_call_analysis,
-    "Google Speech-to-Text": google.read,
+    "Bedrock Data Automation": aws.read_bedrock,
+    GOOGLE: google.read,
     "Azure Speech": azure.read,
-    "ElevenLabs": elevenlabs.read,
+    "ElevenLabs Scribe": elevenlabs.read,
     "Retell": retell.read,
     "Vapi": vapi.read,
 }
@@ -176,6 +178,11 @@ def _read_json(file: File) -> Transcript:
         if _SECOND_OBJECT.match(text):  # NeMo calls its JSON Lines .json.
             return _read_table(file, ".jsonl")
         raise
+    if elevenlabs.is_agents_conversation(document):
+        raise UnknownFormatError(
+            f"{file} is a conversation of ElevenLabs Agents, which gives each turn's start in "
+            "whole seconds and no end times; score the call's recording instead"
+        )
     if isinstance(document, dict) and not document.keys() <= plain_json.OWN_KEYS:
         for vendor, read in VENDORS.items():
             with _laid_out_as(f"JSON from {vendor}", file):

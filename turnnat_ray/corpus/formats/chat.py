@@ -1,6 +1,7 @@
 """TalkBank's CHAT, whose bullets give times in milliseconds."""
 
 import re
+from dataclasses import replace
 
 from turnnat_ray.corpus.formats.draft import Draft, Entry, seconds
 from turnnat_ray.errors import InputError
@@ -8,7 +9,7 @@ from turnnat_ray.errors import InputError
 _BULLET = re.compile(r'[\x15•](?:%\w+:"[^"]*"_)?(\d+)_(\d+)-?[\x15•]|(?<!\S)(\d+)_(\d+)(?!\S)')
 # Codes, events, pauses, omitted words, linkers, word classes, and marks of scope and overlap.
 _UNSPOKEN = re.compile(
-    r"\[[^\]]*\]|&[=*]\S+|\([\d:.]+\)|(?<!\S)0\S*|(?<!\S)\+[^\s.?!]*|@\S+|&[-+~]?|[<>()⌈⌉⌊⌋]"
+    r"\[[^\[\]]*\]|&[=*]\S+|\([\d:.]+\)|(?<!\S)0\S*|(?<!\S)\+[^\s.?!]*|@\S+|&[-+~]?|[<>()⌈⌉⌊⌋]"
 )
 
 
@@ -29,6 +30,17 @@ def _bulleted(text: str) -> list[Entry]:
     return entries
 
 
+def _with_word_times(utterance: Entry, timed: list[Entry]) -> None:
+    """Put the words of `%wor` under the main line, whose bullets then cover the untimed ones."""
+    if stated := [part for part in utterance.words if part.is_timed]:
+        utterance.start, utterance.end = stated[0].start, stated[-1].end
+    utterance.text = " ".join(part.text for part in utterance.words)
+    utterance.words = words = []
+    for part in timed:
+        *untimed, last = part.text.split()
+        words += [*(Entry(None, None, text) for text in untimed), replace(part, text=last)]
+
+
 def read(text: str, name: str) -> Draft:
     """Read the main lines, and the times of their words from `%wor`."""
     if not re.search(r"^(?:@Begin|\*[^\s:]+:)", text, re.MULTILINE):
@@ -42,6 +54,6 @@ def read(text: str, name: str) -> Draft:
             utterance = Entry(None, None, speaker=head[1:].strip(), words=words, number=number)
             entries += [utterance] if words else []
         elif head == "%wor" and utterance and _BULLET.search(body):
-            utterance.words = _bulleted(body)
+            _with_word_times(utterance, _bulleted(body))
         number += line.count("\n") + 1
     return Draft(entries, "line", is_unit_certain=True)

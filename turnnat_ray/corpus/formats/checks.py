@@ -1,7 +1,8 @@
 """From a reader's draft to a transcript: the rules that hold for every format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import Any
 
 from turnnat_ray.audio.decoder import MAX_DURATION_S
@@ -9,11 +10,12 @@ from turnnat_ray.corpus.formats.draft import Draft, Entry, seconds
 from turnnat_ray.corpus.formats.labels import is_no_speaker, is_speech, is_word_list, names_event
 from turnnat_ray.corpus.formats.transcript import Span, Transcript, UnknownFormatError
 from turnnat_ray.corpus.formats.units import are_milliseconds
-from turnnat_ray.errors import InputError
+from turnnat_ray.errors import InputError, shown_cell
 
 MAX_UNTIMED_SHARE = 0.2
 # A stated duration this many times the speech is in another unit.
 MAX_DURATION_RATIO = 950
+MIN_STUCK_WORDS, MIN_STUCK_S = 3, 0.5
 
 
 def _joined(first: str, second: str) -> str:
@@ -44,10 +46,15 @@ def _timed_words(words: Sequence[Entry]) -> list[Entry]:
 
 def _words_of(entry: Entry) -> list[Entry]:
     """Return the words that stand for an entry: none, if it has times and most of them do not."""
-    n_untimed = sum(word.end is None and any(map(str.isalnum, word.text)) for word in entry.words)
-    if 3 * n_untimed > 2 * len(entry.words) and entry.end is not None:
+    lack_times = [word.end is None for word in entry.words if any(map(str.isalnum, word.text))]
+    if 3 * sum(lack_times) > 2 * len(entry.words) and entry.end is not None:
         return []
-    return _timed_words(entry.words)
+    words = _timed_words(entry.words)
+    # Untimed words at either end are still spoken, for as long as the entry says.
+    if entry.is_timed and any(lack_times) and words and words[0].is_timed and words[-1].is_timed:
+        words[0].start = min(words[0].start, entry.start) if lack_times[0] else words[0].start
+        words[-1].end = max(words[-1].end, entry.end) if lack_times[-1] else words[-1].end
+    return words
 
 
 def _flattened(draft: Draft, name: str) -> tuple[list[Span], list[int], int]:
@@ -66,7 +73,7 @@ def _flattened(draft: Draft, name: str) -> tuple[list[Span], list[int], int]:
             if not (isinstance(part.start, float) and isinstance(part.end, float)):
                 raise InputError(
                     f"{name}, {draft.place} {number}: start and end must be numbers of seconds, "
-                    f"not {part.start!r:.40} and {part.end!r:.40}"
+                    f"not {shown_cell(part.start)} and {shown_cell(part.end)}"
                 )
             if part is entry or is_speech(part.text):
                 speaker = part.speaker or entry.speaker
@@ -94,13 +101,13 @@ def _duration_s(stated: Any, spans: Sequence[Span], name: str, warnings: list[st
         return None
     duration_s, problem = seconds(stated), "the duration must be seconds within 24 hours"
     if not isinstance(duration_s, float):
-        warnings.append(f"{problem}, so {stated!r:.40} was left out")
+        warnings.append(f"{problem}, so {shown_cell(stated)} was left out")
         return None
     if 0 < MAX_DURATION_RATIO * max((span.end_s for span in spans), default=0) < duration_s:
         warnings.append(f"the duration {stated} is far beyond the last speech, and was left out")
         return None
     if not 0 <= duration_s <= MAX_DURATION_S:
-        raise InputError(f"{name}: {problem}, not {stated!r}")
+        raise InputError(f"{name}: {problem}, not {shown_cell(stated)}")
     return duration_s
 
 
@@ -117,6 +124,17 @@ def _sounds(spans: Sequence[Span], numbers: Sequence[int], draft: Draft) -> set[
         for index, span in enumerate(spans)
         if span.speaker in voices or (span.text in events and numbers[index] > 0)
     }
+
+
+def _stuck_stretches_s(spans: Sequence[Span]) -> Iterator[tuple[float, float]]:
+    """Yield where several words share one instant, up to the next word that has a time.
+
+    A recogniser that loses its alignment writes them so. They were spoken somewhere in there.
+    """
+    groups = [(times_s, len(list(own))) for times_s, own in groupby(spans, lambda span: span[:2])]
+    for ((start_s, end_s), n_words), ((next_s, _), _) in pairwise(groups):
+        if start_s == end_s and n_words >= MIN_STUCK_WORDS and next_s - end_s >= MIN_STUCK_S:
+            yield start_s, next_s
 
 
 def transcript_of(draft: Draft, name: str, format_name: str) -> Transcript:
@@ -142,4 +160,9 @@ def transcript_of(draft: Draft, name: str, format_name: str) -> Transcript:
             where = f"{name}, {draft.place} {abs(numbers[index])}"
             spans[index] = _in_range(span, MAX_DURATION_S if is_word else draft.slack_s, where)
     duration_s = _duration_s(draft.duration, spans, name, warnings)
-    return Transcript(spans, format_name, duration_s, tuple(warnings), draft.is_captions)
+    if stuck_s := tuple(_stuck_stretches_s(spans)):
+        warnings.append(
+            f"in {len(stuck_s)} place(s), first at {stuck_s[0][0]:g} s, several words share one "
+            "instant, so without two-channel audio the waits there are left out"
+        )
+    return Transcript(spans, format_name, duration_s, (*warnings,), draft.is_captions, stuck_s)

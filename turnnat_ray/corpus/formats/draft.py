@@ -7,7 +7,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
+_CLOCK = re.compile(r"(?:(\d+):)?(\d+):((?(1)[0-5]?|[0-5])\d(?:[.,]\d+)?)")
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0")
 
 
@@ -50,7 +50,7 @@ class Draft:
 
 
 def clock_s(text: str) -> float | None:
-    """Return the seconds of a time such as `01:04` or `0:01:04.5`, and None of other text."""
+    """Return the seconds of a time such as `01:04` or `0:1:4.5`, and None of other text."""
     if not (match := _CLOCK.fullmatch(text.strip())):
         return None
     return 3600 * int(match[1] or 0) + 60 * int(match[2]) + float(match[3].replace(",", "."))

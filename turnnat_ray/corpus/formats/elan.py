@@ -2,9 +2,9 @@
 
 import re
 
-from turnnat_ray.corpus.formats.draft import Draft, Entry, seconds
+from turnnat_ray.corpus.formats.draft import Draft, Entry, end_of, seconds
 from turnnat_ray.corpus.formats.tiers import Level, Tier, draft_of_tiers, person_and_level
-from turnnat_ray.errors import InputError
+from turnnat_ray.errors import InputError, shown_cell
 
 _TIME = r"\d+(?::\d\d:\d\d)?(?:\.\d+)?"
 # The tier, perhaps its participant, and then each of begin, end and duration in up to three forms.
@@ -23,8 +23,15 @@ def read(text: str, name: str) -> Draft:
         raise InputError(f"{name} is not an ELAN file ({error})") from None
     if root.tag != "ANNOTATION_DOCUMENT":
         raise InputError(f"{name} is not an ELAN file: its root is <{root.tag}>")
+    # The annotations' clock starts this far into the media.
+    media = sorted(
+        root.iter("MEDIA_DESCRIPTOR"), key=lambda m: "audio" not in m.get("MIME_TYPE", "")
+    )
+    origin_s = seconds(media[0].get("TIME_ORIGIN", 0) if media else 0, 1000)
+    if not isinstance(origin_s, float):
+        raise InputError(f"{name}: TIME_ORIGIN must be milliseconds, not {shown_cell(origin_s)}")
     times = {
-        slot.get("TIME_SLOT_ID"): seconds(slot.get("TIME_VALUE"), 1000)
+        slot.get("TIME_SLOT_ID"): end_of(origin_s, seconds(slot.get("TIME_VALUE"), 1000))
         for slot in root.iter("TIME_SLOT")
     }
     tiers: dict[str, Tier] = {}

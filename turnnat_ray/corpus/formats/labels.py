@@ -21,7 +21,9 @@ _EVENT_IN_TAG = re.compile(rf"(?<![^\W_])(?<!')(?:{_EVENT}|{_TAGGED_EVENT})(?![^
 _PAUSE_IN_TAG = re.compile(r"\.+|\d*\.\d+|p:?")
 # Switchboard writes a word that is said while laughing as [laughter-word].
 _SPEECH_IN_TAG = re.compile(r"^laughter-\w|spoken|speak|talk|inaudible|unintelligible")
-_TAG = re.compile(r"\[+([^\[\]]*)\]+|<([^<>]*)>|\(+([^()]*)\)+|\{([^{}]*)\}|\*([^*]+)\*|&=(\S+)")
+_TAG = re.compile(
+    r"\[{1,3}([^\[\]]*)\]+|<([^<>]*)>|\({1,3}([^()]*)\)+|\{([^{}]*)\}|\*([^*]+)\*|&=(\S+)"
+)
 _TAG_STARTS = frozenset("[<({*&♪♫")
 _MARKS = frozenset({"#", "sil", "!sil", "sp", "nsn", "ignore_time_segment_in_scoring"})
 _SPEECH_MARKS = frozenset({"", "speech", "sounding"})

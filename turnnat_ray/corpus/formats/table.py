@@ -1,6 +1,5 @@
 """Tables with a span in each row, among them lhotse's supervisions and NeMo's manifests."""
 
-import json
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -11,6 +10,8 @@ from turnnat_ray.corpus.formats.draft import Draft, Entry, clock_s
 from turnnat_ray.corpus.formats.records import RecordReader, Time, is_time_key, layout_of
 from turnnat_ray.corpus.formats.tiers import Tier, draft_of_tiers
 from turnnat_ray.corpus.rows import InputRow
+from turnnat_ray.errors import InputError
+from turnnat_ray.io.text import parse_json
 
 HEADER_COLUMNS = (
     "speaker",
@@ -61,8 +62,8 @@ class _TableReader(RecordReader):
             record = filled if other.end and other.start != end else record
         for key in _NESTED_COLUMNS:
             if record.get(key, " ")[:1] in ("[", "{"):
-                with suppress(ValueError, RecursionError):
-                    record[key] = json.loads(record[key])
+                with suppress(InputError):
+                    record[key] = parse_json(record[key], key)
         try:
             return self.entry(record, row.number, partial(self._time, row))
         except (TypeError, ValueError) as error:

@@ -30,6 +30,8 @@ class Transcript:
     warnings: tuple[str, ...] = ()
     is_captions: bool = False
     """Whether its times say when text is shown, which may outlast the speech."""
+    untimed_s: tuple[tuple[float, float], ...] = ()
+    """The stretches that hold words whose times are not known."""
 
 
 class UnknownFormatError(InputError):

@@ -11,6 +11,7 @@ from importlib import metadata
 from typing import Any
 
 import numpy as np
+from packaging.specifiers import SpecifierSet
 
 from turnnat_ray.eot.context import Heard
 from turnnat_ray.eot.detectors.base import Detector, DetectorSpec
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 
 MODEL = "turn-detector-v1-mini"
 REQUEST_COST_S = 0.034
-VERSIONS = {"livekit-agents": "1.8.8", "livekit-local-inference": "0.2.7"}
+VERSIONS = {"livekit-agents": ">=1.8.8,<1.9", "livekit-local-inference": "==0.2.7"}
+"""The second package holds the model."""
 REQUESTED_THREADS = dict.fromkeys(
     ("EOT_PARALLELISM", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"
 )
@@ -48,20 +50,28 @@ def _installed_version(package: str) -> str | None:
         return None
 
 
+def _unsupported() -> list[str]:
+    found = {name: _installed_version(name) for name in VERSIONS}
+    return [
+        f"{name}{VERSIONS[name]}, and {version or 'none'} is installed"
+        for name, version in found.items()
+        if version is None or version not in SpecifierSet(VERSIONS[name])
+    ]
+
+
 def is_installed() -> bool:
-    """Tell whether LiveKit's packages are here in exactly the supported versions."""
-    return all(_installed_version(name) == version for name, version in VERSIONS.items())
+    """Tell whether LiveKit's packages are here in supported versions."""
+    return not _unsupported()
 
 
 def require_sdk() -> None:
     """Refuse any other version: later ones hold another model, with another window."""
-    for name, version in VERSIONS.items():
-        if (found := _installed_version(name)) != version:
-            pins = " ".join(f"{package}=={pinned}" for package, pinned in VERSIONS.items())
-            raise RunError(
-                f"the LiveKit detector needs {name} {version}, and {found or 'none'} is "
-                f"installed; run: pip install {pins}"
-            )
+    if problems := _unsupported():
+        pins = " ".join(f"'{name}{wanted}'" for name, wanted in VERSIONS.items())
+        raise RunError(
+            f"the LiveKit detector needs {problems[0]}; run: pip install {pins}. If your agent "
+            "needs other versions, do that in an environment of its own"
+        )
 
 
 def _thresholds() -> Any:
@@ -99,7 +109,7 @@ def describe_livekit() -> dict[str, Any]:
     return {
         "model": MODEL,
         "licence": "LiveKit Model License",
-        "packages": VERSIONS,
+        "packages": {name: _installed_version(name) for name in VERSIONS},
         "entry_point": "_LocalTransport._predict",
         "native_binary_sha256": binary_sha256,
         "wheel_sha256": WHEEL_SHA256_BY_BINARY.get(binary_sha256),

@@ -1,8 +1,12 @@
 """Whisper itself: from windows of sound to tokens with rough times."""
 
+import ctypes
+import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -20,6 +24,11 @@ from turnnat_ray.models.whisper.weights import (
     require_extra,
 )
 
+log = logging.getLogger(__name__)
+
+GPU_REMEDY = (
+    "on Linux for x86-64, `pip install nvidia-cublas-cu12` brings the library that it needs"
+)
 SAMPLE_RATE = 16_000
 FEATURE_MS, STEP_MS = 10, 20
 """Of the model's input, and of the times that it gives."""
@@ -106,18 +115,34 @@ class Whisper:
         return timed
 
 
+def _on_gpu(folder: str) -> Whisper:
+    """CTranslate2 needs cuBLAS 12, where PyTorch brings 13. Pip's copy is off the loader's path."""
+    with suppress(metadata.PackageNotFoundError):
+        files = {file.name: file for file in metadata.files("nvidia-cublas-cu12") or ()}
+        for name in filter(files.__contains__, ("libcublasLt.so.12", "libcublas.so.12")):
+            ctypes.CDLL(str(files[name].locate()), ctypes.RTLD_GLOBAL)
+    whisper = Whisper(folder, "cuda")
+    whisper.encode(np.zeros(30 * SAMPLE_RATE, np.float32))  # Only now are the libraries looked for.
+    return whisper
+
+
 @lru_cache(maxsize=1)
 def load_whisper(info: WhisperInfo, device: str = "cpu") -> Whisper:
-    """Return the model, which stays loaded in this process."""
+    """Return the model, which stays loaded in this process. The device `auto` tries a GPU first."""
     require_extra()
     folder = converted_folder(info)
-    if device == "cpu":
-        keep_buffers()
+    if device != "cpu":
+        try:
+            return _on_gpu(folder)
+        except (RuntimeError, ValueError, OSError) as error:
+            problem = f"Whisper cannot use the GPU ({error}); {GPU_REMEDY}"
+        if device == "cuda":
+            raise InputError(f"{problem}, and --device auto falls back to the CPU")
+        log.warning("%s. It runs on the CPU", problem)
+    keep_buffers()
     try:
-        whisper = Whisper(folder, device)
-        if device == "cuda":  # CUDA's libraries are looked for only when first used.
-            whisper.encode(np.zeros(30 * SAMPLE_RATE, np.float32))
-        return whisper
+        return Whisper(folder, "cpu")
     except (RuntimeError, ValueError) as error:
-        remedy = "pass --device cpu" if device == "cuda" else f"remove {folder} to convert it again"
-        raise InputError(f"cannot load Whisper: {error}; {remedy}") from None
+        raise InputError(
+            f"cannot load Whisper: {error}; remove {folder} to convert it again"
+        ) from None

@@ -69,6 +69,8 @@ class Transcriber:
     language: str | None = None
     """Of recordings whose rows state none."""
     device: str = "cpu"
+    keeps_words: bool = True
+    """Whether it may leave what it hears in the cache."""
 
     @classmethod
     def of(cls, settings: WhisperSettings, cache_dir: str | None = None) -> Self:
@@ -76,6 +78,10 @@ class Transcriber:
         model = describe_whisper(settings)
         model.require_language(language := language_code(settings.language))
         return cls(model, cache_dir, language)
+
+    def on(self, device: str, asked_for: str) -> Self:
+        """Move to the run's device. A GPU that nobody insisted on is only tried."""
+        return replace(self, device=asked_for if device == "cuda" else device)
 
     def setup(self) -> None:
         """Load the model now, so that a fault in it is not put down to a recording."""
@@ -109,5 +115,11 @@ class Transcriber:
 
         layout = storage.fingerprint(pieces, [runs(own).tolist() for own in wanted])
         return TRANSCRIPTION.load(
-            self.cache_dir, source, compute, self.model.version, language, layout
+            self.cache_dir,
+            source,
+            compute,
+            self.model.version,
+            language,
+            layout,
+            stores=self.keeps_words,
         )

@@ -9,8 +9,8 @@ from turnnat_ray.timing.words import words
 
 ENGLISH = "en"
 BREAK, FRAGMENT, NUMBER, HIDDEN = "_break_", "_fragment_", "_number_", "_hidden_"
-_TAG_OR_MASK = re.compile(r"\[[^\]]*\]|<[^>]*>|\{[^}]*\}|[*#]{2,}")
-_FRAGMENT = re.compile(r"\w+-+(?!\S)")
+_TAG_OR_MASK = re.compile(r"\[{1,3}[^\[\]]*\]|<[^<>]*>|\{[^{}]*\}|[*#]{2,}")
+_FRAGMENT = re.compile(r"(?<!\w)\w++-++(?!\S)")
 _ENGLISH_SPELLINGS = {
     variant: usual
     for usual, variants in {

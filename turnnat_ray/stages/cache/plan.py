@@ -146,7 +146,7 @@ def cache_transcripts(options: CacheTranscriptsOptions) -> Outcome:
     models, files = vad_model() | transcriber.describe(), [*FILES, *table_files(*TEXT_TABLES)]
     with Run("cache transcripts", options.output_dir, options, models, files) as run:
         device = choose_device(run, options)
-        transcriber = replace(transcriber, cache_dir=run.cache_dir, device=device)
+        transcriber = replace(transcriber, cache_dir=run.cache_dir).on(device, options.device)
         items = recording_items(
             recordings,
             method_version(vad, transcriber.model.version, run.cache_dir.removeprefix(run.folder)),

@@ -3,14 +3,13 @@
 import os
 from functools import partial
 
-from turnnat_ray.engine.record import finished_run, read_record
+from turnnat_ray.engine.record import VERDICT_FILE, finished_run, read_record
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files, write_table
 from turnnat_ray.limits import WORSE
-from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.report.terminal.comparison import comparison_display, gate_reason
 from turnnat_ray.scoring.figure_sets import comparison_tables, sides_of
 from turnnat_ray.scoring.run_comparison import COMPARISON_FILE, compare_stored
@@ -23,7 +22,7 @@ from turnnat_ray.stages.needs import CanRead, Needs
 from turnnat_ray.stages.outcome import Outcome, apply_limits, outcome_of
 from turnnat_ray.stages.reporting import write_summary
 
-FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, SUMMARY_FILE]
+FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, VERDICT_FILE]
 
 
 def needs(options: CompareOptions) -> Needs:
@@ -43,6 +42,11 @@ def needs(options: CompareOptions) -> Needs:
 def _stored_run(location: str) -> StoredRun:
     folder = storage.absolute(location)
     record = finished_run(folder, ["score"])
+    if record.later_error:
+        raise InputError(
+            f"the results in {folder} are out of date, as the last score into that folder failed "
+            f"({record.later_error}); run it again"
+        )
     if not len(run := StoredRun(folder, record.settings, record.models, record.n_failed)):
         raise InputError(f"the run in {folder} scored no recording")
     return run

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from turnnat_ray.corpus.duplex_bench import MODEL_COLUMN, SAMPLE_COLUMN, Trial, read_trials
 from turnnat_ray.corpus.transcripts import labels_version
+from turnnat_ray.engine.record import VERDICT_FILE
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.work import Item
 from turnnat_ray.io import storage
@@ -14,7 +15,6 @@ from turnnat_ray.limits import require_distinct_names
 from turnnat_ray.report.duplex_views import duplex_display
 from turnnat_ray.report.html.duplex_run import duplex_page
 from turnnat_ray.report.html.writing import REPORT_FILE
-from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.scoring.conversation import cells_read
 from turnnat_ray.scoring.duplex.rules import RESULT
 from turnnat_ray.scoring.duplex.summary import summarise
@@ -31,7 +31,7 @@ from turnnat_ray.stages.planning import default_folder, method_version, recordin
 from turnnat_ray.stages.report.options import ReportSettings
 from turnnat_ray.stages.reporting import with_report, write_summary
 
-FILES = [*table_files("takeovers", "tasks"), METRICS_FILE, SUMMARY_FILE, REPORT_FILE]
+FILES = [*table_files("takeovers", "tasks"), METRICS_FILE, VERDICT_FILE, REPORT_FILE]
 
 
 def _folder(options: DuplexBenchOptions) -> str:
@@ -84,7 +84,9 @@ def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
         method_version(roles),
         lambda one: (by_id[one.id].version(), labels_version(one), cells_read(one)),
     )
-    items = [Item(one.id, one.fingerprint, one.cost_s, by_id[one.id]) for one in planned]
+    items = [
+        Item(one.id, one.fingerprint, one.cost_s, by_id[one.id], one.change_mark) for one in planned
+    ]
     with Run("duplex-bench", _folder(options), options, vad_model(), FILES) as run:
         results = run.map("duplex", items, DuplexWorker(roles, run.cache_dir))
         judged = dict(results.rows(RESULT.names))

@@ -57,8 +57,8 @@ _COMMON = (
     "manifest output_dir language user_channel detector livekit scores points max_cutoffs "
     "max_wait_ms group_by fail_if sample"
 )
-# --user-channel says who is who, a mono file is always taken, and a detector hears one window.
-_UNUSED = "speakers allow_mono chunk_overlap_s batch_size"
+# A mono file is always taken, and a detector hears one window.
+_UNUSED = "allow_mono chunk_overlap_s batch_size"
 COMMANDS = [
     Command(
         "eot evaluate",

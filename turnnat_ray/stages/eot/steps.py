@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.transcripts import labels_version
+from turnnat_ray.corpus.speakers import SPEAKERS_COLUMN
+from turnnat_ray.corpus.transcripts import change_mark, labels_version
 from turnnat_ray.engine.devices import POOLS, choose_device
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.results import Results
@@ -57,6 +58,11 @@ class Surveys:
                 yield Survey.from_row(self.recordings[position], row)
 
 
+def _roles(recording: Recording) -> str | Sequence[str]:
+    """Return what says who the user is, for a fingerprint. A bad cell fails later, in its row."""
+    return recording.columns.get(SPEAKERS_COLUMN) or recording.reading.speakers
+
+
 def find_points(
     run: Run,
     recordings: Sequence[Recording],
@@ -67,8 +73,9 @@ def find_points(
     method, items = method_version(*vars(surveyor).values()), list[Item[SurveyTask]]()
     for one in recordings:
         points = None if given is None else given.get(one.id, ())
-        fingerprint = storage.fingerprint(method, one.id, one.version(), points)
-        items.append(Item(one.id, fingerprint, costs.recording_cost_s(one), (one, points)))
+        fingerprint = storage.fingerprint(method, one.id, one.version(), _roles(one), points)
+        cost_s = costs.recording_cost_s(one)
+        items.append(Item(one.id, fingerprint, cost_s, (one, points), change_mark(one)))
     return Surveys(recordings, run.map("points", items, PointsWorker(surveyor, run.cache_dir)))
 
 
@@ -87,14 +94,14 @@ def _word_source(
         run.map(
             "transcripts",
             recording_items(recordings, method, _word_inputs, costs.WHISPER),
-            TranscribingWorker(replace(source, transcriber=replace(transcriber, device=device))),
+            TranscribingWorker(replace(source, transcriber=transcriber.on(device, options.device))),
             replace(POOLS[device], environment=WORKER_ENVIRONMENT),
         )
     return source, method
 
 
 def _word_inputs(recording: Recording) -> list[Any]:
-    return [labels_version(recording), stated_language(recording, None)]
+    return [labels_version(recording), stated_language(recording, None), _roles(recording)]
 
 
 def _items(
@@ -102,13 +109,14 @@ def _items(
 ) -> Iterator[Item[RequestBatch]]:
     """Yield the items of one recording, whose files are looked at once."""
     recording, request_cost_s = batches[0].recording, spec.request_cost_s() or USUAL_REQUEST_COST_S
-    version = method, recording.version(), _word_inputs(recording) if spec.reads_words else None
+    inputs = _word_inputs(recording) if spec.reads_words else _roles(recording)
+    version, mark = (method, recording.version(), inputs), change_mark(recording)
     for batch in batches:
         times, checked = batch.times(), batch.checked()
         kind = "timeline" if batch.is_checked is None else "points"
         name = f"{recording.id} ({kind} from {times[0] / US_PER_S} s)"
         cost_s = (len(times) + len(checked)) * request_cost_s
-        yield Item(name, storage.fingerprint(version, name, times, checked), cost_s, batch)
+        yield Item(name, storage.fingerprint(version, name, times, checked), cost_s, batch, mark)
 
 
 def _rows_by_item(results: Results) -> Iterator[Any]:

@@ -115,7 +115,7 @@ class DetectorWorker(Worker[RequestBatch]):
         (words, reason), asked_us = self._last_words[recording.id], batch.times()
         if self.spec.needs_words:
             asked_us = [time_us for time_us in asked_us if words and words.are_current(time_us)]
-        hearing = self.user_channel, self.hear_partner
+        hearing = recording.user_channel(self.user_channel), self.hear_partner
         answers = answer(self.spec.name, self._detector, batch, asked_us, *hearing, words)
         scores = dict(zip(asked_us, answers, strict=True))
         after_s = self._inference_s()

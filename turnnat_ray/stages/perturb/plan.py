@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.transcripts import labels_version
+from turnnat_ray.corpus.transcripts import change_mark, labels_version
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.work import Item
@@ -99,7 +99,8 @@ def _render(run: Run, step: str, pairs: list[PlannedPair], options: PerturbOptio
     for pair in pairs:
         source = pair.recording.id, pair.recording.version(), labels_version(pair.recording)
         fingerprint = storage.fingerprint(method, pair.name, source, pair.candidate_json)
-        items.append(Item(pair.name, fingerprint, costs.RENDERING_A_PAIR_S, pair))
+        mark = change_mark(pair.recording)
+        items.append(Item(pair.name, fingerprint, costs.RENDERING_A_PAIR_S, pair, mark))
     writer = PairWriter(turns, levels, options.seed, options.split, run.folder)
     worker = RenderWorker(writer, run.cache_dir)
     run.claim_item_files(step, (f for one in pairs for f in one.files(options.split).values()))

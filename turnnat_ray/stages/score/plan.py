@@ -6,9 +6,11 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from turnnat_ray.corpus.carried_columns import may_hold_words
 from turnnat_ray.corpus.duplex_bench import has_quiet_task
 from turnnat_ray.corpus.manifest import audio_recording, named_recordings, read_pairs
 from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of, make_pair
+from turnnat_ray.engine.record import VERDICT_FILE
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -17,12 +19,11 @@ from turnnat_ray.models.info import CPU_COSTS
 from turnnat_ray.models.loading import describe_model, expected_backbone
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
-from turnnat_ray.models.whisper.transcriber import Transcriber
+from turnnat_ray.models.whisper.transcriber import TRANSCRIPTION, Transcriber
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.html.page import name_of
 from turnnat_ray.report.html.scored_run import pairs_page, recordings_page
 from turnnat_ray.report.html.writing import REPORT_FILE, MakePage
-from turnnat_ray.report.markdown import SUMMARY_FILE
 from turnnat_ray.report.picking import HighlightPicker
 from turnnat_ray.report.terminal.scores import pairs_display, recordings_display
 from turnnat_ray.report.views import Printed
@@ -77,7 +78,7 @@ log = logging.getLogger(__name__)
 FILES = [
     *table_files("segment_scores", "pair_scores", "metrics", *DETAIL_TABLES, *SUMMARY_TABLES),
     *(METRICS_FILE, HIGHLIGHTS_FILE, "inference_config.json", REPORT_FILE),
-    *(SAMPLES_FILE, SUMMARY_FILE),
+    *(SAMPLES_FILE, VERDICT_FILE),
 ]
 
 
@@ -119,7 +120,14 @@ def _score(
         results = score_entries(run, entries, model, rules, transcriber, options)
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
-        layout = TableLayout(options, single, options.quotes)
+        needed = summariser.group_by, getattr(options, "pair_by", None)
+        clips = [clips_of(entry)[-1] for entry in entries]
+        layout = TableLayout(
+            options, single, () if options.quotes else may_hold_words(clips, needed)
+        )
+        if transcriber and options.quotes:
+            kept = run.cache_dir, TRANSCRIPTION.name
+            log.info("Whisper's words stay in %s until you delete it", storage.join(*kept))
         names = write_score_tables(
             run.folder, entries, results.batches(ITEM.names), layout, on_batch
         )

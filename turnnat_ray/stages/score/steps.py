@@ -6,7 +6,7 @@ from typing import Any
 
 from turnnat_ray.corpus.manifest import item_id
 from turnnat_ray.corpus.recording import Entry, clips_of
-from turnnat_ray.corpus.transcripts import labels_version
+from turnnat_ray.corpus.transcripts import change_mark, labels_version
 from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
@@ -67,7 +67,8 @@ def make_worker(
 ) -> ScoreWorker:
     """Return what scores entries. `device` is None if no model hears audio."""
     if transcriber and device:
-        transcriber = replace(transcriber, cache_dir=cache_dir, device=device)
+        transcriber = replace(transcriber, cache_dir=cache_dir, keeps_words=options.quotes)
+        transcriber = transcriber.on(device, options.device)
     vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
     wording = Wording(WordSettings.part_of(options), transcriber)
     shared = model, vad, timing, rules, options.save_frame_scores, cache_dir, wording
@@ -114,7 +115,8 @@ def score_entries(
             for clip in clips
         ]
         cost_s = sum(costs.recording_cost_s(clip, model_rate) for clip in clips)
-        items.append(Item(item_id(entry), storage.fingerprint(method, inputs), cost_s, entry))
+        fingerprint = storage.fingerprint(method, inputs)
+        items.append(Item(item_id(entry), fingerprint, cost_s, entry, change_mark(*clips)))
     if not options.quotes:
         run.discard(STEP)
         Excerpts(run.folder).remove_unused()

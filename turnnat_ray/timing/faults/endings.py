@@ -16,6 +16,8 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\.\.)\s+(?=\S)")
 _TRAILS_OFF = re.compile(r"(\.\.\.|…)[\"”\s]*$")
 _CUT_WORD = re.compile(r"\w\]?\s?[-–—]+[\"”\s]*$")
 _SPOKEN_NO = re.compile(r"\b(n?uh|huh|hum)-(uh|um)\b", re.IGNORECASE)
+_LAST_NAME = re.compile(r"(?<=\w )(An?|The|My)(?=[.!?]?\s*$)")
+"""With a capital inside a sentence, these are a letter or a name: "I want A", "my name is An"."""
 _FILLERS = frozenset({"um", "umm", "uh", "uhh", "uhm", "er", "erm"})
 
 _PERSON = r"(i|we|you|he|she|they)\b"
@@ -56,6 +58,7 @@ _IDIOM = re.compile(
     r"(dealt|begin|start|over) with|(just|round|and|hear|think|know|talk|forget) about|"
     r"(made|out) of|to \w+ with|"
     r"(love|happy|glad|have|got|used|able|going|forward|supposed|not|try|mean|meant|welcome) to|"
+    r"^(it|that|i|we|you|he|she|they) (will|would) be|"
     # A recogniser's spelling of "too".
     r"(^me|^you|thank you|one) to)$"
 )
@@ -77,7 +80,9 @@ _CLOSING = re.compile(
 def _last_clause(text: str) -> str:
     """Return the last words in lower case, from a sentence's start, without fillers."""
     for sentence in reversed(sentences(_SPOKEN_NO.sub("no", text).replace("’", "'"))):
-        if kept := [word for word in words(sentence) if word not in _FILLERS]:
+        is_cased = sentence != sentence.upper()
+        spoken = words(_LAST_NAME.sub("X", sentence) if is_cased else sentence)
+        if kept := [word for word in spoken if word not in _FILLERS]:
             return " ".join(kept[-CLAUSE_WORDS:])
     return ""
 

@@ -1,4 +1,6 @@
-"""Amazon Transcribe, and the call analyses of Contact Lens and Transcribe Call Analytics."""
+"""Amazon Transcribe, Bedrock Data Automation, Contact Lens and Transcribe Call Analytics."""
+
+from typing import Any
 
 from turnnat_ray.corpus.formats.draft import Draft, Entry, Json, name_of, seconds, text_of
 from turnnat_ray.corpus.formats.vendors.common import at, channel_of, draft_of
@@ -53,3 +55,22 @@ def read_call_analysis(document: Json) -> Draft | None:
         entries.append(_turn(turn, name_of(role)))
     duration_ms = at(document, "ConversationCharacteristics", "TotalConversationDurationMillis")
     return draft_of(entries, seconds(duration_ms, 1000))
+
+
+def _bedrock_entry(item: Json, text: Any) -> Entry:
+    start, end = (seconds(item.get(f"{edge}_timestamp_millis"), 1000) for edge in ("start", "end"))
+    speaker, channel = (at(item, name, f"{name}_label") for name in ("speaker", "channel"))
+    return Entry(start, end, text_of(text), name_of(speaker), channel_of(channel))
+
+
+def read_bedrock(document: Json) -> Draft | None:
+    """Read the segments of Bedrock Data Automation's output for audio, with any words."""
+    if not isinstance(segments := document.get("audio_segments"), list):
+        return None
+    items = {item.get("item_index"): item for item in document.get("audio_items") or ()}
+    entries = []
+    for segment in segments:
+        entries.append(entry := _bedrock_entry(segment, segment.get("text")))
+        own = (items[index] for index in segment.get("audio_item_indices") or () if index in items)
+        entry.words = [_bedrock_entry(item, item.get("content")) for item in own]
+    return draft_of(entries, seconds(at(document, "metadata", "duration_millis"), 1000))

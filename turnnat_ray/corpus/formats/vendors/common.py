@@ -41,6 +41,8 @@ def channel_of(label: Any, first: int = 0) -> int | None:
 
 def draft_of(entries: Sequence[Entry], duration_s: Any = None, are_words: bool = False) -> Draft:
     """Return a recogniser's entries, whose times are in seconds."""
+    # Azure fills a listener's silence with phrases in which nothing was recognised.
+    entries = [entry for entry in entries if entry.text or entry.words]
     # Channels are diarised apart, so a label on two of them is not one person.
     seats = {(e.speaker, e.channel) for e in entries if e.speaker and e.channel is not None}
     if len({speaker for speaker, _ in seats}) < len(seats):

@@ -22,6 +22,11 @@ def _words(transcript: Json) -> list[Entry]:
     return entries
 
 
+def is_agents_conversation(document: object) -> bool:
+    """Tell a conversation of ElevenLabs Agents, whose times are too few to read, from Scribe's."""
+    return at(document, "transcript", 0, "timeInCallSecs") is not None
+
+
 def read(document: Json) -> Draft | None:
     """Read one transcript, or one for each channel."""
     if isinstance(at(document, "transcripts", 0, "words"), list):
