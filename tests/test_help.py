@@ -93,8 +93,8 @@ def test_an_unused_flag_is_taken_with_a_warning_and_changes_nothing(tmp_path, ca
     line += "--no-livekit", "--detector", "timing"
     assert run(*line) == 0
     before = result_files(out)["predictions.csv"]
-    assert run(*line, "--recompute", "--speakers", "agent,caller", "--allow-mono") == 0
-    assert "warning: --speakers has no effect in eot evaluate" in capsys.readouterr().err
+    assert run(*line, "--recompute", "--allow-mono") == 0
+    assert "warning: --allow-mono has no effect in eot evaluate" in capsys.readouterr().err
     assert result_files(out)["predictions.csv"] == before
 
 

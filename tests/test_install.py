@@ -24,6 +24,7 @@ def test_make_and_pip_accept_the_same_pythons():
         assert is_accepted == (not problem_with((3, minor), "Linux", "x86_64"))
     assert not problem_with((3, 12), "Darwin", "arm64")
     assert "Apple silicon" in problem_with((3, 12), "Darwin", "x86_64")
+    assert "macOS 14" in problem_with((3, 12), "Darwin", "arm64", macos=13)
 
 
 @pytest.fixture

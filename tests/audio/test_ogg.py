@@ -1,10 +1,13 @@
+from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 
-from tests.audio.media import assert_ranges_agree, decode, doubts_of, talk, write_coded
+from tests.audio.media import assert_ranges_agree, decode, doubts_of, source_of, talk, write_coded
+from turnnat_ray.vad import cache
 
 RATE = 48_000
 
@@ -31,7 +34,14 @@ def test_a_gap_inside_a_long_page_is_doubted(tmp_path, codec, gap_s):
 
 @pytest.mark.parametrize("codec", ["libopus", "vorbis"])
 @pytest.mark.parametrize(
-    "layout", [{}, {"gap_s": (2.5, 2.56)}, {"gap_s": (2.5, 4), "page_s": 0.04}, {"clock_s": 3}]
+    "layout",
+    [
+        {},
+        {"gap_s": (2.5, 2.56)},
+        {"gap_s": (2.5, 2.65)},
+        {"gap_s": (2.5, 4), "page_s": 0.04},
+        {"clock_s": 3},
+    ],
 )
 def test_what_cannot_move_speech_far_is_not_doubted(tmp_path, codec, layout):
     path = write_ogg(tmp_path / "a.ogg", codec, **layout)
@@ -56,3 +66,12 @@ def test_a_truncated_file_has_no_gap(tmp_path):
     path = write_coded(tmp_path / "a.opus", talk(8, RATE), RATE, "libopus")
     path.write_bytes(path.read_bytes()[:50_000])
     assert not doubts_of(path)
+
+
+def test_a_cached_doubt_about_a_gap_that_is_now_tolerated_is_dropped(tmp_path):
+    source, folder = source_of(write_ogg(tmp_path / "a.ogg", "libopus", (2.5, 2.65))), str(tmp_path)
+    stored = replace(
+        cache.cached_profile(source, folder), doubts=("speech may be up to 0.14 s off",)
+    )
+    Path(cache.entry_path(source, folder)).write_bytes(cache.PROFILE.to_bytes(stored))
+    assert not cache.cached_profile(source, folder).doubts

@@ -191,7 +191,7 @@ def test_chat_gives_spoken_words_and_their_own_times(read):
     )
     assert read("a.cha", text).spans == [
         Span(1, 2, "are you um there?", "ANN"),
-        Span(3.1, 3.5, "yes xxx.", "BO"),
+        Span(3.1, 9, "yes xxx.", "BO"),
     ]
 
 
@@ -280,8 +280,8 @@ def test_words_outrank_their_segment_and_keep_untimed_text(read):
     ]
     segment = {"start": 0, "end": 9, "speaker": "Ann", "channel": 1, "words": words}
     assert read("a.json", {"segments": [segment]}).spans == [
-        Span(1, 2, "12 rolls", "Ann", 1),
-        Span(3, 3, "at 9?", "Bo", 1),
+        Span(0, 2, "12 rolls", "Ann", 1),
+        Span(3, 9, "at 9?", "Bo", 1),
     ]
 
 

@@ -124,8 +124,8 @@ DOCUMENTS = {
         {"display": SHOWN[n], "words": azure(n, "word", change=str.lower)}]} for n in BOTH]}),
     "Azure Speech: fast": (BY_CHANNEL, {"combinedPhrases": [], "phrases": [
         {"channel": n, "words": azure(n, "text", "Milliseconds", 1000)} for n in BOTH]}),
-    "ElevenLabs: one": (DIARISED, {"language_code": "en", "words": scribe()}),
-    "ElevenLabs: multichannel": ([("speaker_0", 0), ("speaker_1", 1)], {
+    "ElevenLabs Scribe: one": (DIARISED, {"language_code": "en", "words": scribe()}),
+    "ElevenLabs Scribe: multichannel": ([("speaker_0", 0), ("speaker_1", 1)], {
         "transcripts": [{"channel_index": n, "words": scribe(n)} for n in BOTH]}),
     "Retell: webhook": ([("agent", None), ("user", None)], {"call": {"transcript_object": [
         {"role": role, "words": plain(n)} for n, role in enumerate(("agent", "user"))]}}),

@@ -157,7 +157,8 @@ def test_submitting_needs_the_token(cluster, project):
     environment = cluster.environment | {"RAY_AUTH_TOKEN": "0" * 64}
     done = turnnat("submit", project / "job.yaml", "--address", cluster.jobs_url, env=environment)
     assert done.returncode == 1
-    assert "wants the cluster's token" in done.stderr
+    assert "needs the cluster's token" in done.stderr
+    assert "RAY_AUTH_MODE=disabled" in done.stderr
 
 
 @pytest.mark.ray

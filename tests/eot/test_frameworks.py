@@ -9,7 +9,7 @@ import soundfile
 from tests.support import DEMO_CALL
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.eot.context import Excerpt
-from turnnat_ray.eot.detectors import smart_turn
+from turnnat_ray.eot.detectors import livekit, smart_turn
 from turnnat_ray.eot.detectors.base import score_at
 from turnnat_ray.eot.frameworks import livekit_code, pipecat_code
 from turnnat_ray.eot.policy import Rule
@@ -99,3 +99,26 @@ def test_the_lines_for_livekit_set_its_session():
         *("fixed", 0.5, 3),
     )
     assert asyncio.run(session_for(Rule(None, None, 3_400_000))) == ("vad", "fixed", 3.4, 3.4)
+
+
+@pytest.mark.parametrize(
+    ("agents", "model", "is_taken"),
+    [
+        ("1.8.8", "0.2.7", True),
+        ("1.8.10", "0.2.7", True),
+        ("1.9.0", "0.2.7", False),
+        ("1.8.8", "0.3.0", False),
+    ],
+)
+def test_any_livekit_of_the_series_is_taken_but_only_one_model(
+    monkeypatch, agents, model, is_taken
+):
+    found = {"livekit-agents": agents, "livekit-local-inference": model}
+    monkeypatch.setattr(livekit, "_installed_version", found.get)
+    assert livekit.is_installed() == is_taken
+
+
+def test_livekits_lines_name_the_model_and_the_vad_that_they_rest_on():
+    (code,) = livekit_code(Rule(0.5, 300_000, 2_000_000)).values()
+    assert "livekit-local-inference==0.2.7" in code
+    assert "min_silence_duration=0.25" in code

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.eot.calls import write_logged_calls
-from tests.support import DEMO_MANIFEST, read_csv, run, write_csv
+from tests.support import DEMO_CALL, DEMO_MANIFEST, read_csv, run, write_csv
 from turnnat_ray.eot.detectors.logged import logged_detectors
 from turnnat_ray.errors import InputError
 
@@ -127,3 +127,26 @@ def test_a_log_that_cannot_be_judged_stops_the_run_before_any_detector(
     assert evaluate(tmp_path / "out", *flags, "--scores", log) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("out/shards/detector-*"))
+
+
+def test_the_speakers_column_says_who_the_user_is(tmp_path):
+    def judged(name, rows, *flags):
+        manifest = write_csv(tmp_path / f"{name}.csv", rows)
+        flags += "--manifest", manifest, "--no-livekit", "--detector", QUIETNESS
+        assert evaluate(tmp_path / "out", *flags) == 0
+        points = read_csv(tmp_path / "out" / "predictions.csv")
+        return [(one["time_s"], one["label"], one["p_eot"]) for one in points]
+
+    call = {"id": "a", "audio_path": DEMO_CALL}
+    left, right = (judged("plain", [call], "--user-channel", n) for n in (0, 1))
+    assert left != right
+    assert judged("flag", [call], "--speakers", "Bot,Ann") == right
+    sides = {"a": "agent,caller", "b": "caller,Ann"}
+    assert (
+        judged("mixed", [call | {"id": n, "speakers": s} for n, s in sides.items()]) == right + left
+    )
+    assert [row["user_channel"] for row in read_csv(tmp_path / "out" / "recordings.csv")] == [
+        "1",
+        "0",
+    ]
+    assert summary_of(tmp_path / "out")["user_channel"] is None

@@ -6,7 +6,7 @@ import pytest
 from turnnat_ray.eot import ranking
 from turnnat_ray.eot.metrics import Scoreboard
 from turnnat_ray.eot.points import Point
-from turnnat_ray.eot.policy import ScoredSilence
+from turnnat_ray.eot.policy import Rule, ScoredSilence
 from turnnat_ray.eot.sweep import BaselineSweep, DetectorSweep, best_policies
 
 
@@ -130,7 +130,8 @@ def literal_policy(spans, policy, first_above):
 
 @pytest.mark.parametrize("first_above", [False, True])
 def test_the_sweep_equals_its_definition(first_above):
-    rng, sweep, spans, silences = np.random.default_rng(1), DetectorSweep(), [], []
+    rng, spans, silences = np.random.default_rng(1), [], []
+    sweep, own_sweep = DetectorSweep(acts_on_ties=False), DetectorSweep()
     for number in range(30):
         times_us = 100_000 * np.arange(rng.choice([3, 4, 7, 11, 16, 51, 52]))
         # Scores on the grid of thresholds, to tell "above" from "at least".
@@ -141,8 +142,9 @@ def test_the_sweep_equals_its_definition(first_above):
             point, dict(zip(times_us, scores, strict=True)), first_above
         ):
             sweep.add(silence, number % 10)
+            own_sweep.add(silence, number % 10)
             silences.append(silence)
-    _, waits_s = sweep.outcomes()
+    _, waits_s = own_sweep.outcomes()
     for rule, wait_s in list(zip(sweep.rules, waits_s, strict=True))[::23]:
         waits_us = [rule.acts_after_us(silence) for silence in silences if silence.is_eot]
         assert np.mean(waits_us) / 1e6 == pytest.approx(wait_s)
@@ -182,3 +184,12 @@ def test_budgets_beside_the_silence_baseline():
         "ap": pytest.approx(5 / 6),
     }
     assert set(best_policies(DetectorSweep().policies()).to_json().values()) == {None}
+
+
+def test_a_score_equal_to_the_threshold_ends_the_turn_in_a_recommended_policy_too():
+    rule, sweep = Rule(0.5, 300_000, 2_000_000), DetectorSweep()
+    end = ScoredSilence(True, 3_000_000, [200_000], [0.5])
+    for silence in (end, ScoredSilence(False, 400_000, [200_000], [0.49])):
+        sweep.add(silence)
+    assert rule.acts_after_us(end) == 300_000
+    assert [own[sweep.rules.index(rule)] for own in sweep.outcomes()] == [0, 0.3]

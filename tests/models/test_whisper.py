@@ -1,5 +1,6 @@
 """Packing speech into windows and hanging words on it, and then the real model's guards."""
 
+import logging
 import shutil
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -33,6 +34,7 @@ from turnnat_ray.models.whisper.packing import (
 )
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.spelling import Word, whole_words
+from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.timing.activity import FRAME_MS, fill, runs
 from turnnat_ray.timing.turns import Span
 
@@ -248,3 +250,16 @@ def test_a_folder_is_converted_once_by_several_processes(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="cannot convert"):
         load_whisper(broken)
     assert [path for path in Path(converted).parent.iterdir() if path.is_dir()] == [Path(converted)]
+
+
+@pytest.mark.large_model
+def test_whisper_falls_back_to_the_cpu_unless_a_gpu_is_insisted_on(caplog, monkeypatch):
+    import ctranslate2
+
+    if ctranslate2.get_cuda_device_count():
+        pytest.skip("needs a machine on which CTranslate2 cannot use a GPU")
+    monkeypatch.setattr(logging.getLogger("turnnat_ray"), "propagate", True)
+    Transcriber.of(TINY).on("cuda", asked_for="auto").setup()
+    assert "It runs on the CPU" in caplog.text
+    with pytest.raises(InputError, match="nvidia-cublas-cu12"):
+        Transcriber.of(TINY).on("cuda", asked_for="cuda").setup()

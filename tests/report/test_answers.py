@@ -77,14 +77,15 @@ def test_an_agent_is_judged_by_its_own_replies_however_slow_its_caller(score):
         "The agent's timing is good: it made no faults.",
         "It usually replies after 0.50 s, and at the slowest after 0.60 s; people usually take "
         "0.35 s.",
+        "Its waits and faults cost 0.02 a turn, on a scale from 0 to 1.",
     ]
 
 
 def test_faults_are_counted_by_kind_and_the_worst_is_placed(score):
     calls = {"fine": agent_call([0.5] * 8), "slow": agent_call([0.5, 2.5, 4])}
-    faults, replies, worst = score(calls, "--agent", 1)
+    faults, replies, _, worst = score(calls, "--agent", 1)
     assert faults.startswith("The agent made 2 timing faults, or ")
-    assert faults.endswith(" a minute: 2 slow replies.")
+    assert faults.endswith(" a minute of speech: 2 slow replies.")
     assert replies == (
         "It usually replies after 0.50 s, and one time in ten after more than 2.50 s; people take "
         "0.35 s and 1.05 s."
@@ -93,14 +94,14 @@ def test_faults_are_counted_by_kind_and_the_worst_is_placed(score):
 
 
 def test_one_fault_and_one_reply_are_singular(score):
-    faults, replies, worst = score({"a": agent_call([3])}, "--agent", 1)
+    faults, replies, _, worst = score({"a": agent_call([3])}, "--agent", 1)
     assert faults.endswith(": 1 slow reply.")
     assert replies.startswith("Its one reply came after 3.00 s")
     assert worst == "The worst is at 0:06: the agent replied after 3.0 s."
 
 
 def test_an_agent_is_not_called_good_where_calls_failed(score):
-    verdict, _, gaps = score({"a": agent_call([0.5] * 3), "lost": None}, "--agent", 1)
+    verdict, *_, gaps = score({"a": agent_call([0.5] * 3), "lost": None}, "--agent", 1)
     assert verdict == "The agent made no faults in what could be judged."
     assert gaps == "Of the 2 recordings, 1 failed."
 
@@ -154,7 +155,7 @@ def test_no_answer_quotes_speech(tmp_path):
 
 def test_a_clearly_better_release_and_the_slower_one_are_named(score, tmp_path):
     best, slowest, *_ = score(versions(5, v1=2.5, v2=0.6), "--agent", 1, "--group-by", "v")
-    assert best.startswith("v2 does clearly better than v1, with 0.00 faults a minute against ")
+    assert best.startswith("v2 does clearly better than v1, with a cost per turn of 0.03 against ")
     assert slowest == "v1 is clearly slower to reply: usually after 2.52 s, against 0.62 s for v2."
     metrics, _ = stored(RecordingMetrics, tmp_path / "out")
     table = differences_table(metrics, None, by_speaker=False)

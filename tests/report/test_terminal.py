@@ -153,7 +153,7 @@ def inputs(tmp_path_factory):
     timing_corpus(folder, 6)
     rows = []
     for version, wait_s in (("old", 0.6), ("new", 2.5), (LONG_NAME, 1.2), ("v4", 0.9)):
-        for call in range(5):
+        for call in range(6):
             name = f"{version}{call}"
             write_timing(folder / f"{name}.json", agent_call([wait_s + call / 10] * 4))
             rows.append({"id": name, "timing_path": f"{name}.json", "version": version})
@@ -180,11 +180,11 @@ OPENINGS = {
     f"score {DEMO_CALL}": "The timing is ",
     f"score {DEMO_CALL} --agent 1 --slow-reply-s 0.1 --fail-if agent.gap_p50_s>0": "The agent made",
     "score --manifest corpus.csv": "The timing is ",
-    "score --manifest agents.csv --agent 1": "The agent made 20 timing faults",
+    "score --manifest agents.csv --agent 1": "The agent made 24 timing faults",
     f"{AGENTS} --agent 1": "old ranks first of 4",
     AGENTS: "old ranks first of 4",
     f"{AGENTS} --reference-group old": "closer to old|closest of 3 to old",
-    "compare old new": "The new agent is worse.",
+    "compare old new": "The new agent is worse, in cost per turn.",
     "evaluate --manifest pairs/manifests/test.csv": r"The model's score catches \d of 5",
     f"score-pair {TWINS}": "The perturbation is missed",
     "perturb --natural-csv corpus.csv --per-type 1": "Made ",
@@ -234,7 +234,7 @@ def test_limits_stand_apart_at_the_end(inputs, tmp_path, capsys):
     run("score", "--timing", inputs / "new0.json", "--agent", 1, "--output-dir", tmp_path, *limits)
     assert capsys.readouterr().out.splitlines()[-6:-2] == [
         "",
-        "FAILED: --fail-if agent.gap_p50_s>2: it is 2.5",
-        "Passed: --fail-if agent.num_cut_off>0: it is 0",
+        "FAILED: --fail-if agent.gap_p50_s>2: it is 2.5, from 1 recording",
+        "Passed: --fail-if agent.num_cut_off>0: it is 0, from 1 recording",
         "",
     ]

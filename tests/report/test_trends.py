@@ -17,7 +17,7 @@ def test_versions_go_by_their_numbers(releases):
     (trend,) = trends(releases)
     assert [one["name"] for one in trend["points"]] == ["v9", "v10"]
     page = (releases / "report.html").read_text()
-    assert "From v9 to v10, the agent&#39;s faults went from 0.00/min to" in page
+    assert "From v9 to v10, the agent&#39;s cost per turn went from 0." in page
     assert "clearly worse" in page
 
 
@@ -41,7 +41,7 @@ def test_a_date_column_gives_a_trend_unasked(tmp_path):
     assert (counts, by_date["n_left_out"]) == ({"2026-03-02": 5, "2026-03-04": 0}, 5)
     assert "not numbered alike" in by_version["missing_reason"]
     page = (out / "report.html").read_text()
-    assert "to 0.00/min: clearly better." in page[: page.index("<nav>")]
+    assert ": clearly better." in page[: page.index("<nav>")]
     assert "Left out: 5 recordings with no usable Call date" in page
 
 

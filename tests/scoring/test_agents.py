@@ -124,7 +124,7 @@ def test_a_talk_over_is_the_agents_and_is_quoted_everywhere(score, tmp_path):
     expected = {"segment_id": "call", "fault": "talk_over", "start_time": "8", "end_time": "12"}
     expected |= {"measure_s": "4", "sentence": sentence, "user_said": "No, on Sundays."}
     assert expected.items() <= fault.items()
-    assert outcome.summary["figures"]["agent.talk_over_per_min"] == pytest.approx(60 / 18)
+    assert outcome.summary["figures"]["agent.talk_over_per_min"] == pytest.approx(60 / 14)
     assert not any(outcome.tables["events"]["finding"].to_pylist())
     for name in ("summary.md", "report.html", "segment_scores.csv"):
         assert sentence in (tmp_path / "out" / name).read_text()

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.support import read_csv, run, timing_corpus, write_csv, write_timing
+from tests.support import read_csv, run, timing_corpus, unwrapped, write_csv, write_timing
 from turnnat_ray.scoring import groups as score_groups
 from turnnat_ray.stages.score.options import ScoreOptions
 from turnnat_ray.stages.score.plan import score_recordings
@@ -259,4 +259,4 @@ def test_one_pair_has_no_interval_for_a_limit_to_pass(late_and_unscored, tmp_pat
     assert run("evaluate", *flags, "--fail-if", "delta_nll_ci95_low<=0", "delta_nll_mean<=0") == 4
     shown = capsys.readouterr().out
     assert "FAILED: --fail-if delta_nll_ci95_low<=0: it could not be measured" in shown
-    assert "Passed: --fail-if delta_nll_mean<=0" in shown
+    assert "from 1 of 2 recordings, which is too few" in unwrapped(shown)

@@ -154,3 +154,35 @@ def test_on_switchboard_every_edited_copy_ranks_behind_an_unedited_sample(shared
     found = ranks(tn.compare_groups(judged_groups(talks), reference_group="ground"))
     assert found["unedited"] == (1, 1)
     assert min(found[name][0] for name in EDITS if name != "unedited") == 2
+
+
+def doubted(n_talks):
+    """Segments that touch are too coarse to be trusted."""
+    return [tn.judge([[(0, 5), (10, 15), (20, 25)], [(5, 10), (15, 20)]])] * n_talks
+
+
+def test_a_doubted_line_is_not_charged_and_many_cost_a_group_its_rank(groups):
+    people = groups["people"]
+    each = {"all": people, "most": people + doubted(2), "few": people + doubted(8)}
+    compared = tn.compare_groups(each)
+    figures = compared.figures
+    assert figures["most.ranking_score"] == pytest.approx(figures["all.ranking_score"])
+    assert figures["most.unscored_share"] == pytest.approx(2 / 14)
+    assert ranks(compared) == {"all": (1, 2), "most": (1, 2), "few": (None, None)}
+    assert "Ranking score" not in compared.to_markdown()
+
+
+def test_a_ranked_table_shows_the_figure_that_sorts_it(groups):
+    compared = tn.compare_groups(
+        {"a": groups["people"] + groups["mute"][:3], "b": groups["unedited"]}
+    )
+    header, _, *rows = (
+        line.split("|") for line in compared.to_markdown().splitlines() if "|" in line
+    )
+    shown = [float(row[header.index(" Ranking score ")].split()[0]) for row in rows]
+    assert shown == pytest.approx([compared.figures[f"{n}.ranking_score"] for n in "ba"], abs=0.005)
+
+
+def test_a_reference_group_without_a_score_is_an_error(groups):
+    with pytest.raises(tn.InputError, match="no recording of 'people' could be scored"):
+        tn.compare_groups({"people": doubted(5), "a": groups["unedited"]}, reference_group="people")

@@ -41,8 +41,7 @@ def test_an_untrusted_recording_has_no_figure_and_fails_a_limit(tmp_path, score)
     assert (outcome.exit_code, score(timing=timing).exit_code) == (4, 1)
     assert {name for name, value in figures.items() if value is not None} == {
         "unscored_share",
-        "ranking_score",
-        "agent.ranking_score",
+        "num_scored",
     }
     assert [len(outcome.tables[name]) for name in ("events", "turns", "faults", "units")] == [0] * 4
     assert "too coarse for latency (padded segments): 12 of 12" in shown(outcome)

@@ -2,27 +2,39 @@
 
 import json
 import shutil
+from contextlib import suppress
 
 import pytest
+import soundfile
 
-from tests.support import ROOT, agent_call, read_csv, run, write_csv, write_timing
+from tests.support import DEMO_CALL, ROOT, agent_call, read_csv, run, write_csv, write_timing
 from turnnat_ray import CompareOptions, compare_runs
+from turnnat_ray.errors import InputError
 
-GATE = "new-old.agent.faults_per_min.ci95_low>0"
+GATE, LIMIT = "worse", "new-old.agent.faults_per_min.ci95_low>0"
 N_CALLS = 6
 
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
     def scored(
-        *flags, extra_s=0.0, last_s=1.0, calls=range(N_CALLS), speakers="caller,agent", n_missing=0
+        *flags,
+        extra_s=0.0,
+        last_s=1.0,
+        calls=range(N_CALLS),
+        speakers="caller,agent",
+        n_missing=0,
+        columns=None,
     ):
         """Score calls whose scenarios differ far more than `extra_s`; then delete the calls."""
         inputs, folder = tmp_path_factory.mktemp("calls"), tmp_path_factory.mktemp("run")
         rows = []
         for n in calls:
             call = agent_call([0.4 + 0.2 * n + extra_s] * 3 + [last_s])
-            rows.append({"timing_path": write_timing(inputs / f"{n}.json", call), "Scenario": n})
+            rows.append(
+                {"timing_path": write_timing(inputs / f"{n}.json", call), "Scenario": n}
+                | (columns or {})
+            )
         for row in rows[:n_missing]:
             row["timing_path"].unlink()
         flags = [*flags, "--speakers", speakers, "--output-dir", folder, "--no-report"]
@@ -51,22 +63,19 @@ def compare(tmp_path):
 
 
 def test_a_fault_in_every_call_fails_the_gate(old, faulty, tmp_path, capsys):
-    assert run("compare", old, faulty, "--output-dir", tmp_path, "--fail-if", GATE) == 4
+    assert run("compare", old, faulty, "--output-dir", tmp_path, "--fail-if", GATE, LIMIT) == 4
     for text in (capsys.readouterr().out, (tmp_path / "summary.md").read_text()):
-        assert "The new agent is worse." in text
+        assert "The new agent is worse, in cost per turn, spoilt turns and completed" in text
         assert "Cut-offs went from 0.00/min to " in text
-        assert "FAILED" in text
+        assert (text.count("FAILED"), text.count("Passed")) == (2, 0)
     rows = {(r["speaker"], r["figure"]): r["value"] for r in read_csv(tmp_path / "differences.csv")}
     assert rows["agent", "num_cut_off"] == str(N_CALLS)
 
 
-def test_a_mended_or_an_equal_release_passes(old, faulty, compare):
-    mended, equal = compare(faulty, old, fail_if=GATE), compare(old, old, fail_if=GATE)
-    assert (mended.exit_code, mended.display[0]) == (0, "The new agent is better.")
-    assert (equal.exit_code, equal.display[0]) == (
-        0,
-        "The new agent is not clearly better or worse.",
-    )
+def test_a_mended_or_an_equal_release_passes(old, faulty, scored, compare):
+    outcomes = (compare(one, old, fail_if=[GATE, LIMIT]) for one in (faulty, scored()))
+    found = [(one.exit_code, one.summary["gate"]["verdict"]) for one in outcomes]
+    assert found == [(0, "better"), (0, "not clearly worse")]
 
 
 def test_each_side_has_the_figures_of_its_own_run(old, faulty, compare):
@@ -86,8 +95,69 @@ def test_pairing_finds_what_the_scenarios_hide(old, scored, compare):
     assert compare(old, slower, pair_by="id").summary["figures"][name] == pytest.approx(0.05)
 
 
-def test_two_calls_decide_nothing(old, scored, compare):
-    assert "too few recordings" in compare(old, scored(last_s=4, calls=[0, 1])).display[0]
+@pytest.mark.parametrize("pair_by", [None, "id"])
+@pytest.mark.parametrize("limit", [GATE, LIMIT, "new-old.agent.gap_p50_s>9"])
+def test_two_calls_pass_no_limit(old, scored, compare, limit, pair_by):
+    outcome = compare(old, scored(calls=[0, 1]), fail_if=limit, pair_by=pair_by)
+    assert (outcome.exit_code, outcome.summary["gate"]["verdict"]) == (4, "cannot be judged")
+
+
+def test_a_release_that_lacks_many_of_the_old_calls_passes_no_limit(scored, compare):
+    whole, part = scored(calls=range(12)), scored(calls=range(8))
+    for limit in (GATE, LIMIT):
+        assert compare(whole, part, pair_by="id", fail_if=limit).exit_code == 4
+        assert compare(part, whole, pair_by="id", fail_if=limit).exit_code == 0
+    groups = compare(whole, part, pair_by="id").summary["groups"]
+    assert [one["coverage"]["agent.gap_p90_s"] for one in groups] == [[8, 8], [8, 12]]
+
+
+def test_only_compare_takes_the_gate(tmp_path, capsys):
+    assert run("score", "--timing", "a.json", "--output-dir", tmp_path, "--fail-if", GATE) == 2
+    assert "turnnat compare" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "mistake", [["--pair-by", "caller"], ["--fail-if", "gap"], ["--no-such-flag"]]
+)
+def test_no_pass_outlives_a_failed_comparison(old, scored, tmp_path, mistake):
+    line = "compare", old, scored(), "--output-dir", tmp_path
+    assert run(*line, "--fail-if", GATE) == 0
+    assert "Passed" in (tmp_path / "summary.md").read_text()
+    with suppress(SystemExit):
+        assert run(*line, *mistake) == 2
+    page = (tmp_path / "summary.md").read_text()
+    assert ("Passed" in page, "FAILED" in page) == (False, True)
+    assert run(*line, "--fail-if", GATE) == 0
+
+
+def test_the_results_that_a_failed_score_left_behind_are_not_compared(old, scored, tmp_path):
+    new = scored()
+    assert run("score", "--manifest", tmp_path, "--output-dir", new) == 2
+    assert run("compare", old, new, "--output-dir", tmp_path / "c") == 2
+    assert run("report", new) == 0
+
+
+def test_a_column_of_prompts_in_one_run_alone_is_an_error(old, scored, compare):
+    with pytest.raises(InputError, match=r"--score-from \(0 s in the old run, 4.5 s"):
+        compare(old, scored(columns={"Score_From_S": "4,5"}))
+    assert (
+        compare(scored("--score-from", 4.5), scored(columns={"score_from_s": 4.5})).exit_code == 0
+    )
+
+
+def test_mono_calls_and_another_track_offset_are_noticed(tmp_path, compare):
+    def scored(name, audio, *flags):
+        assert run("score", audio, "--agent", 1, "--output-dir", tmp_path / name, *flags) == 0
+        return tmp_path / name
+
+    stereo = scored("stereo", DEMO_CALL)
+    shifted = compare(stereo, scored("shifted", DEMO_CALL, "--track-offset-s", 0.3))
+    assert "--track-offset-s (0 s in the old run, 0.3 s" in shifted.summary["notes"][0]
+    samples, rate = soundfile.read(DEMO_CALL)
+    soundfile.write(tmp_path / "mono.wav", samples.mean(axis=1), rate)
+    mono = scored("mono", tmp_path / "mono.wav", "--timing", DEMO_CALL.with_suffix(".json"))
+    with pytest.raises(InputError, match=r"the input \(audio in the old run, mono audio"):
+        compare(stereo, mono)
 
 
 def test_figures_by_different_limits_are_not_subtracted(old, scored, compare):
@@ -100,10 +170,11 @@ def test_figures_by_different_limits_are_not_subtracted(old, scored, compare):
     assert outcome.exit_code == 4
 
 
-def test_a_verdict_says_that_it_rests_on_less(faulty, scored, compare):
+def test_an_agent_that_was_scored_by_other_limits_cannot_be_judged(faulty, scored, compare):
     quicker = scored("--talk-over-s", 2, extra_s=-0.3, last_s=-0.9)
-    verdict = compare(faulty, quicker, pair_by="id").display[0]
-    assert verdict.endswith(", in what could be compared.")
+    outcome = compare(faulty, quicker, pair_by="id", fail_if=GATE)
+    assert outcome.exit_code == 4
+    assert "--talk-over-s" in outcome.summary["gate"]["unjudged_reason"]
 
 
 def test_a_change_too_small_to_print_is_not_called_clear(old, scored, compare):
@@ -146,7 +217,7 @@ def test_no_timing_figure_is_subtracted_across_editions_of_the_rules(old, compar
         for name, value in figures.items()
         if name.startswith("new-old.") and ".ci95" not in name and value is not None
     }
-    assert subtracted == {"dialog_nll", "nll", "unscored_share"}
+    assert subtracted == {"dialog_nll", "nll", "unscored_share", "num_scored"}
 
 
 def test_what_cannot_be_compared_is_an_error(old, scored, tmp_path, capsys):
@@ -154,8 +225,9 @@ def test_what_cannot_be_compared_is_an_error(old, scored, tmp_path, capsys):
     cases = {
         "--score-from (0": [scored("--score-from", 3)],
         "holds no results of score": [tmp_path],
-        "has no column 'caller'": [old, "--pair-by", "caller"],
-        "choose another output folder": [old, "--output-dir", old],
+        "has no column 'caller'": [scored(), "--pair-by", "caller"],
+        "a folder of its own": [f"{old}/"],
+        "choose another output folder": [scored(), "--output-dir", old],
     }
     for message, arguments in cases.items():
         assert run("compare", "--output-dir", tmp_path / "c", old, *arguments) == 2

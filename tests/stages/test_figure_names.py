@@ -201,8 +201,9 @@ def test_a_later_stages_mistake_stops_a_job_at_once(
 
 def test_a_job_is_not_refused_for_what_an_earlier_stage_will_make(tmp_path):
     scores = str(tmp_path / "scores")
-    gate = {"old": scores, "new": scores, "fail_if": "new-old.Assistant.gap_p50_s>0"}
+    gate = {"old": scores, "new": f"{scores}2", "fail_if": "new.Assistant.gap_p50_s>9"}
     stages = (
+        {"score": {"timing": "named.json", "output_dir": f"{scores}2"}},
         {"score": {"timing": "named.json", "output_dir": scores}},
         {"compare": gate | {"output_dir": str(tmp_path / "compared")}},
     )

@@ -139,7 +139,8 @@ def test_another_command_in_the_folder_leaves_the_scores_their_report(rows, othe
         run_line(f"{other} --manifest one.csv --output-dir out")
     assert record()["command"] == other
     Path("out/report.html").unlink()
-    assert run_line("report out") == run_line("compare out out --output-dir both") == 0
+    shutil.copytree("out", "copy")
+    assert run_line("report out") == run_line("compare out copy --output-dir both") == 0
     assert Path("out/report.html").read_bytes() == report
     assert b"gone.json" in report
     assert run_line(SCORE) == 3
@@ -147,6 +148,8 @@ def test_another_command_in_the_folder_leaves_the_scores_their_report(rows, othe
 
 
 def test_a_rerun_keeps_only_the_rows_that_it_uses(rows):
+    # By way of a link, the file can be away for a while without being changed.
+    Path("talk0.json").symlink_to(Path("talk0.json").rename("behind.json"))
     assert run_line(SCORE) == run_line(f"{SCORE} --context-s 2") == 0
     assert stored_ids() == ["talk0", "talk1", "talk2", "talk3"]
     assert run_line(f"{SCORE} --context-s 2 --limit 1") == 0

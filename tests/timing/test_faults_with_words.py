@@ -268,5 +268,5 @@ def test_real_calls_transcripts_make_no_cut_off_of_a_whole_sentence(shared, cach
         found_in[one.id] = [fault.kind.name for fault in Analysis(call, Rules()).faults]
     assert found_in == {
         "SNG0480": [],
-        "ff0296d00e5e4184": ["slow_reply", "no_answer", "slow_reply"],
+        "ff0296d00e5e4184": ["slow_reply"] * 3,
     }

@@ -65,7 +65,7 @@ def make_read_only(monkeypatch):
     def refuse(location, _content):
         raise InputError(f"cannot write {location}")
 
-    monkeypatch.setattr(storage, "write_bytes", refuse)
+    monkeypatch.setattr(storage, "write_atomically", refuse)
 
 
 @pytest.mark.parametrize("move", [os.rename, shutil.copy, os.symlink, os.link])

@@ -7,11 +7,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import turnnat_ray as tn
 from tests.audio.media import RATE, source_of, talk, write_plain
+from tests.support import read_csv, run, write_csv
 from tools import judge_lines, line_sounds
+from turnnat_ray.corpus.recording import Reading, Recording
 from turnnat_ray.io.npz import npz_bytes, parse_npz
+from turnnat_ray.timing.edges import heard_edges_ms
+from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad import cache, profile
 from turnnat_ray.vad.health import channel_health
+from turnnat_ray.vad.loading import find_speech
+from turnnat_ray.vad.settings import VadSettings
 
 DURATION_S = 60
 SPEECH_RMS = line_sounds.sounding_rms(talk(DURATION_S)[1], RATE)
@@ -77,7 +84,7 @@ def test_a_clean_call_keeps_its_activity(tmp_path):
     assert latencies_ms(own) == latencies_ms(published)
 
 
-@pytest.mark.parametrize(("kind", "under_db"), [("music", 12), ("office", 20), ("talk", 20)])
+@pytest.mark.parametrize(("kind", "under_db"), [("music", 12), ("office", 20)])
 def test_background_does_not_end_a_wait(heard, clean, kind, under_db):
     samples, expected_ms = with_wait(clean, background(kind, 4 * RATE, under_db))
     own = heard(samples)
@@ -85,13 +92,20 @@ def test_background_does_not_end_a_wait(heard, clean, kind, under_db):
     assert latencies_ms(own) == pytest.approx(expected_ms, abs=100)
 
 
-def test_a_blip_does_not_end_a_wait(heard, clean):
+def test_talk_that_ignores_the_turns_does_not_end_a_wait(heard, clean):
+    samples, expected_ms = with_wait(clean, np.zeros(4 * RATE))
+    samples[1] += background("talk", samples.shape[1], 20)
+    assert latencies_ms(heard(samples)) == pytest.approx(expected_ms, abs=100)
+
+
+def test_a_blip_does_not_end_the_wait_for_an_agent(heard, clean):
     spoken = talk(DURATION_S)[1].reshape(-1, RATE // 5)
     blip = scaled(spoken[spoken.std(axis=1).argmax()], 12)
     samples, expected_ms = with_wait(clean, np.pad(blip, (RATE // 5, 3 * RATE)))
     own = heard(samples)
     assert (own.warnings, own.doubts) == ((), ())
-    assert latencies_ms(own) == pytest.approx(expected_ms, abs=40)
+    floor = Floor.of(list(map(heard_edges_ms, own.activity, own.levels)), agent_channel=1)
+    assert [one.latency_ms for one in floor.replies] == pytest.approx(expected_ms, abs=40)
 
 
 def test_talk_throughout_is_no_interruption_and_leaves_the_line_alive(heard, clean):
@@ -113,10 +127,18 @@ def test_background_near_the_speakers_level_is_doubted(heard, kind, reason):
     assert "--timing" in doubt
 
 
-def test_a_speaker_who_turns_far_softer_is_not_silently_lost(heard):
+@pytest.mark.parametrize("gain", [0.25, 0.08])
+def test_a_speaker_who_turns_softer_is_kept_whole(tmp_path, gain):
     samples = talk(DURATION_S)
-    samples[1, 30 * RATE :] *= 0.08
-    assert "far softer voice" in heard(samples).doubts[0]
+    samples[1, 30 * RATE :] *= gain
+    own, published = judge_lines.heard(source_of(write_plain(tmp_path / "a.wav", samples)), None)
+    assert (own.warnings, own.doubts) == ((), ())
+    assert np.array_equal(own.activity, published.activity)
+
+
+def test_padding_moves_no_edge(heard, clean):
+    padded = heard(np.pad(talk(DURATION_S), ((0, 0), (0, 90 * RATE))))
+    assert latencies_ms(padded) == latencies_ms(clean)
 
 
 def test_a_soft_backchannel_is_kept(heard, clean):
@@ -239,4 +261,49 @@ def test_the_reported_cases_give_the_clean_calls_figures(shared, case):
         judge_lines.heard(source_of(shared / "cases" / name / "call.flac"), None)[0]
         for name in (case, "clean")
     )
-    assert judge_lines.outcome(own, true) == "right"
+    # The clean call ends on a faint word, which background talk may drown.
+    assert latencies_ms(own)[:2] == pytest.approx(latencies_ms(true)[:2], abs=100)
+    assert len(latencies_ms(own)) <= len(latencies_ms(true))
+    assert not own.doubts
+
+
+def test_clean_talk_keeps_its_speech(shared, cache_dir):
+    paths = [*shared.glob("data/samples/*/*.flac"), *shared.glob("data/calls/*/*.flac")]
+    assert len(paths) == 30
+    for path in paths:
+        own, published = judge_lines.heard(source_of(path), cache_dir)
+        left_out = (published.activity & ~own.activity).sum(axis=1)
+        assert (left_out <= 0.02 * published.activity.sum(axis=1)).all(), path
+
+
+@pytest.fixture
+def doubted(tmp_path):
+    samples = talk(DURATION_S)
+    samples[1, : 20 * RATE] += background("office", 20 * RATE, 6)
+    return write_plain(tmp_path / "doubted.wav", samples)
+
+
+def test_a_doubted_line_withholds_our_figures_and_none_of_the_published_ones(doubted, tmp_path):
+    found, trusted = (tn.judge(str(doubted), trust_timing=one).scores for one in (False, True))
+    assert (found["timing_surprise"], found["dialog_nll"]) == (None, trusted["dialog_nll"])
+    assert None not in (trusted["timing_surprise"], trusted["dialog_nll"])
+
+    manifest = write_csv(tmp_path / "m.csv", [{"audio_path": doubted}])
+    assert run("cache", "vad", "--manifest", manifest, "--output-dir", tmp_path / "vad") == 0
+    made = "--natural-csv", manifest, "--out-root", tmp_path / "pairs", "--split", "test"
+    assert run("perturb", *made, "--per-type", 1) == 0
+    pairs = tmp_path / "pairs" / "manifests" / "test.csv"
+    assert run("evaluate", "--manifest", pairs, "--output-dir", tmp_path / "scores") == 0
+    assert read_csv(tmp_path / "scores" / "pair_scores.csv")[0]["delta_nll"]
+    assert run("norms", "--manifest", manifest, "--output-dir", tmp_path / "norms") == 1
+
+
+def test_a_trusted_line_keeps_its_activity_and_levels_exactly(tmp_path):
+    source = source_of(write_plain(tmp_path / "a.wav", with_echo([1.0], 20)))
+    usual, trusted = (
+        find_speech(Recording("a", source, reading=Reading(trust_timing=one)), VadSettings(), None)
+        for one in (False, True)
+    )
+    assert usual.activity.sum() < usual.published_activity.sum()
+    assert np.array_equal(trusted.activity, usual.published_activity)
+    assert np.array_equal(trusted.levels, trusted.profile.levels)

@@ -34,12 +34,12 @@ def rule_in_words(setting: Setting, summary: EotResults) -> str:
         return f"end the turn after {setting.timeout_s:g} s of silence"
     if summary.fire_on == "first-above":
         return (
-            f"ask every 0.1 s, and end the turn once a score has been above {setting.threshold:g}, "
+            f"ask every 0.1 s, and end the turn once a score has reached {setting.threshold:g}, "
             f"but after {setting.delay_s:g} s of silence at the least and {setting.timeout_s:g} s "
             "at the most"
         )
     return (
-        f"end the turn after {setting.delay_s:g} s of silence if the score is above "
+        f"end the turn after {setting.delay_s:g} s of silence if the score reaches "
         f"{setting.threshold:g}, and otherwise after {setting.timeout_s:g} s"
     )
 

@@ -161,7 +161,9 @@ class BaselineSweep(Sweep):
 class DetectorSweep(Sweep):
     """Every threshold, delay and timeout."""
 
-    def __init__(self) -> None:
+    def __init__(self, acts_on_ties: bool = True) -> None:
+        """A score equal to the threshold ends the turn in a `Rule`, but not in eot-bench."""
+        self._reaches = np.greater_equal if acts_on_ties else np.greater
         grid = product(THRESHOLDS.tolist(), DELAYS_US.tolist(), TIMEOUTS_US.tolist())
         super().__init__([Rule(*values) for values in grid])
         self._n_detected = np.zeros(len(self.rules))
@@ -169,7 +171,8 @@ class DetectorSweep(Sweep):
 
     def add(self, silence: ScoredSilence, fold: int = 0) -> None:
         scores = np.array(silence.scores)
-        fire_us = np.where(scores >= THRESHOLDS[:, None], silence.asked_us, np.inf).min(axis=1)
+        fires = self._reaches(scores, THRESHOLDS[:, None])
+        fire_us = np.where(fires, silence.asked_us, np.inf).min(axis=1)
         action_us = np.maximum(fire_us[:, None], DELAYS_US)[..., None]
         self._count(silence, fold, np.minimum(action_us, TIMEOUTS_US).ravel())
         if silence.is_eot:

@@ -75,8 +75,10 @@ class RunTotals:
         self._names = names = [spec.name for spec in specs]
         self._partial = [spec.name for spec in specs if spec.why_it_lacks_points()]
         self._scoreboard = Scoreboard({n: thresholds.levels(n) for n in names}, self._partial)
-        self._detector_sweeps = {name: DetectorSweep() for name in names}
+        self._detector_sweeps = {name: DetectorSweep(acts_on_ties=False) for name in names}
         self._sweeps = {**self._detector_sweeps, BASELINE: BaselineSweep()}
+        """As eot-bench defines them. The recommendation treats a tie as the frameworks do."""
+        self._own_sweeps = {name: DetectorSweep() for name in names}
         self._slices = Slices(names, advice.group_by)
         self._counts: Counter[str] = Counter()
         self._user_channels: set[int] = set()
@@ -115,7 +117,7 @@ class RunTotals:
         self._unclear.update(p.reason or "" for p in survey.all_points if p.label == UNCLEAR)
         self._label_pairs.update((point.label, point.rule_label) for point in points)
         self._scoreboard.add(own.is_eot, own.scores, own.thresholds)
-        for name, sweep in self._sweeps.items():
+        for name, sweep in (*self._sweeps.items(), *self._own_sweeps.items()):
             for silence in filter(None, own.silences[name]):
                 sweep.add(silence, own.fold)
 
@@ -141,7 +143,8 @@ class RunTotals:
                 add(tally.trial, name, is_held)
 
     def _recommendation(self, scored: Scored) -> tuple[Recommendation, list[Row]]:
-        choices = {name: Choice.of(sweep, self._budget) for name, sweep in self._sweeps.items()}
+        sweeps = self._sweeps | self._own_sweeps
+        choices = {name: Choice.of(sweep, self._budget) for name, sweep in sweeps.items()}
         pairs = [*pairings(self._names, self._partial), (BASELINE, BASELINE)]
         trials = {pair: Trial() for pair in pairs}
         mistakes = {n: Mistakes(n, rule) for n in self._names if (rule := choices[n].rule)}

@@ -158,7 +158,8 @@ class Comparison:
         """Say why a group's calls show too little. What they do not show may be its worst."""
         (figures,) = (one for one in groups if one.name == own.name)
         rankable = figures.coverage[RANKING_SCORE]
-        if figures.figures[RANKED_BY.name].value is None:
+        # A distance can be measured even of calls that all broke down.
+        if figures.figures[RANKED_BY.name].value is None and not self._reference:
             return "none of its recordings could be scored"
         if any(rankable.has_lost_many(one.coverage[RANKING_SCORE]) for one in groups):
             return f"only {rankable} are there and on two trusted channels"

@@ -24,10 +24,9 @@ from turnnat_ray.scoring.tally import is_whole, is_withheld
 from turnnat_ray.stats import ratio
 
 TESTED = (COST_PER_TURN, SPOILT_TURN_SHARE, COMPLETED_REPLIES)
-FALSE_FAILURE_SHARE = 0.05
-"""At most this share of equal agents fail, by all the tests together."""
 MIN_CALLS = 6
-"""With fewer, even calls that are all worse could be chance."""
+LEVEL = 2**-MIN_CALLS
+"""Of each test: the chance that all of so few calls are worse. Together they stay under 5%."""
 MAX_EXACT_CALLS = 50
 EARLY_END_SHARE = 0.5
 """A call has ended early if it has less than this share of the old release's turns."""
@@ -149,9 +148,8 @@ def _clearly_above(higher: Doubles, lower: Doubles, are_paired: bool) -> Bools:
             found = mannwhitneyu(one, other, alternative="greater", method=method)
         return float(found.pvalue)
 
-    level = FALSE_FAILURE_SHARE / len(TESTED)
     each = zip(is_shown, higher.T, lower.T, strict=True)
-    return np.array([shown and p_value(one, other) <= level for shown, one, other in each])
+    return np.array([shown and p_value(one, other) <= LEVEL for shown, one, other in each])
 
 
 def _names(chosen: Bools) -> list[str]:

@@ -27,7 +27,10 @@ MIN_SOUND_FRAMES, SOUND_REACH_FRAMES = 75, 30
 TALK_SHARE = 0.3
 TALK_REACH_FRAMES = 20 * FRAME_HZ
 """Talk comes and goes, so it is expected well beyond where it is heard."""
-MIN_TALK_PEAKS = 3
+MIN_TALK_PEAKS, MIN_NEAR_TALK_PEAKS, NEAR_TALK_DB = 3, 6, 15
+"""Talk near the speaker's level takes more proof, since it may be their own mumbling."""
+MIN_KNOWN_FRAMES = 3 * FRAME_HZ
+"""With less of the speaker's speech, their level is too unsure to set near talk apart."""
 MIN_THROUGH_FRAMES, THROUGH_SHARE, THROUGH_REACH_FRAMES = 75, 0.15, 60 * FRAME_HZ
 """Soft talk is another's only if it goes on through this much of the partner's turns nearby."""
 
@@ -135,11 +138,14 @@ class Line:
             return found_db
         peaks_db = _peaks_db(self.level_db[frames])
         times = frames[::PEAK_FRAMES][: len(peaks_db)]
+        is_known = self.talks.sum() >= MIN_KNOWN_FRAMES
         starts = np.arange(0, n_frames, step := TALK_REACH_FRAMES // 4)
         around = np.c_[starts - THROUGH_REACH_FRAMES, starts + step + THROUGH_REACH_FRAMES]
         n_needed = np.maximum(MIN_THROUGH_FRAMES, THROUGH_SHARE * counts(partner_talks, around))
         for start in starts[counts(is_talk & self.active & partner_talks, around) >= n_needed]:
             reach = start - TALK_REACH_FRAMES, start + step + TALK_REACH_FRAMES
             if len(near_db := peaks_db[slice(*np.searchsorted(times, reach))]) >= MIN_TALK_PEAKS:
-                found_db[start : start + step] = _usual_db(near_db)
+                is_far = (usual_db := _usual_db(near_db)) < self.speech_db - NEAR_TALK_DB
+                if is_far or (is_known and len(near_db) >= MIN_NEAR_TALK_PEAKS):
+                    found_db[start : start + step] = usual_db
         return found_db

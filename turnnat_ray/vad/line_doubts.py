@@ -4,13 +4,15 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles
 from turnnat_ray.timing.activity import FRAME_HZ, join_close, runs
-from turnnat_ray.vad.background import Line
+from turnnat_ray.vad.background import NEAR_TALK_DB, Line
 
-NEAR_SOUND_DB, NEAR_ECHO_DB, NEAR_TALK_DB = 8, 9, 15
+NEAR_SOUND_DB, NEAR_ECHO_DB = 8, 9
 HIDDEN_SHARE = 0.1
 """Of the edges of turns. So many wrong gaps would move their 90th percentile."""
 EDGE_FRAMES = 3
 THROUGH_SHARE, MIN_THROUGH_S, TOP_QUANTILE, THROUGH_UNDER_DB = 0.3, 5, 0.98, 1.5
+BUSY_SHARE = 0.6
+"""Two talkers fill a line more than one does, even if that one speaks at the wrong times."""
 REMEDY = "record each voice alone, or give the speakers' times with --timing"
 
 
@@ -24,7 +26,7 @@ def _talks_through(line: Line, own: Bools, partner_talks: Bools) -> bool:
     """Tell whether a softer voice goes on through the partner's turns."""
     during_db, between_db = line.level_db[own & partner_talks], line.level_db[own & ~partner_talks]
     n_least = max(MIN_THROUGH_S * FRAME_HZ, THROUGH_SHARE * int(partner_talks.sum()))
-    if len(during_db) < n_least or not len(between_db):
+    if len(during_db) < n_least or not len(between_db) or own.mean() < BUSY_SHARE:
         return False
     under_db = np.quantile(between_db, TOP_QUANTILE) - np.quantile(during_db, TOP_QUANTILE)
     return bool(under_db > THROUGH_UNDER_DB)
