@@ -10,6 +10,7 @@ import argparse
 import tempfile
 import zlib
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -25,12 +26,12 @@ from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.timing.activity import clean
-from turnnat_ray.timing.edges import heard_edges_ms
 from turnnat_ray.timing.events import find_events
 from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad.cache import cached_profile
 from turnnat_ray.vad.hearing import raw_activity
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import Speech
 from turnnat_ray.vad.voices import Voices, own_voices
 
 RATE = 8000
@@ -48,7 +49,8 @@ def heard(source, cache_dir):
 
 
 def replies(voices):
-    return Floor.of(list(map(heard_edges_ms, voices.activity, voices.levels))).replies
+    speech = replace(Speech.of(voices.activity), levels=voices.levels, doubtful=voices.doubtful)
+    return Floor.of(speech.turn_edges_ms).replies
 
 
 def figures(voices):

@@ -202,3 +202,11 @@ def test_an_equal_agent_seldom_fails(n_calls, are_paired):
 
     n_failed = sum(judge_release(drawn(), drawn(), are_paired).fails for _ in range(400))
     assert n_failed <= binom.ppf(0.99, 400, 0.05)
+
+
+def test_calls_that_the_new_release_has_lost_may_be_its_worst():
+    old = calls_of(release(1, n_exchanges=2, n_calls=4) * 25)
+    lost = np.where(np.arange(100) < 18, np.nan, 0)
+    new = Calls(old.badness + lost[:, None], old.n_turns + lost)
+    assert judge_release(old, new, are_paired=True).verdict == ReleaseVerdict.UNJUDGED
+    assert judge_release(new, old, are_paired=True).verdict == ReleaseVerdict.UNCLEAR

@@ -100,7 +100,7 @@ class Analysis:
 
     @cached_property
     def _floor(self) -> Floor:
-        edges_ms = [own[own[:, 0] < self.span_ms[1]] for own in self.speech.edges_ms]
+        edges_ms = [own[own[:, 0] < self.span_ms[1]] for own in self.speech.turn_edges_ms]
         return Floor.of(edges_ms, self.conversation.agent)
 
     @cached_property

@@ -26,7 +26,9 @@ from turnnat_ray.stats import ratio
 TESTED = (COST_PER_TURN, SPOILT_TURN_SHARE, COMPLETED_REPLIES)
 MIN_CALLS = 6
 LEVEL = 2**-MIN_CALLS
-"""Of each test: the chance that all of so few calls are worse. Together they stay under 5%."""
+"""Of each figure's test: the chance that all of so few calls are worse."""
+LOST_CALLS_LEVEL = 0.05 - len(TESTED) * LEVEL
+"""Of one more test, which allows for lost calls. All together fail an equal agent 5% at most."""
 MAX_EXACT_CALLS = 50
 EARLY_END_SHARE = 0.5
 """A call has ended early if it has less than this share of the old release's turns."""
@@ -129,7 +131,9 @@ def _known(one: Doubles, other: Doubles, are_paired: bool) -> tuple[Doubles, Dou
     return one[in_one], other[in_other]
 
 
-def _clearly_above(higher: Doubles, lower: Doubles, are_paired: bool) -> Bools:
+def _clearly_above(
+    higher: Doubles, lower: Doubles, are_paired: bool, level: float = LEVEL
+) -> Bools:
     """Tell for each figure whether the first calls clearly have more. Unknown ones are left out."""
     from scipy.stats import mannwhitneyu, wilcoxon
 
@@ -149,7 +153,7 @@ def _clearly_above(higher: Doubles, lower: Doubles, are_paired: bool) -> Bools:
         return float(found.pvalue)
 
     each = zip(is_shown, higher.T, lower.T, strict=True)
-    return np.array([shown and p_value(one, other) <= LEVEL for shown, one, other in each])
+    return np.array([shown and p_value(one, other) <= level for shown, one, other in each])
 
 
 def _names(chosen: Bools) -> list[str]:
@@ -163,7 +167,8 @@ def _why_unjudged(old: Calls, new: Calls, are_paired: bool) -> str | None:
         return f"fewer than {MIN_CALLS} pairs could be judged on both sides"
     if new.whole.has_lost_many(old.whole) or why_too_few({"new": new.whole}):
         return f"only {new.whole} of the new run held a whole conversation"
-    if _clearly_above(new.at_worst(), old.at_worst(), are_paired).any():
+    could_be_worse = _clearly_above(new.at_worst(), old.at_worst(), are_paired, LOST_CALLS_LEVEL)
+    if could_be_worse[TESTED.index(COST_PER_TURN)]:
         return f"only {new.known} of the new run could be judged, and the rest may be its worst"
     return None
 

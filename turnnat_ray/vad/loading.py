@@ -115,6 +115,7 @@ def _heard_speech(
         annotation=labels,
         is_mono=profile.is_mono,
         allows_doubling=source.allow_mono,
+        doubtful=voices.doubtful,
     )
     return _with_health(speech)
 

@@ -19,6 +19,8 @@ UTTERANCE_BREAK_FRAMES = 14
 
 SURE_PROBABILITY = 0.9
 """What the detector is this sure of is speech, and no music or noise."""
+FAINT_DB = 20
+"""Chosen on transcribed calls; docs/validation.md has the method."""
 RIPPLE = 0.02
 """The share of its decibels over the noise that a muted frame keeps: a constant is a dead line."""
 
@@ -62,3 +64,15 @@ def separate(line: Line, talk_db: Doubles) -> tuple[Bools, Floats]:
         line.active & (~is_shared | widened(own, *PADDING_FRAMES)),
         (line.levels * 10 ** (-muting_db / 20)).astype(np.float32),
     )
+
+
+def doubtful_sounds(line: Line, own: Bools) -> Bools:
+    """Return the utterances that are far fainter than the speaker, and not surely speech either.
+
+    They may be a rustle or a mumble, so they stay in the activity, but they take no turn.
+    """
+    if not len(spans := join_close(runs(own), UTTERANCE_BREAK_FRAMES)):
+        return own
+    peaks_db = np.maximum.reduceat(np.where(own, line.level_db, -np.inf), spans[:, 0])
+    is_unsure = np.maximum.reduceat(line.probabilities * own, spans[:, 0]) < SURE_PROBABILITY
+    return fill(spans[is_unsure & (peaks_db < line.speech_db - FAINT_DB)], len(own))

@@ -48,6 +48,8 @@ class Speech:
     """Whether its audio has both voices in one signal, which is then doubled for models."""
     allows_doubling: bool = False
     is_taken_on_trust: bool = False
+    doubtful: Bools | None = None
+    """The frames of the activity that may be no speech, and so take no turn."""
 
     @property
     def doubts(self) -> tuple[str, ...]:
@@ -67,6 +69,14 @@ class Speech:
         if self.annotation:
             return [annotated_edges_ms(self.activity[c], self.annotation, c) for c in (0, 1)]
         return [FRAME_MS * runs(own) for own in self.activity]
+
+    @property
+    def turn_edges_ms(self) -> list[Ints]:
+        """Those of the `edges_ms` that can start or end a turn, and so a wait."""
+        if self.doubtful is None:
+            return self.edges_ms
+        each = zip(self.edges_ms, self.activity, self.doubtful, strict=True)
+        return [edges[~doubtful[runs(active)[:, 0]]] for edges, active, doubtful in each]
 
     @classmethod
     def of(cls, activity: Bools) -> "Speech":

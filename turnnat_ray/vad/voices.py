@@ -14,7 +14,7 @@ from turnnat_ray.vad.hearing import cleaned, raw_activity
 from turnnat_ray.vad.leakage import decibels, leaked_power
 from turnnat_ray.vad.line_doubts import line_doubt
 from turnnat_ray.vad.profile import Profile, frame_probabilities
-from turnnat_ray.vad.separation import separate
+from turnnat_ray.vad.separation import doubtful_sounds, separate
 from turnnat_ray.vad.settings import VadSettings
 
 # Ordinary calls have some seconds of faint rustling, breath and half-cancelled echo.
@@ -33,6 +33,8 @@ class Voices(NamedTuple):
     """What was found on the line and left out."""
     doubts: tuple[str, ...] = ()
     """Why the activity cannot be trusted, each with its remedy."""
+    doubtful: Bools | None = None
+    """The frames of the activity that may be no speech, and so take no turn."""
 
 
 def _leak_warnings(profile: Profile) -> Iterator[str]:
@@ -94,4 +96,6 @@ def own_voices(
             doubts += filter(
                 None, [line_doubt(line, talk_db, partner.talks, own[channel], channel)]
             )
-    return Voices(cleaned(own, settings), levels, tuple(warnings), tuple(doubts))
+    own = cleaned(own, settings)
+    doubtful = np.stack([*map(doubtful_sounds, lines, own)])
+    return Voices(own, levels, tuple(warnings), tuple(doubts), doubtful)
