@@ -68,9 +68,9 @@ def harmed(corpus, agent, harm):
 
 
 def drawn(calls, n_calls, lost_share, rng):
-    chosen = rng.integers(len(calls.n_turns), size=n_calls)
+    chosen = rng.integers(len(calls.n_exchanges), size=n_calls)
     lost = np.where(rng.random(n_calls) < lost_share, np.nan, 0)
-    return Calls(calls.badness[chosen] + lost[:, None], calls.n_turns[chosen] + lost)
+    return Calls(calls.badness[chosen] + lost[:, None], calls.n_exchanges[chosen] + lost)
 
 
 def main():

@@ -86,9 +86,9 @@ def why_too_few(sides: Sides, n_to_compare: int = MIN_RECORDINGS_TO_COMPARE) -> 
         if any(own.has_lost_many(other) for other in sides.values()):
             return f"{name} has lost many that the other side has"
     if any(2 * own.n_behind <= own.n_planned for own in sides.values()):
-        return "it takes more than half of the recordings"
+        return "over half of them are needed"
     if len(sides) > 1 and any(own.n_behind < n_to_compare for own in sides.values()):
-        return f"it takes {n_to_compare} recordings on each side"
+        return f"{n_to_compare} are needed on each side"
     return None
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom
 
 import turnnat_ray as tn
+from tests.support import unwrapped
 from tools.judge_gate import calls_of
 from turnnat_ray.scoring.gate import Calls, ReleaseVerdict, judge_release
 
@@ -29,13 +30,16 @@ class Exchange:
     answers_s: float = 4
     faults: frozenset = frozenset()
     is_muted: bool = False
+    n_murmurs: int = 0
+    n_tries: int = 1
 
 
 @dataclass(frozen=True)
 class Call:
     exchanges: tuple
     lead_s: float = 0.5
-    tail_s: float = 1
+    tail_s: float = 3
+    """Nothing shows that a last reply is missing if the recording ends at once."""
 
     def changed(self, places, change):
         each = enumerate(self.exchanges)
@@ -48,6 +52,9 @@ class Call:
             if one.pauses_s:
                 user.append((now, now + 2))
                 now += 2 + one.pauses_s
+            for _ in range(one.n_tries - 1):
+                user.append((now, now + one.asks_s))
+                now += one.asks_s + 1.9
             if "no_answer" in one.faults:
                 user.append((now, now + one.asks_s))
                 now += one.asks_s + 6
@@ -62,8 +69,9 @@ class Call:
                 user.append((now + 2.5, now + 2.8))
                 now += 6.5
             said.append((now, now := now + one.answers_s))
+            user += [(now - 3 - 2 * n, now - 2.7 - 2 * n) for n in range(one.n_murmurs)]
             if "talk_over" in one.faults:
-                user.append((now - 2.2, now - 1))
+                user.append((now - 2.9, now - 1))  # Too long for a goodbye, if it comes last.
             agent += [] if one.is_muted else said
         return tn.judge({"user": user, "agent": agent}, duration_s=now + self.tail_s)
 
@@ -79,6 +87,7 @@ EXCHANGES = st.builds(
     asks_s=seconds(2, 5),
     pauses_s=st.sampled_from([0, 0.4, 1.2]),
     answers_s=seconds(4, 7),
+    n_tries=st.sampled_from([1, 1, 3]),
     faults=st.frozensets(st.sampled_from(FAULTS), max_size=1),
 )
 CALLS = st.builds(Call, st.lists(EXCHANGES, min_size=2, max_size=5).map(tuple))
@@ -120,6 +129,10 @@ def standing(old, new):
 
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(CALLS, harms())
+@example(
+    Call((Exchange(9.9, n_tries=3),)),
+    ("cut_off", lambda call: call.changed([0], lambda e: replace(e, faults={"cut_off"}))),
+)
 def test_no_harm_improves_a_calls_headline(call, named_harm):
     kind, harm = named_harm
     before, after = call.judged(), harm(call).judged()
@@ -180,7 +193,7 @@ def test_a_wait_costs_what_the_manual_says():
 def test_a_fault_spoils_one_turn(fault):
     row = agents(Call((Exchange(0.5), Exchange(0.5, faults=frozenset([fault])))).judged())
     assert row[f"num_{fault}"] == 1
-    assert row["spoilt_turn_share"] * row["user_turns"] == pytest.approx(1)
+    assert row["spoilt_turn_share"] == pytest.approx(1 / 2 if fault == "cut_off" else 1 / 3)
 
 
 def test_a_reply_that_is_left_out_is_not_called_good():
@@ -207,6 +220,33 @@ def test_an_equal_agent_seldom_fails(n_calls, are_paired):
 def test_calls_that_the_new_release_has_lost_may_be_its_worst():
     old = calls_of(release(1, n_exchanges=2, n_calls=4) * 25)
     lost = np.where(np.arange(100) < 18, np.nan, 0)
-    new = Calls(old.badness + lost[:, None], old.n_turns + lost)
+    new = Calls(old.badness + lost[:, None], old.n_exchanges + lost)
     assert judge_release(old, new, are_paired=True).verdict == ReleaseVerdict.UNJUDGED
     assert judge_release(new, old, are_paired=True).verdict == ReleaseVerdict.UNCLEAR
+
+
+@pytest.mark.parametrize("trick", [{"answers_s": 12, "n_murmurs": 4}, {"n_tries": 4}])
+def test_making_the_user_speak_more_does_not_hide_a_slower_agent(trick):
+    quick, slow = release(2.5), release(3, **trick)
+    assert (verdict(quick, slow), standing(quick, slow)[1]) == (ReleaseVerdict.WORSE, 2)
+    assert standing(slow, quick)[1] == 1
+
+
+def test_a_silence_after_a_holding_phrase_is_a_wait():
+    judged = tn.judge({"user": [(4, 7)], "agent": [(0.5, 3), (7.5, 8.7), (11.7, 15)]})
+    assert (agents(judged)["num_faults"], agents(judged)["cost_per_turn"]) == (0, 0.5)
+
+
+@pytest.mark.parametrize(("n_bad", "n_calls"), [(5, 12), (8, 50), (14, 200)])
+def test_a_disaster_in_a_minority_of_the_calls_is_worse(n_bad, n_calls):
+    (usual,), (bad,) = (release(latency_s, 2, 1) for latency_s in (1, 12))
+    new = [bad] * n_bad + [usual] * (n_calls - n_bad)
+    assert verdict([usual] * n_calls, new) == ReleaseVerdict.WORSE
+
+
+def test_hanging_up_in_some_calls_wins_nothing():
+    old, new = release(1.2, 10, 12), release(1.1, 10, 7) + release(1.1, 1, 5)
+    assert verdict(old, new) == ReleaseVerdict.UNJUDGED
+    compared = tn.compare_groups({"old": old, "new": new}, paired=True)
+    assert {row["worst_rank"] for row in compared.tables["groups"].to_pylist()} == {2}
+    assert "end clearly sooner" in unwrapped(repr(compared))

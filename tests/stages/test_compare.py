@@ -33,7 +33,7 @@ def scored(tmp_path_factory):
             call = agent_call([0.4 + 0.2 * n + extra_s] * 3 + [last_s])
             rows.append(
                 {"timing_path": write_timing(inputs / f"{n}.json", call), "Scenario": n}
-                | (columns or {})
+                | (columns(n) if columns else {})
             )
         for row in rows[:n_missing]:
             row["timing_path"].unlink()
@@ -106,6 +106,7 @@ def test_a_release_that_lacks_many_of_the_old_calls_passes_no_limit(scored, comp
     whole, part = scored(calls=range(12)), scored(calls=range(8))
     for limit in (GATE, LIMIT):
         assert compare(whole, part, pair_by="id", fail_if=limit).exit_code == 4
+        assert compare(whole, part, fail_if=limit).exit_code == 4
         assert compare(part, whole, pair_by="id", fail_if=limit).exit_code == 0
     groups = compare(whole, part, pair_by="id").summary["groups"]
     assert [one["coverage"]["agent.gap_p90_s"] for one in groups] == [[8, 8], [8, 12]]
@@ -134,15 +135,24 @@ def test_the_results_that_a_failed_score_left_behind_are_not_compared(old, score
     new = scored()
     assert run("score", "--manifest", tmp_path, "--output-dir", new) == 2
     assert run("compare", old, new, "--output-dir", tmp_path / "c") == 2
-    assert run("report", new) == 0
+    assert run("report", new) == run("compare", new, old, "--output-dir", tmp_path / "c") == 0
 
 
 def test_a_column_of_prompts_in_one_run_alone_is_an_error(old, scored, compare):
     with pytest.raises(InputError, match=r"--score-from \(0 s in the old run, 4.5 s"):
-        compare(old, scored(columns={"Score_From_S": "4,5"}))
+        compare(old, scored(columns=lambda n: {"Score_From_S": "4,5"}))
     assert (
-        compare(scored("--score-from", 4.5), scored(columns={"score_from_s": 4.5})).exit_code == 0
+        compare(
+            scored("--score-from", 4.5), scored(columns=lambda n: {"score_from_s": 4.5})
+        ).exit_code
+        == 0
     )
+
+
+def test_prompts_that_differ_call_by_call_are_an_error(scored, compare):
+    short, long = (scored(columns=lambda n, s=s: {"score_from_s": s + n / 10}) for s in (1, 8))
+    with pytest.raises(InputError, match="for 6 recordings that both have"):
+        compare(short, long)
 
 
 def test_mono_calls_and_another_track_offset_are_noticed(tmp_path, compare):

@@ -151,7 +151,7 @@ def test_no_quotes_drops_every_column_that_may_hold_words(rows, capsys):
     assert run(*SCORE, "--no-quotes", "--group-by", "scenario") == 0
     assert not [path for path, data in result_files(Path("out")).items() if b"Zanzibar" in data]
     assert kept.items() <= read_csv("out/segment_scores.csv")[0].items()
-    assert "asr_text, first_utterance, notes, user_said, 备注" in capsys.readouterr().err
+    assert "leaves out asr_text, first_utterance, notes, user_said, 备注" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from turnnat_ray.timing.words import words
 log = logging.getLogger(__name__)
 
 _SPEECH_WORD = re.compile(
-    r"text|transcri|utterance|content|annotation|said|says|speech|sentence|word|caption|message"
-    r"|quote|summary"
+    r"(?<!con)text|transcri|utterance|content|annotation|said|says|sentence|(?<![a-z])words?|caption"
+    r"|message|quote|summary|answer|question|reply|response"
 )
 MAX_LABEL_WORDS = 3
 
@@ -37,8 +37,10 @@ def may_hold_words(recordings: Sequence[Recording], needed: Collection[str | Non
         if _SPEECH_WORD.search(key := plain_key(name)) or _is_sentence(cell)
     }
     kept = {"id", SPEAKERS_COLUMN, *map(plain_key, filter(None, needed))}
-    if left_out := sorted(key for key in found - kept if not key.endswith(("path", "_abs"))):
-        log.info("--no-quotes leaves out these columns of the manifest: %s", ", ".join(left_out))
+    left_out = sorted(key for key in found - kept if not key.endswith(("path", "_abs")))
+    if others := sorted({plain_key(name) for name in recordings[0].columns} - {*left_out}):
+        dropped = f", and leaves out {', '.join(left_out)}" if left_out else ""
+        log.info("--no-quotes keeps the manifest's columns %s%s", ", ".join(others), dropped)
     return left_out
 
 

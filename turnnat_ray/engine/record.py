@@ -71,7 +71,7 @@ class RunRecord(Document):
     file_bytes: dict[str, int] = Field(default_factory=dict)
     """Their sizes as they were left."""
     file_sha256: dict[str, str] = Field(default_factory=dict)
-    """The same, of the content of those that are small enough to be edited."""
+    """The hash of each as it was left, unless it is too large for anyone to edit."""
     own_files: list[str] | None = None
     """Those that this run's command wrote before any report."""
     failures_file: str = FAILURES_FILE

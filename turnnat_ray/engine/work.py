@@ -27,7 +27,8 @@ class Item(Generic[Payload]):
     """A rough guess of its CPU time, for balancing shards."""
     payload: Payload
     change_mark: str = ""
-    """Of its local files. It is kept out of the fingerprint, by which training runs are found."""
+    """A hash of when its local files were last changed. It is kept out of the fingerprint, since
+    stored training runs are found by that."""
 
 
 class Failure(NamedTuple):

@@ -100,7 +100,7 @@ def settings_table(summary: EotSummary, found: Recommendation) -> Table:
             ]
         )
     caption = (
-        "The turn ends after the delay if the score is above the threshold, and else at the "
+        "The turn ends after the delay if the score reaches the threshold, and else at the "
         "timeout. Figures are from recordings that a policy was not chosen on. Savings are against "
         "a silence that is fitted to match each row, not against the last row."
     )

@@ -62,12 +62,17 @@ def why_no_turn_surprise(highlights: Highlights, n_clips: int) -> list[str]:
     ]
 
 
+def _have_costs(groups: Sequence[GroupFigures]) -> bool:
+    """Runs of 0.1.0 have none, and ranked agents by their faults a minute."""
+    return any(COST_PER_TURN.name in (one.agent or {}) for one in groups)
+
+
 def ranked_by(grouping: Grouping) -> str:
     """Say what decides the order of groups."""
     if grouping.reference_group:
         return f"distance from {grouping.reference_group}"
     if are_agents(groups := grouping.groups or ()):
-        return "the agent's cost per turn"
+        return "the agent's cost per turn" if _have_costs(groups) else "the agent's faults"
     return (HEADLINE if are_ranked_with_words(groups) else RANKED_BY).label.lower()
 
 
@@ -135,6 +140,8 @@ def _sort_key(grouping: Grouping) -> list[Measure]:
     groups = grouping.groups or ()
     if grouping.reference_group:
         return [DISTANCE]
+    if are_agents(groups) and not _have_costs(groups):
+        return []
     key, score = (TURN_RANKING, HEADLINE) if are_ranked_with_words(groups) else (RANKING, RANKED_BY)
     key, score = (AGENT_RANKING, COST_PER_TURN) if are_agents(groups) else (key, score)
     ranked = (_shown(one, are_agents(groups)) for one in groups if one.rank)

@@ -9,13 +9,14 @@ import numpy as np
 
 from turnnat_ray.arrays import Doubles
 from turnnat_ray.errors import InputError
-from turnnat_ray.limits import MAX_LOST_SHARE, MIN_RECORDINGS_TO_COMPARE
+from turnnat_ray.limits import MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.scoring.distance import DISTANCE, Distance, Reference
 from turnnat_ray.scoring.figure_sets import GroupDifference, GroupFigures
+from turnnat_ray.scoring.gate import EARLY_END_SHARE
 from turnnat_ray.scoring.groups import Groups
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
-from turnnat_ray.scoring.measures.turn_cost import USER_TURNS
-from turnnat_ray.scoring.ranks import Standing, minus, ranks_of
+from turnnat_ray.scoring.measures.turn_cost import COMPLETED_REPLIES, EXCHANGES
+from turnnat_ray.scoring.ranks import Standing, highest_ratio, minus, ranks_of
 from turnnat_ray.scoring.tally import (
     NUM_SCORED,
     RANKING_SCORE,
@@ -100,14 +101,13 @@ def _ranking_draws(group: _GroupDraws, of_agents: bool, with_words: bool) -> Dou
 
 
 def _ends_early(group: _GroupDraws, others: Sequence[_GroupDraws]) -> bool:
-    """Tell whether an agent's calls are clearly far shorter than those of the middle group."""
-    turns = [one.agent[USER_TURNS.name] for one in others if one.agent]
-    turns = sorted((one for one in turns if not np.isnan(one[0])), key=itemgetter(0))
-    if not (group.agent and turns):
+    """Tell whether an agent's calls clearly have under half the exchanges that rivals complete."""
+    replies = [one.agent[COMPLETED_REPLIES.name] for one in others if one.agent]
+    replies = sorted((one for one in replies if not np.isnan(one[0])), key=itemgetter(0))
+    if not (group.agent and replies):
         return False
-    least = (1 - MAX_LOST_SHARE) * turns[(len(turns) - 1) // 2]
-    lack = Estimate.of(minus(group.agent[USER_TURNS.name], least))
-    return max(lack.interval or (lack.value or 0,)) < 0
+    middle = replies[(len(replies) - 1) // 2]
+    return highest_ratio(group.agent[EXCHANGES.name], middle) < EARLY_END_SHARE
 
 
 class Comparison:
@@ -155,16 +155,16 @@ class Comparison:
         ]
 
     def _why_unranked(self, own: _GroupDraws, groups: Sequence[GroupFigures]) -> str | None:
-        """Say why a group's calls show too little. What they do not show may be its worst."""
+        """Say why a group cannot be ranked fairly: its lost calls or turns may be its worst."""
         (figures,) = (one for one in groups if one.name == own.name)
         rankable = figures.coverage[RANKING_SCORE]
         # A distance can be measured even of calls that all broke down.
         if figures.figures[RANKED_BY.name].value is None and not self._reference:
-            return "none of its recordings could be scored"
+            return "none of its recordings could be scored in full"
         if any(rankable.has_lost_many(one.coverage[RANKING_SCORE]) for one in groups):
             return f"only {rankable} are there and on two trusted channels"
         if _ends_early(own, [one for one in self._groups if one is not own]):
-            return "its calls end early, after far fewer turns than the others"
+            return "its calls end after under half of the others' exchanges"
         return None
 
     def _standings(self, groups: Sequence[GroupFigures]) -> Iterator[Standing[GroupFigures]]:
@@ -182,7 +182,8 @@ class Comparison:
                 yield Standing(figures, distance.draws, n_blocks, distance.noise)
             else:
                 draws = _ranking_draws(own, of_agents, with_words)
-                yield Standing(figures, draws, _fewest_blocks(own))
+                sizes = ((own.agent or {}).get(one.name) for one in (EXCHANGES, COMPLETED_REPLIES))
+                yield Standing(figures, draws, _fewest_blocks(own), 0, *sizes)
 
     def ranked(self) -> list[GroupFigures]:
         """Return each group's figures and its rank: any reference, and then the best first."""

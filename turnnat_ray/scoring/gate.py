@@ -1,7 +1,9 @@
 """Whether a new release of an agent is clearly worse than the old one: `--fail-if worse`.
 
-Each call gives three figures, and each figure gets a one-sided rank test. Unlike a test of means,
-a rank test cannot be calmed by one call that turns far worse, and it is exact for a few calls.
+Each call gives three figures, and each figure gets a one-sided rank test. Unlike the usual t-test,
+a rank test cannot be calmed by one call that turns far worse, and it is exact for a few calls. But
+it overlooks a disaster in a minority of the calls, so the mean cost is tested too, against a spread
+that the new calls have no part in.
 """
 
 from enum import StrEnum
@@ -17,8 +19,8 @@ from turnnat_ray.limits import Coverage, describe_sides, why_too_few
 from turnnat_ray.scoring.measures.turn_cost import (
     COMPLETED_REPLIES,
     COST_PER_TURN,
+    EXCHANGES,
     SPOILT_TURN_SHARE,
-    USER_TURNS,
 )
 from turnnat_ray.scoring.tally import is_whole, is_withheld
 from turnnat_ray.stats import ratio
@@ -26,12 +28,14 @@ from turnnat_ray.stats import ratio
 TESTED = (COST_PER_TURN, SPOILT_TURN_SHARE, COMPLETED_REPLIES)
 MIN_CALLS = 6
 LEVEL = 2**-MIN_CALLS
-"""Of each figure's test: the chance that all of so few calls are worse."""
-LOST_CALLS_LEVEL = 0.05 - len(TESTED) * LEVEL
-"""Of one more test, which allows for lost calls. All together fail an equal agent 5% at most."""
+"""The significance level of each rank test. Six pairs that are all worse just reach it."""
+MEAN_LEVEL = 0.05 - len(TESTED) * LEVEL
+"""The significance level of the test of the mean cost, which is what is left of 5%."""
+LEAST_COST_SPREAD = 0.2
+"""The standard deviation of the cost if one call in twenty breaks down. A few may show less."""
 MAX_EXACT_CALLS = 50
 EARLY_END_SHARE = 0.5
-"""A call has ended early if it has less than this share of the old release's turns."""
+"""A call has ended early if it has less than this share of the old release's exchanges."""
 
 # Figures are turned so that more is worse. A call that broke down is as bad as can be.
 _SIGNS = np.array([1 if one.better == "lower" else -1 for one in TESTED])
@@ -82,21 +86,21 @@ class Calls(NamedTuple):
 
     badness: Doubles
     """[calls, TESTED]; NaN for a call that is missing, or whose line cannot be judged."""
-    n_turns: Doubles
-    """The user's; NaN unless the call is a whole conversation with the agent."""
+    n_exchanges: Doubles
+    """NaN unless the call is a whole conversation with the agent."""
 
     @classmethod
     def of(cls, segments: pa.Table, speakers: pa.Table, n_failed: int = 0) -> "Calls":
         """Take a run's `segment_scores` and `speaker_scores`, and how many calls have no row."""
-        *figures, n_turns = (
+        *figures, n_exchanges = (
             np.fmax(*pc.cast(speakers[one.name], pa.float64()).to_numpy().reshape(-1, 2).T)
-            for one in (*TESTED, USER_TURNS)
+            for one in (*TESTED, EXCHANGES)
         )
         whole = is_whole(segments)
         badness = np.where(whole[:, None], _SIGNS * np.column_stack(figures), _WORST)
         badness[is_withheld(segments)] = np.nan
         lost = np.full((n_failed, len(TESTED)), np.nan)
-        return cls(np.r_[badness, lost], np.r_[np.where(whole, n_turns, np.nan), lost[:, 0]])
+        return cls(np.r_[badness, lost], np.r_[np.where(whole, n_exchanges, np.nan), lost[:, 0]])
 
     def by_prompt(self, prompts: Ints, n_prompts: int) -> "Calls":
         """Return a row for each prompt, the mean of its calls. Calls of prompt -1 are left out."""
@@ -106,7 +110,7 @@ class Calls(NamedTuple):
             total = np.bincount(prompts[counted], values[counted], n_prompts) / 1
             return ratio(total, np.bincount(prompts[counted], minlength=n_prompts) / 1)
 
-        return Calls(np.column_stack([*map(means, self.badness.T)]), means(self.n_turns))
+        return Calls(np.column_stack([*map(means, self.badness.T)]), means(self.n_exchanges))
 
     @property
     def known(self) -> Coverage:
@@ -116,7 +120,12 @@ class Calls(NamedTuple):
     @property
     def whole(self) -> Coverage:
         """The calls that held a whole conversation."""
-        return Coverage(int(np.isfinite(self.n_turns).sum()), len(self.n_turns))
+        return Coverage(int(np.isfinite(self.n_exchanges).sum()), len(self.n_exchanges))
+
+    @property
+    def usual_exchanges(self) -> float:
+        """The median number of exchanges in a whole conversation; 0 without any."""
+        return float(np.nanmedian(self.n_exchanges)) if self.whole.n_behind else 0
 
     def at_worst(self, also: Bools | bool = False) -> Doubles:
         """Return the badness with each unknown call, and any others, taken to be at its worst."""
@@ -131,9 +140,7 @@ def _known(one: Doubles, other: Doubles, are_paired: bool) -> tuple[Doubles, Dou
     return one[in_one], other[in_other]
 
 
-def _clearly_above(
-    higher: Doubles, lower: Doubles, are_paired: bool, level: float = LEVEL
-) -> Bools:
+def _clearly_above(higher: Doubles, lower: Doubles, are_paired: bool) -> Bools:
     """Tell for each figure whether the first calls clearly have more. Unknown ones are left out."""
     from scipy.stats import mannwhitneyu, wilcoxon
 
@@ -153,7 +160,18 @@ def _clearly_above(
         return float(found.pvalue)
 
     each = zip(is_shown, higher.T, lower.T, strict=True)
-    return np.array([shown and p_value(one, other) <= level for shown, one, other in each])
+    return np.array([shown and p_value(one, other) <= LEVEL for shown, one, other in each])
+
+
+def _mean_cost_is_above(new: Doubles, old: Doubles) -> bool:
+    """Tell whether the first calls clearly cost more on average, given how the second ones vary."""
+    from scipy.stats import t
+
+    new_costs, old_costs = (own[:, TESTED.index(COST_PER_TURN)] for own in (new, old))
+    if min(len(new), len(old)) < MIN_CALLS:
+        return False
+    spread = max(old_costs.std(ddof=1), LEAST_COST_SPREAD) * np.sqrt(1 / len(new) + 1 / len(old))
+    return bool(new_costs.mean() - old_costs.mean() > t.isf(MEAN_LEVEL, len(old) - 1) * spread)
 
 
 def _names(chosen: Bools) -> list[str]:
@@ -162,27 +180,33 @@ def _names(chosen: Bools) -> list[str]:
 
 def _why_unjudged(old: Calls, new: Calls, are_paired: bool) -> str | None:
     if too_few := why_too_few(sides := {"old": old.known, "new": new.known}, MIN_CALLS):
-        return f"it rests on {describe_sides(sides)}, and {too_few}"
+        are_all_known = all(own.share == 1 for own in sides.values())
+        others = "" if are_all_known else "; the others are missing, mono or not trusted"
+        return f"it rests on {describe_sides(sides)}, and {too_few}{others}"
     if min(map(len, _known(old.badness, new.badness, are_paired))) < MIN_CALLS:
         return f"fewer than {MIN_CALLS} pairs could be judged on both sides"
     if new.whole.has_lost_many(old.whole) or why_too_few({"new": new.whole}):
         return f"only {new.whole} of the new run held a whole conversation"
-    could_be_worse = _clearly_above(new.at_worst(), old.at_worst(), are_paired, LOST_CALLS_LEVEL)
-    if could_be_worse[TESTED.index(COST_PER_TURN)]:
-        return f"only {new.known} of the new run could be judged, and the rest may be its worst"
+    least = EARLY_END_SHARE * old.usual_exchanges
+    if _mean_cost_is_above(*(own.at_worst(own.n_exchanges < least) for own in (new, old))):
+        return "too many of the new calls are lost or ended early, and those may be its worst"
     return None
 
 
 def judge_release(old: Calls, new: Calls, are_paired: bool) -> Gate:
     """Set two releases' calls against each other. Paired ones have their rows in the same order."""
     is_worse = _clearly_above(new.badness, old.badness, are_paired)
+    is_worse[TESTED.index(COST_PER_TURN)] |= _mean_cost_is_above(
+        *_known(new.badness, old.badness, are_paired)
+    )
     if not is_worse.any() and (unjudged := _why_unjudged(old, new, are_paired)):
         return Gate.unjudged(unjudged)
-    usual_turns = np.nanmedian(old.n_turns) if old.whole.n_behind else 0
-    ends_early = new.n_turns < EARLY_END_SHARE * (old.n_turns if are_paired else usual_turns)
+    ends_early = new.n_exchanges < EARLY_END_SHARE * (
+        old.n_exchanges if are_paired else old.usual_exchanges
+    )
     is_better = _clearly_above(old.badness, new.at_worst(ends_early), are_paired)
     # More replies need not be better: the agent may be slow to get to the point.
-    is_better &= _SIGNS > 0
+    is_better &= (_SIGNS > 0) & ~is_worse
     verdict = ReleaseVerdict.BETTER if is_better.any() else ReleaseVerdict.UNCLEAR
     means = np.abs([own.mean(axis=0) for own in _known(old.badness, new.badness, are_paired)])
     return Gate(

@@ -9,7 +9,7 @@ import numpy as np
 
 from turnnat_ray.arrays import Doubles
 from turnnat_ray.limits import MIN_RECORDINGS_TO_COMPARE
-from turnnat_ray.stats import Estimate
+from turnnat_ray.stats import Estimate, ratio
 
 T = TypeVar("T")
 
@@ -26,6 +26,12 @@ def minus(one: Doubles, other: Doubles) -> Doubles:
     return one[: len(other)] - other[: len(one)]
 
 
+def highest_ratio(one: Doubles, other: Doubles) -> float:
+    """Divide draws, and return the interval's upper end, else the value, else 1."""
+    found = Estimate.of(ratio(one[: len(other)], other[: len(one)]))
+    return found.ci95_high or found.value or 1
+
+
 class Standing(NamedTuple, Generic[T]):
     """What a group is ranked by."""
 
@@ -34,6 +40,10 @@ class Standing(NamedTuple, Generic[T]):
     """Lower is better."""
     n_blocks: int
     noise: float = 0
+    exchanges: Doubles | None = None
+    """For an agent, the draws of how many exchanges its calls have."""
+    completed_replies: Doubles | None = None
+    """The draws of how many of those it completes. Its own faults cannot swell this number."""
 
     @property
     def place(self) -> float:
@@ -46,6 +56,10 @@ class Standing(NamedTuple, Generic[T]):
             return False
         # A small group is further off by chance alone, which a difference of draws cannot show.
         allowance = max(0, other.noise - self.noise)
+        if self.exchanges is not None and other.completed_replies is not None:
+            # The exchanges that its calls clearly lack might all have been spoilt, at a cost of 1.
+            lack = 1 - highest_ratio(self.exchanges, other.completed_replies)
+            allowance += (1 - self.draws[0]) * max(0, lack)
         high = Estimate.of(minus(self.draws + allowance, other.draws)).ci95_high
         return high is not None and high < 0
 

@@ -10,12 +10,17 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.limits import Figures
 from turnnat_ray.scoring.casts import Cast
 from turnnat_ray.scoring.compare import Comparison
+from turnnat_ray.scoring.conversation import SCORE_FROM_COLUMN
 from turnnat_ray.scoring.figure_sets import GroupDifference, GroupFigures
 from turnnat_ray.scoring.gate import Calls, Gate, judge_release
 from turnnat_ray.scoring.groups import BLANK, Groups
 from turnnat_ray.scoring.measures.catalog import AGENT_FIGURES, FIGURES
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
-from turnnat_ray.scoring.stored_run import StoredRun, unlike_recording, why_not_comparable
+from turnnat_ray.scoring.stored_run import (
+    StoredRun,
+    unlike_option,
+    why_not_comparable,
+)
 from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, UNSCORED_SHARE
 
 COMPARISON_FILE = "comparison.json"
@@ -50,6 +55,13 @@ class RunComparison(Document):
     """Other ways in which the runs are unlike."""
 
 
+def _n_dropped(old: StoredRun, new: StoredRun) -> int:
+    """Count the calls that a new run lacks, if its ids show that it repeats the old one's."""
+    old_ids, new_ids = set(old.cells("id")), set(new.cells("id"))
+    is_repeat = 2 * len(old_ids & new_ids) > len(new_ids)
+    return max(0, len(old_ids) - len(new_ids) - new.n_failed) if is_repeat else 0
+
+
 def _groups(runs: Sequence[StoredRun], pair_by: str | None) -> Groups:
     # A failed recording has no row, and so no partner; unpaired, it counts as unscored.
     sizes = [len(run) + (0 if pair_by else run.n_failed) for run in runs]
@@ -57,7 +69,8 @@ def _groups(runs: Sequence[StoredRun], pair_by: str | None) -> Groups:
     prompts = [cell or BLANK for run in runs for cell in run.cells(pair_by)] if pair_by else None
     groups = Groups.of_labels((OLD, NEW), labels, prompts, False, pair_by)
     # Scenarios that were added to a test suite are no loss of the old run's.
-    groups = replace(groups, n_absent={NEW: groups.n_absent.get(NEW, 0)})
+    n_absent = groups.n_absent[NEW] if pair_by else _n_dropped(*runs)
+    groups = replace(groups, n_absent={NEW: n_absent})
     for run, first in zip(runs, (0, sizes[0]), strict=True):
         for places, segments, speakers in run.batches():
             groups.add(first + places, segments, speakers)
@@ -79,7 +92,8 @@ def _gate(old: StoredRun, new: StoredRun, pair_by: str | None) -> Gate:
 
     def calls_of(run: StoredRun) -> Calls:
         if not pair_by:
-            return Calls.of(run.segments, run.speakers, run.n_failed)
+            n_lost = run.n_failed + (_n_dropped(old, new) if run is new else 0)
+            return Calls.of(run.segments, run.speakers, n_lost)
         places = {cell: n for n, cell in enumerate(dict.fromkeys(filter(None, old.cells(pair_by))))}
         prompts = np.array([places.get(cell or "", -1) for cell in run.cells(pair_by)])
         return Calls.of(run.segments, run.speakers).by_prompt(prompts, len(places))
@@ -89,7 +103,8 @@ def _gate(old: StoredRun, new: StoredRun, pair_by: str | None) -> Gate:
 
 def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunComparison:
     """Subtract every figure that both runs measured by the same rules."""
-    if reason := why_not_comparable(old, new):
+    prompts = unlike_option(old, new, "score_from", SCORE_FROM_COLUMN)
+    if reason := why_not_comparable(old, new) or prompts:
         raise InputError(f"no figure can be compared, as {reason}; score both alike")
     groups = _groups((old, new), pair_by)
     comparison = Comparison(groups)
@@ -116,7 +131,14 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
         )
         for run, own in zip((old, new), each, strict=True)
     ]
+    offsets = unlike_option(old, new, "track_offset_s", "track_offset_s")
     unjudged = withheld.get(COST_PER_TURN.name)
+    if not all(
+        COST_PER_TURN.name in run.metrics.headline.agent
+        for run in (old, new)
+        if run.metrics.headline.agent
+    ):
+        unjudged = "an earlier version of turnnat-ray scored a run; score its calls again"
     if not any(own.agent for own in each):
         unjudged = "neither run has an agent; name it with --agent or --speakers caller,agent"
     return RunComparison(
@@ -128,5 +150,5 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
         difference=difference,
         withheld=withheld,
         gate=Gate.unjudged(unjudged) if unjudged else _gate(old, new, pair_by),
-        notes=list(unlike_recording(old, new)),
+        notes=[f"Note that {offsets}, which moves every reply time."] if offsets else [],
     )

@@ -1,7 +1,7 @@
 """A finished scoring run, read back from its tables, and the rules that it was measured by."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,6 @@ import pyarrow as pa
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import read_parquet
-from turnnat_ray.scoring.conversation import SCORE_FROM_COLUMN
 from turnnat_ray.scoring.measures.faults import EVIDENCE
 from turnnat_ray.scoring.measures.kinds import Figure
 from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_FROM
@@ -109,14 +108,13 @@ class StoredRun:
             "the transcripts": ("present" if has_words else "absent") if found else None,
         }
 
-    def per_row(self, option: str, column: str) -> str:
-        """Describe an option in seconds that a manifest's column outranks, as most rows have it."""
-        default = float(self.settings.get(option) or 0)
+    def per_recording(self, option: str, column: str) -> dict[str, float]:
+        """Return an option that a manifest's column outranks, by each recording's id."""
+        default, ids = float(self.settings.get(option) or 0), self.cells("id")
         names = [name for name in self._segments.column_names if plain_key(name) == column]
-        cells = self._segments[names[0]].to_pylist() if names else [None]
-        values = Counter(float(cell.replace(",", ".")) if cell else default for cell in cells)
-        ((usual, n_usual),) = values.most_common(1)
-        return f"{usual:g} s" if 2 * n_usual > len(cells) else "various"
+        cells = self._segments[names[0]].to_pylist() if names else [None] * len(ids)
+        values = (float(cell.replace(",", ".")) if cell else default for cell in cells)
+        return dict(zip(map(str, ids), values, strict=True))
 
     def _recogniser(self) -> dict[str, str]:
         """Say which Whisper gave any recording its words, and whether it gave most of them."""
@@ -132,10 +130,9 @@ class StoredRun:
     def rules(self) -> dict[str, dict[str, Any]]:
         """By the names in `Figure.rests_on`: the parts of each rule, by what users call them."""
         settings, editions, model = self.settings, self.metrics.editions, self.models["fvad"]
-        evidence, prompts = self._evidence(), self.per_row("score_from", SCORE_FROM_COLUMN)
+        evidence = self._evidence()
         return {
-            SPEECH: _flags(settings, *_SPEECH_SETTINGS)
-            | {"--score-from": prompts, "the input": evidence["the input"]},
+            SPEECH: _flags(settings, *_SPEECH_SETTINGS) | {"the input": evidence["the input"]},
             "model": _flags(settings, *ScoreSettings.model_fields)
             | {"the model": model.get("sha256") or model.get("name")},
             "norms": {"the norms": self.metrics.norms.sha256},
@@ -161,11 +158,20 @@ def why_not_comparable(old: StoredRun, new: StoredRun, figure: Figure | None = N
     return f"the runs differ in {' and in '.join(found)}" if found else None
 
 
-def unlike_recording(old: StoredRun, new: StoredRun) -> Iterator[str]:
-    """Say where two runs corrected their recordings differently, which may well be right."""
-    before, after = (run.per_row("track_offset_s", "track_offset_s") for run in (old, new))
-    if before != after:
-        yield (
-            f"The runs differ in --track-offset-s ({before} in the old run, {after} in the new), "
-            "which moves every reply time by as much."
-        )
+def _usual_s(values: Collection[float]) -> str:
+    ((commonest, n_times),) = Counter(values).most_common(1)
+    return f"{commonest:g} s" if 2 * n_times > len(values) else "various"
+
+
+def unlike_option(old: StoredRun, new: StoredRun, option: str, column: str) -> str | None:
+    """Say how an option in seconds differs in most recordings, by its flag or its column."""
+    before, after = (run.per_recording(option, column) for run in (old, new))
+    shared = before.keys() & after.keys()
+    usual = _usual_s(before.values()), _usual_s(after.values())
+    if usual[0] != usual[1]:
+        how = f"{usual[0]} in the old run, {usual[1]} in the new"
+    elif 2 * (n_changed := sum(before[one] != after[one] for one in shared)) > len(shared):
+        how = f"for {n_changed:,} recordings that both have"
+    else:
+        return None
+    return f"the runs differ in {flag_of(option)} ({how})"

@@ -9,7 +9,7 @@ from turnnat_ray.scoring.distance import DISTANCE
 from turnnat_ray.scoring.figure_sets import FigureSet, GroupDifference, GroupFigures
 from turnnat_ray.scoring.grouping import Grouping
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
-from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, EXCHANGES
 from turnnat_ray.scoring.tally import RANKING_SCORE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 
@@ -94,6 +94,13 @@ def _best(grouping: Grouping, groups: Sequence[GroupFigures]) -> str:
             f"{start}, but there are too few recordings to tell it from {rival.name}: that takes "
             f"{MIN_RECORDINGS_TO_COMPARE} in each group."
         )
+    difference = _difference(grouping, first.name, rival.name)
+    turns = [_own(one).get(EXCHANGES.name, NO_ESTIMATE).value or 0 for one in (first, rival)]
+    are_shorter = difference and difference.is_clear(
+        _own(difference).get(EXCHANGES.name, NO_ESTIMATE)
+    )
+    if are_shorter and turns[0] < turns[1]:
+        return f"It is a tie: {start}, but its calls end clearly sooner than those of {rival.name}."
     over = f" over {rival.name}" if rival.rank == 1 or not rest else ""
     return f"It is a tie: {start}, but its lead{over} could be chance."
 

@@ -109,7 +109,7 @@ def _no_faults(metrics: RecordingMetrics, agent: Figures, is_whole: bool) -> str
     if not _value(agent, REPLIES.name):
         return "The agent made no faults, but it never had a turn to reply to."
     if n_waits := round(_value(agent, LONG_WAITS.name) or 0):
-        return f"The agent made no faults, but it left {format_count(n_waits, 'long silence')}."
+        return f"The agent made no faults, but it left {format_count(n_waits, 'turn')} waiting."
     if _is_slow(agent, metrics.norms):
         return "The agent made no faults, but it is slower than people."
     return "The agent's timing is good: it made no faults."
@@ -135,7 +135,9 @@ def _faults(metrics: RecordingMetrics, agent: Figures, is_whole: bool) -> str:
     )
     # The rate leaves out mono recordings, whose faults are among these.
     has_rate = per_min and total == round(_value(agent, NUM_FAULTS.name) or 0)
-    rate = f", or {format_rate(per_min)} a minute of speech" if per_min and has_rate else ""
+    # Runs of 0.1.0, which have no costs, counted silent minutes too.
+    minute = "a minute of speech" if COST_PER_TURN.name in agent else "a minute"
+    rate = f", or {format_rate(per_min)} {minute}" if per_min and has_rate else ""
     subject = "In all groups together the agent" if len(metrics.groups or ()) > 1 else "The agent"
     return f"{subject} made {format_count(total, 'timing fault')}{rate}: {kinds}."
 

@@ -15,7 +15,7 @@ from turnnat_ray.scoring.measures.catalog import shown_in
 from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN
 from turnnat_ray.scoring.measures.kinds import Figure
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
-from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, USER_TURNS
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, EXCHANGES
 from turnnat_ray.scoring.tally import UNSCORED_SHARE
 from turnnat_ray.scoring.trend import Trend
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
@@ -39,7 +39,7 @@ def _has_lost_talk(trend: Trend, change: GroupDifference) -> bool:
     first, last = (
         one.figures[UNSCORED_SHARE.name].value or 0 for one in (trend.points[0], trend.points[-1])
     )
-    turns = _estimate(trend, change, USER_TURNS)
+    turns = _estimate(trend, change, EXCHANGES)
     return last - first > MAX_LOST_SHARE or (change.is_clear(turns) and (turns.value or 0) < 0)
 
 

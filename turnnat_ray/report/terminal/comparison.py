@@ -83,7 +83,7 @@ def verdict_lines(gate: Gate) -> Iterator[str]:
     yield from (_went(one, *gate.means[one.name]) for one in TESTED if gate.means)
     if gate.n_ended_early:
         yield (
-            f"Of the new calls, {gate.n_ended_early:,} ended early, after less than half the turns "
+            f"Of the new calls, {gate.n_ended_early:,} ended early, after under half the exchanges "
             "of the old. They count as no improvement."
         )
 

@@ -55,20 +55,20 @@ COMPLETED_REPLIES = _Score(
     better="higher",
     of_speaker=_over_turns(sum, lambda turn: turn.is_answered and not turn.is_spoilt),
 )
-USER_TURNS = _Score(
-    "user_turns",
-    "User's turns",
-    "How often the user speaks in each call. It falls if calls end early.",
+EXCHANGES = _Score(
+    "exchanges",
+    "Exchanges",
+    "How often the user has the floor in each call. It falls if calls end early.",
     digits=1,
-    of_speaker=_over_turns(sum, lambda turn: 1),
+    of_speaker=_over_turns(sum, lambda turn: turn.ends_exchange),
 )
 LONG_WAITS = Count(
     "num_long_waits",
     "Long waits",
-    "Silences over --slow-reply-s after the user spoke, whoever ended them.",
+    "The user's turns with a wait over --slow-reply-s, whoever ended it.",
     counts=(Detail("num_long_waits", pa.int64(), of_speaker=_n_long_waits),),
     of_agent=True,
     rests_on=_RESTS_ON,
 )
 
-DECLARED = (COST_PER_TURN, SPOILT_TURN_SHARE, COMPLETED_REPLIES, USER_TURNS, LONG_WAITS)
+DECLARED = (COST_PER_TURN, SPOILT_TURN_SHARE, COMPLETED_REPLIES, EXCHANGES, LONG_WAITS)

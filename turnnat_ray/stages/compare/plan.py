@@ -39,10 +39,10 @@ def needs(options: CompareOptions) -> Needs:
     return Needs(output=options.output_dir, names=names)
 
 
-def _stored_run(location: str) -> StoredRun:
+def _stored_run(location: str, must_be_current: bool = False) -> StoredRun:
     folder = storage.absolute(location)
     record = finished_run(folder, ["score"])
-    if record.later_error:
+    if must_be_current and record.later_error:
         raise InputError(
             f"the results in {folder} are out of date, as the last score into that folder failed "
             f"({record.later_error}); run it again"
@@ -58,7 +58,7 @@ def compare_runs(options: CompareOptions) -> Outcome:
     compared = compare_runs(CompareOptions(old="results/v1", new="results/v2"))
     compared.summary["gate"]["verdict"], compared.summary["figures"]["new-old.agent.gap_p90_s"]
     """
-    old, new = _stored_run(options.old), _stored_run(options.new)
+    old, new = _stored_run(options.old), _stored_run(options.new, must_be_current=True)
     if os.path.realpath(old.folder) == os.path.realpath(new.folder):
         raise InputError(f"both runs are {old.folder}; score each release into a folder of its own")
     if (

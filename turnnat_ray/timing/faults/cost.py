@@ -1,17 +1,19 @@
 """What each of the user's turns costs them, in waiting and in faults.
 
-Turns are counted on the user's channel alone, and none costs more than 1. So an agent cannot lower
-its mean cost by talking more, by talking less, or by a fault that makes the user speak again.
+No turn costs more than 1, so a fault that adds a turn cannot lower the mean. Nor can cheap turns be
+had by ignoring the user, whose repeated tries cost as much as the last, or by drawing murmurs from
+them, which count only if the agent mishandles them.
 """
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 
 from turnnat_ray.timing.faults.evidence import Evidence
 from turnnat_ray.timing.faults.kinds import CUT_OFF, DEAD_AIR, SLOW_REPLY, Fault
 from turnnat_ray.timing.faults.settings import FaultLimits
-from turnnat_ray.timing.faults.silences import awaits_answer, passages_of
+from turnnat_ray.timing.faults.silences import awaits_answer, dead_airs, passages_of
 from turnnat_ray.timing.faults.utterances import is_left_unfinished
 from turnnat_ray.timing.turns import Reply, Span
 
@@ -24,9 +26,13 @@ class UserTurn:
     """The user's speech up to a pause between sentences, and what the agent made of it."""
 
     said: Span
+    holds_floor: bool = True
+    """False for a murmur or a failed interruption, through which the agent talks on."""
     wait_ms: int = 0
-    """The silence after it that the agent owed words in, with any dead air in its answer."""
+    """The silence after it that the agent owed words in, with any after a "one moment"."""
     is_answered: bool = False
+    ends_exchange: bool = False
+    """Whether it is the last before the agent speaks, or before the call ends."""
     is_spoilt: bool = False
     """Whether the agent cut it off, talked over it, stopped for it wrongly or never answered."""
 
@@ -34,22 +40,31 @@ class UserTurn:
     def cost(self) -> float:
         """From 0 for an answer at once to 1 for a spoilt turn.
 
-        >>> [round(UserTurn(Span(0, 1, 0), ms).cost, 2) for ms in (500, 2000, 3500, 9000)]
+        >>> [round(UserTurn(Span(0, 1, 0), True, ms).cost, 2) for ms in (500, 2000, 3500, 9000)]
         [0.02, 0.25, 0.5, 0.87]
         """
         return 1 if self.is_spoilt else self.wait_ms**2 / (self.wait_ms**2 + HALF_COST_WAIT_MS**2)
 
 
-def _unanswered(call: Evidence, said: Span, limits: FaultLimits) -> UserTurn:
-    agents = call.agent.latest(said.end_ms)
-    silence_end_ms = call.next_speech_ms(said.end_ms)
-    if agents and agents.end_ms > said.end_ms:
-        return UserTurn(said)
-    if not awaits_answer(call, said, said.start_ms, silence_end_ms):
-        return UserTurn(said)
-    wait_ms = max(0, silence_end_ms - said.end_ms)
-    has_left = call.agent.following(said.end_ms - 1) is None
-    return UserTurn(said, wait_ms, is_spoilt=has_left and wait_ms > 1000 * limits.slow_reply_s)
+def _silence_after_ms(call: Evidence, said: Span) -> int:
+    """Return how long the user waits in vain after speaking, until either of the two goes on."""
+    agents, end_ms = call.agent.latest(said.end_ms), call.next_speech_ms(said.end_ms)
+    is_covered = agents is not None and agents.end_ms > said.end_ms
+    if is_covered or not awaits_answer(call, said, said.start_ms, end_ms):
+        return 0
+    return max(0, end_ms - said.end_ms)
+
+
+def _join_tries(call: Evidence, turns: Sequence[UserTurn], limits: FaultLimits) -> None:
+    """Let a turn that the agent lets pass fare as badly as any that follows before it speaks."""
+    for agents, group in groupby(turns, lambda turn: call.agent.following(turn.said.start_ms)):
+        tries = list(group)
+        longest_ms = max(turn.wait_ms for turn in tries)
+        tries[-1].is_spoilt |= agents is None and longest_ms > 1000 * limits.slow_reply_s
+        tries[-1].ends_exchange = True
+        for later, turn in pairwise(reversed(tries)):
+            turn.wait_ms = max(turn.wait_ms, later.wait_ms)
+            turn.is_spoilt |= later.is_spoilt
 
 
 def _cause_ms(call: Evidence, fault: Fault) -> int:
@@ -62,23 +77,31 @@ def _cause_ms(call: Evidence, fault: Fault) -> int:
 def user_turns(
     call: Evidence, replies: Sequence[Reply], faults: Sequence[Fault], limits: FaultLimits
 ) -> list[UserTurn]:
-    """Return every turn of the user's, a murmur too, with the wait and the faults that follow."""
-    turns = [_unanswered(call, said, limits) for said in passages_of(call.user.utterances)]
-    starts_ms = [turn.said.start_ms for turn in turns]
+    """Return the user's turns, each with the wait and the faults that follow it."""
+    passages = passages_of(call.user.utterances)
+    turns = [UserTurn(said, False, _silence_after_ms(call, said)) for said in passages]
+    starts_ms = [said.start_ms for said in passages]
+    if not turns:
+        return []
 
     def turn_at(time_ms: int) -> UserTurn:
         return turns[max(0, bisect_right(starts_ms, time_ms) - 1)]
 
-    for reply in replies:
-        if reply.channel == call.agent_channel:
-            turn = turn_at(reply.prompt_end_ms)
-            turn.is_answered = True
-            if not is_left_unfinished(call, turn.said):
-                turn.wait_ms = max(turn.wait_ms, reply.latency_ms)
-    for fault in faults if turns else ():
-        turn = turn_at(_cause_ms(call, fault))
-        if fault.kind is DEAD_AIR:
-            turn.wait_ms += fault.end_ms - fault.start_ms
-        elif fault.kind is not SLOW_REPLY:
-            turn.is_spoilt = True
-    return turns
+    for held in (one for one in call.floor.turns if one.channel != call.agent_channel):
+        for said in held.utterances:
+            turn_at(said.start_ms).holds_floor = True
+    for reply in (one for one in replies if one.channel == call.agent_channel):
+        turn = turn_at(reply.prompt_end_ms)
+        turn.is_answered = True
+        if not is_left_unfinished(call, turn.said):
+            turn.wait_ms = max(turn.wait_ms, reply.latency_ms)
+    # A silence after "one moment" is a wait too, even if it is too short to be a fault.
+    for silence in dead_airs(call, limits.model_copy(update={"dead_air_s": limits.slow_reply_s})):
+        turn = turn_at(silence.start_ms)
+        if silence.start_ms >= turn.said.end_ms + turn.wait_ms:
+            turn.wait_ms += silence.end_ms - silence.start_ms
+    for fault in (one for one in faults if one.kind not in (SLOW_REPLY, DEAD_AIR)):
+        turn_at(_cause_ms(call, fault)).is_spoilt = True
+    counted = [turn for turn in turns if turn.holds_floor or turn.is_spoilt]
+    _join_tries(call, [turn for turn in counted if turn.holds_floor], limits)
+    return counted
