@@ -180,7 +180,7 @@ def test_the_demo_compares_two_agents_and_runs_every_stage(tmp_path, capsys):
     }
     shown = capsys.readouterr().out
     assert "conversations are synthetic" in shown
-    assert "The new agent is worse." in shown
+    assert "The new agent is worse, in cost per turn and spoilt turns." in shown
     assert len(shown.splitlines()) <= 40
     assert max(len(line) for line in shown.splitlines() if str(tmp_path) not in line) <= 80
     assert "made 18 timing faults" in shown

@@ -190,7 +190,9 @@ def test_mono_gets_each_speakers_words_by_its_labels_or_else_a_reason(call, scri
 
 def test_an_untrusted_recording_gets_a_reason_instead_of_words(call):
     recording = audio_recording("call", str(call), InputSettings())
-    speech = replace(find_speech(recording, VadSettings(), None), doubts=("the tracks drift",))
+    speech = replace(
+        find_speech(recording, VadSettings(), None), clock_doubts=("the tracks drift",)
+    )
     with pytest.raises(tn.InputError, match="cannot be transcribed, as its timing cannot be"):
         Transcriber.of(WhisperSettings(whisper_model="tiny")).transcribe(recording, speech)
 

@@ -131,25 +131,23 @@ def adding(folder: str, *names: str) -> Iterator[None]:
             write_record(folder, record)
 
 
+def _runs_of(command: str, latest: RunRecord | None) -> list[RunRecord]:
+    return [one for one in latest.with_others if one.command == command] if latest else []
+
+
 def note_failure(folder: str, command: str, reason: str, page: str) -> None:
     """Keep a folder's earlier results from passing for those of a command that has just failed.
 
     They stay, but their record says so, and `page` takes the place of their verdict.
     """
-
-    def own_record(latest: RunRecord | None) -> RunRecord | None:
-        return (
-            next((one for one in latest.with_others if one.command == command), None)
-            if latest
-            else None
-        )
-
-    # A run that is still going writes its own verdict.
-    if not (own := own_record(read_record(folder))) or own.state == "running":
+    # A run that is still going writes its own verdict, and a killed one has none.
+    if all(one.state == "running" for one in _runs_of(command, read_record(folder))):
         return
     with locked(folder):
-        if (latest := read_record(folder)) and (own := own_record(latest)):
-            own.later_error = reason
-            write_record(folder, latest)
-    with adding(folder, VERDICT_FILE):
-        storage.write_bytes(storage.join(folder, VERDICT_FILE), page.encode())
+        latest = read_record(folder)
+        assert latest, f"{folder} holds no run"
+        for one in _runs_of(command, latest):
+            one.later_error = reason
+        write_record(folder, latest)
+        with adding(folder, VERDICT_FILE):
+            storage.write_bytes(storage.join(folder, VERDICT_FILE), page.encode())

@@ -201,9 +201,8 @@ def judge_release(old: Calls, new: Calls, are_paired: bool) -> Gate:
     )
     if not is_worse.any() and (unjudged := _why_unjudged(old, new, are_paired)):
         return Gate.unjudged(unjudged)
-    ends_early = new.n_exchanges < EARLY_END_SHARE * (
-        old.n_exchanges if are_paired else old.usual_exchanges
-    )
+    expected = old.n_exchanges if are_paired else old.usual_exchanges
+    ends_early = new.n_exchanges < EARLY_END_SHARE * expected
     is_better = _clearly_above(old.badness, new.at_worst(ends_early), are_paired)
     # More replies need not be better: the agent may be slow to get to the point.
     is_better &= (_SIGNS > 0) & ~is_worse

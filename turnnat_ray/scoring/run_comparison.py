@@ -16,11 +16,7 @@ from turnnat_ray.scoring.gate import Calls, Gate, judge_release
 from turnnat_ray.scoring.groups import BLANK, Groups
 from turnnat_ray.scoring.measures.catalog import AGENT_FIGURES, FIGURES
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
-from turnnat_ray.scoring.stored_run import (
-    StoredRun,
-    unlike_option,
-    why_not_comparable,
-)
+from turnnat_ray.scoring.stored_run import StoredRun, unlike_option, why_not_comparable
 from turnnat_ray.scoring.tally import RANKING_SCORE, TURN_RANKING_SCORE, UNSCORED_SHARE
 
 COMPARISON_FILE = "comparison.json"
@@ -133,11 +129,8 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
     ]
     offsets = unlike_option(old, new, "track_offset_s", "track_offset_s")
     unjudged = withheld.get(COST_PER_TURN.name)
-    if not all(
-        COST_PER_TURN.name in run.metrics.headline.agent
-        for run in (old, new)
-        if run.metrics.headline.agent
-    ):
+    agents = (run.metrics.headline.agent for run in (old, new))
+    if any(own and COST_PER_TURN.name not in own for own in agents):
         unjudged = "an earlier version of turnnat-ray scored a run; score its calls again"
     if not any(own.agent for own in each):
         unjudged = "neither run has an agent; name it with --agent or --speakers caller,agent"

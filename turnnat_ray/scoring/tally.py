@@ -267,16 +267,11 @@ class Tally:
         of_both |= dict.fromkeys((UNSCORED_SHARE.name, NUM_SCORED.name), self.n_recordings)
         found = {name: Coverage(n, n_planned) for name, n in of_both.items()}
         speakers = self._speakers | (self._channels if with_channels else {})
-        for speaker, own in (
-            speakers | ({AGENT: self._agent} if self._agent.n_rows else {})
-        ).items():
-            found |= {
-                figure_name(speaker, one.name): Coverage(
-                    own.n_behind[one.name], own.n_rows + n_lost
-                )
-                for one in _OF_SPEAKERS
-                if own.is_agent or not one.of_agent
-            }
+        speakers |= {AGENT: self._agent} if self._agent.n_rows else {}
+        for speaker, own in speakers.items():
+            for name in (one.name for one in _OF_SPEAKERS if own.is_agent or not one.of_agent):
+                coverage = Coverage(own.n_behind[name], own.n_rows + n_lost)
+                found[figure_name(speaker, name)] = coverage
         return found
 
     def draws(self, seed: int, with_channels: bool = False) -> TallyDraws:

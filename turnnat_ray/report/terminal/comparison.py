@@ -54,8 +54,8 @@ class _Change(NamedTuple):
 
 
 def _changes(comparison: RunComparison, measures: Iterable[Measure]) -> list[_Change]:
-    every = (*comparison.groups, comparison.difference)
-    sets = [one.figures | ((comparison.difference.agent and one.agent) or {}) for one in every]
+    every, are_agents = (*comparison.groups, comparison.difference), comparison.difference.agent
+    sets = [one.figures | (one.agent or {}) if are_agents else one.figures for one in every]
     changes = (_Change(m, *(one.get(m.name, NO_ESTIMATE) for one in sets)) for m in measures)
     return [one for one in changes if one.measure.better and one.difference.value is not None]
 
