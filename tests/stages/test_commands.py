@@ -24,6 +24,7 @@ from tests.support import (
 )
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.perturb.settings import EDIT_TYPES
+from turnnat_ray.scoring.gate import TESTED
 from turnnat_ray.stages.demo import agents
 from turnnat_ray.stages.jobs.job_file import read_job
 
@@ -190,6 +191,7 @@ def test_the_demo_compares_two_agents_and_runs_every_stage(tmp_path, capsys):
     assert read_csv(tmp_path / "v1" / "faults.csv") == []
     found = Counter(row["fault"] for row in read_csv(tmp_path / "v2" / "faults.csv"))
     assert found == dict.fromkeys(agents.NEW_FAULTS, agents.N_CALLS)
-    assert all(f"{kind} went from 0.00" in shown for kind in ("Cut-offs", "Talk-overs", "replies"))
+    assert all(f"{one.label} went from " in shown for one in TESTED)
+    assert "Spoilt turns went from 0% to " in shown
     runs = ["v1", "v2", "calls", "scores"]
     assert shown.endswith("".join(f"Report: {tmp_path / name / 'report.html'}\n" for name in runs))
