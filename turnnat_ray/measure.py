@@ -21,6 +21,11 @@ class Measure:
     is_count: bool = False
     """Whether it is a plain number of things seen, which grows with the corpus."""
 
+    @property
+    def decimals_shown(self) -> int:
+        """How many decimals of a stored value are printed. A percentage shows two more."""
+        return self.digits + 2 * (self.unit == "%")
+
     def digits_of(self, value: float, signed: bool = False) -> str:
         """Write a value, without its unit."""
         scaled, commas = 100 * value if self.unit == "%" else value, "," * (self.unit == " ms")

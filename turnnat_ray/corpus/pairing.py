@@ -16,7 +16,8 @@ MAX_UNLABELLED_SHARE = 0.2
 
 Label = tuple[str, int | None]
 """A span's speaker and channel."""
-MAX_NAME_WORDS = 3
+USUAL_NAME_WORDS = 3
+"""A column whose cells mostly have more words than this holds speech, and not names."""
 
 
 class Pairing(NamedTuple):
@@ -155,7 +156,7 @@ def _warnings(
 def pair_up(where: str, transcript: Transcript, given: Sequence[Given]) -> Pairing:
     """Choose two speakers: the only two, those `given`, or all but a stray sliver."""
     seconds = seconds_by_label(transcript.spans)
-    n_long = sum(len(name.split()) > MAX_NAME_WORDS for name, _ in seconds)
+    n_long = sum(len(name.split()) > USUAL_NAME_WORDS for name, _ in seconds)
     if n_long > max(2, len(transcript.spans) / 2):
         # No message may list them, since `--no-quotes` keeps all words out of the results.
         raise InputError(

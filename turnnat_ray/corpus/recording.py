@@ -87,6 +87,11 @@ class Recording:
         return isinstance(self.source, AudioSource)
 
     @property
+    def stated_speakers(self) -> str | tuple[str, ...]:
+        """Its `speakers` cell or else the option, unparsed, so a bad cell fails only in its row."""
+        return self.columns.get(SPEAKERS_COLUMN) or self.reading.speakers
+
+    @property
     def given_speakers(self) -> list[Given]:
         return given_speakers(self.columns.get(SPEAKERS_COLUMN), self.reading.speakers)
 
@@ -99,7 +104,7 @@ class Recording:
         """Return what must be unchanged for the activity in this input to hold."""
         version = [*source_version(self.source), self.expected_duration_s]
         # Only where they are stated, as stored training runs are found by this.
-        picks = self.columns.get(SPEAKERS_COLUMN) or self.reading.speakers
+        picks = self.stated_speakers
         version += [picks] if picks != CHANNEL_NAMES and not self.has_audio else []
         return version + ["trusted"] * self.reading.trust_timing
 

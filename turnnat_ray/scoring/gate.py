@@ -40,7 +40,7 @@ EARLY_END_SHARE = 0.5
 # Figures are turned so that more is worse. A call that broke down is as bad as can be.
 _SIGNS = np.array([1 if one.better == "lower" else -1 for one in TESTED])
 _WORST = np.array([1.0, 1.0, 0.0])
-_LEAST_SHOWN = np.array([0.5 * 10.0 ** -(one.digits + 2 * (one.unit == "%")) for one in TESTED])
+_LEAST_SHOWN = np.array([0.5 * 10.0**-one.decimals_shown for one in TESTED])
 
 
 class ReleaseVerdict(StrEnum):

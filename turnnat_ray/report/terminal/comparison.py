@@ -42,8 +42,8 @@ class _Change(NamedTuple):
     @property
     def is_visible(self) -> bool:
         """Whether its interval leaves out zero as it is printed, too."""
-        digits = self.measure.digits + 2 * (self.measure.unit == "%")
-        return all(round(end, digits) for end in self.difference.interval or ())
+        decimals = self.measure.decimals_shown
+        return all(round(end, decimals) for end in self.difference.interval or ())
 
     def __str__(self) -> str:
         change = format_value(self.measure, self.difference.value, signed=True)

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.speakers import SPEAKERS_COLUMN
 from turnnat_ray.corpus.transcripts import change_mark, labels_version
 from turnnat_ray.engine.devices import POOLS, choose_device
 from turnnat_ray.engine.executors import Pool
@@ -58,11 +57,6 @@ class Surveys:
                 yield Survey.from_row(self.recordings[position], row)
 
 
-def _roles(recording: Recording) -> str | Sequence[str]:
-    """Return what says who the user is, for a fingerprint. A bad cell fails later, in its row."""
-    return recording.columns.get(SPEAKERS_COLUMN) or recording.reading.speakers
-
-
 def find_points(
     run: Run,
     recordings: Sequence[Recording],
@@ -73,7 +67,9 @@ def find_points(
     method, items = method_version(*vars(surveyor).values()), list[Item[SurveyTask]]()
     for one in recordings:
         points = None if given is None else given.get(one.id, ())
-        fingerprint = storage.fingerprint(method, one.id, one.version(), _roles(one), points)
+        fingerprint = storage.fingerprint(
+            method, one.id, one.version(), one.stated_speakers, points
+        )
         cost_s = costs.recording_cost_s(one)
         items.append(Item(one.id, fingerprint, cost_s, (one, points), change_mark(one)))
     return Surveys(recordings, run.map("points", items, PointsWorker(surveyor, run.cache_dir)))
@@ -101,7 +97,7 @@ def _word_source(
 
 
 def _word_inputs(recording: Recording) -> list[Any]:
-    return [labels_version(recording), stated_language(recording, None), _roles(recording)]
+    return [labels_version(recording), stated_language(recording, None), recording.stated_speakers]
 
 
 def _items(
@@ -109,7 +105,7 @@ def _items(
 ) -> Iterator[Item[RequestBatch]]:
     """Yield the items of one recording, whose files are looked at once."""
     recording, request_cost_s = batches[0].recording, spec.request_cost_s() or USUAL_REQUEST_COST_S
-    inputs = _word_inputs(recording) if spec.reads_words else _roles(recording)
+    inputs = _word_inputs(recording) if spec.reads_words else recording.stated_speakers
     version, mark = (method, recording.version(), inputs), change_mark(recording)
     for batch in batches:
         times, checked = batch.times(), batch.checked()
