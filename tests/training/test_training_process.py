@@ -85,8 +85,9 @@ def test_a_signal_stops_training_and_the_same_command_resumes_it(tmp_path, numbe
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
-        # By the third evaluation, the state of the first has been stored.
-        wait_until(lambda: history.exists() and len(json.loads(history.read_text())) > 2)
+        # Ray Train may have one state queued while it records another. So only the fourth
+        # evaluation proves that the state of the first can be resumed from.
+        wait_until(lambda: history.exists() and len(json.loads(history.read_text())) >= 4)
         kill(run.pid, number)
         log = run.communicate(timeout=120)[1]
     assert run.returncode == 128 + number, log
