@@ -4,16 +4,15 @@ import sys
 
 import numpy as np
 
-from turnnat_ray.eot.held_out import (
+from turnnat_ray.eot.policies import N_FOLDS, USUAL_BUDGET, DetectorSweep, ScoredSilence
+from turnnat_ray.eot.recommendation import (
     CUTOFF_RATE,
     MEAN_WAIT,
     WAIT_SAVED,
-    Choice,
-    Trial,
+    ChosenRules,
+    HeldOutTotals,
     held_out_estimate,
 )
-from turnnat_ray.eot.policy import ScoredSilence
-from turnnat_ray.eot.sweep import N_FOLDS, USUAL_BUDGET, DetectorSweep
 
 POINTS_PER_CALL = 10
 SKILLS = {"no skill": 0, "AUC 0.8": 1.3}
@@ -40,11 +39,11 @@ def truth(rule, population):
 
 
 def one_run(sample, population):
-    sweep, trial = DetectorSweep(), Trial()
+    sweep, trial = DetectorSweep(), HeldOutTotals()
     for number, call in enumerate(zip(*sample, strict=True)):
         for is_eot, length_us, score in zip(*call, strict=True):
             sweep.add(ScoredSilence(is_eot, length_us, [200_000], [score]), number % N_FOLDS)
-    choice = Choice.of(sweep, USUAL_BUDGET)
+    choice = ChosenRules.of(sweep, USUAL_BUDGET)
     for number, (is_eot, lengths_us, scores) in enumerate(zip(*sample, strict=True)):
         rules = choice.by_fold[number % N_FOLDS], choice.rule
         trial.add(is_eot, lengths_us, np.transpose([acts_after_us(r, scores) for r in rules]))

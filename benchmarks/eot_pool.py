@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import show, write_corpus
+from turnnat_ray.commands.eot import score_timelines
+from turnnat_ray.commands.options.end_of_turn import EotAllOptions
 from turnnat_ray.io import storage
-from turnnat_ray.stages.eot.options import EotAllOptions
-from turnnat_ray.stages.eot.plan import score_timelines
 
 DURATION_S = 360
 

@@ -9,17 +9,18 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import show
 from benchmarks.linked_corpus import linked_corpus
+from turnnat_ray.commands.cache import cache_vad
+from turnnat_ray.commands.options.running import CacheVadOptions
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.stages.cache.options import CacheVadOptions
-from turnnat_ray.stages.cache.plan import cache_vad
-from turnnat_ray.stages.cache.worker import VadWorker
+from turnnat_ray.training.caches import OutputFolder, vad_row
 from turnnat_ray.vad.settings import VadSettings
 
 WARM_UP_RECORDINGS = 4
@@ -33,11 +34,14 @@ def _on_ray(manifest: Path, output: Path, n_workers: int | None, limit: int | No
 
 def _in_plain_processes(manifest: Path, output: Path, n_processes: int) -> float:
     recordings = read_recordings(str(manifest), InputSettings())
-    warm, cold = (VadWorker(VadSettings(), str(f), str(f)) for f in (output / "a", output / "b"))
+    warm, cold = (
+        partial(vad_row, vad=VadSettings(), cache_dir=f, output=OutputFolder(f, frozenset()))
+        for f in (str(output / "a"), str(output / "b"))
+    )
     with ProcessPoolExecutor(n_processes, multiprocessing.get_context("spawn")) as processes:
-        list(processes.map(warm.process, recordings[:WARM_UP_RECORDINGS]))
+        list(processes.map(warm, recordings[:WARM_UP_RECORDINGS]))
         started = time.monotonic()
-        list(processes.map(cold.process, recordings))
+        list(processes.map(cold, recordings))
         return time.monotonic() - started
 
 

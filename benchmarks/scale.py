@@ -25,12 +25,12 @@ import pyarrow.parquet as pq
 
 from benchmarks.linked_corpus import RECORDING_S, linked_clips, linked_corpus
 from benchmarks.processes import measure
+from turnnat_ray.commands.options.judging import EvaluateOptions, ScoreOptions
+from turnnat_ray.commands.score import evaluate_pairs, score_recordings
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.shards import ShardFolder, pack, write_shard
-from turnnat_ray.engine.work import Item
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.stages.score.options import EvaluateOptions, ScoreOptions
-from turnnat_ray.stages.score.plan import evaluate_pairs, score_recordings
+from turnnat_ray.work import Item
 
 MILLION = "1000000"
 N_FILES = 1000

@@ -11,8 +11,8 @@ import silero_vad
 
 from benchmarks.harness import conversation, family_cpu_s, show, timed, write_corpus
 from benchmarks.silero import stock_loop
+from turnnat_ray.commands.command import all_commands
 from turnnat_ray.engine.cluster import connect
-from turnnat_ray.stages.catalog import COMMANDS
 
 DURATION_S = 240
 NUMBERS = count()
@@ -23,7 +23,7 @@ def run(name, manifest, folder=None, **values):
     folder = folder or manifest.parent / f"run{next(NUMBERS)}"
     keys = ("natural_csv", "out_root") if name == "perturb" else ("manifest", "output_dir")
     values |= dict(zip(keys, (manifest, folder), strict=True)) | {"cache_dir": folder / "cache"}
-    outcome = COMMANDS[name].run(COMMANDS[name].options(**values))
+    outcome = all_commands()[name].run(all_commands()[name].options(**values))
     assert outcome.exit_code == 0
     return outcome
 

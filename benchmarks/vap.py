@@ -12,16 +12,15 @@ from torch.nn import functional
 
 from benchmarks.harness import show, timed, write_corpus
 from turnnat_ray.audio.resample import resample
+from turnnat_ray.call import load_call
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.models.audio_info import VAP_INFO
-from turnnat_ray.models.cpc import CONVOLUTIONS
-from turnnat_ray.models.vap import Vap
+from turnnat_ray.models.vap import CONVOLUTIONS, Vap
 from turnnat_ray.scoring.audio_inference import audio_frame_nll
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.activity import clean, fill
 from turnnat_ray.timing.labels import NO_LABEL, state_labels
-from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
 
 # As long as the clips of TurnNat's benchmark.
@@ -107,7 +106,7 @@ def plain_nll(vap, silero, path):
 
 def tuned_nll(model, recordings):
     heard = audio_frame_nll(
-        model, recordings, lambda one: load_speech(one, VadSettings(), None), ScoreSettings()
+        model, recordings, lambda one: load_call(one, VadSettings(), None), ScoreSettings()
     )
     return [nll.joint[~np.isnan(nll.joint)] for _, nll in heard]
 

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from turnnat_ray.cli.main import main
-from turnnat_ray.stages.catalog import COMMANDS
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.commands.command import all_commands
+from turnnat_ray.report.terminal import as_plain_text
+from turnnat_ray.timing.segments import Segments
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -44,7 +45,7 @@ def scripted_talk(seed, duration_s=120):
                 rows.append((1 - speaker, time_s + 1.2, time_s + 1.5, ""))
             time_s = end_s + rng.uniform(0.45, 0.8)
         speaker = 1 - speaker
-    return Annotation.of(rows, time_s + 1)
+    return Segments.of(rows, time_s + 1)
 
 
 def agent_call(latencies_s, caller_waits_s=0.5, agent=1):
@@ -54,7 +55,7 @@ def agent_call(latencies_s, caller_waits_s=0.5, agent=1):
         asked_s = rows[-1][2] + caller_waits_s + 3
         rows.append((1 - agent, asked_s - 3, asked_s, ""))
         rows.append((agent, asked_s + latency_s, asked_s + latency_s + 3, ""))
-    return Annotation.of(rows, rows[-1][2] + 1)
+    return Segments.of(rows, rows[-1][2] + 1)
 
 
 def write_csv(path, rows):
@@ -71,7 +72,7 @@ def read_csv(path):
 
 
 def write_timing(path, annotation):
-    document = {"duration": annotation.duration_ms / 1000, "segments": annotation.as_segments()}
+    document = {"duration": annotation.duration_ms / 1000, "segments": annotation.to_json()}
     path.write_text(json.dumps(document))
     return path
 
@@ -100,7 +101,7 @@ def result_files(folder):
 def run(*arguments):
     """Run the command in this process and return its exit code; without Ray, unless it says."""
     words = [str(argument) for argument in arguments]
-    command = COMMANDS.get(" ".join(words[:2])) or COMMANDS[words[0]]
+    command = all_commands().get(" ".join(words[:2])) or all_commands()[words[0]]
     takes_default = "workers" in command.options.model_fields and "--workers" not in words
     return main([*words, *(["--workers", "0"] if takes_default else [])])
 
@@ -108,6 +109,11 @@ def run(*arguments):
 def unwrapped(text):
     """Return a command's output on one line, as where it wraps depends on its paths."""
     return " ".join(text.split())
+
+
+def shown(outcome):
+    """Return what a command would print, with no line wrapped."""
+    return as_plain_text(outcome.display, width=10_000)
 
 
 def turnnat(*arguments, **options):

@@ -16,7 +16,7 @@ from tests.support import (
     write_timing,
 )
 from turnnat_ray.io import storage
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 JOB = """
 defaults: {workers: 0, speakers: "caller,agent"}
@@ -37,8 +37,8 @@ def changed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("changed")
     timing_corpus(folder, 2, duration_s=30)
     talk = [(0, 1, 6, ""), (1, 6.3, 12, ""), (0, 12.3, 18, "")]
-    write_timing(folder / "natural.json", Annotation.of(talk, 20))
-    write_timing(folder / "late.json", Annotation.of([talk[0], (1, 8, 12, ""), talk[2]], 20))
+    write_timing(folder / "natural.json", Segments.of(talk, 20))
+    write_timing(folder / "late.json", Segments.of([talk[0], (1, 8, 12, ""), talk[2]], 20))
     pair = {"timing_path": "late.json", "natural_timing_path": "natural.json"}
     write_csv(folder / "pairs.csv", [pair | {"edit_type": "late_response"}])
     write_csv(folder / "audio.csv", [{"audio_path": DEMO_CALL}])

@@ -22,9 +22,9 @@ from turnnat_ray.perturb.edit import render_timing
 from turnnat_ray.perturb.layout import TurnLayout
 from turnnat_ray.perturb.render import render_audio
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings, LevelSettings
+from turnnat_ray.scoring.dialog_nll import find_units
 from turnnat_ray.scoring.frames import windows
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.scoring.units import find_units
 from turnnat_ray.timing.activity import FRAME_MS, clean, fill, runs
 
 quick = settings(max_examples=40, derandomize=True, database=None, deadline=None)

@@ -4,7 +4,7 @@ import pytest
 
 import turnnat_ray
 from tests.support import ROOT
-from turnnat_ray.stages.catalog import COMMANDS
+from turnnat_ray.commands.command import all_commands
 
 MANUAL = (ROOT / "docs" / "python.md").read_text()
 IN_MEMORY, COMMANDS_EXAMPLE = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
@@ -43,8 +43,8 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
 
 
 def test_every_command_is_exported_and_listed():
-    for name, command in COMMANDS.items():
-        function, options = command.function, command.options.__name__
+    for name, command in all_commands().items():
+        function, options = command.function.partition(":")[2], command.options.__name__
         assert getattr(turnnat_ray, function).__doc__
         assert getattr(turnnat_ray, options) is command.options
         assert f"| `{name}` | `{function}` | `{options}` |" in MANUAL

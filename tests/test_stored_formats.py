@@ -9,25 +9,54 @@ import pytest
 import soundfile
 
 from tests.report.pages import embedded
-from tests.support import ROOT, read_csv, scripted_talk, write_timing
+from tests.support import (
+    DEMO_CALL,
+    ROOT,
+    read_csv,
+    run,
+    scripted_talk,
+    timing_corpus,
+    write_csv,
+    write_timing,
+)
 from tests.wordings import invented_talk
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.cli.main import main
+from turnnat_ray.commands.options.judging import ScoreOptions
+from turnnat_ray.commands.planning import method_version
+from turnnat_ray.commands.score import score_recordings
+from turnnat_ray.commands.train import gather
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.eot.summary import EotSummary
 from turnnat_ray.report.highlights import Highlights
-from turnnat_ray.scoring.metrics_file import PairMetrics, RecordingMetrics
-from turnnat_ray.stages.planning import method_version
-from turnnat_ray.stages.train.steps import gather
-from turnnat_ray.stages.train.worker import ActivityWorker
+from turnnat_ray.scoring.moments import Moment
+from turnnat_ray.summary.metrics import PairMetrics, RecordingMetrics
 from turnnat_ray.training.caches import ActivitySource
+from turnnat_ray.training.gathering import ActivityWorker
 from turnnat_ray.vad import cache
 from turnnat_ray.vad.settings import VadSettings
 
 STORED = ROOT / "tests" / "stored"
+REWRITTEN = {
+    "groups_run/metrics.json": {"rank"},
+    "groups_run/highlights.json": {"worst_moments"},
+    "pairs_run/highlights.json": {"worst_moments", "findings"},
+    "agents_run/highlights.json": {"worst_moments", "findings", "word_findings", "moments"}
+    | {"worst_faults", "worst_quotes", "worst_event"},
+}
+"""By file, the keys whose values a migration moves or rewords. Other tests check those."""
+
+
+def leaves(value, path=()):
+    """Yield each plain value in a JSON document, with the keys and places that lead to it."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*path, key))
+    else:
+        yield path, value
 
 
 def test_a_cache_entry_is_found_and_read(tmp_path, monkeypatch):
@@ -39,6 +68,29 @@ def test_a_cache_entry_is_found_and_read(tmp_path, monkeypatch):
     profile = cache.cached_profile(AudioSource(("call.wav",)), str(cache_dir))
     assert (profile.sample_rate, profile.n_samples) == (8000, 8000)
     assert profile.probabilities.max() > 0.9
+
+
+def test_an_entry_that_is_keyed_by_content_is_found_under_any_name(tmp_path):
+    cache_dir = shutil.copytree(STORED / "content_cache", tmp_path / "cache")
+    renamed = shutil.copy(DEMO_CALL, tmp_path / "renamed.ogg")
+    profile = cache.cached_profile(AudioSource((str(renamed),)), str(cache_dir))
+    (entry,) = cache_dir.glob("profiles/*/*")
+    assert (
+        entry.read_bytes() == (STORED / "content_cache" / entry.relative_to(cache_dir)).read_bytes()
+    )
+    assert profile.n_samples / profile.sample_rate == pytest.approx(67.883, abs=1e-3)
+
+
+@pytest.mark.large_model
+def test_a_cached_transcript_is_found_and_read(tmp_path):
+    # The mark shows that the words come from the entry, and that Whisper did not run again.
+    cache_dir = shutil.copytree(STORED / "content_cache", tmp_path / "cache")
+    (entry,) = cache_dir.glob("transcripts/*/*")
+    entry.write_text(entry.read_text().replace("tomatoes", "marked"))
+    manifest = write_csv(tmp_path / "m.csv", [{"id": "garden", "audio_path": DEMO_CALL}])
+    flags = ["--whisper-model", "tiny", "--language", "en", "--cache-dir", cache_dir]
+    run("cache", "transcripts", "--manifest", manifest, *flags, "--output-dir", tmp_path / "o")
+    assert "marked" in (tmp_path / "o" / "words.csv").read_text()
 
 
 def test_a_checkpoint_and_norms_give_the_scores_that_they_gave(tmp_path):
@@ -86,12 +138,33 @@ def test_a_run_folder_gives_its_status_and_its_report(tmp_path, capsys):
         ("groups_run", "v2 against v1"),
         ("pairs_run", "By version"),
         ("eot_run", "The AUC of timing is"),
+        ("agents_run", "v2 against v1"),
+        ("recommending_run", "too few points"),
     ],
 )
 def test_each_kind_of_run_gives_its_report(tmp_path, name, shown):
     folder = shutil.copytree(STORED / name, tmp_path / name)
     assert main(["report", str(folder), "--no-audio"]) == 0
     assert shown in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize("quotes", [True, False])
+def test_words_in_a_stored_finding_are_shown_only_as_a_quote(tmp_path, quotes):
+    folder = shutil.copytree(STORED / "agents_run", tmp_path / "run")
+    assert main(["report", str(folder), "--no-audio", "--quotes" if quotes else "--no-quotes"]) == 0
+    page = (folder / "report.html").read_text()
+    assert "after words that seldom end a turn" in page
+    assert ("thinking of going to the" in page) == quotes
+
+
+def test_a_stored_run_is_compared_with_one_of_today(tmp_path):
+    manifest = timing_corpus(tmp_path, 4, 30)
+    today = ScoreOptions(
+        manifest=manifest, speakers="caller,agent", output_dir=tmp_path / "o", workers=0
+    )
+    score_recordings(today)
+    stored = shutil.copytree(STORED / "agents_run", tmp_path / "run")
+    assert main(["compare", str(stored), str(tmp_path / "o")]) == 0
 
 
 @pytest.mark.parametrize(
@@ -104,10 +177,35 @@ def test_each_kind_of_run_gives_its_report(tmp_path, name, shown):
         ("pairs_run/metrics.json", PairMetrics),
         ("pairs_run/highlights.json", Highlights),
         ("eot_run/summary.json", EotSummary),
+        ("agents_run/run.json", RunRecord),
+        ("agents_run/metrics.json", RecordingMetrics),
+        ("agents_run/highlights.json", Highlights),
+        ("recommending_run/summary.json", EotSummary),
     ],
 )
 def test_a_stored_file_is_read_whole(file, document):
-    assert document.read(str(STORED / file)).to_json() == json.loads((STORED / file).read_text())
+    stored = dict(leaves(json.loads((STORED / file).read_text())))
+    read = dict(leaves(document.read(str(STORED / file)).to_json()))
+    changed = {path for path, value in stored.items() if read.get(path) != value}
+    assert {path for path in changed if not set(path) & REWRITTEN.get(file, set())} == set()
+
+
+@pytest.mark.parametrize("name", ["run", "groups_run", "pairs_run", "agents_run"])
+def test_every_stored_finding_becomes_a_moment(name):
+    def clips(highlights):
+        pairs = highlights["pairs"]
+        return [*highlights["recordings"], *(clip for pair in pairs for clip in pair["clips"])]
+
+    location = STORED / name / "highlights.json"
+    stored, read = json.loads(location.read_text()), Highlights.read(str(location)).to_json()
+    for old, new in zip(clips(stored), clips(read), strict=True):
+        moments = [Moment(*one) for one in new["moments"]]
+        for finding in [*old["findings"], *old.get("word_findings", [])]:
+            place = finding["channel"], finding["start_time"], finding["end_time"]
+            quotes = [
+                one.quote for one in moments if (one.channel, one.start_s, one.end_s) == place
+            ]
+            assert any(all(text in one for _, text in finding["quotes"]) for one in quotes)
 
 
 def test_a_damaged_summary_is_named(tmp_path, capsys):

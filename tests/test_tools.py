@@ -15,7 +15,7 @@ def test_alignments_become_a_corpus_without_silence_or_noise(tmp_path):
     (tmp_path / "sw0001B-ms98-a-word.text").write_text("sw0001B-ms98-a-0001 2.0 2.25 wh[at]-\n")
     switchboard_to_parquet.main(tmp_path, tmp_path / "all.parquet")
     (recording,) = read_recordings(str(tmp_path / "all.parquet"), InputSettings())
-    assert read_annotation(recording.source).as_segments() == [
+    assert read_annotation(recording.source).to_json() == [
         {"channel": 0, "start": 1.0, "end": 1.5, "text": "yes"},
         {"channel": 1, "start": 2.0, "end": 2.25, "text": "wh-"},
     ]

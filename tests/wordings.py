@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 WORD_S = 0.3
 
@@ -20,7 +20,7 @@ def spoken(*lines, by_word=True):
             ]
         else:
             rows.append((channel, start_s, time_s, text))
-    return Annotation.of(rows, time_s + 1)
+    return Segments.of(rows, time_s + 1)
 
 
 def invented_talk(seed, n_turns=60, keeps_the_rule=True):

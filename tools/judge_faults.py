@@ -23,21 +23,32 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from tools import worded_scenes
 from tools.transcript_forms import FORMS
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.call import Call
+from turnnat_ray.commands.demo import DEMO_MANIFEST
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
+from turnnat_ray.measure import clock
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
-from turnnat_ray.perturb.splicing import scenes, worded_scenes
-from turnnat_ray.perturb.splicing.call import AGENT, Call, Line
-from turnnat_ray.perturb.splicing.voices import RATE, Phrase, Voice, trimmed, voices_of
-from turnnat_ray.scoring.analysis import Analysis, Rules
-from turnnat_ray.scoring.conversation import Conversation
-from turnnat_ray.stages.demo.plan import DEMO_MANIFEST
+from turnnat_ray.perturb.splicing import scenes
+from turnnat_ray.perturb.splicing.call import (
+    AGENT,
+    RATE,
+    LineSound,
+    Phrase,
+    SplicedCall,
+    Voice,
+    trimmed,
+    voices_of,
+)
+from turnnat_ray.scoring.analysis import Rules, analyse
+from turnnat_ray.scoring.moments import fault_quote
 from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 
@@ -60,7 +71,7 @@ def scripted_voices():
 def spliced(voices, seed, with_faults, play=scenes):
     """Return a call, the scene of each of its faults, and how far below the speech its noise is."""
     rng = np.random.default_rng([seed, with_faults])
-    call = Call(tuple(voices[n] for n in rng.choice(len(voices), 2, replace=False)), rng)
+    call = SplicedCall(tuple(voices[n] for n in rng.choice(len(voices), 2, replace=False)), rng)
     chosen = list((play.FAULTS if with_faults else play.CONTROLS).items())
     rng.shuffle(chosen)
     hangs_up = with_faults and rng.random() < 0.3 and play is scenes
@@ -71,10 +82,10 @@ def spliced(voices, seed, with_faults, play=scenes):
 
 
 def write(call, noise_below_db, path):
-    lines = tuple(Line(call.between(-34, -20), noise_below_db) for _ in range(2))
+    lines = tuple(LineSound(call.between(-34, -20), noise_below_db) for _ in range(2))
     rate = 8000 if call.either() else RATE
     soundfile.write(path, resample(call.render(lines), RATE, rate).T, rate)
-    truth = {"segments": call.annotation().as_segments(), "faults": call.faults}
+    truth = {"segments": call.annotation().to_json(), "faults": call.faults}
     path.with_suffix(".truth.json").write_text(json.dumps(truth))
 
 
@@ -147,7 +158,7 @@ class Results:
 
 
 def judged(speech, words):
-    return Analysis(Conversation(speech, agent=AGENT, words=words), Rules())
+    return analyse(Call(speech, agent=AGENT, words=words), Rules())
 
 
 def judge_spliced(voices, seeds, folder, play=scenes, hear=None):
@@ -186,10 +197,11 @@ def show_clips(recordings, cache_dir, hear=None):
         without, with_words = (set(judged(speech, own).faults) for own in (None, words))
         for fault in sorted(without | with_words, key=lambda one: (one.start_ms, one.kind.name)):
             mark = "+" if fault not in without else "-" if fault not in with_words else " "
-            print(f"  {mark} {fault.kind.name}: {fault.sentence('agent', 'user')}")
+            sentence = f"{clock(fault.start_ms / 1000)} {fault.describe('agent', 'user')}"
+            print(f"  {mark} {fault.kind.name}: {sentence}")
             if words and mark != " ":
                 for channel, name in enumerate(("user", "agent")):
-                    print(f"      {name}: {fault.quote(words, channel)}")
+                    print(f"      {name}: {fault_quote(words, fault, channel)}")
 
 
 def whisper(cache_dir):

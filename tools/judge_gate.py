@@ -16,8 +16,8 @@ import turnnat_ray as tn
 from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.scoring.gate import Calls, judge_release
 from turnnat_ray.scoring.rows import SEGMENT
+from turnnat_ray.summary.gate import Calls, judge_release
 
 SIZES = (6, 10, 20, 50, 200)
 

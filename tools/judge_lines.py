@@ -23,16 +23,15 @@ from tools import line_sounds as sounds
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
-from turnnat_ray.timing.activity import clean
+from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.events import find_events
 from turnnat_ray.timing.turns import Floor
-from turnnat_ray.vad.cache import cached_profile
-from turnnat_ray.vad.hearing import raw_activity
+from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech
-from turnnat_ray.vad.voices import Voices, own_voices
 
 RATE = 8000
 RIGHT_MS, NEAR_MS = 100, 300
@@ -42,15 +41,12 @@ OUTCOMES = ("right", "near", "withheld", "wrong")
 
 def heard(source, cache_dir):
     """Return the own voices, and the published activity in their form."""
-    profile, settings = cached_profile(source, cache_dir), VadSettings()
-    published = clean(raw_activity(profile, settings))
-    own = own_voices(source, profile, published, settings, cache_dir)
-    return own, Voices(published, profile.levels)
+    own = find_speech(Recording("call", source), VadSettings(), cache_dir)
+    return own, replace(Speech.of(own.published_activity), levels=own.profile.levels)
 
 
 def replies(voices):
-    speech = replace(Speech.of(voices.activity), levels=voices.levels, doubtful=voices.doubtful)
-    return Floor.of(speech.turn_edges_ms).replies
+    return Floor.of(voices.turn_edges_ms).replies
 
 
 def figures(voices):
@@ -77,13 +73,13 @@ def outcome(voices, true):
     return "right" if is_right else "near"
 
 
-class Call(NamedTuple):
+class CleanCall(NamedTuple):
     """A clean call."""
 
     name: str
     samples: np.ndarray
-    own: Voices
-    published: Voices
+    own: Speech
+    published: Speech
 
     def speech_rms(self, channel):
         activity = self.own.activity[channel]
@@ -160,7 +156,7 @@ def read_calls(manifest, half, cache_dir):
     for recording in list(read_recordings(manifest, InputSettings()))[half::2]:
         with open_audio(recording.source) as audio:
             samples = resample(np.concatenate(list(audio.blocks()), 1), audio.sample_rate, RATE)
-        calls.append(Call(recording.id, samples, *heard(recording.source, cache_dir)))
+        calls.append(CleanCall(recording.id, samples, *heard(recording.source, cache_dir)))
     return calls
 
 
@@ -181,7 +177,9 @@ def count(tally, voices, true, spoken):
     tally[outcome(voices, true)] += 1
     events = find_events(spoken.activity)
     brief = events[events.are("backchannel")]
-    for channel, start, end in zip(brief.channel, brief.start, brief.end, strict=True):
+    for channel, start, end in zip(
+        brief.channel, brief.start_ms // FRAME_MS, brief.end_ms // FRAME_MS, strict=True
+    ):
         tally["backchannels"] += not voices.doubts
         tally["kept"] += not voices.doubts and voices.activity[channel, start:end].any()
 

@@ -14,15 +14,15 @@ import numpy as np
 import soundfile
 
 from turnnat_ray.audio.source import AudioSource, open_audio
+from turnnat_ray.call import Call
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Reading, Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.io import storage
 from turnnat_ray.scoring.analysis import Rules
-from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.judge import judge
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
@@ -33,7 +33,7 @@ CAPTIONS_LATE_S = 0.5
 CLOSE_S = 0.1
 
 
-def _labels(recording: Recording, speech: Speech) -> Iterator[tuple[str, Annotation]]:
+def _labels(recording: Recording, speech: Speech) -> Iterator[tuple[str, Segments]]:
     """Yield the call's own transcript, and labels as a diariser or a captioner might give them."""
     if words := read_transcript(recording, speech.activity):
         yield "own transcript", words
@@ -42,15 +42,15 @@ def _labels(recording: Recording, speech: Speech) -> Iterator[tuple[str, Annotat
     for said in (said for speaker in floor.speakers for said in speaker.utterances):
         start_s, end_s = np.array(said[:2]) / 1000 + rng.normal(0, JITTER_S, 2)
         rows.append((said.channel, max(0, start_s), max(start_s + 0.1, end_s, 0.1), ""))
-    yield "loose labels", Annotation.of(rows)
+    yield "loose labels", Segments.of(rows)
     starts_s = np.array([turn.start_ms / 1000 for turn in floor.turns]) + CAPTIONS_LATE_S
     starts_s = np.sort(np.abs(starts_s + rng.normal(0, 2 * JITTER_S, len(starts_s)))).tolist()
     cues = zip(floor.turns, starts_s, [*starts_s[1:], speech.duration_s + 2], strict=True)
-    yield "late captions", Annotation.of([(turn.channel, a, b, "") for turn, a, b in cues])
+    yield "late captions", Segments.of([(turn.channel, a, b, "") for turn, a, b in cues])
 
 
 def _gaps_s(speech: Speech) -> list[np.ndarray]:
-    judged = judge(Conversation(speech), Rules())
+    judged = judge(Call(speech), Rules())
     return [speaker.samples["gap_ms"] / 1000 for speaker in judged.speakers]
 
 
@@ -68,7 +68,7 @@ def compare(
                 soundfile.write(mixed, samples.mean(axis=0), audio.sample_rate)
         for kind, labels in _labels(recording, speech):
             path = str(folder / f"{recording.id} {kind}.json")
-            storage.write_json(path, {"segments": labels.as_segments()})
+            storage.write_json(path, {"segments": labels.to_json()})
             source, reading = AudioSource((str(mixed),)), Reading(transcript_path=path)
             mono = find_speech(
                 replace(recording, source=source, reading=reading), VadSettings(), cache

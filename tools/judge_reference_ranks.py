@@ -15,6 +15,7 @@ from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import TimingSource
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.timing.dialogue import Dialogue
+from turnnat_ray.timing.segments import Segments
 
 Talk = Sequence[Ints]
 """Each channel's spans, in milliseconds."""
@@ -24,21 +25,21 @@ SIZES, N_TRIALS = (5, 10, 30), 100
 
 def gaps_closed(talk: Talk) -> Talk:
     """Cut out every silence between two speakers."""
-    gaps = Dialogue.of(talk, 0).gaps
+    gaps = Dialogue.of(Segments.of_spans(talk)).gaps
     cut_ms = np.r_[0, np.cumsum(gaps.lengths_ms)]
     return [own - cut_ms[np.searchsorted(gaps.ends_ms, own[:, :1], side="right")] for own in talk]
 
 
 def overlaps_twice_as_long(talk: Talk) -> Talk:
     """Let whoever leaves an overlap first go on for as long again."""
-    found = Dialogue.of(talk, 0).overlaps
+    found = Dialogue.of(Segments.of_spans(talk)).overlaps
     more = np.stack([found.ends_ms, found.ends_ms + found.lengths_ms], axis=1)
     return [np.r_[own, more[np.isin(found.ends_ms, own[:, 1])]] for own in talk]
 
 
 def overlaps_twice_as_often(talk: Talk) -> Talk:
     """Put a copy of each overlap into one of the longest stretches of speech."""
-    found = Dialogue.of(talk, 0)
+    found = Dialogue.of(Segments.of_spans(talk))
     hosts = np.argsort(-found.ipus.lengths_ms)[: len(found.overlaps.channels)]
     starts_ms = (found.ipus.starts_ms + found.ipus.lengths_ms // 3)[hosts]
     more = np.stack([starts_ms, starts_ms + found.overlaps.lengths_ms], axis=1)

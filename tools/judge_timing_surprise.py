@@ -8,14 +8,14 @@ import sys
 import numpy as np
 
 from turnnat_ray.arrays import Bools
+from turnnat_ray.call import Call
 from turnnat_ray.corpus.manifest import read_pairs, read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.scoring.analysis import Rules
-from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.judge import Judgement, judge
-from turnnat_ray.scoring.pair_metrics import discrimination
 from turnnat_ray.scoring.rows import event_rows
+from turnnat_ray.summary.pairs import discrimination
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
@@ -30,7 +30,7 @@ def activity_of(recording: Recording) -> Bools:
 
 
 def judged(activity: Bools) -> Judgement:
-    return judge(Conversation(Speech.of(activity)), RULES)
+    return judge(Call(Speech.of(activity)), RULES)
 
 
 def score_of(judgement: Judgement) -> float:

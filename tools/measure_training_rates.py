@@ -19,9 +19,9 @@ from transformers import MimiConfig, MimiModel
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
-from turnnat_ray.models import published
 from turnnat_ray.models.audio_info import DUALTURN_INFO, VAP_INFO
 from turnnat_ray.models.dualturn import DualTurn
+from turnnat_ray.models.info import QWEN_CONFIG
 from turnnat_ray.models.loading import describe_model
 from turnnat_ray.models.mimi import load_mimi
 from turnnat_ray.models.vap import Vap
@@ -30,10 +30,8 @@ from turnnat_ray.training.caches import write_features
 from turnnat_ray.training.chunks import ChunkCorpus, TrainingRecording
 from turnnat_ray.training.loop import train
 from turnnat_ray.training.recipe import read_recipe
-from turnnat_ray.training.timing_data import ActivityCorpus
-from turnnat_ray.training.timing_task import TimingTask
-from turnnat_ray.training.words_data import Talk, WordCorpus, vocabulary_of
-from turnnat_ray.training.words_task import WordsTask
+from turnnat_ray.training.timing_task import ActivityCorpus, TimingTask
+from turnnat_ray.training.words_task import Talk, WordCorpus, WordsTask, vocabulary_of
 from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
 
@@ -81,7 +79,7 @@ def measure(label, task, example_size):
 
 
 def write_dualturn(folder):
-    info = replace(DUALTURN_INFO, qwen_config=json.dumps(published.QWEN_CONFIG))
+    info = replace(DUALTURN_INFO, qwen_config=json.dumps(QWEN_CONFIG))
     weights = DualTurn(info).state_dict()
     named = {key.replace("qwen.", "backbone.model.model."): one for key, one in weights.items()}
     MimiModel(MimiConfig()).save_pretrained(folder / "mimi")

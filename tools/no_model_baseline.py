@@ -11,8 +11,7 @@ import torch
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.io import storage
-from turnnat_ray.models.timing import STRIDE
-from turnnat_ray.models.timing_info import TIMING_INFO
+from turnnat_ray.models.timing import STRIDE, TIMING_INFO
 from turnnat_ray.timing.labels import N_STATES, NO_LABEL, state_labels
 from turnnat_ray.training.timing_task import TimingNetwork
 from turnnat_ray.vad.loading import load_speech

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 MAX_LATE_S = 0.25
 
@@ -13,13 +13,13 @@ MAX_LATE_S = 0.25
 def loose_words(truth, rng):
     """A span for each word, without case or punctuation, and each phrase somewhat late."""
     rows = []
-    for segment in truth.as_segments():
+    for segment in truth.to_json():
         tokens = re.sub(r"[.,?!]", "", segment["text"]).lower().split()
         shares = np.cumsum([0, *map(len, tokens)]) / max(1, len("".join(tokens)))
         times_s = segment["start"] + shares * (segment["end"] - segment["start"])
         times_s += rng.uniform(0, MAX_LATE_S)
         rows += [(segment["channel"], *times_s[n : n + 2], word) for n, word in enumerate(tokens)]
-    return Annotation.of(rows, truth.duration_ms / 1000)
+    return Segments.of(rows, truth.duration_ms / 1000)
 
 
 def full_stops(truth, rng):

@@ -12,63 +12,67 @@ from turnnat_ray.version import __version__
 
 _ELSEWHERE = {
     "memory.comparing": ("Compared", "compare_groups"),
-    "memory.judged": ("Judged",),
-    "memory.judging": ("JudgeOptions", "judge"),
+    "memory.judging": ("JudgeOptions", "Judged", "judge"),
     "memory.perturbing": ("PerturbClipOptions", "PerturbedClip", "perturb_clip"),
-    "stages.outcome": ("Outcome",),
+    "commands.outcome": ("Outcome",),
 }
 """The names that are no command's, by module."""
 
 if TYPE_CHECKING:
-    from turnnat_ray.memory.comparing import Compared, compare_groups
-    from turnnat_ray.memory.judged import Judged
-    from turnnat_ray.memory.judging import JudgeOptions, judge
-    from turnnat_ray.memory.perturbing import PerturbClipOptions, PerturbedClip, perturb_clip
-    from turnnat_ray.stages.cache.options import (
+    from turnnat_ray.commands.cache import cache_mimi, cache_signals, cache_transcripts, cache_vad
+    from turnnat_ray.commands.check import check_recordings
+    from turnnat_ray.commands.compare import compare_runs
+    from turnnat_ray.commands.demo import run_demo
+    from turnnat_ray.commands.duplex import score_duplex_bench
+    from turnnat_ray.commands.eot import evaluate_points, score_timelines, smoke_test
+    from turnnat_ray.commands.figures import list_figures
+    from turnnat_ray.commands.jobs import run_job
+    from turnnat_ray.commands.norms import build_norms
+    from turnnat_ray.commands.options.end_of_turn import (
+        EotAllOptions,
+        EotEvaluateOptions,
+        EotSmokeOptions,
+    )
+    from turnnat_ray.commands.options.judging import (
+        CheckOptions,
+        CompareOptions,
+        DuplexBenchOptions,
+        EvaluateOptions,
+        FiguresOptions,
+        NormsOptions,
+        ReportOptions,
+        ScoreOptions,
+        ScorePairOptions,
+    )
+    from turnnat_ray.commands.options.making import (
+        ExportOptions,
+        FetchOptions,
+        PerturbAndScoreOptions,
+        TrainOptions,
+    )
+    from turnnat_ray.commands.options.perturbing import PerturbOptions
+    from turnnat_ray.commands.options.running import (
         CacheMimiOptions,
         CacheSignalsOptions,
         CacheTranscriptsOptions,
         CacheVadOptions,
+        DemoOptions,
+        JobOptions,
+        StatusOptions,
+        SubmitOptions,
     )
-    from turnnat_ray.stages.cache.plan import (
-        cache_mimi,
-        cache_signals,
-        cache_transcripts,
-        cache_vad,
-    )
-    from turnnat_ray.stages.check.options import CheckOptions
-    from turnnat_ray.stages.check.plan import check_recordings
-    from turnnat_ray.stages.compare.options import CompareOptions
-    from turnnat_ray.stages.compare.plan import compare_runs
-    from turnnat_ray.stages.demo.options import DemoOptions
-    from turnnat_ray.stages.demo.plan import run_demo
-    from turnnat_ray.stages.duplex.options import DuplexBenchOptions
-    from turnnat_ray.stages.duplex.plan import score_duplex_bench
-    from turnnat_ray.stages.eot.options import EotAllOptions, EotEvaluateOptions, EotSmokeOptions
-    from turnnat_ray.stages.eot.plan import evaluate_points, score_timelines, smoke_test
-    from turnnat_ray.stages.figures.options import FiguresOptions
-    from turnnat_ray.stages.figures.plan import list_figures
-    from turnnat_ray.stages.jobs.options import JobOptions
-    from turnnat_ray.stages.jobs.plan import run_job
-    from turnnat_ray.stages.norms.options import NormsOptions
-    from turnnat_ray.stages.norms.plan import build_norms
-    from turnnat_ray.stages.outcome import Outcome
-    from turnnat_ray.stages.perturb.options import PerturbOptions
-    from turnnat_ray.stages.perturb.plan import generate_pairs
-    from turnnat_ray.stages.perturb_and_score.options import PerturbAndScoreOptions
-    from turnnat_ray.stages.perturb_and_score.plan import perturb_and_score
-    from turnnat_ray.stages.report.options import ReportOptions
-    from turnnat_ray.stages.report.plan import write_report
-    from turnnat_ray.stages.score.options import EvaluateOptions, ScoreOptions, ScorePairOptions
-    from turnnat_ray.stages.score.plan import evaluate_pairs, score_pair, score_recordings
-    from turnnat_ray.stages.status.options import StatusOptions
-    from turnnat_ray.stages.status.plan import show_status
-    from turnnat_ray.stages.submit.options import SubmitOptions
-    from turnnat_ray.stages.submit.plan import submit_job
-    from turnnat_ray.stages.train.options import TrainOptions
-    from turnnat_ray.stages.train.plan import train_model
-    from turnnat_ray.stages.weights.options import ExportOptions, FetchOptions
-    from turnnat_ray.stages.weights.plan import export_checkpoint, fetch_weights
+    from turnnat_ray.commands.outcome import Outcome
+    from turnnat_ray.commands.perturb import generate_pairs
+    from turnnat_ray.commands.perturb_and_score import perturb_and_score
+    from turnnat_ray.commands.report import write_report
+    from turnnat_ray.commands.score import evaluate_pairs, score_pair, score_recordings
+    from turnnat_ray.commands.status import show_status
+    from turnnat_ray.commands.submit import submit_job
+    from turnnat_ray.commands.train import train_model
+    from turnnat_ray.commands.weights import export_checkpoint, fetch_weights
+    from turnnat_ray.memory.comparing import Compared, compare_groups
+    from turnnat_ray.memory.judging import Judged, JudgeOptions, judge
+    from turnnat_ray.memory.perturbing import PerturbClipOptions, PerturbedClip, perturb_clip
 else:
 
     def __getattr__(name: str) -> Any:
@@ -76,10 +80,10 @@ else:
         for module, names in _ELSEWHERE.items():
             if name in names:
                 return resolve_name(f"{__name__}.{module}:{name}")
-        commands = resolve_name(f"{__name__}.stages.catalog:COMMANDS") if name in __all__ else {}
-        for command in commands.values():
-            if name == command.function:
-                return command.resolve(name)
+        commands = resolve_name(f"{__name__}.commands.command:all_commands")
+        for command in commands().values() if name in __all__ else ():
+            if command.function.endswith(f":{name}"):
+                return command.resolve()
             if name == command.options.__name__:
                 return command.options
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

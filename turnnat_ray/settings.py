@@ -3,9 +3,10 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -79,6 +80,17 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    def __init_subclass__(cls, without: Iterable[str] = (), **others: Any) -> None:
+        """`without` names inherited options that would have no effect here, and so are refused.
+
+        Code that reads one of them gets its default.
+        """
+        super().__init_subclass__(**others)
+        for name in without:
+            fields = (getattr(base, "model_fields", {}) for base in cls.__bases__)
+            setattr(cls, name, next(own[name].default for own in fields if name in own))
+            cls.__annotations__[name] = ClassVar[Any]
 
     @model_validator(mode="before")
     @classmethod

@@ -1,13 +1,15 @@
-"""Estimates and their 95% intervals.
+"""Estimates, their 95% intervals, and the sums by block that a bootstrap resamples.
 
 Intervals resample blocks, such as whole recordings, since what one block holds is not independent.
 A single block gives no interval.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.io.documents import Document
@@ -92,7 +94,7 @@ class Estimate(Document):
 
     @classmethod
     def of(cls, draws: Doubles) -> "Estimate":
-        """Take a statistic under each of the `block_weights`; NaN where it is undefined.
+        """Make an estimate from a statistic under each of the `block_weights`, NaN where undefined.
 
         >>> Estimate.of(np.array([2.0]))
         Estimate(value=2.0, ci95_low=None, ci95_high=None)
@@ -105,7 +107,7 @@ class Estimate(Document):
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Both ends, if there are any."""
+        """Both ends of the interval, or None if there is none."""
         low, high = self.ci95_low, self.ci95_high
         return None if low is None or high is None else (low, high)
 
@@ -123,7 +125,7 @@ class Estimate(Document):
         return self.interval is not None and not self.interval[0] <= value <= self.interval[1]
 
     def covering(self, interval: tuple[float, float]) -> "Estimate":
-        """Return it with its interval widened to cover another."""
+        """Return the estimate with its interval widened to cover another interval."""
         ends = (*interval, *(self.interval or ()))
         return Estimate(value=self.value, ci95_low=min(ends), ci95_high=max(ends))
 
@@ -147,7 +149,7 @@ class MeanEstimate(Document):
 
     @classmethod
     def of(cls, values: Doubles) -> "MeanEstimate":
-        """Take finite values. One value has a mean, but no variance and no interval."""
+        """Estimate the mean of finite values. A single value gives no variance and no interval."""
         n = len(values)
         mean = values.mean() if n else math.nan
         variance = values.var(ddof=1) if n > 1 else math.nan
@@ -160,3 +162,90 @@ class MeanEstimate(Document):
             ci95_high=plain(mean + half_width),
             ci95_half_width=plain(half_width),
         )
+
+
+def binned(values: Ints, counts: Ints, edges: Ints) -> list[int]:
+    """Merge counts into the bins between rising edges. The outer two take all beyond them too."""
+    bins = np.searchsorted(edges[1:-1], values, side="right")
+    merged: list[int] = np.bincount(bins, counts, len(edges) - 1).astype(int).tolist()
+    return merged
+
+
+class Histogram:
+    """Exact counts of whole numbers in each block. It grows with their range, not their number."""
+
+    def __init__(self, n_blocks: int) -> None:
+        self.values: Ints = np.zeros(0, np.int64)
+        """The distinct values, in rising order."""
+        self.counts = np.zeros((n_blocks, 0), np.float32)
+
+    def _columns(self, values: Ints) -> Ints:
+        if len(every := np.union1d(self.values, values)) > len(self.values):
+            counts = np.zeros((len(self.counts), len(every)), np.float32)
+            counts[:, np.searchsorted(every, self.values)] = self.counts
+            self.values, self.counts = every, counts
+        return np.searchsorted(self.values, values)
+
+    def add(self, blocks: Ints, values: Ints) -> None:
+        """Count each value in its block."""
+        columns = self._columns(values)
+        np.add.at(self.counts, (blocks, columns), 1)
+
+    def merge(self, other: "Histogram") -> None:
+        """Add the counts of another histogram of the same blocks."""
+        columns = self._columns(other.values)
+        self.counts[:, columns] += other.counts
+
+    def binned(self, edges: Ints) -> list[int]:
+        """Return the counts of all blocks together, in bins."""
+        return binned(self.values, self.counts.sum(axis=0, dtype=np.int64), edges)
+
+
+class BlockSums:
+    """Named sums and histograms with an entry for each block, whose size is fixed by the blocks.
+
+    Multiplying a sum by a `weight_matrix` gives its total in every bootstrap draw. The sums of
+    separate shards can be merged, in any order.
+
+    >>> first, second = BlockSums(2), BlockSums(2)
+    >>> first.add("turns", np.array([0, 0, 1]), np.array([1, 2, 4]))
+    >>> second.add("turns", np.array([1]), np.array([8]))
+    >>> first.merge(second)
+    >>> first["turns"].tolist(), first.total("turns"), first.total("never added")
+    ([3.0, 12.0], 15.0, 0.0)
+    """
+
+    def __init__(self, n_blocks: int) -> None:
+        self.n_blocks = n_blocks
+        self._sums: dict[Hashable, Doubles] = {}
+        self._histograms: dict[Hashable, Histogram] = {}
+
+    def __getitem__(self, name: Hashable) -> Doubles:
+        return self._sums.get(name, np.zeros(self.n_blocks))
+
+    def total(self, name: Hashable) -> float:
+        """Return a sum over all blocks."""
+        return float(self[name].sum())
+
+    def add(self, name: Hashable, blocks: Ints, values: NDArray[Any] | None = None) -> None:
+        """Add each value to its block's sum. Without `values`, count the `blocks` themselves."""
+        self._sums[name] = self[name] + np.bincount(blocks, values, self.n_blocks)
+
+    def histogram(self, name: Hashable) -> Histogram:
+        """Return a histogram to read or to add to, which is empty at first."""
+        return self._histograms.setdefault(name, Histogram(self.n_blocks))
+
+    def merge(self, other: "BlockSums") -> None:
+        """Add all that another accumulator of the same blocks holds."""
+        for name, sums in other._sums.items():
+            self._sums[name] = self[name] + sums
+        for name, histogram in other._histograms.items():
+            self.histogram(name).merge(histogram)
+
+    @classmethod
+    def merged(cls, n_blocks: int, parts: Iterable["BlockSums"]) -> "BlockSums":
+        """Return a new accumulator that holds all of some others."""
+        whole = cls(n_blocks)
+        for part in parts:
+            whole.merge(part)
+        return whole

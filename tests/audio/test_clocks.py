@@ -15,8 +15,8 @@ from tests.audio.media import (
     write_coded,
     write_plain,
 )
+from turnnat_ray import migrations
 from turnnat_ray.audio.ffmpeg import FfmpegDecoder
-from turnnat_ray.audio.released import may_be_misread
 from turnnat_ray.audio.source import open_audio
 from turnnat_ray.errors import InputError
 
@@ -172,4 +172,5 @@ def test_an_offset_that_cannot_apply_is_refused(tmp_path):
     ],
 )
 def test_released_warnings_tell_what_to_decode_again(encoding, warning, expected):
-    assert may_be_misread(encoding, [warning]) == expected
+    stored = {"encoding": encoding, "warnings": [warning], "doubts": [], "has_offset": None}
+    assert migrations.must_measure_again(stored | {"levels": []}) == expected

@@ -8,9 +8,8 @@ import pytest
 import scipy.io.wavfile
 
 from tests.audio.media import RATE, source_of, talk, write_coded, write_plain
-from turnnat_ray.audio.source import open_audio
-from turnnat_ray.audio.write import write_wav
-from turnnat_ray.stages.costs import read_header
+from turnnat_ray.audio.source import open_audio, write_wav
+from turnnat_ray.commands.costs import read_header
 
 
 @pytest.mark.parametrize(

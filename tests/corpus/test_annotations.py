@@ -21,7 +21,7 @@ from turnnat_ray.perturb.layout import load_layout
 from turnnat_ray.perturb.settings import TurnSettings
 
 TALK = scripted_talk(0, duration_s=30)
-SPANS = [(s["channel"], s["start"], s["end"]) for s in TALK.as_segments()]
+SPANS = [(s["channel"], s["start"], s["end"]) for s in TALK.to_json()]
 NAMES = ("Anna", "bo")
 
 
@@ -134,7 +134,7 @@ def test_whisper_words_of_a_stereo_file_go_to_whoever_speaks(tmp_path):
 
 
 def test_a_calls_json_names_its_channels(tmp_path):
-    found = transcript(tmp_path, {"a": {"segments": TALK.as_segments()}})
+    found = transcript(tmp_path, {"a": {"segments": TALK.to_json()}})
     assert np.array_equal(found.channels, TALK.channels)
 
 

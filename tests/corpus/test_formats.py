@@ -11,8 +11,7 @@ from praatio import textgrid
 
 from turnnat_ray.audio.files import File
 from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_span_table, read_file, read_vad_spans
-from turnnat_ray.corpus.formats.labels import is_speech
-from turnnat_ray.corpus.formats.transcript import Span, UnknownFormatError
+from turnnat_ray.corpus.formats.draft import Span, UnknownFormatError, is_speech
 from turnnat_ray.errors import InputError
 
 TURNS = [(0.5, 2.0, "Ann"), (2.75, 4.0, "Bo"), (4.5, 6.25, "Ann"), (7.0, 9.0, "Bo")]

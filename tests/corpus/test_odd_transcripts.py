@@ -9,8 +9,8 @@ import pytest
 import turnnat_ray as tn
 from tests.support import DEMO_CALL, read_csv, run, write_csv
 from turnnat_ray.errors import InputError
-from turnnat_ray.models.whisper.languages import language_code
-from turnnat_ray.models.words import spelling
+from turnnat_ray.models.whisper.transcriber import language_code
+from turnnat_ray.models.words import tokens
 from turnnat_ray.timing.words import words
 
 TURNS = [(0, 1, 3), (1, 4, 6), (0, 6.5, 9), (1, 10, 12)]
@@ -179,7 +179,7 @@ def test_a_megabyte_of_one_mark_is_read_to_its_end(saved, piece):
     cues = (f"00:{a:06.3f} --> 00:{b:06.3f}\n<v P{who}>so\n" for who, a, b in TURNS)
     path = saved("a.vtt", "\n".join(["WEBVTT\n", *cues]).replace(">so", f">{text} so", 1))
     assert latencies_s(path) == LATENCIES_S
-    assert words(f"{text} so")[-1] == spelling.tokens(f"{text} so", "en")[-1] == "so"
+    assert words(f"{text} so")[-1] == tokens.tokens(f"{text} so", "en")[-1] == "so"
 
 
 def test_a_table_of_endless_empty_rows_is_refused(tmp_path):

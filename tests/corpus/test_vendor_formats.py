@@ -7,7 +7,7 @@ import pytest
 
 from turnnat_ray.audio.files import File
 from turnnat_ray.corpus.formats.catalog import read_file
-from turnnat_ray.corpus.formats.transcript import UnknownFormatError
+from turnnat_ray.corpus.formats.draft import UnknownFormatError
 from turnnat_ray.errors import InputError
 
 WORDS = [(0.0, 0.5, "Any", 0), (0.5, 1.25, "music?", 0), (2.0, 2.5, "Silence", 1)]

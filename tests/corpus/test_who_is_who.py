@@ -9,7 +9,7 @@ from tests.audio.media import talk, write_plain
 from tests.support import DEMO_CALL, agent_call, read_csv, run, scripted_talk, write_csv
 from turnnat_ray import InputError, ScoreOptions, score_recordings
 
-SLOW_AGENT = agent_call([1.5] * 6).as_segments()
+SLOW_AGENT = agent_call([1.5] * 6).to_json()
 
 
 def rows_of(user, agent, channels=None, segments=SLOW_AGENT, **cells):
@@ -126,7 +126,7 @@ def test_an_agent_that_never_speaks_is_judged_once_it_is_named(score):
 @pytest.mark.parametrize("option", ["timing", "manifest"])
 @pytest.mark.parametrize("suffix", [".csv", ".rttm"])
 def test_a_file_of_several_recordings_is_a_corpus(tmp_path, score, option, suffix):
-    quick = agent_call([0.7] * 6).as_segments()
+    quick = agent_call([0.7] * 6).to_json()
     rows = rows_of("caller", "agent", call_id="a")
     rows += rows_of("caller", "agent", segments=quick, call_id="b")
     path = write_csv(tmp_path / f"calls{suffix}", rows)
@@ -147,7 +147,7 @@ def test_a_file_of_several_recordings_is_a_corpus(tmp_path, score, option, suffi
 
 
 def test_perturbed_clips_keep_who_is_who(tmp_path):
-    talk = scripted_talk(0).as_segments()
+    talk = scripted_talk(0).to_json()
     path = write_csv(tmp_path / "call.csv", rows_of("user", "assistant", segments=talk))
     common = ["--per-type", 1, "--perturbation-type", "late_response", "--no-report"]
     command = ["perturb-and-score", "--natural-csv", path, "--speakers", "caller,agent", *common]

@@ -18,9 +18,9 @@ from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.engine.shards import ShardFolder, pack, run_shard
-from turnnat_ray.engine.work import Item, Worker
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.io import storage
+from turnnat_ray.work import Item, Worker
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,20 @@ def test_a_shard_with_one_wrong_byte_is_redone(tmp_path, place):
     rows, counts = squares(tmp_path, items(range(20)), Squarer())
     assert rows == expected
     assert 0 < counts["kept"] < 20
+
+
+class Namer(Worker):
+    schema = pa.schema([("name", pa.string())])
+
+    def process(self, number):
+        return {"name": "\udcff" if number == 1 else "plain"}
+
+
+def test_text_that_cannot_be_stored_costs_only_its_item(tmp_path):
+    with Run("test", str(tmp_path), RunSettings(workers=0), {}) as run:
+        kept = [place for place, _ in run.map("name", items(range(3)), Namer()).rows(["name"])]
+    assert kept == [0, 2]
+    assert [row["id"] for row in read_csv(tmp_path / "failures.csv")] == ["n001"]
 
 
 @pytest.mark.ray

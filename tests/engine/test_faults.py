@@ -27,6 +27,9 @@ from tests.support import (
     wait_until,
     write_csv,
 )
+from turnnat_ray.commands.cache import cache_vad
+from turnnat_ray.commands.options.running import CacheVadOptions, StatusOptions
+from turnnat_ray.commands.status import show_status
 from turnnat_ray.engine import devices, scheduler
 from turnnat_ray.engine.cluster import connect, live_nodes
 from turnnat_ray.engine.devices import POOLS, choose_device
@@ -34,13 +37,9 @@ from turnnat_ray.engine.executors import ActorExecutor, Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.engine.shards import ShardFolder
-from turnnat_ray.engine.work import Item, Worker
 from turnnat_ray.io import storage
 from turnnat_ray.settings import DeviceSettings
-from turnnat_ray.stages.cache.options import CacheVadOptions
-from turnnat_ray.stages.cache.plan import cache_vad
-from turnnat_ray.stages.status.options import StatusOptions
-from turnnat_ray.stages.status.plan import show_status
+from turnnat_ray.work import Item, Worker
 
 N_ITEMS = 16
 SQUARES = [number * number for number in range(N_ITEMS)]

@@ -12,19 +12,19 @@ from tests.models import weights
 from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, write_csv
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.cli.main import main
+from turnnat_ray.commands import costs
+from turnnat_ray.commands.command import all_commands
+from turnnat_ray.commands.job_file import sampled
+from turnnat_ray.commands.jobs import run_job, stages_of
+from turnnat_ray.commands.options.running import JobOptions
+from turnnat_ray.commands.submit import write_bundle
+from turnnat_ray.commands.train import recipe_of
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.info import CPU_COSTS
-from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS
+from turnnat_ray.models.timing import BUILT_IN_WEIGHTS
 from turnnat_ray.settings import Sense
-from turnnat_ray.stages import costs
-from turnnat_ray.stages.catalog import COMMANDS
-from turnnat_ray.stages.jobs.job_file import sampled
-from turnnat_ray.stages.jobs.options import JobOptions
-from turnnat_ray.stages.jobs.plan import run_job, stages_of
-from turnnat_ray.stages.submit.plan import write_bundle
-from turnnat_ray.stages.train.plan import recipe_of
 from turnnat_ray.training.recipe import read_recipe
 from turnnat_ray.vad.cache import cached_profile
 
@@ -210,7 +210,7 @@ def test_options_that_share_a_name_mean_the_same_or_are_marked():
         "quotes", "word_model",
     }  # fmt: skip
     descriptions = defaultdict(set)
-    for command in filter(lambda command: command.needs, COMMANDS.values()):
+    for command in filter(lambda command: command.spec, all_commands().values()):
         for name, option in command.options.model_fields.items():
             if not any(isinstance(mark, Sense) for mark in option.metadata):
                 descriptions[name].add(option.description)

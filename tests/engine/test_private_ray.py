@@ -13,8 +13,7 @@ import pytest
 
 from tests.engine.servers import free_port
 from tests.support import TURNNAT, timing_corpus, turnnat, wait_until
-from turnnat_ray.engine.allotment import cpus_and_memory
-from turnnat_ray.engine.scratch import scratch_folder
+from turnnat_ray.engine.resources import cpus_and_memory, scratch_folder
 
 GB = 1 << 30
 ON_RAY = "--address", "local"

@@ -1,16 +1,16 @@
 import logging
 from types import SimpleNamespace
 
-from turnnat_ray.engine import progress
+from turnnat_ray.engine import watch
 
 
 def test_time_left_does_not_grow_while_a_shard_is_under_way(monkeypatch, caplog):
     clock = SimpleNamespace(monotonic=iter([0, 50, 100, 150, 200, 200]).__next__)
-    monkeypatch.setattr(progress, "time", clock)
+    monkeypatch.setattr(watch, "time", clock)
     # Apart from the package's logger, which an earlier test's command may have set up.
     (log := logging.Logger("progress")).addHandler(caplog.handler)
-    monkeypatch.setattr(progress, "log", log)
-    with progress.progress("score", 5000) as advance:
+    monkeypatch.setattr(watch, "log", log)
+    with watch.progress("score", 5000) as advance:
         for count in 0, 1000, 0, 1000:
             advance(count)
     assert caplog.messages[:4] == [

@@ -21,9 +21,9 @@ from turnnat_ray.engine import cluster, small_jobs
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
-from turnnat_ray.engine.threads import mapped_ahead
-from turnnat_ray.engine.work import Item, Worker
+from turnnat_ray.engine.shards import mapped_ahead
 from turnnat_ray.errors import RunError
+from turnnat_ray.work import Item, Worker
 
 
 class RayWasAskedForError(Exception):
@@ -37,7 +37,7 @@ def without_ray(monkeypatch):
 
     monkeypatch.setattr(cluster, "connect", connect)
     monkeypatch.setattr(cluster, "is_connected", lambda: False)
-    monkeypatch.setattr("turnnat_ray.engine.allotment.cpus_and_memory", lambda _: (2, 0))
+    monkeypatch.setattr("turnnat_ray.engine.resources.cpus_and_memory", lambda _: (2, 0))
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,9 @@ def test_half_written_files_of_a_killed_run_are_removed(tmp_path, monkeypatch):
     for file in (abandoned, growing, mine):
         file.touch()
     # Another run, which shares a cache in this folder, writes on between the two looks.
-    monkeypatch.setattr("turnnat_ray.engine.tidying.time.sleep", lambda _: growing.write_text("on"))
+    monkeypatch.setattr(
+        "turnnat_ray.engine.ownership.time.sleep", lambda _: growing.write_text("on")
+    )
     with Run("test", str(tmp_path), RunSettings(), {}):
         assert [file.exists() for file in (abandoned, growing, mine)] == [False, True, True]
 

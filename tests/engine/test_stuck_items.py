@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import pytest
 
 from tests.engine.test_engine import Squarer, items
-from tests.support import read_csv, run, timing_corpus, wait_until
+from tests.support import read_csv, run, shown, timing_corpus, wait_until
+from turnnat_ray.commands.options.running import StatusOptions
+from turnnat_ray.commands.status import show_status
 from turnnat_ray.engine import watch
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
-from turnnat_ray.engine.work import Item
-from turnnat_ray.stages.status.options import StatusOptions
-from turnnat_ray.stages.status.plan import show_status
+from turnnat_ray.work import Item
 
 EVERYWHERE = pytest.mark.parametrize(
     ("workers", "pool"),
@@ -105,9 +105,9 @@ def test_the_default_limit_grows_with_the_item():
 
 @pytest.mark.parametrize("workers", [0, pytest.param(None, marks=pytest.mark.ray)])
 def test_status_names_the_slow_item_and_counts_all_that_have_ended(tmp_path, pipe, workers):
-    def shown():
+    def seen():
         status = show_status(StatusOptions(run_dir=tmp_path / "out"))
-        return status.tables["steps"].to_pylist()[0], status.display[-1]
+        return status.tables["steps"].to_pylist()[0], shown(status).splitlines()[-1]
 
     if workers is None:  # Ray's processes would end with the thread that started them.
         squares(tmp_path / "first", Squarer())
@@ -115,8 +115,8 @@ def test_status_names_the_slow_item_and_counts_all_that_have_ended(tmp_path, pip
         settings = {"workers": workers, "item_timeout_s": 20}
         running = threads.submit(squares, tmp_path / "out", Reader(pipe=pipe), None, 6, **settings)
         wait_until(lambda: watch.read_notes(str(tmp_path / "out")))
-        wait_until(lambda: shown()[0]["done"] >= (5 if workers is None else 1), timeout_s=15)
-        step, last_line = shown()
+        wait_until(lambda: seen()[0]["done"] >= (5 if workers is None else 1), timeout_s=15)
+        step, last_line = seen()
         os.close(os.open(pipe, os.O_WRONLY))
     assert "square: n005 has taken" in last_line
     assert "stopped at 20 s" in last_line

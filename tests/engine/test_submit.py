@@ -24,13 +24,13 @@ from tests.support import (
     wait_until,
 )
 from turnnat_ray.cli.main import main
+from turnnat_ray.commands.options.judging import ScoreOptions
+from turnnat_ray.commands.options.running import StatusOptions
+from turnnat_ray.commands.score import score_recordings
+from turnnat_ray.commands.status import show_status
 from turnnat_ray.engine.lock import is_taken
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import read_parquet
-from turnnat_ray.stages.score.options import ScoreOptions
-from turnnat_ray.stages.score.plan import score_recordings
-from turnnat_ray.stages.status.options import StatusOptions
-from turnnat_ray.stages.status.plan import show_status
 
 SMALL_RECIPE = {
     "backbone": "timing", "hidden_size": 8, "max_steps": 2, "eval_every_steps": 1,

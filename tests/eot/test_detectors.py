@@ -13,7 +13,7 @@ from tests.models import weights
 from tests.support import DEMO_CALL
 from turnnat_ray.cli.main import main
 from turnnat_ray.eot.context import Excerpt, Heard
-from turnnat_ray.eot.detectors import fvad_model, livekit
+from turnnat_ray.eot.detectors import fvad, livekit
 from turnnat_ray.eot.detectors.base import score_at
 from turnnat_ray.eot.detectors.catalog import chosen_detectors
 from turnnat_ray.eot.settings import DetectorSettings
@@ -158,12 +158,10 @@ def test_an_fvad_score_is_the_partners_share_of_the_near_future(monkeypatch, sch
         batches.append(batch)
         return torch.stack([torch.zeros(len(on)), torch.where(on, 50.0, -50.0)])[None]
 
-    monkeypatch.setattr(fvad_model, "load_model", lambda *_: SimpleNamespace(predict=predict))
+    monkeypatch.setattr(fvad, "load_model", lambda *_: SimpleNamespace(predict=predict))
     info = ModelInfo("drawn", "drawn", 12.5, scheme, 20, 0, sample_rate=24_000)
     heard = Heard(*NOISE.samples[:, :8000], 8000)
-    assert fvad_model.FvadDetector(info, VadSettings(), 20, "cpu").score(heard) == pytest.approx(
-        2 / 3
-    )
+    assert fvad.FvadDetector(info, VadSettings(), 20, "cpu").score(heard) == pytest.approx(2 / 3)
     # One second is padded at the front to 1.12, so the last frame ends at the decision time.
     (batch,) = batches
     assert (batch.activity.shape, batch.waveform.shape) == ((1, 2, 56), (1, 2, 26_880))

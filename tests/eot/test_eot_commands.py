@@ -167,10 +167,10 @@ def test_processes_get_distinct_cores_until_none_is_free():
     # A prefix of its own keeps the test apart from real runs on this machine.
     script = f"""
 import os, sys
-from turnnat_ray.engine import pinning
-pinning.CLAIM_PREFIX = "turnnat-test-{os.getpid()}-"
+from turnnat_ray.engine import executors
+executors.CLAIM_PREFIX = "turnnat-test-{os.getpid()}-"
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-claim = pinning.pin_to_free_core()
+claim = executors.pin_to_free_core()
 print(bool(claim), *os.sched_getaffinity(0), flush=True)
 sys.stdin.read()
 """

@@ -12,7 +12,7 @@ from turnnat_ray.eot.context import Excerpt
 from turnnat_ray.eot.detectors import livekit, smart_turn
 from turnnat_ray.eot.detectors.base import score_at
 from turnnat_ray.eot.frameworks import livekit_code, pipecat_code
-from turnnat_ray.eot.policy import Rule
+from turnnat_ray.eot.policies import Rule
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.vad.settings import VadSettings

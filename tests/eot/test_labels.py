@@ -3,8 +3,7 @@ import pytest
 from tests.support import DEMO_CALL, drawn
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.eot.points import Point, read_points
-from turnnat_ray.eot.rules import derive_points, place_points
+from turnnat_ray.eot.points import Point, derive_points, place_points, read_points
 from turnnat_ray.eot.settings import LabelRules
 from turnnat_ray.errors import InputError
 from turnnat_ray.vad.loading import load_speech

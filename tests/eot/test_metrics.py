@@ -3,11 +3,16 @@ import math
 import numpy as np
 import pytest
 
-from turnnat_ray.eot import ranking
+from turnnat_ray.eot import metrics
 from turnnat_ray.eot.metrics import Scoreboard
 from turnnat_ray.eot.points import Point
-from turnnat_ray.eot.policy import Rule, ScoredSilence
-from turnnat_ray.eot.sweep import BaselineSweep, DetectorSweep, best_policies
+from turnnat_ray.eot.policies import (
+    BaselineSweep,
+    DetectorSweep,
+    Rule,
+    ScoredSilence,
+    best_policies,
+)
 
 
 def board(recordings, thresholds=(0.5,), partial=()):
@@ -106,7 +111,7 @@ def test_auc_is_exact_and_stays_close_once_scores_are_only_counted(monkeypatch):
     holds = np.concatenate([scores["a"][~is_eot] for is_eot, scores in recordings])
     exact = board(recordings)["detectors"]["a"]["auc"]
     assert exact["value"] == pytest.approx(np.mean(ends[:, None] > holds), abs=1e-12)
-    monkeypatch.setattr(ranking, "MAX_EXACT_POINTS", 1000)
+    monkeypatch.setattr(metrics, "MAX_EXACT_POINTS", 1000)
     counted = board(recordings)["detectors"]["a"]["auc"]
     assert counted != exact
     assert counted == pytest.approx(exact, abs=1e-4)

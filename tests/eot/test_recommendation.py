@@ -7,7 +7,12 @@ from pydantic import ValidationError
 
 from tests.eot.calls import drawn_points, write_logged_calls
 from tests.support import read_csv, run, unwrapped, write_csv
-from turnnat_ray.eot.held_out import CUTOFFS_SAVED, WAIT_SAVED, Trial, held_out_estimate
+from turnnat_ray.eot.recommendation import (
+    CUTOFFS_SAVED,
+    WAIT_SAVED,
+    HeldOutTotals,
+    held_out_estimate,
+)
 from turnnat_ray.eot.settings import AdviceSettings
 
 SKILLS = {"sharp": 4, "twin": 4, "blunt": 0}
@@ -75,7 +80,7 @@ def test_the_best_that_clearly_beats_silence_is_chosen(judged):
     assert standing["blunt"] != "higher"
     saved = {n: found["detectors"][n]["held_out"]["wait_saved_ms"]["value"] for n in SKILLS}
     assert [found["choice"], *found["as_good"]] == sorted(saved, key=saved.get, reverse=True)[:2]
-    assert f"use {found['choice']}, and end the turn" in (judged[0] / "reading.md").read_text()
+    assert f"Use {found['choice']}: end the turn" in (judged[0] / "reading.md").read_text()
 
 
 def test_the_worst_moments_are_each_detectors_own_under_its_settings(judged):
@@ -150,7 +155,7 @@ def test_a_shorter_wait_that_is_bought_with_cut_offs_is_no_gain():
     is_eot, lengths_us = np.arange(40) < 20, np.tile(100_000 * np.arange(3, 23), 2)
     gains = []
     for hold_us, end_us in ((700_000, 700_000), (2_000_000, 700_000)):
-        trial = Trial()
+        trial = HeldOutTotals()
         trial.add(is_eot, lengths_us, np.where(is_eot, end_us, hold_us).repeat(2).reshape(-1, 2))
         gains.append([held_out_estimate(trial.gains(m)).value for m in (WAIT_SAVED, CUTOFFS_SAVED)])
     assert gains == [[0, 0], [1300, (15 - 2) / 20]]

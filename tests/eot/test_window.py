@@ -9,8 +9,7 @@ from scipy.signal import resample_poly
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.eot.context import Heard, read_around
 from turnnat_ray.eot.detectors.base import FUTURE_S, score_at
-from turnnat_ray.eot.detectors.livekit import LiveKitDetector
-from turnnat_ray.eot.window import CONTEXT_S, causal_window
+from turnnat_ray.eot.detectors.livekit import CONTEXT_S, LiveKitDetector, causal_window
 from turnnat_ray.errors import InputError
 
 

@@ -8,19 +8,19 @@ import soundfile
 from tests.support import DEMO_CALL, read_csv, run, unwrapped, write_csv
 from turnnat_ray.eot.context import Heard
 from turnnat_ray.eot.detectors.words import WordsDetector
-from turnnat_ray.eot.spoken import SpokenWords
+from turnnat_ray.eot.words import SpokenWords
 from turnnat_ray.models.words.model import read_word_model
-from turnnat_ray.models.words.script import Script
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.places import Places
+from turnnat_ray.models.words.tokens import TokenTimeline
+from turnnat_ray.timing.events import EventBoundaries
+from turnnat_ray.timing.segments import Segments
 
 SPY = "tests.eot.detectors:Spy"
 SEGMENTS = json.loads(DEMO_CALL.with_suffix(".json").read_text())["segments"]
 
 
 def spoken(rows, speech=None):
-    activity = Annotation.of([(*span, "") for span in speech] if speech else rows, 30).activity()
-    return SpokenWords(Annotation.of(rows, 30), activity, 0, "en")
+    activity = Segments.of([(*span, "") for span in speech] if speech else rows, 30).activity()
+    return SpokenWords(Segments.of(rows, 30), activity, 0, "en")
 
 
 def texts(words, time_s, with_partner=False):
@@ -87,11 +87,11 @@ def test_the_words_detector_reads_what_the_model_does_in_the_whole_call():
             rows.append((channel, time_s, time_s := time_s + 0.26, word))
         ends += [time_s] * (channel == 0)
         time_s += 0.3
-    said, model = Annotation.of(rows, 60), read_word_model(None)
+    said, model = Segments.of(rows, 60), read_word_model(None)
     words, user = SpokenWords(said, said.activity(), 0, "en"), np.zeros(len(ends), int)
     ends_ms = (1000 * np.array(ends) + 40).round().astype(int)
-    script = Script(said.activity(), said, "en")
-    expected = model.entry_chance(script, Places(user, ends_ms, user, ends_ms))
+    script = TokenTimeline(said.activity(), said, "en")
+    expected = model.entry_chance(script, EventBoundaries(user, ends_ms, user, ends_ms))
     found = [
         WordsDetector(model).score(Heard(None, None, 8000, words=words.until(1000 * t, False)))
         for t in ends_ms + 200

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 import turnnat_ray as tn
 from tests.support import DEMO_CALL, agent_call, scripted_talk, write_timing
 from turnnat_ray.models.timing import load_timing_model
-from turnnat_ray.report.charts.canvas import colour
+from turnnat_ray.report.charts import colour
 
 ROLES = {"speakers": "caller,agent", "slow_reply_s": 0.3, "score_from": 4, "segment_id": "call"}
 TABLES = ("events", "turns", "faults", "speaker_scores", "units")
@@ -71,7 +71,7 @@ def test_spans_give_the_commands_results(tmp_path):
         tn.ScoreOptions(timing=path, output_dir=tmp_path / "o", **ROLES)
     ).tables
     arrays = [stated.spans_ms[stated.channels == channel] / 1000 for channel in (0, 1)]
-    for spans in (arrays, [[(*span, "") for span in own] for own in arrays], stated.as_segments()):
+    for spans in (arrays, [[(*span, "") for span in own] for own in arrays], stated.to_json()):
         assert_equal(tn.judge(spans, duration_s=duration_s, **ROLES), tables)
     assert_equal(tn.judge(path, **ROLES), tables)
     named = tn.judge(dict(zip(("user", "bot"), arrays, strict=True)))
@@ -169,7 +169,7 @@ def test_a_perturbed_array_is_the_commands_pair(call, tmp_path, edit_type):
 
 
 def test_perturbed_spans_go_straight_to_judge():
-    pair = tn.perturb_clip(scripted_talk(0).as_segments(), edit_type="late_response")
+    pair = tn.perturb_clip(scripted_talk(0).to_json(), edit_type="late_response")
     natural, edited = (
         max(tn.judge(own).turns["latency_s"].to_pylist()) for own in (pair.natural, pair.edited)
     )

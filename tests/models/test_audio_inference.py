@@ -9,9 +9,11 @@ import soundfile
 import torch
 
 from tests.support import DEMO_CALL, scripted_talk, write_csv, write_timing
-from turnnat_ray.audio.excerpt import read_excerpt
 from turnnat_ray.audio.resample import resample
-from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.audio.source import AudioSource, read_excerpt
+from turnnat_ray.call import load_call
+from turnnat_ray.commands.options.judging import ScoreOptions
+from turnnat_ray.commands.score import score_recordings
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine.cluster import connect
@@ -22,9 +24,6 @@ from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.scoring.audio_inference import audio_frame_nll
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.stages.score.options import ScoreOptions
-from turnnat_ray.stages.score.plan import score_recordings
-from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
 
 DURATIONS_S = (10.37, 14.9, 12.01, 21.5)
@@ -51,8 +50,8 @@ def info(request, small):
 def nll(manifest, cache_dir):
     def of(model, *arguments):
         recordings = read_recordings(str(manifest), InputSettings())
-        find_speech = partial(load_speech, settings=VadSettings(), cache_dir=cache_dir)
-        heard = audio_frame_nll(model, recordings, find_speech, ScoreSettings(), *arguments)
+        load = partial(load_call, vad=VadSettings(), cache_dir=cache_dir)
+        heard = audio_frame_nll(model, recordings, load, ScoreSettings(), *arguments)
         return np.concatenate([one.nll.joint for one in heard])
 
     return of

@@ -10,8 +10,7 @@ from tests.support import scripted_talk
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.loading import describe_model
 from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.models.timing import load_timing_model
-from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS, TIMING_INFO
+from turnnat_ray.models.timing import BUILT_IN_WEIGHTS, TIMING_INFO, load_timing_model
 from turnnat_ray.scoring.frames import Targets, frame_nlls
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.labels import native_targets, state_labels

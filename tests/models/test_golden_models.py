@@ -10,13 +10,13 @@ import torch
 from tests.models.weights import write_dualturn_folder
 from tests.support import golden_noise
 from turnnat_ray.audio.resample import resample
+from turnnat_ray.commands.options.judging import ScoreOptions
+from turnnat_ray.commands.score import score_recordings
 from turnnat_ray.models.audio_info import describe_mimi
 from turnnat_ray.models.base import Batch
 from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
-from turnnat_ray.stages.score.options import ScoreOptions
-from turnnat_ray.stages.score.plan import score_recordings
-from turnnat_ray.timing.signals import TASKS
+from turnnat_ray.timing.labels import TASKS
 
 NO_ACTIVITY = torch.zeros(1, 2, 0, dtype=torch.bool)
 SCORES = ("mean_nll", "tail_nll", "dialog_nll")

@@ -14,14 +14,14 @@ import yaml
 
 from tests.support import DEMO_CALL, ROOT
 from turnnat_ray.cli.main import main
+from turnnat_ray.commands.options.making import FetchOptions
+from turnnat_ray.commands.weights import fetch_weights
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.io import storage
-from turnnat_ray.models import published
-from turnnat_ray.models.layouts import trained_layout
+from turnnat_ray.models import audio_info, info
+from turnnat_ray.models.checkpoint import trained_layout
 from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.stages.weights.options import FetchOptions
-from turnnat_ray.stages.weights.plan import fetch_weights
 
 
 def describe(**settings):
@@ -51,7 +51,7 @@ def server(small, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as served:
         served.fault, served.n_requests = None, 0
         url = f"http://127.0.0.1:{served.server_port}/VAP_state_dict.pt"
-        monkeypatch.setattr(published, "VAP_URL", url)
+        monkeypatch.setattr(audio_info, "VAP_URL", url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
         yield served
@@ -91,9 +91,9 @@ def test_a_failed_download_is_explained_and_not_kept(server, small, fault, messa
 
 
 def test_a_clone_of_vap_spares_the_download(server, small):
-    os.makedirs(os.path.dirname(published.VAP_CLONE_PATH))
-    shutil.copy(small.vap, published.VAP_CLONE_PATH)
-    assert describe(score_backend="official-vap").checkpoint.endswith(published.VAP_CLONE_PATH)
+    os.makedirs(os.path.dirname(info.VAP_CLONE_PATH))
+    shutil.copy(small.vap, info.VAP_CLONE_PATH)
+    assert describe(score_backend="official-vap").checkpoint.endswith(info.VAP_CLONE_PATH)
     assert server.n_requests == 0
 
 
@@ -187,17 +187,17 @@ def test_the_published_checkpoint_is_asked_for_and_its_hash_checked(
 ):
     command = ["score", str(DEMO_CALL), "--score-backend=fvad-checkpoint", "--output-dir=out"]
     assert main(command) == 2
-    assert published.TURNNAT_URL in capsys.readouterr().err
+    assert info.TURNNAT_URL in capsys.readouterr().err
 
     os.mkdir("checkpoints")
-    torch.save(trained_vap, published.TURNNAT_PATH)
+    torch.save(trained_vap, info.TURNNAT_PATH)
     assert main(command) == 0
     assert "is not TurnNat's published checkpoint" in capsys.readouterr().err
     recorded = json.loads(Path("out/step_00000012/run.json").read_text())["models"]["fvad"]
-    assert recorded["sha256"] == storage.sha256(published.TURNNAT_PATH)
+    assert recorded["sha256"] == storage.sha256(info.TURNNAT_PATH)
     assert "not the published file" in recorded["name"]
 
-    monkeypatch.setattr(published, "TURNNAT_SHA256", recorded["sha256"])
+    monkeypatch.setattr(audio_info, "TURNNAT_SHA256", recorded["sha256"])
     assert describe(score_backend="fvad-checkpoint").name == "VAP (turnnat-dualturn-fvad256)"
 
 

@@ -15,28 +15,35 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import DEMO, drawn
-from turnnat_ray.audio.excerpt import read_excerpt
-from turnnat_ray.audio.source import AudioSource, open_audio
+from turnnat_ray.audio.source import AudioSource, open_audio, read_excerpt
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.sources import in_repository, local_file
 from turnnat_ray.models.whisper import weights
-from turnnat_ray.models.whisper.decoding import SAMPLE_RATE, load_whisper
-from turnnat_ray.models.whisper.guards import doubted_pieces, is_loop, is_skipped
-from turnnat_ray.models.whisper.hanging import assign, hang
-from turnnat_ray.models.whisper.hearing import hear, window_samples
-from turnnat_ray.models.whisper.packing import (
+from turnnat_ray.models.whisper.decoding import (
+    SAMPLE_RATE,
+    load_whisper,
+    transcribe_pieces,
+    window_samples,
+)
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.models.whisper.transcriber import Transcriber
+from turnnat_ray.models.whisper.windows import (
     CONTEXT_MS,
     WINDOW_MS,
-    Piece,
+    HeardWord,
+    SpeechPiece,
+    align_words,
+    assign,
+    doubted_pieces,
+    is_loop,
+    is_skipped,
     pack,
     pieces_of,
     speech_around,
+    whole_words,
 )
-from turnnat_ray.models.whisper.settings import WhisperSettings
-from turnnat_ray.models.whisper.spelling import Word, whole_words
-from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.timing.activity import FRAME_MS, fill, runs
-from turnnat_ray.timing.turns import Span
+from turnnat_ray.timing.segments import Segment
 
 TINY = WhisperSettings(whisper_model="tiny")
 
@@ -46,7 +53,7 @@ def pieces(activity, mixed=None):
 
 
 def piece(start_ms, end_ms, channel=0):
-    return Piece(channel, start_ms, end_ms, start_ms, end_ms)
+    return SpeechPiece(channel, start_ms, end_ms, start_ms, end_ms)
 
 
 @st.composite
@@ -102,7 +109,7 @@ def test_a_window_has_each_speakers_own_sound_and_nothing_from_the_silences(tmp_
 
 def test_excerpts_take_the_runs_that_reach_a_stretch_and_cut_long_ones():
     activity = drawn("#.#.##########", "##############", frames_per_mark=50)
-    kept = speech_around(activity, [Span(-500, 500, 0), Span(4000, 6000, 0)])
+    kept = speech_around(activity, [Segment(-500, 500, 0), Segment(4000, 6000, 0)])
     assert (FRAME_MS * runs(kept[0])).tolist() == [[0, 1000], [4000, 6000 + CONTEXT_MS]]
     assert not kept[1].any()
 
@@ -111,7 +118,7 @@ def test_a_number_is_parted_only_where_its_reader_paused():
     (window,) = pack([piece(1000, 2000), piece(4000, 5000)])
     second_ms = window[1].piece.start_ms + window[1].shift_ms
     ends_ms = {" 7": 300, "15": 900, "-": 1100, "13": second_ms + 500, "9": second_ms + 900}
-    assigned = assign(window, [Word(text, 0, end_ms) for text, end_ms in ends_ms.items()])
+    assigned = assign(window, [HeardWord(text, 0, end_ms) for text, end_ms in ends_ms.items()])
     assert [[word.text for word in own] for own in assigned.values()] == [["715-"], ["139"]]
 
 
@@ -119,10 +126,10 @@ def test_a_word_whose_time_spills_over_a_silence_stays_on_its_side():
     (window,) = pack([piece(5000, 6000), piece(20_000, 21_000), piece(3000, 3400, channel=1)])
     second_ms, third_ms = (one.start_ms + shift_ms for one, shift_ms in window[1:])
     words = [
-        Word(" my", 0, 50),
-        Word(" number", 50, 1050),
-        Word(" is", 1050, second_ms + 40),
-        Word(" Yes.", third_ms + 900, third_ms + 1000),
+        HeardWord(" my", 0, 50),
+        HeardWord(" number", 50, 1050),
+        HeardWord(" is", 1050, second_ms + 40),
+        HeardWord(" Yes.", third_ms + 900, third_ms + 1000),
     ]
     assigned = assign(window, words)
     assert [[word.text for word in own] for own in assigned.values()] == [
@@ -135,11 +142,11 @@ def test_a_word_whose_time_spills_over_a_silence_stays_on_its_side():
 def test_words_fill_their_runs_in_order_whatever_whispers_times(activity, data):
     times_ms = st.lists(st.integers(-30_000, 30_000), max_size=5)
     heard = {
-        one: [Word(f"{one.start_ms}:{n}", one.start_ms + ms, 0) for n, ms in enumerate(own)]
+        one: [HeardWord(f"{one.start_ms}:{n}", one.start_ms + ms, 0) for n, ms in enumerate(own)]
         for one in pieces(activity)
         for own in [data.draw(times_ms)]
     }
-    words = hang(heard, activity, activity.shape[1] / 50)
+    words = align_words(heard, activity, activity.shape[1] / 50)
     for channel in (0, 1):
         own = words.channels == channel
         texts = [word.text for one in heard if one.channel == channel for word in heard[one]]
@@ -153,9 +160,13 @@ def test_words_fill_their_runs_in_order_whatever_whispers_times(activity, data):
 
 def test_words_within_a_run_keep_whispers_times():
     heard = {
-        piece(1000, 3000): [Word("a", 1200, 1500), Word("b", 1500, 2000), Word("c", 2400, 2600)]
+        piece(1000, 3000): [
+            HeardWord("a", 1200, 1500),
+            HeardWord("b", 1500, 2000),
+            HeardWord("c", 2400, 2600),
+        ]
     }
-    words = hang(heard, drawn(".##.", "....", frames_per_mark=50), 4)
+    words = align_words(heard, drawn(".##.", "....", frames_per_mark=50), 4)
     assert words.spans_ms.tolist() == [[1000, 1500], [1500, 2400], [2400, 3000]]
 
 
@@ -170,12 +181,12 @@ def test_words_within_a_run_keep_whispers_times():
     ],
 )
 def test_marks_go_with_their_words(parts, expected):
-    assert [word.text for word in whole_words(Word(part, 0, 0) for part in parts)] == expected
+    assert [word.text for word in whole_words(HeardWord(part, 0, 0) for part in parts)] == expected
 
 
 def test_fast_talk_passes_the_guards_and_a_loop_does_not():
     def said(text):
-        return [Word(word, 0, 0) for word in text.split()]
+        return [HeardWord(word, 0, 0) for word in text.split()]
 
     assert not is_loop(piece(0, 1000), said("is there anything else I can help you with?"))
     assert is_loop(piece(0, 1000), said("no, " * 20))
@@ -189,7 +200,7 @@ def test_a_skipped_piece_is_heard_again_with_the_one_whose_word_it_took():
     lengths_ms = (2000, 3000, 2000, 300, 1500, 900)
     texts = ("How can I help?", "I'm", "so sorry for that.", "", "", "Bye.")
     window = {
-        piece(10_000 * n, 10_000 * n + length_ms): [Word(word, 0, 0) for word in text.split()]
+        piece(10_000 * n, 10_000 * n + length_ms): [HeardWord(word, 0, 0) for word in text.split()]
         for n, (length_ms, text) in enumerate(zip(lengths_ms, texts, strict=True))
     }
     assert [one.start_ms for one in doubted_pieces(window)] == [10_000, 20_000, 40_000]
@@ -205,7 +216,7 @@ def heard_in(path, samples, activity, language="en"):
     soundfile.write(path, np.stack([samples, 0 * samples], axis=1), SAMPLE_RATE)
     whisper = load_whisper(weights.describe_whisper(TINY))
     with open_audio(AudioSource((str(path),))) as audio:
-        heard, _ = hear(whisper, audio, pieces(activity), language)
+        heard, _ = transcribe_pieces(whisper, audio, pieces(activity), language)
     return [word.text for own in heard.values() for word in own]
 
 

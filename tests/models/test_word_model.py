@@ -15,21 +15,21 @@ from turnnat_ray.io import storage
 from turnnat_ray.models.words.model import (
     BUILT_IN_WORD_MODEL,
     LEVELS_NATS,
+    Inputs,
     calibrated_levels,
+    forward,
     read_word_model,
+    token_ids,
 )
-from turnnat_ray.models.words.network import Inputs, forward, token_ids
-from turnnat_ray.models.words.script import Script
-from turnnat_ray.models.words.spelling import tokens
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.events import Category, find_events
-from turnnat_ray.timing.places import Places
+from turnnat_ray.models.words.tokens import TokenTimeline, tokens
+from turnnat_ray.timing.events import Category, EventBoundaries, find_events
+from turnnat_ray.timing.segments import Segments
 
 
 def read_around_events(said, activity=None, **options):
     activity = said.activity() if activity is None else activity
-    script, events = Script(activity, said, "en", **options), find_events(activity)
-    found = script.excerpts(Places.of(events))
+    script, events = TokenTimeline(activity, said, "en", **options), find_events(activity)
+    found = script.excerpts(EventBoundaries.of(events))
     return [
         (Category(category), *(" ".join(script.tokens[slice(*own)]) for own in both))
         for category, *both in zip(events.category, found.before, found.after, strict=True)
@@ -106,19 +106,19 @@ SPANS = st.tuples(
 @given(st.lists(SPANS, max_size=12), st.lists(SPANS, max_size=12))
 def test_any_words_on_any_speech_give_a_surprise_or_none(heard, written):
     heard, written = (
-        Annotation.of([(c, start, start + length, text) for c, start, length, text in rows], 25)
+        Segments.of([(c, start, start + length, text) for c, start, length, text in rows], 25)
         for rows in (heard, written)
     )
     events = find_events(activity := heard.activity())
-    nats = np.array(read_word_model(None).surprise(Script(activity, written, "en"), events))
+    nats = np.array(read_word_model(None).surprise(TokenTimeline(activity, written, "en"), events))
     assert nats.shape == (2, len(events))
     assert (np.isnan(nats) | ((nats >= 0) & (nats <= LEVELS_NATS[-1]))).all()
 
 
 def test_training_and_scoring_compute_the_same():
     model, said = read_word_model(None), spoken((0, 1, "is it a quokka"), (1, 0.4, "a quokka yes"))
-    script = Script(said.activity(), said, "en")
-    excerpts = script.excerpts(Places.of(find_events(said.activity())))
+    script = TokenTimeline(said.activity(), said, "en")
+    excerpts = script.excerpts(EventBoundaries.of(find_events(said.activity())))
     inputs = Inputs.of(token_ids(script.tokens, model.ids), excerpts)
     assert inputs.cues[0, 3] == 1, "a word outside the vocabulary is seen to recur"
     weights = {name: torch.tensor(one) for name, one in model.weights.items()}

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support import scripted_talk
-from turnnat_ray.perturb.candidates import find_candidates
+from turnnat_ray.perturb.candidates import choose, find_candidates
 from turnnat_ray.perturb.edit import render_timing
 from turnnat_ray.perturb.layout import TurnLayout
-from turnnat_ray.perturb.quota import choose
 from turnnat_ray.perturb.settings import EDIT_TYPES, EditSettings
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 
 def layout_of(annotation):
@@ -81,7 +80,7 @@ def test_backchannels_are_distinct_and_800_ms_apart(count):
 def test_with_text_the_same_word_is_not_distinct():
     talk = scripted_talk(3, duration_s=1200)
     texts = ["yeah" if end - start < 500 else "this is a full turn" for start, end in talk.spans_ms]
-    layout = layout_of(Annotation(talk.channels, talk.spans_ms, texts, talk.duration_ms))
+    layout = layout_of(Segments(talk.channels, talk.spans_ms, texts, talk.duration_ms))
     candidates, reasons = find_candidates(layout, "excessive_backchannel", EditSettings(), 1, 10)
     assert not candidates
     assert reasons == {"a listener has under 2 distinct backchannels": 2}

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from tests.report.firefox import started
 from tests.report.pages import MARKUP, STALL_S, score_calls
 from tests.support import DEMO_CALL, run, write_csv, write_timing
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 QUIET_BROWSER = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
@@ -39,7 +39,7 @@ def stalled(tmp_path_factory):
 def scored(stalled, tmp_path_factory):
     """People's calls in groups, with audio, awkward names and a failure."""
     folder = tmp_path_factory.mktemp("scored")
-    spoken = Annotation.of([(0, 1, 4, MARKUP), (1, 5.6, 9, "well"), (0, 9.3, 12, "so")])
+    spoken = Segments.of([(0, 1, 4, MARKUP), (1, 5.6, 9, "well"), (0, 9.3, 12, "so")])
     (folder / "broken.wav").write_text("not audio")
     rows = [
         {"id": "smooth", "audio_path": DEMO_CALL, "timing_path": "", "bot": "old"},

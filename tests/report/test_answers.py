@@ -19,17 +19,17 @@ from tests.support import (
     write_csv,
     write_timing,
 )
-from turnnat_ray.audio.write import write_wav
+from turnnat_ray.audio.source import write_wav
 from turnnat_ray.eot.summary import EotSummary
-from turnnat_ray.report.answers.duplex import duplex_answer
-from turnnat_ray.report.answers.eot import eot_answer
-from turnnat_ray.report.answers.pairs import pairs_answer
-from turnnat_ray.report.answers.recordings import recordings_answer
-from turnnat_ray.report.eot_views import settings_table
 from turnnat_ray.report.highlights import Highlights
-from turnnat_ray.report.score_views import by_type, differences_table, pairs_tables
-from turnnat_ray.scoring.duplex.summary import DuplexMetrics
-from turnnat_ray.scoring.metrics_file import PairMetrics, RecordingMetrics
+from turnnat_ray.report.pages.duplex import duplex_answer
+from turnnat_ray.report.pages.eot import settings_table
+from turnnat_ray.report.pages.eot_reading import eot_answer
+from turnnat_ray.report.pages.groups import differences_table
+from turnnat_ray.report.pages.pairs import by_type, pairs_answer, pairs_tables
+from turnnat_ray.report.pages.recordings import recordings_answer
+from turnnat_ray.summary.duplex import DuplexMetrics
+from turnnat_ray.summary.metrics import PairMetrics, RecordingMetrics
 
 STORED = ROOT / "tests" / "stored"
 
@@ -150,7 +150,7 @@ def test_no_answer_quotes_speech(tmp_path):
         answer = " ".join(answer_in(tmp_path))
         assert "“" not in answer
         assert not said.intersection(answer.split()) - {"usually", "people's"}
-    assert "“" in stored(RecordingMetrics, tmp_path)[1].worst_faults[0].quote
+    assert "“" in stored(RecordingMetrics, tmp_path)[1].index.moments[0].quote
 
 
 def test_a_clearly_better_release_and_the_slower_one_are_named(score, tmp_path):
@@ -189,7 +189,7 @@ def test_with_a_reference_the_closest_is_named_and_not_the_quickest(score):
 
 def test_a_notebook_shows_the_answer_too():
     groups = {
-        name: [tn.judge(agent_call([wait_s] * 4).as_segments(), agent=1) for _ in range(5)]
+        name: [tn.judge(agent_call([wait_s] * 4).to_json(), agent=1) for _ in range(5)]
         for name, wait_s in (("<old>", 2.5), ("new", 0.6))
     }
     compared = tn.compare_groups(groups)
@@ -292,4 +292,4 @@ def test_runs_of_an_earlier_release_are_answered():
     pairs = checked(pairs_answer(*stored(PairMetrics, STORED / "pairs_run")))
     assert pairs[0].startswith("The model's score catches 1 of 2")
     ends = checked(eot_answer(EotSummary.read(str(STORED / "eot_run" / "summary.json"))))
-    assert ends[0].startswith("This run was stored without a recommendation")
+    assert ends[0].startswith("No recommendation: this run was stored without one")

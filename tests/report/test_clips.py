@@ -7,7 +7,7 @@ import soundfile
 
 from tests.report.pages import STALL_S
 from tests.support import read_csv, run, write_csv
-from turnnat_ray.report import clips, examples
+from turnnat_ray.report import exports, picking
 
 
 def score_copies(folder, audio, names):
@@ -26,7 +26,7 @@ def score_copies(folder, audio, names):
 
 
 def test_each_fault_is_cut_from_its_recording_sample_for_sample(stalled, tmp_path, monkeypatch):
-    monkeypatch.setattr(examples, "SHOWN_RECORDINGS", 1)  # A timeline is not needed.
+    monkeypatch.setattr(picking, "SHOWN_RECORDINGS", 1)  # A timeline is not needed.
     out = score_copies(tmp_path, stalled[0], ["../up", "=SUM(A1)"])
     assert run("report", out, "--export", "clips") == 0
     listed, faults = read_csv(out / "clips" / "clips.csv"), read_csv(out / "faults.csv")
@@ -60,7 +60,7 @@ def test_what_cannot_be_cut_is_named_and_earlier_clips_stay(stalled, tmp_path, c
     assert run("report", out, "--export", "clips") == 0
     assert len(read_csv(out / "clips" / "clips.csv")) == len(before) - 1
 
-    monkeypatch.setattr(clips, "MAX_CLIPS", 1)
+    monkeypatch.setattr(exports, "MAX_CLIPS", 1)
     assert run("report", out, "--export", "clips") == 0
     assert f"the worst 1 of {len(before) - 1}" in capsys.readouterr().out
     assert run("report", out, "--export", "clips", "--no-quotes") == 2

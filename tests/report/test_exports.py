@@ -9,9 +9,9 @@ from markdown_it import MarkdownIt
 
 from tests.support import read_csv, run, timing_corpus, write_csv
 from turnnat_ray.measure import Measure
-from turnnat_ray.report.charts.plots import interval_chart
+from turnnat_ray.report.blocks import Cell, Table
+from turnnat_ray.report.charts import interval_chart
 from turnnat_ray.report.latex import latex
-from turnnat_ray.report.views import Cell, Table
 from turnnat_ray.stats import Estimate
 
 ODD_NAME = "[a_b] & 5% {$x^2#} \\input{x} | <i>*~λΔ"

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.report.pages import MARKUP, score_calls
 from tests.support import read_csv, run, write_csv
-from turnnat_ray.report import examples, index
+from turnnat_ray.report import picking
 
 
 def test_the_page_opens_with_its_answer_and_every_count_opens_its_list(releases, visit):
@@ -101,8 +101,8 @@ def test_sorting_puts_the_worst_on_top_and_every_worst_moment_is_listed(releases
 
 
 def test_a_large_run_says_what_its_lists_leave_out(tmp_path, visit, monkeypatch):
-    monkeypatch.setattr(index, "MAX_LISTED", 6)
-    monkeypatch.setattr(examples, "SHOWN_RECORDINGS", 2)
+    monkeypatch.setattr(picking, "MAX_LISTED", 6)
+    monkeypatch.setattr(picking, "SHOWN_RECORDINGS", 2)
     calls = {f"c{n:02}": ([3 + n / 10], {}) for n in range(20)}
     page = visit(score_calls(tmp_path, calls))
     expect(page.locator("#faults a")).to_have_text(["20"])
@@ -112,7 +112,7 @@ def test_a_large_run_says_what_its_lists_leave_out(tmp_path, visit, monkeypatch)
     page.get_by_role("button", name="Recordings").click()
     expect(page.locator("#coverage")).to_contain_text("hold 6 of 20 recordings")
 
-    monkeypatch.setattr(examples, "SHOWN_MOMENTS", 2)
+    monkeypatch.setattr(picking, "SHOWN_MOMENTS", 2)
     page = visit(score_calls(tmp_path, {"long": ([3] * 9, {})}))
     expect(page.locator(".moments p")).to_contain_text("6 of its 9 are listed")
 

@@ -12,11 +12,11 @@ from tests.support import read_csv, run, scripted_talk, unwrapped, write_csv, wr
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.report.html import excerpts
-from turnnat_ray.report.html.page import Clip, Explorer, ExplorerRow, Page
-from turnnat_ray.report.html.writing import Sharing, shared, wishes, write_page
-from turnnat_ray.report.moments import Moment, across_kinds
-from turnnat_ray.scoring.timeline import Phrase, phrases
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.report.html.rendering import Sharing, shared, wishes, write_page
+from turnnat_ray.report.page import Explorer, ExplorerRow, Page, TimelineView
+from turnnat_ray.scoring.moments import Moment, across_kinds, describe_entry
+from turnnat_ray.scoring.timeline import Caption, captions
+from turnnat_ray.timing.segments import Segments
 
 
 def test_one_file_with_no_flags_and_then_without_its_audio(stalled, tmp_path, capsys, monkeypatch):
@@ -71,10 +71,9 @@ def test_a_copy_to_share_drops_voices_and_then_words(releases, tmp_path, capsys)
 
 
 def test_without_quotes_no_sentence_holds_words_and_no_audio_is_left(scored, tmp_path):
-    text = f"0:07 agent came in after “{SECRET}”, where people rarely do"
-    moment = Moment("a", "", "words", "agent", 1, 7, 8, 4, text)
-    explorer = Explorer(rows=[ExplorerRow("a", "", [(text, 4), (text, text)])], moments=[moment])
-    assert SECRET not in repr(shared(Page("", "", [], [], [], explorer), Sharing(quotes=False)))
+    moment = Moment("a", "", "words", "agent", 1, 7, 8, 4, describe_entry("agent"), SECRET)
+    page = Page("", [], explorer=Explorer(moments=[moment]))
+    assert SECRET not in repr(shared(page, Sharing(quotes=False)))
     assert run("report", scored, "--no-quotes", "--output", tmp_path / "copy.html") == 0
     rows = embedded(tmp_path / "copy.html")["rows"]
     assert [clip["excerpts"] for row in rows for clip in row["clips"]] == [[]] * 3
@@ -82,8 +81,8 @@ def test_without_quotes_no_sentence_holds_words_and_no_audio_is_left(scored, tmp
 
 def test_words_are_joined_into_lines_by_speaker():
     said = [(0, 1, 1.3, "my"), (0, 1.4, 2, "name"), (1, 1.5, 1.8, "mm"), (0, 2.1, 2.4, "is")]
-    words = Annotation.of([*said, (0, 3.5, 4, "Ann\n"), (1, 5, 6, ""), (1, 70, 71, "late")])
-    assert phrases(words, 0, 60) == [
+    words = Segments.of([*said, (0, 3.5, 4, "Ann\n"), (1, 5, 6, ""), (1, 70, 71, "late")])
+    assert captions(words, 0, 60) == [
         (0, 1, 2.4, "my name is"),
         (1, 1.5, 1.8, "mm"),
         (0, 3.5, 4, "Ann"),
@@ -92,7 +91,7 @@ def test_words_are_joined_into_lines_by_speaker():
 
 def planned(n_recordings, spans_s, groups=("",)):
     audio = [AudioReference(source=AudioSource(()), version=str(n)) for n in range(n_recordings)]
-    clips = [Clip("", "", (0, 7200), one, [], [], {}, "") for one in audio]
+    clips = [TimelineView("", "", (0, 7200), one, [], [], {}, "") for one in audio]
     rows = [ExplorerRow(str(n), g, [], [clip]) for g in groups for n, clip in enumerate(clips)]
     moments = [Moment(*row[:2], "gap", "", 0, *span_s, 1, "") for row in rows for span_s in spans_s]
     return list(excerpts.plan(wishes(Explorer(rows=rows, moments=moments))).values())
@@ -117,12 +116,14 @@ def test_the_file_stays_under_20_mb_with_all_its_audio_and_endless_text(tmp_path
     samples = np.random.default_rng(0).uniform(-0.9, 0.9, 8000 * excerpts.BUDGET_S)
     soundfile.write(noise, np.column_stack([samples, samples]) / 2, 8000)
     audio = AudioReference.of(AudioSource((str(noise),)))
-    clip = Clip(text, text, (0, excerpts.BUDGET_S), audio, [], [Phrase(0, 1, 2, text)] * 40, {}, "")
+    clip = TimelineView(
+        text, text, (0, excerpts.BUDGET_S), audio, [], [Caption(0, 1, 2, text)] * 40, {}, ""
+    )
     rows = [
         ExplorerRow(f"{n}{text}", "", [(text, text)] * 4, [clip] * (n < 60)) for n in range(5000)
     ]
     moments = [Moment(row.id, "", "gap", text, 0, 5, 6, 1, text, text) for row in rows]
-    page = Page("", "", [], [], [], Explorer(rows=rows, n_rows=5000, moments=moments))
+    page = Page("", [], explorer=Explorer(rows=rows, n_rows=5000, moments=moments))
     write_page(page, str(tmp_path), 0, "", str(report := tmp_path / "report.html"), Sharing())
     assert 15e6 < report.stat().st_size < 20e6
     data = embedded(report)
@@ -147,7 +148,7 @@ def test_a_rare_kind_gets_a_timeline_among_many_worse_recordings(tmp_path):
 
 def test_the_worst_of_many_recordings_comes_first_and_many_names_go_by_channel(tmp_path):
     usual = write_timing(tmp_path / "usual.json", scripted_talk(0, 10))
-    late = write_timing(tmp_path / "late.json", Annotation.of([(0, 0, 3, ""), (1, 8, 11, "")]))
+    late = write_timing(tmp_path / "late.json", Segments.of([(0, 0, 3, ""), (1, 8, 11, "")]))
     rows = [
         {"id": f"{n:03}", "timing_path": late if n >= 70 else usual, "speakers": f"a{n},b{n}"}
         for n in range(80)

@@ -25,10 +25,10 @@ from tests.support import (
     write_csv,
     write_timing,
 )
+from turnnat_ray.report.blocks import Cell, LimitVerdict, Table, Verbatim
 from turnnat_ray.report.markdown import markdown
-from turnnat_ray.report.terminal.drawing import as_plain_text, show
-from turnnat_ray.report.terminal.runs import history_display
-from turnnat_ray.report.views import LimitVerdict, TextTable, Verbatim
+from turnnat_ray.report.pages.runs import history_display
+from turnnat_ray.report.terminal import as_plain_text, show
 
 LONG_NAME = "a_release_with_a_name_that_goes_on_and_on_for_most_of_a_line"
 CELL = "1,646 ms [1,411 to 1,859]"
@@ -66,13 +66,13 @@ def test_chinese_wraps_by_its_width_on_screen():
 
 
 def test_control_characters_in_names_reach_no_terminal():
-    table = TextTable("T\x1b[2J", ["a\nb", "c"], [["d\x1b[0m\ne", "1"]])
+    table = Table.of_texts("T\x1b[2J", ["a\nb", "c"], [["d\x1b[0m\ne", "1"]])
     assert "\x1b" not in as_plain_text([table, "x\x1b[1m"])
     assert lines_of(table)[-1].split() == ["d", "[0m", "e", "1"]
 
 
 def test_a_table_that_fits_is_drawn_as_it_is():
-    table = TextTable("Title", ["Name", "Gap"], [["v1", "0.5 s"], ["v10", "12.0 s"]])
+    table = Table.of_texts("Title", ["Name", "Gap"], [["v1", "0.5 s"], ["v10", "12.0 s"]])
     assert lines_of(table) == [
         "Title",
         "Name     Gap",
@@ -91,7 +91,8 @@ def test_any_table_fits_and_keeps_every_word(width, n_rows, n_columns, name, n_n
         [f"{name}{row}"] * n_names + [f"{row}.{column:02d}{CELL}" for column in range(n_columns)]
         for row in range(n_rows)
     ]
-    lines = lines_of(TextTable("Title", header, rows, n_names), width=width)
+    cells = [[Cell(*re.split(r" (?=\[)", text)) for text in row] for row in rows]
+    lines = lines_of(Table("Title", [*map(Cell, header)], cells, n_names), width=width)
     assert all(len(line) <= width or line.strip().startswith(LONG_NAME) for line in lines)
     shown = set(" ".join(lines).split())
     assert {word for row in (header, *rows) for cell in row for word in cell.split()} <= shown
@@ -100,7 +101,7 @@ def test_any_table_fits_and_keeps_every_word(width, n_rows, n_columns, name, n_n
 def test_each_block_of_a_wide_table_repeats_the_names():
     header = ["Group", *(f"m{column}" for column in range(8))]
     rows = [[f"group{r}", *(f"{r}.{c}000000000000" for c in range(8))] for r in range(7)]
-    own = [line.split() for line in lines_of(TextTable("T", header, rows)) if "group3" in line]
+    own = [line.split() for line in lines_of(Table.of_texts("T", header, rows)) if "group3" in line]
     assert own == [["group3", *rows[3][1:5]], ["group3", *rows[3][5:]]]
 
 
@@ -116,8 +117,8 @@ def test_a_terminal_gives_its_own_width_and_a_failed_limit_is_red():
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 200))
     code = (
-        "from turnnat_ray.report.terminal.drawing import LimitVerdict, show\n"
-        "show(['word ' * 36, LimitVerdict('FAILED: x')], [])"
+        "from turnnat_ray.report.terminal import LimitVerdict, show\n"
+        "show(['word ' * 36, LimitVerdict(True, 'x')], [])"
     )
     environment = {"TERM": "xterm", "PYTHONPATH": str(ROOT)}
     subprocess.run([sys.executable, "-c", code], stdout=theirs, env=environment, check=True)
@@ -129,8 +130,8 @@ def test_a_terminal_gives_its_own_width_and_a_failed_limit_is_red():
 
 
 def test_the_summary_has_verdicts_first_and_a_tables_caption_and_legend():
-    table = TextTable("T", ["a", "b"], [["1", "2"]], caption="*How*", legend=["b: what"])
-    page = markdown("Run", ["Answer.", "", table, "", LimitVerdict("FAILED: x>1")])
+    table = Table.of_texts("T", ["a", "b"], [["1", "2"]], caption="*How*", legend=["b: what"])
+    page = markdown("Run", ["Answer.", "", table, "", LimitVerdict(True, "x>1")])
     html = MarkdownIt().enable("table").render(page)
     parts = ["<strong>FAILED: x&gt;1</strong>", "<p>Answer.", "<td>1<", "<p>*How*", "<p>b: what"]
     assert sorted(parts, key=html.index) == parts

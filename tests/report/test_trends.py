@@ -1,4 +1,4 @@
-"""Figures over dates and versions."""
+"""FigureValues over dates and versions."""
 
 import json
 from datetime import date, timedelta
@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from tests.report.pages import score_calls
-from turnnat_ray.scoring.trend import periods_of
+from turnnat_ray.summary.trend import periods_of
 
 
 def trends(out):

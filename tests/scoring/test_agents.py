@@ -7,11 +7,12 @@ import pytest
 from markdown_it import MarkdownIt
 from praatio import textgrid
 
-from tests.support import agent_call, read_csv, run, scripted_talk, write_csv, write_timing
+from tests.support import agent_call, read_csv, run, scripted_talk, shown, write_csv, write_timing
+from turnnat_ray.commands.options.judging import ScoreOptions
+from turnnat_ray.commands.score import score_recordings
+from turnnat_ray.report.blocks import Table
 from turnnat_ray.report.markdown import escaped
-from turnnat_ray.stages.score.options import ScoreOptions
-from turnnat_ray.stages.score.plan import score_recordings
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 KINDS = ("slow_reply", "no_answer", "dead_air", "cut_off", "talk_over", "false_stop")
 
@@ -23,10 +24,6 @@ def score(tmp_path):
         return score_recordings(ScoreOptions(timing=timing, output_dir=tmp_path / "out", **options))
 
     return score
-
-
-def shown(outcome):
-    return "\n".join(line for line in outcome.display if isinstance(line, str))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +115,7 @@ def test_a_talk_over_is_the_agents_and_is_quoted_everywhere(score, tmp_path):
         (0, 8, 14, "No, on Sundays."),
         (1, 15, 17, "At ten."),
     ]
-    outcome = score(Annotation.of(rows, 18), speakers="caller,agent")
+    outcome = score(Segments.of(rows, 18), speakers="caller,agent")
     (fault,) = read_csv(tmp_path / "out" / "faults.csv")
     sentence = "0:08 agent talked on for 4.0 s after caller barged in"
     expected = {"segment_id": "call", "fault": "talk_over", "start_time": "8", "end_time": "12"}
@@ -167,8 +164,8 @@ def versions(tmp_path_factory):
 def test_groups_rank_and_show_by_the_agents_own_figures(versions):
     assert [group["name"] for group in versions.summary["groups"]][:2] == ["1.9", "1.10"]
     (table,) = (one for one in versions.display if "By version" in str(one))
-    column = table.header.index("Reply gap p50")
-    assert [row[column] for row in table.rows] == ["1.00 s", "1.30 s", "2.40 s"]
+    column = [cell.text for cell in table.header].index("Reply gap p50")
+    assert [row[column].text for row in table.rows] == ["1.00 s", "1.30 s", "2.40 s"]
 
 
 def score_many(folder, calls, **options):
@@ -192,7 +189,7 @@ def test_a_baseline_of_people_leaves_the_agents_their_own_ranks(tmp_path):
     outcome = score_many(tmp_path, calls * 5, group_by="system")
     ranks = [(group["name"], group["rank"]) for group in outcome.summary["groups"]]
     assert ranks == [("good", 1), ("cuts", 2), ("human", None)]
-    assert "human (no agent: both speakers)" in str(outcome.display)
+    assert "human (no agent: both speakers)" in shown(outcome)
 
 
 def test_an_agent_that_changes_channel_has_a_column_of_its_own(tmp_path):
@@ -206,8 +203,8 @@ def test_an_agent_that_changes_channel_has_a_column_of_its_own(tmp_path):
     outcome = score_recordings(
         ScoreOptions(manifest=manifest, output_dir=tmp_path / "o", workers=0)
     )
-    (table,) = (one for one in outcome.display if not isinstance(one, str))
-    assert (table.header[1], table.rows[0][1]) == ("the agent", "1.50 s")
+    (table,) = (one for one in outcome.display if isinstance(one, Table))
+    assert (table.header[1].text, table.rows[0][1].text) == ("the agent", "1.50 s")
 
 
 def test_one_agent_among_many_calls_decides_nothing(tmp_path):

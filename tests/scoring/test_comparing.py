@@ -1,15 +1,17 @@
 """Comparing systems, limits and own norms, through the commands."""
 
+import dataclasses
 import json
+import pickle
 
 import numpy as np
 import pytest
 
 from tests.support import read_csv, run, timing_corpus, unwrapped, write_csv, write_timing
-from turnnat_ray.scoring import groups as score_groups
-from turnnat_ray.stages.score.options import ScoreOptions
-from turnnat_ray.stages.score.plan import score_recordings
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.commands.options.judging import ScoreOptions
+from turnnat_ray.commands.score import score_recordings
+from turnnat_ray.summary import groups as score_groups
+from turnnat_ray.timing.segments import Segments
 
 N_PROMPTS, PROMPT_END_S = 8, 8.0
 
@@ -27,7 +29,7 @@ def exchange(system, prompt):
         "breathless": [(1, at_s, at_s + 2.7, "") for at_s in np.arange(0, 17, 3.0)],
         "patchy": [(1, 8.1, 12, "")] if prompt % 2 else [],
     }[system]
-    return Annotation.of(rows, 20)
+    return Segments.of(rows, 20)
 
 
 SYSTEMS = ("prompt", "slower", "mute", "gives up", "nonstop", "breathless", "patchy")
@@ -91,6 +93,26 @@ def test_dealing_recordings_into_blocks_changes_no_figure(compare, monkeypatch):
     one_each = values()
     monkeypatch.setattr(score_groups, "MAX_BLOCKS", 3)
     assert values() == pytest.approx(one_each)
+
+
+def test_groups_merged_from_shards_give_the_figures_of_one_pass(compare, monkeypatch):
+    whole, add = compare(pair_by="question").summary, score_groups.Groups.add
+
+    def add_as_on_three_workers(groups, clips, segments, speakers):
+        for part in np.array_split(np.arange(len(clips)), 3):
+            shard, first, length = dataclasses.replace(groups), part[0], len(part)
+            add(
+                shard,
+                clips[part],
+                segments.slice(first, length),
+                speakers.slice(2 * first, 2 * length),
+            )
+            groups.merge(pickle.loads(pickle.dumps(shard)))
+
+    monkeypatch.setattr(score_groups.Groups, "add", add_as_on_three_workers)
+    merged = compare(pair_by="question").summary
+    assert merged["figures"] == pytest.approx(whole["figures"])
+    assert len(whole["figures"]) > 1000
 
 
 def test_the_prompt_is_out_of_the_units_too(compare):
@@ -163,7 +185,7 @@ def test_own_norms_from_the_human_channel(tmp_path, capsys):
         reply_s = time_s + 2 + rng.uniform(1.5, 2.5)
         rows += [(1, time_s, time_s + 2, ""), (0, reply_s, reply_s + 2, "")]
         time_s = reply_s + 8
-    timing = write_timing(tmp_path / "long.json", Annotation.of(rows))
+    timing = write_timing(tmp_path / "long.json", Segments.of(rows))
     manifest = write_csv(tmp_path / "desk.csv", [{"id": "long", "timing_path": timing}])
     assert (
         run("norms", "--manifest", manifest, "--output-dir", tmp_path / "n", "--human-channel", 0)
@@ -237,8 +259,8 @@ def late_and_unscored(tmp_path):
     """A manifest of one type's pairs: two that are told apart, and one too short to score."""
     for name, delay_s in (("natural", 0), ("late", 1.5), ("later", 3)):
         turns = [(0, 1, 6, ""), (1, 6.3 + delay_s, 12, ""), (0, 12.3, 18, "")]
-        write_timing(tmp_path / f"{name}.json", Annotation.of(turns, 21))
-    write_timing(tmp_path / "short.json", Annotation.of([(0, 0, 1, ""), (1, 1, 2, "")]))
+        write_timing(tmp_path / f"{name}.json", Segments.of(turns, 21))
+    write_timing(tmp_path / "short.json", Segments.of([(0, 0, 1, ""), (1, 1, 2, "")]))
     shared = {"natural_timing_path": "natural.json", "edit_type": "late_response"}
     rows = [{"id": n, "timing_path": f"{n}.json"} | shared for n in ("short", "late", "later")]
     return write_csv(tmp_path / "pairs.csv", rows)

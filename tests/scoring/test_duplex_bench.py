@@ -8,10 +8,10 @@ import pytest
 import soundfile
 
 import turnnat_ray as tn
-from tests.support import DEMO_CALL, read_csv, run, write_csv, write_timing
+from tests.support import DEMO_CALL, read_csv, run, shown, write_csv, write_timing
 from turnnat_ray.corpus.duplex_bench import Task
-from turnnat_ray.scoring.duplex.rules import Said, backchannels, takeover
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.scoring.duplex import backchannels, takeover
+from turnnat_ray.timing.segments import Segments
 
 PAUSE, TURN, CUT_IN = "candor_pause_handling", "candor_turn_taking", "synthetic_user_interruption"
 N_SAMPLES = 6
@@ -39,16 +39,17 @@ def words(start_s, count, each_s=0.2):
     ],
 )
 def test_the_rules_of_a_takeover(task, spans, expected):
-    said = [Said(*span, n_words=1) for span in spans]
+    said = Segments.of([(1, *span, "word") for span in spans])
     assert list(takeover(task, said, 5 if task.wants_answer else None).values()) == expected
 
 
 def test_the_words_of_an_interrupted_utterance_are_no_answer():
-    assert takeover(Task.INTERRUPTION, [Said(1, 5.2, n_words=14)], 5) == {"took_over": False}
+    said = Segments.of([(1, 1, 5.2, " ".join(["word"] * 14))])
+    assert takeover(Task.INTERRUPTION, said, 5) == {"took_over": False}
 
 
 def test_backchannels_count_until_the_model_takes_the_turn():
-    said = [Said(1, 1.4), Said(5, 8), Said(10, 13.5), Said(15, 15.3)]
+    said = Segments.of([(1, *span, "") for span in [(1, 1.4), (5, 8), (10, 13.5), (15, 15.3)]])
     assert backchannels(said, 20) == {"backchannels_per_s": 0.1}
 
 
@@ -87,8 +88,8 @@ def test_a_quiet_model_is_first_where_quiet_is_right_and_only_there(bench, tmp_p
     assert figures[f"eager.{TURN}.unclipped_latency_s"] == pytest.approx(0.1)
     assert figures[f"eager.{CUT_IN}.latency_s"] == pytest.approx(0.3)
     assert figures[f"quiet.{TURN}.latency_s"] is None
-    assert "needs a language model" in str(outcome.display)
-    assert "0.000 [0.000, 0.390]" in str(outcome.display)
+    assert "needs a language model" in shown(outcome)
+    assert "0.000 [0.000, 0.390]" in shown(outcome)
 
 
 def test_one_models_folder_or_one_tasks_needs_no_group(bench, tmp_path, capsys):
@@ -149,7 +150,7 @@ def test_audio_without_a_transcript_is_judged_by_its_speech(tmp_path):
     assert (figures[f"{PAUSE}.takeover_rate"], figures[f"{TURN}.takeover_rate"]) == (0, 1)
     assert figures[f"{TURN}.latency_s"] == pytest.approx(1, abs=0.05)
     assert figures["icc_backchannel.backchannels_per_s"] == 0.15
-    assert "In 2 samples the model has no transcript" in str(outcome.display)
+    assert "In 2 samples the model has no transcript" in shown(outcome)
 
 
 @pytest.fixture
@@ -158,7 +159,7 @@ def rows(tmp_path):
     outputs = {"quiet": [], "eager": [(1, 3.2, 3.9, "go on I am listening")]}
     return [
         {"id": f"{name}{task}{n}", "model": name, "task": task, "task_time_s": "5,0"}
-        | {"timing_path": write_timing(tmp_path / f"{name}.json", Annotation.of(user + said, 9))}
+        | {"timing_path": write_timing(tmp_path / f"{name}.json", Segments.of(user + said, 9))}
         for name, said in outputs.items()
         for task in ("Pause", "turn-taking")
         for n in range(N_SAMPLES)
@@ -175,7 +176,7 @@ def test_a_manifest_gives_the_task_and_its_time(rows, tmp_path):
 
 
 def test_an_answer_counts_from_the_prompts_end_and_a_time_must_be_in_seconds(rows, tmp_path):
-    said = Annotation.of([(0, 1, 5, ""), (1, 4.5, 9, "")])
+    said = Segments.of([(0, 1, 5, ""), (1, 4.5, 9, "")])
     row = rows[-1] | {"timing_path": write_timing(tmp_path / "t.json", said), "score_from_s": 5}
     outcome = score([row, row | {"id": "ms", "task_time_s": 5000}], tmp_path)
     assert outcome.summary["figures"]["turn_taking.takeover_rate"] == 1
@@ -186,7 +187,7 @@ def test_score_gives_no_ranks_where_a_model_should_stay_quiet(rows, tmp_path):
     options = tn.ScoreOptions(manifest=rows, group_by="model", output_dir=tmp_path / "o", workers=0)
     outcome = tn.score_recordings(options)
     assert [group["rank"] for group in outcome.summary["groups"]] == [None, None]
-    assert "`turnnat duplex-bench` ranks by task" in str(outcome.display)
+    assert "`turnnat duplex-bench` ranks by task" in shown(outcome)
 
 
 def test_other_input_is_refused_with_what_is_needed(rows, tmp_path):

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from tests.support import drawn, scripted_talk
+from turnnat_ray.call import Call
 from turnnat_ray.scoring.analysis import Rules
-from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.judge import judge
+from turnnat_ray.scoring.moments import moments_of
 from turnnat_ray.scoring.rows import event_rows
-from turnnat_ray.vad.health import ChannelHealth
-from turnnat_ray.vad.speech import Speech
+from turnnat_ray.vad.speech import ChannelHealth, Speech
 
 RULES = Rules()
 ALIVE = (None, None)
@@ -25,12 +25,12 @@ def talk(caller, agent):
 def judged(activity, from_s=0, dead_from_s=ALIVE):
     health = tuple(ChannelHealth(0.5, dead_from_s=own_s) for own_s in dead_from_s)
     speech = replace(Speech.of(activity), health=health)
-    found = judge(Conversation(speech, ("caller", "agent"), from_s), RULES)
+    found = judge(Call(speech, ("caller", "agent"), from_s), RULES)
     return SimpleNamespace(
         segment=found.scores,
         speakers=[speaker.scores for speaker in found.speakers],
         events=event_rows("call", found.analysis),
-        worst_moments=[str(moment) for moment in found.analysis.timing.worst_moments],
+        worst_moments=[moment.text for moment in moments_of("call", found.analysis)],
     )
 
 

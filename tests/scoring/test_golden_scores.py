@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from turnnat_ray.scoring.dialog import score_dialog
-from turnnat_ray.scoring.pair_metrics import summarise_pairs
+from turnnat_ray.scoring.dialog_nll import score_dialog
 from turnnat_ray.scoring.settings import ScoreSettings
+from turnnat_ray.summary.pairs import summarise_pairs
 from turnnat_ray.timing.activity import fill
 from turnnat_ray.timing.labels import NO_LABEL, native_targets, state_labels
 

@@ -7,7 +7,7 @@ import turnnat_ray as tn
 from tests.support import read_csv, run, scripted_talk, write_csv, write_timing
 from tools.judge_reference_ranks import EDITS, gaps_closed, judged_groups, ranks, read_talks
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 N_TALKS = 12
 
@@ -100,7 +100,7 @@ def manifest(tmp_path):
             spans = [(c, *span, "") for c, own in enumerate(edit(talk(n))) for span in own / 1000]
             path = tmp_path / f"{system}-{n}.json"
             if system != "lossy" or n % 2:
-                write_timing(path, Annotation.of(spans))
+                write_timing(path, Segments.of(spans))
             rows.append({"timing_path": path, "system": system})
     return write_csv(tmp_path / "m.csv", rows)
 

@@ -7,11 +7,10 @@ from tests.support import drawn, scripted_talk
 from turnnat_ray.models.loading import describe_model
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.timing import load_timing_model
-from turnnat_ray.scoring.dialog import score_dialog
+from turnnat_ray.scoring.dialog_nll import score_dialog, utterances
 from turnnat_ray.scoring.frames import frame_nlls
-from turnnat_ray.scoring.pair_metrics import discrimination
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.scoring.units import utterances
+from turnnat_ray.summary.pairs import discrimination
 
 SETTINGS = ScoreSettings()
 

@@ -1,4 +1,4 @@
-"""Figures that are withheld: of times that cannot be trusted, and of mono audio."""
+"""FigureValues that are withheld: of times that cannot be trusted, and of mono audio."""
 
 import json
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.audio.media import RATE, talk, write_plain
-from tests.support import DEMO_CALL, agent_call, read_csv, run, write_csv, write_timing
+from tests.support import DEMO_CALL, agent_call, read_csv, run, shown, write_csv, write_timing
 from turnnat_ray import CompareOptions, InputError, ScoreOptions, compare_runs, score_recordings
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
@@ -28,10 +28,6 @@ def score(tmp_path):
 
 def segment(outcome):
     return outcome.tables["segment_scores"].to_pylist()[0]
-
-
-def shown(outcome):
-    return "\n".join(line for line in outcome.display if isinstance(line, str))
 
 
 def test_an_untrusted_recording_has_no_figure_and_fails_a_limit(tmp_path, score):
@@ -66,7 +62,7 @@ def test_captions_that_run_into_each_other_are_withheld(tmp_path, score, apart_s
     names = ("user", "bot")
     cues = (
         f"00:{one['start']:06.3f} --> 00:{one['end']:06.3f}\n<v {names[one['channel']]}>Hi"
-        for one in agent_call([apart_s] * 5, apart_s).as_segments()
+        for one in agent_call([apart_s] * 5, apart_s).to_json()
     )
     (tmp_path / "call.vtt").write_text("\n\n".join(["WEBVTT", *cues]))
     outcome = score(timing=tmp_path / "call.vtt")

@@ -1,6 +1,7 @@
 """`word_surprise`, `turn_surprise`, their findings, and the check that they take no shortcut."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +10,14 @@ import pytest
 
 from tests.support import DEMO_CALL, read_csv, run, write_csv, write_timing
 from tests.wordings import spoken
+from turnnat_ray.call import Call
 from turnnat_ray.scoring.analysis import Rules
-from turnnat_ray.scoring.conversation import Conversation
 from turnnat_ray.scoring.judge import judge
-from turnnat_ray.scoring.pair_metrics import shortcut_check
-from turnnat_ray.scoring.word_findings import word_findings
-from turnnat_ray.scoring.word_supply import WordSupply, unlike_words
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.scoring.rows import event_rows
+from turnnat_ray.stats import BlockSums
+from turnnat_ray.summary.pairs import shortcut_check
+from turnnat_ray.summary.tally import WordSupply, add_word_supply, unlike_words
+from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.loading import annotated_speech
 from turnnat_ray.vad.settings import VadSettings
 
@@ -45,11 +47,15 @@ SPANISH = [
 def judged(lines, **fields):
     said = spoken(*lines)
     speech = annotated_speech(said, VadSettings())
-    return judge(Conversation(speech, ("caller", "clerk"), **{"words": said} | fields), Rules())
+    return judge(Call(speech, ("caller", "clerk"), **{"words": said} | fields), Rules())
 
 
 def findings(lines, **fields):
-    return [*filter(None, word_findings(judged(lines, **fields).analysis))]
+    return [
+        row["word_finding"]
+        for row in event_rows("call", judged(lines, **fields).analysis)
+        if "word_finding" in row
+    ]
 
 
 def test_words_catch_the_inserted_turn_that_timing_prefers():
@@ -80,7 +86,7 @@ def test_a_finding_quotes_the_words_that_were_broken_into():
         "0:11 clerk came in after “could do it on the”, where people rarely do"
     ]
     assert findings(INSERTED, may_quote=False) == [
-        "0:11 clerk came in after words at which people rarely do"
+        "0:11 clerk came in after words that seldom end a turn"
     ]
 
 
@@ -104,11 +110,11 @@ def test_a_hidden_or_missing_last_word_is_no_ending(hidden):
 
 def test_a_quote_from_inside_a_long_segment_is_of_that_moment(tmp_path):
     told = " ".join(f"w{n}" for n in range(40))
-    said = Annotation.of([(0, 0, 3, "so tell me"), (1, 4, 24, told), (0, 8, 13, "hold on now")])
+    said = Segments.of([(0, 0, 3, "so tell me"), (1, 4, 24, told), (0, 8, 13, "hold on now")])
     talk = write_timing(tmp_path / "talk.json", said)
     for speakers, table, column, expected in (
         ("a,b", "events", "said_before", "w0 w1 w2 w3 w4 w5 w6 w7"),
-        ("agent,b", "faults", "user_said", "w17 … w18"),
+        ("agent,b", "faults", "user_said", "w18 … w19"),
     ):
         flags = "--speakers", speakers, "--output-dir", tmp_path / table
         assert run("score", "--timing", talk, *flags) == 0
@@ -188,7 +194,7 @@ def test_groups_rank_by_turn_surprise_only_if_all_have_words(tmp_path, capsys):
     assert order == ["sane", "odd"]
     assert "Best first by turn surprise" in printed
     assert printed.index("Turn surprise") < printed.index("Timing surprise")
-    assert "odd0: 0:11 channel 1 came in after “could do it on the”" in printed
+    assert re.search("odd0: 0:1. channel 1 came in after words .* could do it on the”", printed)
     assert "came in after" in (tmp_path / "out" / "report.html").read_text()
 
     order, printed = ranked(sane=replace(sane, texts=[""] * len(sane.texts)), odd=odd)
@@ -215,11 +221,11 @@ def test_the_same_calls_get_no_verdict_where_the_worst_lack_words(tmp_path, caps
 
 
 def supply(source, n_scored=100, n_whisper=0):
-    own, sources = WordSupply(), ["whisper"] * n_whisper + [source] * (100 - n_whisper)
+    own, sources = BlockSums(1), ["whisper"] * n_whisper + [source] * (100 - n_whisper)
     scores = pa.array([2.0] * n_scored + [None] * (100 - n_scored), pa.float64())
     columns = {"words_from": pa.array(sources, pa.string()), "turn_surprise": scores}
-    own.add(pa.table(columns | {"is_whole": [True] * 100}))
-    return own
+    add_word_supply(own, pa.table(columns | {"is_whole": [True] * 100, "block": [0] * 100}))
+    return WordSupply.of(own)
 
 
 @pytest.mark.parametrize(
@@ -257,7 +263,7 @@ def test_no_quotes_keeps_a_findings_words_out(tmp_path):
     assert run("score", "--timing", talk, "--no-quotes", "--output-dir", tmp_path / "out") == 0
     for name in ("events.csv", "summary.md", "highlights.json", "report.html"):
         text = (tmp_path / "out" / name).read_text()
-        assert "people rarely do" in text
+        assert "seldom end a turn" in text
         assert "do it on" not in text
 
 

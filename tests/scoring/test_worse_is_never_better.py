@@ -11,7 +11,7 @@ from scipy.stats import binom
 import turnnat_ray as tn
 from tests.support import unwrapped
 from tools.judge_gate import calls_of
-from turnnat_ray.scoring.gate import Calls, ReleaseVerdict, judge_release
+from turnnat_ray.summary.gate import Calls, ReleaseVerdict, judge_release
 
 FAULTS = ("cut_off", "talk_over", "false_stop", "no_answer", "dead_air")
 FROM_WORST = [

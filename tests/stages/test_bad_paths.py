@@ -208,7 +208,7 @@ def test_a_read_only_run_gives_its_report_elsewhere(tmp_path, monkeypatch):
 
 
 def span_corpus(**changed):
-    spans = scripted_talk(0, 30).as_segments()
+    spans = scripted_talk(0, 30).to_json()
     rows = [span | {"conversation": name} for name in "ab" for span in spans]
     columns = pa.Table.from_pylist(rows).to_pydict()
     columns |= {name: change(columns[name]) for name, change in changed.items()}

@@ -22,11 +22,11 @@ from tests.support import (
     write_csv,
     write_timing,
 )
+from turnnat_ray.commands import demo
+from turnnat_ray.commands.job_file import read_job
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.scoring.gate import TESTED
-from turnnat_ray.stages.demo import agents
-from turnnat_ray.stages.jobs.job_file import read_job
+from turnnat_ray.summary.gate import TESTED
 
 
 def modules_after(arguments):
@@ -190,7 +190,7 @@ def test_the_demo_compares_two_agents_and_runs_every_stage(tmp_path, capsys):
     assert (tmp_path / "eot" / "summary.json").exists() == livekit.is_installed()
     assert read_csv(tmp_path / "v1" / "faults.csv") == []
     found = Counter(row["fault"] for row in read_csv(tmp_path / "v2" / "faults.csv"))
-    assert found == dict.fromkeys(agents.NEW_FAULTS, agents.N_CALLS)
+    assert found == dict.fromkeys(demo.NEW_FAULTS, demo.N_CALLS)
     assert all(f"{one.label} went from " in shown for one in TESTED)
     assert "Spoilt turns went from 0% to " in shown
     runs = ["v1", "v2", "calls", "scores"]

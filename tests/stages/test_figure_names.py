@@ -18,10 +18,11 @@ from tests.support import (
     write_timing,
 )
 from turnnat_ray import FiguresOptions, InputError, list_figures
-from turnnat_ray.limits import LimitSettings
-from turnnat_ray.stages import costs
-from turnnat_ray.stages.catalog import COMMANDS
-from turnnat_ray.stages.needs import is_no_pipe
+from turnnat_ray.commands import costs
+from turnnat_ray.commands.command import all_commands
+from turnnat_ray.commands.planning import is_no_pipe
+from turnnat_ray.figures import LimitSettings
+from turnnat_ray.report.pages.figures import FIGURE_HELP
 
 CALLS = {"manifest": "calls.csv"}
 GROUPS = CALLS | {"group_by": "version"}
@@ -46,7 +47,7 @@ RUNS = {
 
 
 def write_named(path, names):
-    segments = agent_call([1, 3]).as_segments()
+    segments = agent_call([1, 3]).to_json()
     named = [one | {"speaker": names[one["channel"]]} for one in segments]
     path.write_text(json.dumps({"segments": named}))
 
@@ -74,7 +75,7 @@ def _in_inputs(inputs, monkeypatch):
 
 
 def options_of(name, values):
-    kind = COMMANDS[name].options
+    kind = all_commands()[name].options
     quick = {"workers": 0, "report": False}
     return kind(**values, **{key: one for key, one in quick.items() if key in kind.model_fields})
 
@@ -84,7 +85,9 @@ def figures(inputs):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(inputs)
         return {
-            key: COMMANDS[name].run(options_of(name, own | {"output_dir": key})).summary["figures"]
+            key: all_commands()[name]
+            .run(options_of(name, own | {"output_dir": key}))
+            .summary["figures"]
             for key, (name, own) in RUNS.items()
         }
 
@@ -92,12 +95,14 @@ def figures(inputs):
 def foreseen(key, limits, can_read=is_no_pipe):
     name, values = RUNS[key]
     options = options_of(name, values | {"output_dir": key, "fail_if": limits})
-    return COMMANDS[name].needs_of(options).names(can_read)
+    return all_commands()[name].spec_of(options).figures(can_read)
 
 
 def test_each_command_with_limits_has_a_legend_and_a_run_here():
-    takers = {name for name, one in COMMANDS.items() if issubclass(one.options, LimitSettings)}
-    assert takers == {name for name, one in COMMANDS.items() if one.legend}
+    takers = {
+        name for name, one in all_commands().items() if issubclass(one.options, LimitSettings)
+    }
+    assert takers == FIGURE_HELP.keys()
     assert takers - {"eot all"} == {name for name, _ in RUNS.values()}
 
 
@@ -106,9 +111,10 @@ def test_every_figure_of_a_run_was_foreseen(key, figures):
     limits = [f"{name}>0" for name in figures[key]]
     assert limits
     informed, blind = foreseen(key, limits), foreseen(key, limits, lambda _: False)
-    assert [name for name in figures[key] if not informed.has(name)] == []
-    assert [name for name in figures[key] if not blind.has(name, or_may_have=True)] == []
-    assert not blind.has("gap_p91_s", or_may_have=True)
+    assert informed.lacking(limits) == []
+    assert [name for name in blind.lacking(limits) if not blind.figures.may_have(name)] == []
+    assert blind.lacking(["gap_p91_s>0"])
+    assert not blind.figures.may_have("gap_p91_s")
 
 
 @pytest.mark.parametrize("key", ["groups", "a reference", "two runs", "tasks", "detectors"])
@@ -146,7 +152,7 @@ def test_a_wrong_name_is_refused_before_any_work(key, wrong, advice, figures, tm
     name, values = RUNS[key]
     options = options_of(name, values | {"output_dir": tmp_path / "out", "fail_if": f"{wrong}>1"})
     with pytest.raises(InputError, match="can have no figure") as refusal:
-        COMMANDS[name].run(options)
+        all_commands()[name].run(options)
     assert advice in str(refusal.value)
     assert wrong not in figures[key]
     assert not (tmp_path / "out").exists()
@@ -168,7 +174,7 @@ def test_a_speaker_that_unread_files_may_name_is_left_to_the_run(tmp_path, monke
 def test_the_check_waits_for_no_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "stuck.json")
     options = options_of("score", {"manifest": [pipe], "fail_if": "Cy.nll>1"})
-    assert COMMANDS["score"].needs_of(options).names(is_no_pipe).has("Cy.nll", or_may_have=True)
+    assert all_commands()["score"].spec_of(options).figures(is_no_pipe).figures.may_have("Cy.nll")
 
 
 def job(folder, *stages):
@@ -220,7 +226,7 @@ def test_the_list_gives_meanings_units_and_directions_in_80_columns(capsys):
     assert run("figures") == 0
     shown = capsys.readouterr().out
     assert max(map(len, shown.splitlines())) <= 80
-    assert all(name in shown for name, command in COMMANDS.items() if command.legend)
+    assert all(name in shown for name in FIGURE_HELP)
     assert re.search(r"gap_p90_s [^(]+\(seconds; lower is better\)", " ".join(shown.split()))
     assert run("figures", "eot") == 0
     assert "gap_p90_s  " not in capsys.readouterr().out

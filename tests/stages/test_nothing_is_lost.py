@@ -17,13 +17,13 @@ from tests.support import (
     write_csv,
 )
 from turnnat_ray.audio.source import open_audio
+from turnnat_ray.commands.job_file import read_job
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.eot.detectors.catalog import chosen_detectors
 from turnnat_ray.eot.settings import DetectorSettings
 from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.models.timing_info import BUILT_IN_WEIGHTS
-from turnnat_ray.stages.jobs.job_file import read_job
+from turnnat_ray.models.timing import BUILT_IN_WEIGHTS
 from turnnat_ray.vad.settings import VadSettings
 
 

@@ -23,13 +23,13 @@ from tests.support import (
     wait_until,
     write_csv,
 )
+from turnnat_ray.commands.cache import cache_vad
+from turnnat_ray.commands.options.judging import EvaluateOptions
+from turnnat_ray.commands.options.perturbing import PerturbOptions
+from turnnat_ray.commands.options.running import CacheVadOptions
+from turnnat_ray.commands.perturb import generate_pairs
+from turnnat_ray.commands.score import evaluate_pairs
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.stages.cache.options import CacheVadOptions
-from turnnat_ray.stages.cache.plan import cache_vad
-from turnnat_ray.stages.perturb.options import PerturbOptions
-from turnnat_ray.stages.perturb.plan import generate_pairs
-from turnnat_ray.stages.score.options import EvaluateOptions
-from turnnat_ray.stages.score.plan import evaluate_pairs
 
 
 def perturb(folder, manifest=DEMO_MANIFEST, **options):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import DEMO_CALL, agent_call, read_csv, run, write_csv, write_timing
 from turnnat_ray.cli.parser import build_parser
-from turnnat_ray.stages.score.options import ScoreOptions
+from turnnat_ray.commands.options.judging import ScoreOptions
 
 SECRET = "zanzibar"
 

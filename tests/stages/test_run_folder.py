@@ -95,9 +95,9 @@ def test_a_file_that_is_added_during_a_step_is_kept():
 
 def test_a_run_that_was_killed_among_its_tables_resumes():
     kill_at_the_summary = (
-        "import os, sys; from turnnat_ray.stages.score import plan;"
+        "import os, sys; from turnnat_ray.commands import score;"
         "from turnnat_ray.cli import main;"
-        "plan._write_config = lambda *_: os._exit(9); main.main(sys.argv[1:])"
+        "score._write_config = lambda *_: os._exit(9); main.main(sys.argv[1:])"
     )
     command = TURNNAT[0], "-c", kill_at_the_summary, *SCORE.split(), "--workers", "0"
     assert subprocess.run(command).returncode == 9

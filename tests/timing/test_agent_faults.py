@@ -2,10 +2,10 @@
 
 import pytest
 
-from turnnat_ray.scoring.analysis import Analysis, Rules
-from turnnat_ray.scoring.conversation import Conversation
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.faults.settings import FaultLimits
+from turnnat_ray.call import Call
+from turnnat_ray.scoring.analysis import Rules, analyse
+from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.loading import annotated_speech
 from turnnat_ray.vad.settings import VadSettings
 
@@ -17,14 +17,14 @@ def faults(rows, hang_up_after_s=0.5, score_from_s=0, **limits):
     """Return the faults of a call that the agent opens. Rows with text make a transcript."""
     has_words = any(len(row) == 4 for row in rows)
     rows = [(*row, "")[:4] for row in (GREETING[: 3 + has_words], *rows)]
-    annotation = Annotation.of(rows, max(row[2] for row in rows) + hang_up_after_s)
-    conversation = Conversation(
+    annotation = Segments.of(rows, max(row[2] for row in rows) + hang_up_after_s)
+    conversation = Call(
         annotated_speech(annotation, VadSettings()),
         score_from_s=score_from_s,
         agent=A,
         words=annotation if has_words else None,
     )
-    found = Analysis(conversation, Rules(limits=FaultLimits(**limits))).faults
+    found = analyse(conversation, Rules(limits=FaultLimits(**limits))).faults
     return [(one.kind.name, one.start_ms / 1000, one.end_ms / 1000) for one in found]
 
 

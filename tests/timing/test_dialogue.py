@@ -7,6 +7,7 @@ import pytest
 
 import turnnat_ray as tn
 from turnnat_ray.timing.dialogue import Dialogue
+from turnnat_ray.timing.segments import Segments
 
 LENGTH_MS = 20_000
 
@@ -40,7 +41,10 @@ def test_every_stretch_is_as_defined(seed):
     rng, from_ms = np.random.default_rng(seed), 5050 * (seed % 2)
     starts = 100 * rng.integers(1, 180, (2, seed, 1))
     speech_ms = np.concatenate([starts, starts + 100 * rng.integers(1, 12, starts.shape)], axis=2)
-    found = [sorted(kind.lengths_ms.tolist()) for kind in Dialogue.of(list(speech_ms), from_ms)]
+    found = [
+        sorted(kind.lengths_ms.tolist())
+        for kind in Dialogue.of(Segments.of_spans(speech_ms).after(from_ms))
+    ]
     assert found == by_the_definitions(speech_ms, from_ms)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from turnnat_ray.timing.faults import endings, phrases
+from turnnat_ray.timing.faults import english
 from turnnat_ray.timing.faults.english import speaks_english
 from turnnat_ray.timing.words import words
 
@@ -58,7 +58,7 @@ FINISHED = [
 @pytest.mark.parametrize("mark", ["", ".", "...", ","])
 @pytest.mark.parametrize("text", UNFINISHED + FINISHED)
 def test_the_words_say_whether_a_sentence_is_open_whatever_its_punctuation(text, mark):
-    assert endings.is_unfinished(text + mark) == (text in UNFINISHED)
+    assert english.is_unfinished(text + mark) == (text in UNFINISHED)
 
 
 @pytest.mark.parametrize(
@@ -80,33 +80,33 @@ def test_the_words_say_whether_a_sentence_is_open_whatever_its_punctuation(text,
     ],
 )
 def test_where_punctuation_does_count(text, is_open):
-    assert endings.is_unfinished(text) == is_open
+    assert english.is_unfinished(text) == is_open
 
 
 @pytest.mark.parametrize(
     "text", ["Okaaay.", "O.K.", "Mmm-hmm.", "um-hum", "Yeahhh, that's right.", "Oh no!", "'kay"]
 )
 def test_a_murmur_in_any_spelling(text):
-    assert phrases.is_assent(text)
-    assert not phrases.is_protest(text)
+    assert english.is_assent(text)
+    assert not english.is_protest(text)
 
 
 @pytest.mark.parametrize("text", ["Stop!", "wait", "Okay, wait.", "No no no", "Sorry, one second."])
 def test_a_protest(text):
-    assert phrases.is_protest(text)
-    assert not phrases.is_assent(text)
+    assert english.is_protest(text)
+    assert not english.is_assent(text)
 
 
 @pytest.mark.parametrize("text", ["Can't wait!", "Don't stop.", "bus stop", "Waiter.", "[stop]"])
 def test_a_listed_word_in_another_sense_is_no_protest(text):
-    assert not phrases.is_protest(text)
+    assert not english.is_protest(text)
 
 
 def test_a_recognisers_endless_loop_is_read_at_once():
     text = "mm hmm all right okay " * 200 + "then"
-    assert not phrases.is_assent(text)
-    assert not phrases.is_protest(text)
-    assert not phrases.is_bare_halt("wait no " * 200 + "then")
+    assert not english.is_assent(text)
+    assert not english.is_protest(text)
+    assert not english.is_bare_halt("wait no " * 200 + "then")
 
 
 @pytest.mark.parametrize(

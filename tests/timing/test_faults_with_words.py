@@ -5,15 +5,15 @@ import re
 import numpy as np
 import pytest
 
+from turnnat_ray.call import Call
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
-from turnnat_ray.scoring.analysis import Analysis, Rules
-from turnnat_ray.scoring.conversation import Conversation
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.faults.evidence import Evidence
-from turnnat_ray.timing.faults.finding import find_faults
-from turnnat_ray.timing.faults.settings import FaultLimits
+from turnnat_ray.scoring.analysis import Rules, analyse
+from turnnat_ray.timing.faults.agent_call import AgentCall
+from turnnat_ray.timing.faults.finders import find_faults
+from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.timing.segments import Segments
 from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad.loading import annotated_speech, find_speech
 from turnnat_ray.vad.settings import VadSettings
@@ -29,9 +29,9 @@ OPEN = (U, 4, 7, "I lost my card, and my number is")
 def found(rows, transcript=None, greeting=GREETING):
     """Judge the timing of `rows` with the words of `transcript`, by default their own."""
     end_s = max(row[2] for row in rows) + 0.5
-    speech = annotated_speech(Annotation.of([greeting, *rows], end_s), VadSettings())
-    words = Annotation.of([greeting, *(rows if transcript is None else transcript)], end_s)
-    return Analysis(Conversation(speech, agent=A, words=words), Rules()).faults
+    speech = annotated_speech(Segments.of([greeting, *rows], end_s), VadSettings())
+    words = Segments.of([greeting, *(rows if transcript is None else transcript)], end_s)
+    return analyse(Call(speech, agent=A, words=words), Rules()).faults
 
 
 def kinds(*args, **options):
@@ -151,7 +151,7 @@ def test_words_decide_alike_in_every_form_of_transcript(name, form):
 )
 def test_a_cut_off_says_that_both_spoke_only_if_they_did(start_s, sentence, measure_s):
     (fault,) = found([OPEN, (A, start_s, 12, "I will block it.")])
-    assert (fault.sentence("agent", "caller")[4:], fault.measure_s) == (sentence[4:], measure_s)
+    assert (fault.describe("agent", "caller"), fault.measure_s) == (sentence[5:], measure_s)
 
 
 def test_a_longer_wait_makes_no_worse_cut_off():
@@ -198,8 +198,8 @@ def test_an_okay_does_not_speak_for_sound_that_has_no_words():
 @pytest.mark.parametrize(("end_ms", "expected"), [(3500, []), (7000, ["talk_over"])])
 def test_a_recognisers_okay_for_seconds_of_sound_is_not_believed(end_ms, expected):
     floor = Floor.of([np.array([[1000, end_ms]]), np.array([[0, 9000]])], A)
-    words = Annotation.of([(U, 1, end_ms / 1000, "Okay.")])
-    call = Evidence(floor, A, 9000, np.ones((2, 450), bool), np.ones((2, 450), np.float32), words)
+    words = Segments.of([(U, 1, end_ms / 1000, "Okay.")])
+    call = AgentCall(floor, A, 9000, np.ones((2, 450), bool), np.ones((2, 450), np.float32), words)
     assert [fault.kind.name for fault in find_faults(call, FaultLimits())] == expected
 
 
@@ -251,10 +251,8 @@ def test_only_a_stop_at_full_level_overrules_words_that_could_end(text, last_dbf
     activity[U, 125:140] = activity[A, :150] = activity[A, 225:350] = True
     levels = np.where(activity, 0.1, 1e-4).astype(np.float32)
     levels[A, 135:150] = 10 ** (last_dbfs / 20)
-    words = Annotation.of(
-        [(A, 0, 3, text), (U, 2.5, 2.8, "Okay."), (A, 4.5, 7, "Have you got it?")]
-    )
-    call = Evidence(Floor.of(edges_ms, A), A, 8000, activity, levels, words)
+    words = Segments.of([(A, 0, 3, text), (U, 2.5, 2.8, "Okay."), (A, 4.5, 7, "Have you got it?")])
+    call = AgentCall(Floor.of(edges_ms, A), A, 8000, activity, levels, words)
     assert [fault.kind.name for fault in find_faults(call, FaultLimits())] == expected
 
 
@@ -264,8 +262,8 @@ def test_real_calls_transcripts_make_no_cut_off_of_a_whole_sentence(shared, cach
     found_in = {}
     for one in (r for r in recordings if r.id in ("SNG0480", "ff0296d00e5e4184")):
         speech = find_speech(one, VadSettings(), cache_dir)
-        call = Conversation(speech, agent=A, words=read_transcript(one, speech.activity))
-        found_in[one.id] = [fault.kind.name for fault in Analysis(call, Rules()).faults]
+        call = Call(speech, agent=A, words=read_transcript(one, speech.activity))
+        found_in[one.id] = [fault.kind.name for fault in analyse(call, Rules()).faults]
     assert found_in == {
         "SNG0480": [],
         "ff0296d00e5e4184": ["slow_reply"] * 3,

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from tools import worded_scenes
 from tools.judge_faults import NO_WORDS, judge_spliced, scripted_voices
 from tools.transcript_forms import FORMS
-from turnnat_ray.perturb.splicing import worded_scenes
-from turnnat_ray.perturb.splicing.voices import voices_of
+from turnnat_ray.perturb.splicing.call import voices_of
 from turnnat_ray.timing.edges import heard_edges_ms
 
 

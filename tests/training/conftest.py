@@ -4,10 +4,10 @@ import pytest
 
 from tests.models.fixtures import golden_files, small
 from tests.training.local import LocalContext
+from turnnat_ray.commands import train as stage
+from turnnat_ray.commands.options.making import TrainOptions
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.train import TrainWorkers
-from turnnat_ray.stages.train import plan as stage
-from turnnat_ray.stages.train.options import TrainOptions
 
 __all__ = ["golden_files", "small"]
 

@@ -15,15 +15,14 @@ from tensorboardX.proto.event_pb2 import Event
 from tests.support import DEMO, DEMO_CALL, read_csv, run, wait_until, write_csv
 from tests.training.local import write_recipe
 from turnnat_ray.cli.main import main
+from turnnat_ray.commands import train as stage
+from turnnat_ray.commands.cache import cache_mimi, cache_signals
+from turnnat_ray.commands.options.making import TrainOptions
+from turnnat_ray.commands.options.running import CacheMimiOptions, CacheSignalsOptions
 from turnnat_ray.errors import InputError, RunError
-from turnnat_ray.models.checkpoint import read_checkpoint
-from turnnat_ray.models.layouts import module_weights
+from turnnat_ray.models.checkpoint import module_weights, read_checkpoint
 from turnnat_ray.scoring.judge import judge
-from turnnat_ray.stages.cache.options import CacheMimiOptions, CacheSignalsOptions
-from turnnat_ray.stages.cache.plan import cache_mimi, cache_signals
-from turnnat_ray.stages.train import plan as stage
-from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.training import audio_task, naturalness
+from turnnat_ray.training import audio_task
 
 
 @pytest.fixture
@@ -57,7 +56,7 @@ def judged_in_training(monkeypatch):
         scores.append((judged := judge(*arguments)).scores["dialog_nll"])
         return judged
 
-    monkeypatch.setattr(naturalness, "judge", noting)
+    monkeypatch.setattr(audio_task, "judge", noting)
     return scores
 
 
@@ -244,7 +243,7 @@ def test_evaluations_between_epochs_and_their_curves(small, train_here, pairs, t
         naturalness_eval_every_steps=2,
         naturalness_checkpoint_metric="c_index",
     )
-    (log := logging.getLogger("turnnat_ray.training.splits")).addHandler(caplog.handler)
+    (log := logging.getLogger("turnnat_ray.training.recipe")).addHandler(caplog.handler)
     outcome, _ = train_here(recipe)
     log.removeHandler(caplog.handler)
     assert "2 row(s) of test1_manifest, such as bicycle, are also training data" in caplog.text

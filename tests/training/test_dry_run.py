@@ -11,12 +11,12 @@ import yaml
 from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, timing_corpus, unwrapped, write_csv
 from tests.training.local import write_recipe
 from turnnat_ray.cli.main import main
+from turnnat_ray.commands import costs
+from turnnat_ray.commands.jobs import run_job
+from turnnat_ray.commands.options.making import TrainOptions
+from turnnat_ray.commands.options.running import JobOptions
+from turnnat_ray.commands.train import train_model
 from turnnat_ray.errors import InputError
-from turnnat_ray.stages import costs
-from turnnat_ray.stages.jobs.options import JobOptions
-from turnnat_ray.stages.jobs.plan import run_job
-from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.stages.train.plan import train_model
 from turnnat_ray.training.losses import Objective
 
 RECIPES = sorted(ROOT.glob("configs/train_*.yaml"))

@@ -9,10 +9,9 @@ import torch
 
 from tests.support import DEMO_CALL, ROOT, read_csv, run
 from tests.training.local import write_recipe
-from turnnat_ray.models import published
+from turnnat_ray.models import info
 from turnnat_ray.models.audio_info import DUALTURN_INFO
-from turnnat_ray.models.checkpoint import read_checkpoint
-from turnnat_ray.models.layouts import trained_layout
+from turnnat_ray.models.checkpoint import read_checkpoint, trained_layout
 from turnnat_ray.training.export import EXPORT_FORMAT
 from turnnat_ray.training.recipe import read_recipe
 
@@ -51,7 +50,7 @@ def test_the_published_recipes_export_has_the_published_files_keys(shared, tmp_p
     from turnnat_ray.models.dualturn import DualTurn
 
     recipe = read_recipe(str(ROOT / "configs/train_turnnat_released.yaml"), {})
-    config = published.QWEN_CONFIG
+    config = info.QWEN_CONFIG
     with torch.device("meta"):
         model = DualTurn(
             replace(DUALTURN_INFO, scheme=recipe.scheme, qwen_config=json.dumps(config))
@@ -60,11 +59,11 @@ def test_the_published_recipes_export_has_the_published_files_keys(shared, tmp_p
     args = recipe.model_dump(mode="json") | {"qwen_config": config}
     content = {"model_state": trained_layout(weights, "dualturn"), "args": args}
     torch.save(content, tmp_path / "best.pt")
-    result = exported(tmp_path / "best.pt", "--experiment", published.TURNNAT_EXPERIMENT)
+    result = exported(tmp_path / "best.pt", "--experiment", info.TURNNAT_EXPERIMENT)
     golden = json.loads((shared / "golden/dualturn_full_keys.json").read_text())
     assert shapes(result) == golden["checkpoint_full_categorical256"]
-    assert result.args["dualturn_model_id"] == published.DUALTURN_ID
-    assert result.rest["experiment"] == published.TURNNAT_EXPERIMENT
+    assert result.args["dualturn_model_id"] == info.DUALTURN_ID
+    assert result.rest["experiment"] == info.TURNNAT_EXPERIMENT
     assert (tmp_path / "best.pt.out").stat().st_size < 1e6
 
 
@@ -77,7 +76,7 @@ def test_an_export_scores_as_its_source_and_as_one_without_the_unused_tensors(
     new = exported(source)
     assert new.args["fvad_target_scheme"] == "native-soft"
     # This is how the reference loads it.
-    table = torch.nn.Embedding(published.QWEN_N_TOKENS, 32)
+    table = torch.nn.Embedding(info.QWEN_N_TOKENS, 32)
     table.load_state_dict({"weight": new.weights["model.backbone.lm_head.weight"]})
 
     old = read_checkpoint(source)
@@ -100,6 +99,6 @@ def test_only_a_head_that_the_reference_can_build_gets_its_format(
     assert ("backbone.vap_head.weight" in result.weights) == (not n_hidden)
     assert ("cannot load a head with a hidden layer" in capsys.readouterr().err) == bool(n_hidden)
 
-    flags = ["--output", tmp_path / "other.pt", "--experiment", published.TURNNAT_EXPERIMENT]
+    flags = ["--output", tmp_path / "other.pt", "--experiment", info.TURNNAT_EXPERIMENT]
     assert run("export", "--input", source, *flags) == 2
     assert "its backbone is vap, not dualturn" in capsys.readouterr().err

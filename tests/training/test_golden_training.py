@@ -8,12 +8,11 @@ import pytest
 from tests.support import golden_noise
 from tests.training.local import LocalContext
 from turnnat_ray.models.loading import describe_model
-from turnnat_ray.timing.signals import signal_labels
+from turnnat_ray.timing.labels import signal_labels
 from turnnat_ray.training import caches
 from turnnat_ray.training.audio_recipe import AudioRecipe
-from turnnat_ray.training.batches import load_batches
 from turnnat_ray.training.chunks import ChunkCorpus, TrainingRecording
-from turnnat_ray.training.losses import Objective
+from turnnat_ray.training.losses import Objective, load_batches
 from turnnat_ray.training.tuning import prepare_model
 
 PATHS = {"train_manifest": "-", "val_manifest": "-", "output_dir": "-"}

@@ -5,14 +5,14 @@ import yaml
 
 from tests.support import DEMO_CALL, ROOT, drawn
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.commands.options.making import TrainOptions
+from turnnat_ray.commands.train import recipe_of
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.audio_info import DUALTURN_INFO
-from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.stages.train.plan import recipe_of
 from turnnat_ray.timing.activity import clean
-from turnnat_ray.timing.signals import TASKS, signal_labels
-from turnnat_ray.training.arithmetic import set_arithmetic
+from turnnat_ray.timing.labels import TASKS, signal_labels
 from turnnat_ray.training.chunks import ChunkCorpus, TrainingRecording
+from turnnat_ray.training.losses import set_arithmetic
 from turnnat_ray.training.recipe import read_recipe
 
 RELEASED = str(ROOT / "configs" / "train_turnnat_released.yaml")

@@ -5,13 +5,12 @@ import yaml
 
 from tests.support import ROOT, drawn, read_csv, timing_corpus
 from turnnat_ray.cli.main import main
+from turnnat_ray.commands.options.making import TrainOptions
+from turnnat_ray.commands.train import train_model
 from turnnat_ray.errors import InputError
-from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.stages.train.plan import train_model
 from turnnat_ray.timing.activity import runs
-from turnnat_ray.training.curation import curate
-from turnnat_ray.training.recipe import read_recipe
-from turnnat_ray.training.timing_recipe import Curation
+from turnnat_ray.training.recipe import Curation, read_recipe
+from turnnat_ray.training.timing_task import curate
 
 
 def test_curation_shortens_silences_and_thins_crowded_backchannels():

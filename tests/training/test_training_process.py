@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from tests.support import TURNNAT, timing_corpus, wait_until
-from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.stages.train.plan import train_model
+from turnnat_ray.commands.options.making import TrainOptions
+from turnnat_ray.commands.train import train_model
 
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net"]
 LOOPBACK_ONLY += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

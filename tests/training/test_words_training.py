@@ -8,10 +8,10 @@ import yaml
 
 from tests.support import read_csv, run, timing_corpus, write_csv, write_timing
 from tests.wordings import invented_talk
+from turnnat_ray.commands.options.making import TrainOptions
+from turnnat_ray.commands.train import train_model
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.words.model import read_word_model
-from turnnat_ray.stages.train.options import TrainOptions
-from turnnat_ray.stages.train.plan import train_model
 
 pytestmark = pytest.mark.ray
 

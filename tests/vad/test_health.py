@@ -11,9 +11,9 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.errors import InputError
 from turnnat_ray.perturb.layout import load_layout
 from turnnat_ray.perturb.settings import TurnSettings
-from turnnat_ray.vad.health import channel_health, channel_warnings
 from turnnat_ray.vad.loading import find_speech, load_speech
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import channel_health, channel_warnings
 
 
 def heard(tmp_path, samples, rate=RATE, **fields):

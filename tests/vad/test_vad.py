@@ -13,10 +13,9 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.timing.activity import clean
 from turnnat_ray.timing.labels import native_targets, state_labels
 from turnnat_ray.vad.cache import cached_profile, entry_path
-from turnnat_ray.vad.hearing import raw_activity
-from turnnat_ray.vad.profile import measure
+from turnnat_ray.vad.profile import measure, raw_activity
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.spans import speech_spans
+from turnnat_ray.vad.silero import speech_spans
 
 
 @pytest.fixture(scope="module")

@@ -12,16 +12,15 @@ from tests.audio.media import RATE, source_of, talk, write_plain
 from tests.support import drawn, read_csv, run, write_csv
 from tools import judge_lines, line_sounds
 from turnnat_ray.corpus.recording import Reading, Recording
-from turnnat_ray.io.npz import npz_bytes, parse_npz
+from turnnat_ray.io.documents import npz_bytes, parse_npz
 from turnnat_ray.timing.edges import heard_edges_ms
 from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad import cache, profile
-from turnnat_ray.vad.background import Line
-from turnnat_ray.vad.health import channel_health
+from turnnat_ray.vad.background import ChannelLevels
 from turnnat_ray.vad.loading import find_speech
-from turnnat_ray.vad.separation import doubtful_sounds
+from turnnat_ray.vad.own_voice import doubtful_sounds
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.voices import Voices
+from turnnat_ray.vad.speech import Speech, channel_health
 
 DURATION_S = 60
 SPEECH_RMS = line_sounds.sounding_rms(talk(DURATION_S)[1], RATE)
@@ -321,7 +320,9 @@ def test_only_a_sound_that_is_both_faint_and_unsure_takes_no_turn(gain, probabil
     is_blip = drawn("............#.......", frames_per_mark=15)[0]
     levels = np.where(activity, 0.1, 1e-4).astype(np.float32)
     levels[0, is_blip] *= gain
-    line = Line(activity[0], levels[0], np.where(is_blip, probability, 1), np.full(300, -np.inf))
+    line = ChannelLevels(
+        activity[0], levels[0], np.where(is_blip, probability, 1), np.full(300, -np.inf)
+    )
     doubtful = np.stack([doubtful_sounds(line, activity[0]), np.zeros(300, bool)])
-    (reply,) = judge_lines.replies(Voices(activity, levels, doubtful=doubtful))
+    (reply,) = judge_lines.replies(replace(Speech.of(activity), levels=levels, doubtful=doubtful))
     assert reply.latency_ms == pytest.approx(1200 if takes_a_turn else 3600, abs=40)

@@ -1,4 +1,4 @@
-"""Finding the chunks of a file that was made by joining files, each with its own header."""
+"""Finding the chunks of a file that was made by joining files, and the frames of MP3 and AAC."""
 
 import io
 import math
@@ -7,9 +7,67 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
-from turnnat_ray.audio import mpeg
 from turnnat_ray.audio.files import File
 from turnnat_ray.io import storage
+
+MP3_SYNC = rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]"
+AAC_SYNC = rb"\xff[\xf0\xf1\xf8\xf9]"
+ID3 = rb"ID3[\x02-\x04]\x00.[\x00-\x7f]{4}"
+XING = MP3_SYNC + rb"....\x00{7,32}(?:Xing|Info)"
+"""The silent first frame in which an encoder states its delay and the file's length."""
+N_PROVING_FRAMES = 12
+FRAMES_BYTES = 1 << 15
+_MPEG1_KBPS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
+_MPEG2_KBPS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+
+
+def id3_bytes(head: bytes) -> int:
+    """Return the length of the ID3 tag that `head` starts with, or 0."""
+    if not head.startswith(b"ID3"):
+        return 0
+    return 10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1]))
+
+
+def stated_bytes(head: bytes) -> int:
+    """Return the length of an MP3's frames by the first of them, or 0."""
+    stated = re.match(XING + rb"\x00{3}[\x03\x07\x0b\x0f]....(....)", head, re.DOTALL)
+    return int.from_bytes(stated[1]) if stated else 0
+
+
+def _frame(header: bytes) -> tuple[int, tuple[int, ...]]:
+    """Return a frame's length, or 0 if it is none, and what the next frame must have too."""
+    if re.match(AAC_SYNC, header) and header[2] >> 2 & 15 < 13:
+        n_bytes = int.from_bytes(header[3:6]) >> 5 & 0x1FFF
+        return n_bytes if n_bytes > 7 else 0, (header[1], header[2] >> 2)
+    version, rate_index = header[1] >> 3 & 3, header[2] >> 2 & 3
+    kbps = (_MPEG1_KBPS if version == 3 else _MPEG2_KBPS)[header[2] >> 4]
+    if not re.match(MP3_SYNC, header) or rate_index == 3 or not kbps:
+        return 0, ()
+    rate = (44_100, 48_000, 32_000)[rate_index] // {3: 1, 2: 2, 0: 4}[version]
+    n_bytes = (144_000 if version == 3 else 72_000) * kbps // rate + (header[2] >> 1 & 1)
+    return n_bytes, (version, rate_index)
+
+
+def frames_follow(head: bytes, start: int = 0) -> bool:
+    """Tell whether each frame ends where a like one begins, which bare samples do not do."""
+    kinds = set()
+    for n_frames in range(N_PROVING_FRAMES):
+        if len(header := head[start : start + 6]) < 6 or header.startswith(b"TAG"):
+            return n_frames > 2
+        n_bytes, kind = _frame(header)
+        kinds.add(kind)
+        if not n_bytes or len(kinds) > 1:
+            return False
+        start += n_bytes
+    return True
+
+
+def opens_an_mp3(head: bytes) -> bool:
+    """Tell whether these can be an encoder's first frames, which borrow no earlier bits."""
+    if re.match(XING, head, re.DOTALL):
+        return True
+    return frames_follow(head) and not head[4 if head[1] & 1 else 6]
+
 
 SCANNED_AT_ONCE = 1 << 20
 MAX_HEADER_BYTES = 64
@@ -69,7 +127,7 @@ def _ogg_is_whole(stream: BinaryIO, head: bytes, n_bytes: int) -> bool:
 
 def _mp3_is_whole(stream: BinaryIO, head: bytes, n_bytes: int) -> bool:
     # The head holds the first frame, and an ID3v1 tag of 128 bytes may follow the last.
-    return abs(n_bytes - mpeg.stated_bytes(head)) <= 128
+    return abs(n_bytes - stated_bytes(head)) <= 128
 
 
 def _ogg_starts(stream: BinaryIO, found: list[int]) -> Iterator[int]:
@@ -87,8 +145,8 @@ def _mp3_starts(stream: BinaryIO, found: list[int]) -> Iterator[int]:
     first_frame = -1
     for start in found:
         if start > first_frame:
-            frame = start + mpeg.id3_bytes(_read(stream, start, 10))
-            if not start or mpeg.opens_an_mp3(_read(stream, frame, mpeg.FRAMES_BYTES)):
+            frame = start + id3_bytes(_read(stream, start, 10))
+            if not start or opens_an_mp3(_read(stream, frame, FRAMES_BYTES)):
                 first_frame = frame
                 yield start
 
@@ -107,7 +165,7 @@ _FORMATS = {
     "sphere": _Format(rb"NIST_1A\n", _sphere_is_whole),
     "matroska": _Format(_EBML, _matroska_is_whole),
     "ogg": _Format(rb"OggS\x00\x02\x00{8}....\x00{4}", _ogg_is_whole, _ogg_starts),
-    "mp3": _Format(mpeg.ID3 + b"|" + mpeg.XING, _mp3_is_whole, _mp3_starts),
+    "mp3": _Format(ID3 + b"|" + XING, _mp3_is_whole, _mp3_starts),
 }
 
 
@@ -139,7 +197,7 @@ def chunks_of(file: File, stream: BinaryIO, container: str, head: bytes) -> list
         if container not in _FORMATS:
             return [range(n_bytes)]
         header, is_whole, _ = _FORMATS[container]
-        n_tag = mpeg.id3_bytes(_read(stream, 0, 10))
+        n_tag = id3_bytes(_read(stream, 0, 10))
         has_another = any(m.start() for m in re.finditer(header, head, re.DOTALL))
         if not has_another and is_whole(stream, head, n_bytes - n_tag):
             return [range(n_bytes)]

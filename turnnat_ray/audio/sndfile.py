@@ -12,10 +12,9 @@ import numpy as np
 import soundfile
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.audio.chunks import find_all
+from turnnat_ray.audio.chunks import find_all, id3_bytes
 from turnnat_ray.audio.decoder import Decoder
 from turnnat_ray.audio.files import ByteRange
-from turnnat_ray.audio.mpeg import id3_bytes
 from turnnat_ray.errors import InputError
 
 UNKNOWN_FRAMES = 2**63 - 1

@@ -1,5 +1,6 @@
 """A conversation's audio as two aligned channels, whatever files hold it."""
 
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -7,12 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.audio.clocks import clock_warnings, origin_s, starts_of
+from turnnat_ray.audio.decode import REMEDY as JOINED_REMEDY
 from turnnat_ray.audio.decode import open_tracks
-from turnnat_ray.audio.decoder import MAX_DURATION_S, TIMING_TOLERANCE_S, Decoder
-from turnnat_ray.audio.files import File
-from turnnat_ray.audio.joined import REMEDY as JOINED_REMEDY
-from turnnat_ray.audio.redaction import Redaction, read_redactions
+from turnnat_ray.audio.decoder import (
+    MAX_DURATION_S,
+    TIMING_TOLERANCE_S,
+    Decoder,
+    clock_warnings,
+    origin_s,
+    starts_of,
+)
+from turnnat_ray.audio.files import File, Redaction, read_redactions
 from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -276,3 +282,39 @@ def open_audio(source: AudioSource) -> Iterator[ConversationAudio]:
     """Open a conversation's files as two channels, for the length of a `with` block."""
     with ExitStack() as stack:
         yield ConversationAudio(source, lambda file: stack.enter_context(source.open_tracks(file)))
+
+
+def read_excerpt(source: AudioSource, rate: int, start: int, stop: int) -> Floats:
+    """Return samples [start, stop) of the whole recording at `rate`, with zeros past its end."""
+    with open_audio(source) as audio:
+        samples = read_resampled(audio.read, audio.sample_rate, rate, start, stop)
+    return np.pad(samples, ((0, 0), (0, stop - start - samples.shape[1])))
+
+
+IEEE_FLOAT, SAMPLE_BYTES = 3, 4
+FRAMES_AT_ONCE = 1 << 15
+
+
+def _header(n_channels: int, n_frames: int, rate: int) -> bytes:
+    frame_bytes = n_channels * SAMPLE_BYTES
+    layout = IEEE_FLOAT, n_channels, rate, rate * frame_bytes, frame_bytes, 8 * SAMPLE_BYTES, 0
+    chunks = (
+        struct.pack("<4sIHHIIHHH", b"fmt ", 18, *layout)
+        + struct.pack("<4sII", b"fact", 4, n_frames)
+        + struct.pack("<4sI", b"data", n_frames * frame_bytes)
+    )
+    return (
+        struct.pack("<4sI4s", b"RIFF", 4 + len(chunks) + n_frames * frame_bytes, b"WAVE") + chunks
+    )
+
+
+def write_wav(location: str, samples: Floats, sample_rate: int) -> None:
+    """Write [channels, n] samples as 32-bit float WAV."""
+    # libsndfile stamps float WAVs with the time, so equal clips would differ in bytes. SciPy takes
+    # longer to import, and to get a whole interleaved copy, than the writing does.
+    with storage.write_atomically(location) as stream:
+        stream.write(_header(len(samples), samples.shape[1], sample_rate))
+        for start in range(0, samples.shape[1], FRAMES_AT_ONCE):
+            stream.write(
+                np.stack([*samples[:, start : start + FRAMES_AT_ONCE]], 1, dtype="<f4").data
+            )

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from turnnat_ray.cli.flags import choices_of, flag_arguments
-from turnnat_ray.report.terminal.listing import listing, paragraph
-from turnnat_ray.report.terminal.wrapping import wrapped
+from turnnat_ray.cli.parser import choices_of, flag_arguments
+from turnnat_ray.commands.command import GROUPS, HEADINGS, Command, commands_under
+from turnnat_ray.report.wrapping import listing, paragraph, wrapped
 from turnnat_ray.settings import flag_of
-from turnnat_ray.stages.command import Command
-from turnnat_ray.stages.packages import GROUPS, PACKAGES, commands_of
 
 FIRST_STEPS = """\
 Judge turn-taking in two-channel conversations.
@@ -75,7 +73,7 @@ def _examples(command: Command) -> Iterator[str]:
 
 def _sections(command: Command) -> Iterator[tuple[str, list[str]]]:
     """Yield the options under the docstring of the class that declares them."""
-    left = set(command.used_options)
+    left = set(command.options.model_fields)
     for declaring in command.options.__mro__:
         names = [name for name in vars(declaring).get("__annotations__", ()) if name in left]
         left.difference_update(names)
@@ -92,7 +90,7 @@ def command_help(command: Command, is_full: bool) -> str:
     else:
         names = [*command.positionals, *command.common.split()]
         lines += listing("Common options:", (_row(command, name, False) for name in names))
-        n_others = len(command.used_options) - len(names)
+        n_others = len(command.options.model_fields) - len(names)
         lines += ["", f"`turnnat {command.name} --help-all` has {n_others} more options."]
     if is_full:
         others = {"--debug": "Show tracebacks."}
@@ -116,8 +114,8 @@ def menu_help(group: str) -> str:
     """List the commands of a group, or for "" those of the program."""
     lines = [f"usage: turnnat {group}".strip() + " COMMAND [options]", ""]
     lines.append(GROUPS[group] if group else FIRST_STEPS)
-    for title, packages in PACKAGES.items():
-        if rows := _menu((one for name in packages for one in commands_of(name)), group):
+    for title in HEADINGS:
+        if rows := _menu(commands_under(title), group):
             lines += listing("Commands:" if group else f"{title}:", rows, MENU_COLUMN)
     return "\n".join([*lines, *(() if group else ("", "`turnnat --version` names the release."))])
 
@@ -140,8 +138,15 @@ def unknown_words(command: Command, words: Sequence[str]) -> str:
     if flag is None:
         return f"{command.name} cannot place {words[0]!r}; files go together, before the options"
     fields = command.options.model_fields
-    known = [*map(flag_of, command.used_options), *command.aliases.values(), "--help", "--help-all"]
+    known = [
+        *map(flag_of, command.options.model_fields),
+        *command.aliases.values(),
+        "--help",
+        "--help-all",
+    ]
     known += [
-        flag_of(f"no_{name}") for name in command.used_options if fields[name].default is True
+        flag_of(f"no_{name}")
+        for name in command.options.model_fields
+        if fields[name].default is True
     ]
     return _with_nearest(f"{command.name} has no option {flag}", flag, known)

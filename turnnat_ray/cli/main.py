@@ -1,4 +1,4 @@
-"""The `turnnat` command."""
+"""The `turnnat` command, with its standard streams and the signals that end it."""
 
 import logging
 import signal
@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from turnnat_ray.cli.parser import build_parser
 from turnnat_ray.cli.process import ending_like_ctrl_c, forgiving_streams, tell
-from turnnat_ray.engine.crashes import allow_restart
+from turnnat_ray.engine.restart import allow_restart
 from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.io.redaction import redact
 from turnnat_ray.libraries import import_lean
-from turnnat_ray.settings import explain, flag_of
+from turnnat_ray.settings import explain
 
 # As shells report it: 130 for Ctrl-C, and 143 for SIGTERM.
 SIGNALLED = 128
@@ -37,13 +37,14 @@ def _run(arguments: Sequence[str], owns_process: bool) -> int:
     log = logging.getLogger("turnnat_ray")
     log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)
-    for name in filter(values.__contains__, command.unused.split()):
-        log.warning("%s has no effect in %s", flag_of(name), command.name)
+    for flag in values.pop("ignored", ()):
+        log.warning("%s has no effect in %s", flag, command.name)
     try:
         try:
             options = command.options.model_validate(values)
         except ValidationError as error:
-            command.has_failed(values.get("output_dir"), reason := explain(error, as_flags=True))
+            reason = explain(error, as_flags=True)
+            command.mark_as_failed(values.get("output_dir"), reason)
             raise InputError(reason) from None
         outcome = command.run(options)
     except Exception as error:
@@ -55,7 +56,7 @@ def _run(arguments: Sequence[str], owns_process: bool) -> int:
             tell(redact(f"error: {type(error).__name__}: {error} (--debug shows where)"))
         return error.exit_code if isinstance(error, TurnNatError) else TurnNatError.exit_code
 
-    from turnnat_ray.report.terminal.drawing import show
+    from turnnat_ray.report.terminal import show
 
     show(outcome.display, outcome.reports)
     exit_code: int = outcome.exit_code

@@ -1,24 +1,86 @@
 """The parser of the command line, made from each command's options."""
 
 import argparse
+import os
 import re
 import sys
+import typing
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
-from turnnat_ray.cli.flags import bare_choice, flag_arguments
-from turnnat_ray.cli.one_gpu import keep_to_named_gpu
+from pydantic.fields import FieldInfo
+
 from turnnat_ray.cli.process import tell
+from turnnat_ray.commands.command import HEADINGS, Command, commands_under
+from turnnat_ray.engine.cluster import named_address
 from turnnat_ray.errors import InputError
-from turnnat_ray.models.published import EXPERIMENTS
-from turnnat_ray.settings import flag_of, plain_key
-from turnnat_ray.stages.command import Command
-from turnnat_ray.stages.packages import commands_by_package
+from turnnat_ray.models.info import EXPERIMENTS
+from turnnat_ray.settings import Bare, flag_of, plain_key, split_commas
 from turnnat_ray.version import __version__
+
+
+def _parts(annotation: Any) -> list[Any]:
+    """Return a type and all the types inside it."""
+    return [annotation, *(part for inner in typing.get_args(annotation) for part in _parts(inner))]
+
+
+def choices_of(field: FieldInfo) -> list[str]:
+    """Return the words that an option takes, if they are few."""
+    literals = (part for part in _parts(field.annotation) if typing.get_origin(part) is Literal)
+    return [str(choice) for literal in literals for choice in typing.get_args(literal)]
+
+
+def bare_choice(field: FieldInfo) -> str | None:
+    """Return what the flag means without a value, if it may stand so."""
+    return next((mark.choice for mark in field.metadata if isinstance(mark, Bare)), None)
+
+
+def flag_arguments(field: FieldInfo, has_positional: bool) -> dict[str, Any]:
+    """Return those of `ArgumentParser.add_argument`."""
+    parts = _parts(field.annotation)
+    if bool in parts:
+        return {"action": argparse.BooleanOptionalAction}
+    arguments = {"metavar": "N" if int in parts or float in parts else "X"}
+    if choice := bare_choice(field):
+        return arguments | {"nargs": "?", "const": choice}
+    if all(typing.get_origin(part) is not tuple for part in parts):
+        return arguments
+    # A list that commas can hold must not swallow the file named after it.
+    has_commas = any(getattr(p, "func", None) is split_commas for p in (*parts, *field.metadata))
+    return arguments | {"action": "extend", "nargs": 1 if has_commas and has_positional else "+"}
+
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+def keep_to_named_gpu(parser: ArgumentParser, given: Namespace) -> None:
+    """Turn `cuda:N` into `cuda`, in a process that from now on sees only that GPU."""
+    if not (named := re.fullmatch(r"cuda:([0-9]+)", getattr(given, "device", ""))):
+        return
+    address = named_address(getattr(given, "address", None))
+    if address not in (None, "local") and getattr(given, "workers", None) != "0":
+        parser.error(f"--device {named[0]}: a cluster hands out its own GPUs; pass --device cuda")
+    number = int(named[1])
+    if VISIBLE in os.environ:
+        visible = [card for card in os.environ[VISIBLE].split(",") if card]
+        if number >= len(visible):
+            parser.error(f"--device {named[0]}: {VISIBLE} leaves {len(visible)} GPU(s)")
+        os.environ[VISIBLE] = visible[number]
+    else:
+        os.environ[VISIBLE] = str(number)
+    given.device = "cuda"
+
 
 _PATH_MARK = re.compile(r"[./\\]")
 """No choice has one, and a mistyped choice is still reported as such."""
+IGNORED_FLAGS = {
+    "cache vad": ("--skip-existing",),
+    "cache signals": ("--skip-existing",),
+    "perturb": ("--short-context",),
+}
+"""Flags of the published TurnNat scripts that ask for what these commands always do."""
 
 
 class _HelpAll(argparse.Action):
@@ -63,7 +125,9 @@ class _Parser(argparse.ArgumentParser):
         if self._command:
             lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
             lenient.add_argument("--output-dir", nargs="?")
-            self._command.has_failed(lenient.parse_known_args(self._words)[0].output_dir, message)
+            self._command.mark_as_failed(
+                lenient.parse_known_args(self._words)[0].output_dir, message
+            )
         self.exit(InputError.exit_code)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
@@ -110,6 +174,8 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
         parser.add_argument(*flags, dest=name, **arguments)
     if "experiment" in command.options.model_fields:
         parser.add_argument("--list-experiments", action="version", version=EXPERIMENTS)
+    for flag in IGNORED_FLAGS.get(command.name, ()):
+        parser.add_argument(flag, dest="ignored", action="append_const", const=flag)
     parser.add_argument("--help-all", action=_HelpAll, nargs=0)
     parser.add_argument("--debug", action="store_true")
     parser.set_defaults(command=command)
@@ -117,7 +183,7 @@ def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
 
 def _commands(first_word: str | None) -> list[Command]:
     every = []
-    for commands in commands_by_package():
+    for commands in map(commands_under, HEADINGS):
         if named := [one for one in commands if first_word == (one.group or one.name)]:
             return named
         every += commands

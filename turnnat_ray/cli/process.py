@@ -17,8 +17,8 @@ def tell(message: str) -> None:
     """Print to stderr. A terminal would break words, and a log is searched by the line."""
     lines = [message]
     if sys.stderr.isatty():
-        from turnnat_ray.report.terminal.listing import WIDTH
-        from turnnat_ray.report.terminal.wrapping import wrapped
+        from turnnat_ray.report.charts import WIDTH
+        from turnnat_ray.report.wrapping import wrapped
 
         width = os.get_terminal_size(sys.stderr.fileno()).columns or WIDTH
         lines = [line for text in message.split("\n") for line in wrapped(text, width)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from turnnat_ray.audio.files import File
 from turnnat_ray.corpus.formats.catalog import GOOGLE, read_file
-from turnnat_ray.corpus.formats.transcript import Span, Transcript
+from turnnat_ray.corpus.formats.draft import Span, Transcript
 from turnnat_ray.corpus.pairing import pair_up
 from turnnat_ray.corpus.recording import HeldTiming, Recording, TimingSource
 from turnnat_ray.corpus.span_corpus import read_conversation
@@ -18,8 +18,49 @@ from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
 from turnnat_ray.settings import name_key
 from turnnat_ray.timing.activity import join_close, lengths
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.coarseness import why_too_coarse, why_words_hide_silence
+from turnnat_ray.timing.segments import Segments
+
+TOUCHING_MS, CAPTIONS_TOUCHING_MS = 10, 100
+"""Captions are kept a frame or two apart."""
+MIN_TOUCHES = 3
+TOUCHING_SHARE, SUSPECT_TOUCHING_SHARE = 0.5, 0.2
+"""Of the changes of speaker. Among people, about one in fifty comes within 10 ms."""
+MIN_TOUCHING_WORDS, TOUCHING_WORDS_SHARE = 10, 0.8
+
+
+def why_too_coarse(annotation: Segments, is_captions: bool) -> str | None:
+    """Say why an annotation's times cannot show how long a reply took, if they cannot."""
+    starts_ms, ends_ms = annotation.spans_ms.T
+    is_change = annotation.channels[1:] != annotation.channels[:-1]
+    offsets_ms = (starts_ms[1:] - ends_ms[:-1])[is_change]
+    n_touching = int(
+        (np.abs(offsets_ms) <= (CAPTIONS_TOUCHING_MS if is_captions else TOUCHING_MS)).sum()
+    )
+    is_rounded = not (annotation.spans_ms % 1000).any()
+    remedy = "give word times, or the audio with it"
+    if is_rounded and is_captions and len(offsets_ms):
+        return f"its times are whole seconds, too coarse for latency; {remedy}"
+    share = SUSPECT_TOUCHING_SHARE if is_captions or is_rounded else TOUCHING_SHARE
+    if n_touching < max(min(MIN_TOUCHES, max(2, len(offsets_ms))), share * len(offsets_ms)):
+        return None
+    what = "captions" if is_captions else "whole seconds" if is_rounded else "padded segments"
+    return (
+        f"its times are too coarse for latency ({what}): {n_touching} of {len(offsets_ms)} "
+        f"changes of speaker have no silence at all; {remedy}"
+    )
+
+
+def why_words_hide_silence(annotation: Segments) -> str | None:
+    """Say so if nearly every word starts where the last one on its channel, or on any, ends."""
+    starts_ms, ends_ms = annotation.spans_ms.T
+    n_touching, n_later = int(np.isin(starts_ms[1:], ends_ms).sum()), len(starts_ms) - 1
+    if n_later < MIN_TOUCHING_WORDS or n_touching < TOUCHING_WORDS_SHARE * n_later:
+        return None
+    return (
+        f"its words take in the silence before them ({n_touching:,} of {n_later:,} start where "
+        "another ends), so quick replies would read as 0 s; give the audio with it"
+    )
+
 
 LOOSELY_TIMED = ("Retell", "Vapi")
 OTHERS_BREAK_MS, MIN_OTHERS_MS = 300, 500
@@ -67,7 +108,7 @@ def transcript_in(file: File, *names: str) -> Transcript:
     )
 
 
-def annotation_of(where: str, transcript: Transcript, given: Sequence[Given]) -> Annotation:
+def annotation_of(where: str, transcript: Transcript, given: Sequence[Given]) -> Segments:
     """Return the speech of a transcript's two speakers."""
     pairing = pair_up(where, transcript, given)
     rows, others_s = [], list(transcript.untimed_s)
@@ -79,7 +120,7 @@ def annotation_of(where: str, transcript: Transcript, given: Sequence[Given]) ->
     others_ms = np.rint(1000 * np.reshape(others_s, (-1, 2))).astype(np.int64)
     others_ms = join_close(others_ms, OTHERS_BREAK_MS)
     return replace(
-        Annotation.of(rows, transcript.duration_s),
+        Segments.of(rows, transcript.duration_s),
         speakers=pairing.names,
         has_channels=pairing.has_channels,
         others_ms=others_ms[lengths(others_ms) >= MIN_OTHERS_MS],
@@ -116,7 +157,7 @@ def _of_two_files(paths: Sequence[str], recording_id: str) -> Transcript:
 
 def read_annotation(
     source: TimingSource, given: Sequence[Given] = (), recording_id: str = ""
-) -> Annotation:
+) -> Segments:
     """Read who speaks when from a file in any known format, or from a corpus of spans."""
     name = source.conversation
     where = source.path if name is None else f"{source.path}, conversation {name}"

@@ -9,10 +9,9 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
-from turnnat_ray.corpus.locations import walk
 from turnnat_ray.corpus.manifest import is_corpus_folder, read_recordings, select
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.row_reader import audio_source, reading_of
+from turnnat_ray.corpus.row_reader import audio_source, reading_of, walk
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage

@@ -10,22 +10,21 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from turnnat_ray.audio.decode import AUDIO_SUFFIXES
-from turnnat_ray.audio.headerless import HEADERLESS_SUFFIXES
+from turnnat_ray.audio.decode import AUDIO_SUFFIXES, HEADERLESS_SUFFIXES
 from turnnat_ray.corpus.annotations import list_recordings_in
 from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_annotation, is_span_table
-from turnnat_ray.corpus.listed import ListedManifest
-from turnnat_ray.corpus.locations import is_folder, list_recordings
 from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
 from turnnat_ray.corpus.row_reader import (
     KNOWN_COLUMNS,
     OFFSET_NEEDS_AUDIO,
     RowReader,
     audio_source,
+    is_folder,
+    list_recordings,
     reading_of,
 )
 from turnnat_ray.corpus.rows import InputFile, InputRow, object_rows, read_rows
-from turnnat_ray.corpus.settings import InputSettings, NamedFiles, Partition
+from turnnat_ray.corpus.settings import InputSettings, ListedManifest, NamedFiles, Partition
 from turnnat_ray.corpus.span_corpus import is_span_corpus, list_conversations
 from turnnat_ray.corpus.speakers import names_in_stems
 from turnnat_ray.errors import InputError

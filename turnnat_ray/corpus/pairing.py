@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from turnnat_ray.corpus.formats.transcript import Span, Transcript
+from turnnat_ray.corpus.formats.draft import Span, Transcript
 from turnnat_ray.corpus.speakers import Given, is_anonymous, place_of
 from turnnat_ray.errors import InputError, listed
 from turnnat_ray.settings import name_key

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from turnnat_ray.errors import InputError, shown_cell
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import ESCAPED_STARTS
-from turnnat_ray.io.text import as_text, parse_json, text_of
+from turnnat_ray.io.text import as_text, parse_json, parse_number, text_of
 from turnnat_ray.settings import plain_key
 
 DELIMITERS = ",;\t|"
@@ -77,7 +77,7 @@ class InputRow(NamedTuple):
             if grouped := _GROUPED.fullmatch(cell):
                 text = cell.replace(grouped[1] or grouped[2], "")
         try:
-            value = float(text.replace(",", "."))
+            value = parse_number(text)
         except ValueError:
             value = math.nan
         if not math.isfinite(value):

@@ -13,11 +13,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from turnnat_ray.audio.decoder import MAX_DURATION_S
-from turnnat_ray.corpus.formats.checks import transcript_of
-from turnnat_ray.corpus.formats.draft import Draft, Entry, name_of, seconds, text_of
-from turnnat_ray.corpus.formats.labels import is_speech, is_word_list, names_event
-from turnnat_ray.corpus.formats.transcript import Span, Transcript
-from turnnat_ray.corpus.formats.units import MAX_WORD_S
+from turnnat_ray.corpus.formats.checks import MAX_WORD_S, transcript_of
+from turnnat_ray.corpus.formats.draft import (
+    Draft,
+    RawSpan,
+    Span,
+    Transcript,
+    is_speech,
+    is_word_list,
+    name_of,
+    names_event,
+    seconds,
+    text_of,
+)
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -100,14 +108,14 @@ def _conversations_in(path: str, group: int, _stamp: storage.Stamp | None) -> di
     }
 
 
-def _entry(start: Any, end: Any, channel: Any, speaker: Any, text: Any) -> Entry:
+def _entry(start: Any, end: Any, channel: Any, speaker: Any, text: Any) -> RawSpan:
     if type(start) is not float or type(end) is not float:
         start, end = seconds(start), seconds(end)
     if type(channel) is int:
-        return Entry(start, end, text_of(text), name_of(speaker), channel)
+        return RawSpan(start, end, text_of(text), name_of(speaker), channel)
     if (name := name_of(channel)).isdecimal():
-        return Entry(start, end, text_of(text), name_of(speaker), int(name))
-    return Entry(start, end, text_of(text), name_of(speaker) or name)
+        return RawSpan(start, end, text_of(text), name_of(speaker), int(name))
+    return RawSpan(start, end, text_of(text), name_of(speaker) or name)
 
 
 def _plain_spans(table: pa.Table) -> list[Span] | None:

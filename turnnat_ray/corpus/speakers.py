@@ -1,4 +1,4 @@
-"""Matching the names that a user gives two speakers to those that a file gives them."""
+"""Who is who in a call: the speakers' names, their channels, and which of them is an agent."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -119,3 +119,59 @@ def user_place(given: Sequence[Given]) -> int | None:
     names = names_by_channel(given, (), has_channels=True)
     agent = with_role(names, AGENT_NAMES)
     return with_role(names, USER_NAMES) if agent is None else 1 - agent
+
+
+AGENT, USER = "agent", "user"
+
+
+def role_of(channel: int, agent: int | None) -> str | None:
+    """Return a channel's role; None where there is no agent."""
+    return None if agent is None else AGENT if channel == agent else USER
+
+
+def _chosen(names: Sequence[str], own_names: Sequence[str], wanted: str) -> int:
+    for known in (names, CHANNEL_NAMES, ("0", "1"), own_names):
+        if name_key(wanted) in (keys := [*map(name_key, known)]):
+            return keys.index(name_key(wanted))
+    known = " and ".join(names)
+    raise InputError(f"--agent {wanted}: the speakers are {known}; give one of them, or 0 or 1")
+
+
+def agent_channel(names: Sequence[str], own_names: Sequence[str], wanted: str | None) -> int | None:
+    """Find the agent by `--agent`, else by the given names, else by an annotation's own.
+
+    >>> agent_channel(["caller", "Bot"], [], None), agent_channel(["a", "b"], [], "0")
+    (1, 0)
+    """
+    if wanted is None:
+        given = with_role(names, AGENT_NAMES)
+        return with_role(own_names, AGENT_NAMES) if given is None else given
+    channel = _chosen(names, own_names, wanted)
+    if name_key(names[1 - channel]) == AGENT:
+        raise InputError(
+            f"--agent {wanted}: the other speaker is named agent, and both would have "
+            "figures named agent.*; rename that one with --speakers"
+        )
+    return channel
+
+
+def _tied_to_agent(given: list[Given], own_names: Sequence[str], agent: str | None) -> list[Given]:
+    """Let `--speakers caller,agent --agent B` say that B is the one to be called agent."""
+    place = with_role([one.name for one in given], AGENT_NAMES)
+    is_own = agent is not None and name_key(agent) in map(name_key, own_names)
+    if place is None or not is_own or any(one.own for one in given):
+        return given
+    return [one._replace(own=agent or "") if n == place else one for n, one in enumerate(given)]
+
+
+def resolve_speakers(
+    given: list[Given], own_names: Sequence[str], has_channels: bool, wanted_agent: str | None
+) -> tuple[tuple[str, ...], int | None]:
+    """Return the speakers' names by channel, and the agent's channel if there is an agent.
+
+    `given` is what the user says, `own_names` what the files say, and `wanted_agent` is `--agent`.
+    """
+    if not has_channels:
+        given = _tied_to_agent(given, own_names, wanted_agent)
+    names = names_by_channel(given, own_names, has_channels)
+    return names, agent_channel(names, own_names, wanted_agent)

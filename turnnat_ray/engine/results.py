@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, digest_of, write_shard
-from turnnat_ray.engine.work import Item
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_parquet
+from turnnat_ray.work import Item
 
 log = logging.getLogger(__name__)
 

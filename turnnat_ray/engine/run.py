@@ -11,26 +11,29 @@ from typing import Any, Literal, Self
 
 import pyarrow as pa
 
-from turnnat_ray.engine import claims, cluster, record, visibility
-from turnnat_ray.engine.crashes import restarting_after_crash
+from turnnat_ray.engine import cluster, ownership, record
 from turnnat_ray.engine.executors import ActorExecutor, Executor, Pool, SpareActors, TaskExecutor
 from turnnat_ray.engine.lock import locked
-from turnnat_ray.engine.progress import progress
+from turnnat_ray.engine.ownership import remove_abandoned_files
 from turnnat_ray.engine.ray_compat import JOB_SCRATCH
 from turnnat_ray.engine.record import FAILURES_FILE, VERDICT_FILE, RunRecord, StepCounts
+from turnnat_ray.engine.restart import restarting_after_crash
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.scheduler import run_here, run_on_ray
 from turnnat_ray.engine.settings import RunSettings, cache_location
 from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack
-from turnnat_ray.engine.small_jobs import may_be_small, run_while_small, say_that_ray_was_skipped
-from turnnat_ray.engine.tidying import remove_abandoned_files
-from turnnat_ray.engine.watch import read_notes
-from turnnat_ray.engine.work import Failure, Item, Payload, Worker
+from turnnat_ray.engine.small_jobs import (
+    may_be_small,
+    run_while_small,
+    say_that_ray_was_skipped,
+)
+from turnnat_ray.engine.watch import progress, read_notes
 from turnnat_ray.errors import InputError, RunError, TurnNatError
 from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.cache_folder import PARTIAL_FOLDER, CacheFolder, make_private
 from turnnat_ray.io.tables import write_csv
 from turnnat_ray.libraries import one_numpy_thread
+from turnnat_ray.work import Failure, Item, Payload, Worker
 
 log = logging.getLogger(__name__)
 
@@ -115,9 +118,9 @@ class Run:
             stack.enter_context(one_numpy_thread())
             self._lock = stack.enter_context(locked(self.folder))
             if earlier := record.read_record(self.folder):
-                claims.take_over(self.folder, self.record, earlier, self._files)
+                ownership.take_over(self.folder, self.record, earlier, self._files)
             self._earlier = earlier.with_others if earlier else []
-            claims.claim(self.folder, self.record, self._files)
+            ownership.claim(self.folder, self.record, self._files)
             stack.enter_context(buckets.stamps_from_listings((self.folder, self.cache_dir)))
             # Files without a size were being written when their process was killed.
             if earlier and (
@@ -138,11 +141,11 @@ class Run:
         return self
 
     def _close(self, state: Literal["finished", "stopped"]) -> None:
-        claims.claim(self.folder, self.record, [FAILURES_FILE])
+        ownership.claim(self.folder, self.record, [FAILURES_FILE])
         self.save()  # A file written before its claim is stored would pass for the user's.
         write_csv(self.path(FAILURES_FILE), self.failures)
         self.record.state, self.record.ended = state, record.now()
-        claims.settle(self.folder, self.record)
+        ownership.settle(self.folder, self.record)
         self.record.own_files = [name for name in self.record.files if name in self._files]
         self.save()
 
@@ -171,17 +174,17 @@ class Run:
     def claim_item_files(self, step: str, names: Iterable[str]) -> None:
         """Refuse to replace files named after items, unless this step has run here before."""
         if not any(step in one.steps for one in self._earlier):
-            claims.claim_item_files(ShardFolder(self.folder, step, code=""), names)
+            ownership.claim_item_files(ShardFolder(self.folder, step, code=""), names)
 
     def _check_nodes(self, items: list[Item[Payload]], worker: Worker[Payload]) -> tuple[str, ...]:
         """Return what every node must see, having asked those that are up."""
-        required = [visibility.mark(self.folder), *visibility.input_files(worker, items)]
+        required = [cluster.mark(self.folder), *cluster.input_files(worker, items)]
         # Workers can fill caches of their own, unless the user has named one.
         wanted: list[str] = []
         with suppress(OSError, InputError):  # A finished cache may be read-only.
-            marker = visibility.mark(self.cache_dir)
+            marker = cluster.mark(self.cache_dir)
             (required if self.options.cache_dir else wanted).append(marker)
-        if not self._checked.issuperset(required) and visibility.check_nodes(required, wanted):
+        if not self._checked.issuperset(required) and cluster.check_nodes(required, wanted):
             log.warning(
                 "The nodes do not share %s, so later stages may decode the audio again; "
                 "set --cache-dir to shared storage",
@@ -275,10 +278,10 @@ class Run:
     @contextmanager
     def _without_claims(self) -> Iterator[None]:
         """No result is written during a step, so a file that appears meanwhile is the user's."""
-        claims.settle(self.folder, self.record)
+        ownership.settle(self.folder, self.record)
         self.save()
         yield
-        claims.claim(self.folder, self.record, self._files)
+        ownership.claim(self.folder, self.record, self._files)
         self.save()
 
     def _shard_folder(self, step: str, worker: Worker[Any]) -> ShardFolder:

@@ -10,9 +10,9 @@ from turnnat_ray.engine.cluster import cpu_count, live_nodes
 from turnnat_ray.engine.executors import Executor, ended
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
 from turnnat_ray.engine.watch import Overrun, SlowNote, read_notes
-from turnnat_ray.engine.work import Failure, Item, Worker, reason_for
 from turnnat_ray.errors import RunError, TurnNatError
 from turnnat_ray.io import storage
+from turnnat_ray.work import Failure, Item, Worker, reason_for
 
 log = logging.getLogger(__name__)
 

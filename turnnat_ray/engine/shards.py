@@ -7,22 +7,62 @@ import re
 import socket
 import time
 import uuid
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from threading import Thread
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turnnat_ray.arrays import Doubles
-from turnnat_ray.engine.threads import mapped_ahead
-from turnnat_ray.engine.visibility import require_visible
+from turnnat_ray.engine.cluster import require_visible
 from turnnat_ray.engine.watch import Watch
-from turnnat_ray.engine.work import Failure, Item, Worker, reason_for
 from turnnat_ray.errors import RunError, attempt
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
+from turnnat_ray.work import Failure, Item, Worker, reason_for
+
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
+
+# Calls that have begun get this long to end, since one may be stuck on a read for ever.
+GRACE_S = 2
+
+
+@contextmanager
+def mapped_ahead(
+    function: Callable[[Argument], Result], arguments: Sequence[Argument], n_threads: int
+) -> Iterator[Iterator[Result]]:
+    """Yield the results in order. Unlike a `ThreadPoolExecutor`, it lets Python end."""
+    if min(n_threads, len(arguments)) < 2:
+        yield map(function, arguments)
+        return
+    futures: list[Future[Result]] = [Future() for _ in arguments]
+    waiting = deque(zip(futures, arguments, strict=True))
+
+    def work() -> None:
+        with suppress(IndexError):  # None is left.
+            while True:
+                future, argument = waiting.popleft()
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(function(argument))
+                    except BaseException as error:
+                        future.set_exception(error)
+
+    try:
+        for _ in range(n_threads):
+            Thread(target=copy_context().run, args=[work], daemon=True).start()
+        yield (future.result() for future in futures)
+    finally:
+        wait([future for future in futures if not future.cancel()], GRACE_S)
+
 
 # Long enough to hide scheduling, short enough that a killed run loses little.
 TARGET_SHARD_S = 20

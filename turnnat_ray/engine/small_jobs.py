@@ -9,7 +9,7 @@ from typing import Any
 from turnnat_ray.engine.executors import Pool
 from turnnat_ray.engine.scheduler import OnReport, run_here
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, cost_s, pack
-from turnnat_ray.engine.work import Item, Worker
+from turnnat_ray.work import Item, Worker
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def may_be_small(items: list[Item[Any]], pool: Pool | None) -> bool:
 
 
 def _n_threads(pool: Pool | None) -> int:
-    from turnnat_ray.engine.allotment import cpus_and_memory
+    from turnnat_ray.engine.resources import cpus_and_memory
 
     # A pool's worker keeps state, and its model takes one request at a time.
     return 1 if pool else min(MAX_THREADS, cpus_and_memory(os.cpu_count() or 1)[0])

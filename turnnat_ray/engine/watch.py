@@ -1,4 +1,4 @@
-"""Items that take long: a note names each one, and one that overruns its time is stopped."""
+"""Watching a step: its progress, and the items that take long or overrun their limit."""
 
 import faulthandler
 import logging
@@ -8,16 +8,53 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
 from typing import Any
 
-from turnnat_ray.engine.work import Item
+from rich.console import Console
+from rich.progress import BarColumn, Progress
+
 from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
+from turnnat_ray.work import Item
 
 log = logging.getLogger(__name__)
+
+LOG_EVERY_S = 30
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes how many more are finished."""
+    console = Console(stderr=True)
+    started = logged = time.monotonic()
+    n_done, rate = 0, 0.0
+
+    def advance(count: int) -> None:
+        nonlocal n_done, rate, logged
+        n_done += count
+        now = time.monotonic()
+        if count:  # Between two shards' ends work goes on unseen, so the rate has not fallen.
+            rate = n_done / max(now - started, 1e-9)
+        left = timedelta(seconds=round((total - n_done) / rate)) if rate else "?"
+        text = f"{n_done:,}/{total:,}, {rate:.1f}/s, {left} left"
+        bar.update(task, completed=n_done, text=text)
+        if not console.is_terminal and now - logged >= LOG_EVERY_S:
+            logged = now
+            log.info("%s: %s", label, text)
+
+    columns = "{task.description}", BarColumn(), "{task.fields[text]}"
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(label, total=total, text=f"0/{total:,}")
+        yield advance
+    elapsed_s = time.monotonic() - started
+    log.info("%s: %s in %.1f s (%.1f/s)", label, f"{n_done:,}", elapsed_s, n_done / elapsed_s)
+
 
 # Longer than storage is waited for, and generous, since costs are guessed from files' sizes.
 BASE_LIMIT_S = 300

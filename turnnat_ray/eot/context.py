@@ -1,6 +1,9 @@
 """Reading the audio around decision times, and cutting off all that comes later.
 
 Times are whole microseconds, so that turning them into samples is exact.
+
+The cached activity of a whole recording will not do for a detector: its padding and cleaning
+look ahead.
 """
 
 import math
@@ -10,9 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnnat_ray.arrays import Floats
+from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.audio.source import ConversationAudio
 from turnnat_ray.errors import InputError
+from turnnat_ray.timing.activity import clean
+from turnnat_ray.vad.profile import FRAME_SAMPLES, AudioProfile, raw_activity
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.silero import SAMPLE_RATE, SileroStream
 
 US_PER_S = 1_000_000
 MAX_EXCERPT_S = 60
@@ -123,3 +130,17 @@ def read_around(
         if audio.is_mono:
             samples[1] = 0
         yield group, Excerpt(samples, rate, start)
+
+
+def excerpt_activity(samples_16k: Floats, settings: VadSettings) -> Bools:
+    """Return cleaned [2, frames] activity for [2, n] samples."""
+    n_frames = samples_16k.shape[1] // FRAME_SAMPLES
+    frames = samples_16k[:, : n_frames * FRAME_SAMPLES].reshape(2, n_frames, FRAME_SAMPLES)
+    profile = AudioProfile(
+        probabilities=SileroStream().push(samples_16k),
+        levels=np.sqrt(np.square(frames).mean(axis=2)),
+        sample_rate=SAMPLE_RATE,
+        n_samples=samples_16k.shape[1],
+    )
+    raw = raw_activity(profile, settings)
+    return clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)

@@ -2,7 +2,7 @@
 
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.points import SCORE_POINT_US
-from turnnat_ray.eot.policy import Rule
+from turnnat_ray.eot.policies import Rule
 
 LIVEKIT, PIPECAT = "LiveKit Agents 1.8", "Pipecat 1.15"
 # LiveKit's VAD reports no shorter silence, and its detector refuses a VAD that would.

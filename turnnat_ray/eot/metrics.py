@@ -1,19 +1,154 @@
-"""Error rates at fixed thresholds and AUC, with intervals and paired differences."""
+"""Detectors' error rates at fixed thresholds and their AUC, with intervals and differences."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
-from functools import cached_property
-from itertools import combinations
+from functools import cached_property, lru_cache
+from itertools import combinations, product
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
-from turnnat_ray.eot.ranking import Ranking
-from turnnat_ray.eot.resampling import N_GROUPS, Grouped
+from turnnat_ray.eot.points import EOT, HOLD
 from turnnat_ray.io.documents import Document
 from turnnat_ray.measure import Measure
-from turnnat_ray.stats import Z_95_UNROUNDED, Estimate, ratio
+from turnnat_ray.stats import Z_95_UNROUNDED, BlockSums, Estimate, ratio, weight_matrix
+
+N_POINT_BLOCKS = 256
+BOOTSTRAP_DRAWS = 2000
+MIN_RECORDINGS_TO_RESAMPLE = 10
+MIN_POINTS_PER_LABEL = 30
+
+
+@lru_cache(maxsize=4)
+def _weights(n_used: int) -> Doubles:
+    weights = weight_matrix(n_used, BOOTSTRAP_DRAWS)
+    return np.pad(weights, ((0, 0), (0, N_POINT_BLOCKS - n_used)))
+
+
+class PointSums:
+    """Sums over some decision points by block, in memory that does not grow with the points.
+
+    Points of one recording are not independent, so a block holds whole recordings. With only a few
+    recordings that would say nothing, and a block holds points instead. Two sums over the same
+    points get the same blocks and draws, which pairs them. Add nothing after reading a result.
+    """
+
+    def __init__(self) -> None:
+        self.n_recordings = self._n_units = 0
+        self._waiting: list[tuple[Any, ...]] = []
+        self._sums = BlockSums(N_POINT_BLOCKS)
+
+    def _count(self, blocks: Ints, *columns: Any) -> None:
+        """Add to `_sums` whatever a subclass needs of the arrays that `add` was given."""
+
+    @property
+    def by_recording(self) -> bool:
+        return self.n_recordings >= MIN_RECORDINGS_TO_RESAMPLE
+
+    def _deal(self) -> None:
+        """Put the waiting recordings into blocks, now that it is known what a block holds."""
+        for columns in self._waiting:
+            is_eot = columns[0]
+            units = np.zeros(len(is_eot), np.int64) if self.by_recording else np.arange(len(is_eot))
+            blocks = (self._n_units + units) % N_POINT_BLOCKS
+            self._n_units += int(units[-1]) + 1
+            self._sums.add(HOLD, blocks[~is_eot])
+            self._sums.add(EOT, blocks[is_eot])
+            self._count(blocks, *columns)
+        self._waiting.clear()
+
+    def add(self, *columns: Any) -> None:
+        """Take one recording's arrays, of which the first says whether each point is an end."""
+        if len(columns[0]):
+            self.n_recordings += 1
+            self._waiting.append(columns)
+            if self.by_recording:
+                self._deal()
+
+    def weights(self) -> Doubles:
+        """Return how often each block counts: once, and then in each bootstrap draw."""
+        self._deal()
+        return _weights(min(max(self._n_units, 1), N_POINT_BLOCKS))
+
+    def n_holds_and_ends(self) -> tuple[int, int]:
+        """Return how many of the points are holds, and how many are ends of turn."""
+        self._deal()
+        return round(self._sums.total(HOLD)), round(self._sums.total(EOT))
+
+    @property
+    def has_enough_points(self) -> bool:
+        return min(self.n_holds_and_ends()) >= MIN_POINTS_PER_LABEL
+
+
+MAX_EXACT_POINTS = 500_000
+SCORE_STEPS = 2000
+_SCORED_POINT = np.dtype([("block", np.int16), ("is_eot", np.bool_), ("score", np.float64)])
+
+
+class ScoreRanking:
+    """How well scores rank ends of turn above holds.
+
+    It keeps every score up to `MAX_EXACT_POINTS`, and beyond that counts them in fine steps.
+    """
+
+    def __init__(self) -> None:
+        self._exact = bytearray()
+        self._counts: Ints | None = None
+        self._totals = np.zeros((2, N_POINT_BLOCKS), np.int64)
+
+    def add(self, blocks: Ints, is_eot: Bools, scores: Doubles) -> None:
+        new = np.zeros(len(scores), _SCORED_POINT)
+        new["block"], new["is_eot"], new["score"] = blocks, is_eot, scores
+        np.add.at(self._totals, (is_eot.astype(np.int64), blocks), 1)
+        self._exact += new.tobytes()
+        if self._counts is None and len(self._exact) > MAX_EXACT_POINTS * _SCORED_POINT.itemsize:
+            self._counts = np.zeros((2, N_POINT_BLOCKS, SCORE_STEPS + 1), np.int32)
+        if self._counts is not None:
+            points, self._exact = np.frombuffer(self._exact, _SCORED_POINT), bytearray()
+            steps = np.rint(points["score"] * SCORE_STEPS).astype(np.int64)
+            np.add.at(self._counts, (points["is_eot"].astype(np.int64), points["block"], steps), 1)
+
+    def _of_class(self, wanted: bool) -> tuple[Ints, Doubles, Ints]:
+        """Return the blocks, scores and counts of the ends or the holds, by rising score."""
+        if self._counts is not None:
+            steps, blocks = np.nonzero(self._counts[int(wanted)].T)
+            counts = self._counts[int(wanted), blocks, steps].astype(np.int64)
+            return blocks, steps / SCORE_STEPS, counts
+        points = np.frombuffer(self._exact, _SCORED_POINT)
+        points = points[points["is_eot"] == wanted]
+        order = np.argsort(points["score"], kind="stable")
+        return points["block"][order], points["score"][order], np.ones(len(order), np.int64)
+
+    def auc(self, weights: Doubles) -> Doubles:
+        """Return the ROC AUC for each row of block weights; NaN where a class is empty."""
+        end_blocks, end_scores, end_counts = self._of_class(True)
+        hold_blocks, hold_scores, hold_counts = self._of_class(False)
+        # With wins counted per pair of blocks, a resample costs the same for any corpus.
+        wins = np.zeros((N_POINT_BLOCKS, N_POINT_BLOCKS))
+        for block in np.unique(hold_blocks):
+            own = hold_blocks == block
+            totals = np.r_[0, np.cumsum(hold_counts[own])]
+            below = totals[np.searchsorted(hold_scores[own], end_scores, side="left")]
+            not_above = totals[np.searchsorted(hold_scores[own], end_scores, side="right")]
+            wins[:, block] = np.bincount(
+                end_blocks, end_counts * (below + not_above) / 2, N_POINT_BLOCKS
+            )
+        n_holds, n_ends = self._totals @ weights.T
+        return ratio(((weights @ wins) * weights).sum(axis=1), n_holds * n_ends)
+
+    def average_precision(self) -> float | None:
+        _, end_scores, end_counts = self._of_class(True)
+        _, hold_scores, hold_counts = self._of_class(False)
+        if not len(end_scores) or not len(hold_scores):
+            return None
+
+        def n_at_or_above(scores: Doubles, counts: Ints) -> Ints:
+            return counts.sum() - np.r_[0, np.cumsum(counts)][np.searchsorted(scores, end_scores)]
+
+        true, false = n_at_or_above(end_scores, end_counts), n_at_or_above(hold_scores, hold_counts)
+        return float(np.average(true / (true + false), weights=end_counts))
+
 
 T = TypeVar("T")
 
@@ -130,30 +265,32 @@ def on_shared_points(sums: Mapping[tuple[str, str], T], name: str, other: str) -
     return sums.get((name, other), sums[name, name]), sums.get((other, name), sums[other, other])
 
 
-class PointTally(Grouped):
+class PointTally(PointSums):
     """One detector's errors and ranking. `add` takes labels, scores and thresholds."""
 
     def __init__(self, levels: Sequence[float | None]) -> None:
         super().__init__()
         self._levels = levels
-        self._errors = np.zeros((N_GROUPS, 2, len(levels)), np.int64)
-        self._ranking = Ranking()
+        self._ranking = ScoreRanking()
 
-    def _count(self, groups: Ints, *columns: Any) -> None:
+    def _count(self, blocks: Ints, *columns: Any) -> None:
         is_eot, scores, thresholds = columns
         # A score equal to the threshold ends the turn, as in LiveKit's SDK.
         is_wrong = (scores[:, None] >= np.array(thresholds)) != is_eot[:, None]
-        np.add.at(self._errors, (groups, is_eot.astype(np.int64)), is_wrong)
-        self._ranking.add(groups, is_eot, scores)
+        for level, wrong in zip(self._levels, is_wrong.T, strict=True):
+            self._sums.add((HOLD, level), blocks[wrong & ~is_eot])
+            self._sums.add((EOT, level), blocks[wrong & is_eot])
+        self._ranking.add(blocks, is_eot, scores)
 
     @cached_property
     def draws(self) -> _Draws:
         """Each figure under every resample."""
         weights = self.weights()
         draws: _Draws = {(AUC, None): self._ranking.auc(weights)}
-        for index, level in enumerate(self._levels):
-            rates = ratio(weights @ self._errors[:, :, index], weights @ self._totals)
-            draws[FALSE_TAKEOVER_RATE, level], draws[MISSED_END_RATE, level] = rates.T
+        for level, (rate, label) in product(self._levels, zip(RATES, (HOLD, EOT), strict=True)):
+            draws[rate, level] = ratio(
+                weights @ self._sums[label, level], weights @ self._sums[label]
+            )
         return draws
 
     def results(self, column: str = "") -> DetectorResults:
@@ -164,7 +301,7 @@ class PointTally(Grouped):
             return Estimate.of(draws[key]).at_least_wilson(n_trials, Z_95_UNROUNDED)
 
         auc = Estimate.of(draws[AUC, None])
-        errors = self._errors.sum(axis=0).T.tolist()
+        errors = [[round(self._sums.total((n, one))) for n in (HOLD, EOT)] for one in self._levels]
         return DetectorResults(
             auc=share((AUC, None), min(n_hold, n_eot)) if auc.has_no_width else auc,
             at_threshold=[
@@ -190,7 +327,7 @@ class Scoreboard:
         self, levels: Mapping[str, Sequence[float | None]], partial: Collection[str] = ()
     ) -> None:
         """`levels` has each detector's thresholds, and `partial` those that may lack points."""
-        self._names, self._all = list(levels), Grouped()
+        self._names, self._all = list(levels), PointSums()
         self._tallies = {pair: PointTally(levels[pair[0]]) for pair in pairings(levels, partial)}
 
     def add(

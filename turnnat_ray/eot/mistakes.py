@@ -1,16 +1,30 @@
-"""A detector's worst cut-offs and longest waits under its recommended policy."""
+"""Each detector's worst cut-offs and longest waits, and the speech around them for the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from operator import itemgetter
 
 import pyarrow as pa
+from pydantic import Field
 
+from turnnat_ray.audio.source import open_audio
+from turnnat_ray.call import load_call
+from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.eot.context import US_PER_S
+from turnnat_ray.eot.point_table import user_audio
 from turnnat_ray.eot.points import Point
-from turnnat_ray.eot.policy import Rule, ScoredSilence
-from turnnat_ray.io.tables import Row
+from turnnat_ray.eot.policies import Rule, ScoredSilence
+from turnnat_ray.errors import InputError
+from turnnat_ray.io.documents import Document
+from turnnat_ray.io.tables import Row, read_batches
+from turnnat_ray.scoring.moments import in_turns
+from turnnat_ray.scoring.timeline import Caption, captions, speech_frames
+from turnnat_ray.vad.loading import load_speech
+from turnnat_ray.vad.settings import VadSettings
 
-CUT_OFF, LONG_WAIT = "cut-off", "long wait"
-MAX_LISTED = 100
+EARLY_CUT, LONG_WAIT = "cut-off", "long wait"
+MAX_MISTAKES = 100
 """Of each kind, per detector."""
 MISTAKES = pa.schema(
     {"detector": pa.string(), "kind": pa.string(), "rank": pa.int64(), "id": pa.string()}
@@ -21,24 +35,24 @@ MISTAKES = pa.schema(
 
 def _worst(rows: list[Row], kind: str) -> list[Row]:
     """The worst cut-off came soonest and at the highest score, and the worst wait the reverse."""
-    sign = 1 if kind == CUT_OFF else -1
+    sign = 1 if kind == EARLY_CUT else -1
     rows = sorted(rows, key=lambda row: (sign * row["acted_after_s"], -sign * row["p_eot"]))
-    return rows[:MAX_LISTED]
+    return rows[:MAX_MISTAKES]
 
 
 class Mistakes:
-    """Keeps the worst so far."""
+    """Keeps one detector's worst mistakes under a rule, as the silences pass."""
 
     def __init__(self, detector: str, rule: Rule) -> None:
         self._detector, self._rule = detector, rule
-        self._rows: dict[str, list[Row]] = {CUT_OFF: [], LONG_WAIT: []}
+        self._rows: dict[str, list[Row]] = {EARLY_CUT: [], LONG_WAIT: []}
 
     def add(self, recording_id: str, point: Point, silence: ScoredSilence) -> None:
         acted_us, start_us = self._rule.acts_after_us(silence), point.silence_start_us or 0
         if silence.is_eot:
             kind, is_mistake = LONG_WAIT, acted_us > (self._rule.delay_us or 0)
         else:
-            kind, is_mistake = CUT_OFF, silence.length_us > acted_us
+            kind, is_mistake = EARLY_CUT, silence.length_us > acted_us
         if is_mistake:
             asked = zip(silence.asked_us, silence.scores, strict=True)
             row = {
@@ -51,7 +65,7 @@ class Mistakes:
                 "turn_s": point.turn_us and point.turn_us / US_PER_S,
             }
             self._rows[kind].append(row)
-            if len(self._rows[kind]) >= 2 * MAX_LISTED:
+            if len(self._rows[kind]) >= 2 * MAX_MISTAKES:
                 self._rows[kind] = _worst(self._rows[kind], kind)
 
     def rows(self) -> Iterator[Row]:
@@ -59,3 +73,74 @@ class Mistakes:
         for kind, own in self._rows.items():
             for rank, row in enumerate(_worst(own, kind), 1):
                 yield {"detector": self._detector, "kind": kind, "rank": rank} | row
+
+
+SHOWN_RECORDINGS, LEAST_PER_DETECTOR = 20, 5
+
+
+def worst_first(mistakes: Iterable[Row]) -> list[Row]:
+    """Order rows of `MISTAKES` so that detectors and kinds take turns, from their worst on."""
+    return in_turns(mistakes, itemgetter("detector", "kind"))
+
+
+def shown_recordings(
+    folder: str, names: Sequence[str], mistakes: Iterable[Row]
+) -> dict[str, list[str]]:
+    """Return for each detector the recordings with its worst mistakes, and else the first ones."""
+    n_shown, worst = max(LEAST_PER_DETECTOR, SHOWN_RECORDINGS // len(names)), worst_first(mistakes)
+    batch = next(read_batches(folder, "recordings", ["id"]), None)
+    first_ids = batch["id"][:n_shown].to_pylist() if batch else []
+    own = {name: [row["id"] for row in worst if row["detector"] == name] for name in names}
+    return {name: list(dict.fromkeys(ids + first_ids))[:n_shown] for name, ids in own.items()}
+
+
+TIMELINES_FILE = "talks.json"
+
+
+class SpeechLanes(Document):
+    """One recording's speech."""
+
+    lanes: list[tuple[str, list[int]]]
+    """By channel: a role, and the frames at which its speech starts and ends, in turn."""
+    phrases: list[Caption] = Field(default_factory=list)
+
+
+class Timelines(Document):
+    """The speech of the few recordings that a report shows, without any that cannot be trusted."""
+
+    by_id: dict[str, SpeechLanes] = Field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        recordings: Iterable[Recording],
+        user_channel: int,
+        vad: VadSettings,
+        cache_dir: str,
+        with_words: bool,
+    ) -> "Timelines":
+        """Find the recordings' speech, which is cached already where a rule derived the points."""
+        by_id = {}
+        for recording in recordings:
+            with suppress(InputError):
+                user = recording.user_channel(user_channel)
+                by_id[recording.id] = _lanes(recording, user, vad, cache_dir, with_words)
+        return cls(by_id=by_id)
+
+
+def _lanes(
+    recording: Recording, user_channel: int, vad: VadSettings, cache_dir: str, with_words: bool
+) -> SpeechLanes:
+    with open_audio(source := user_audio(recording)) as audio:
+        if audio.is_mono:
+            alone = load_speech(replace(recording, source=source), vad, cache_dir)
+            own = speech_frames(alone.published_activity, 0, alone.duration_s)[0]
+            return SpeechLanes(lanes=[("user", own)])
+    call = load_call(recording, vad, cache_dir)
+    call.speech.require_two_channels()
+    roles = ["partner", "user"] if user_channel else ["user", "partner"]
+    frames = speech_frames(call.speech.activity, 0, call.speech.duration_s)
+    return SpeechLanes(
+        lanes=list(zip(roles, frames, strict=True)),
+        phrases=captions(call.words if with_words else None, 0, call.speech.duration_s),
+    )

@@ -1,26 +1,165 @@
-"""Each detector's settings for a budget, and which detector to use."""
+"""Each detector's settings for a budget, tried on held-out recordings, and which one to use."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.detectors.base import DetectorSpec
 from turnnat_ray.eot.frameworks import livekit_code, pipecat_code
-from turnnat_ray.eot.held_out import (
-    CUTOFF_RATE,
-    CUTOFFS_SAVED,
-    MEAN_WAIT,
-    WAIT_SAVED,
-    Choice,
-    Trial,
-    held_out_estimate,
+from turnnat_ray.eot.metrics import (
+    MIN_POINTS_PER_LABEL,
+    PointSums,
+    Verdict,
+    on_shared_points,
+    verdict_of,
 )
-from turnnat_ray.eot.metrics import Verdict, on_shared_points, verdict_of
-from turnnat_ray.eot.policy import Rule
+from turnnat_ray.eot.points import EOT, HOLD
+from turnnat_ray.eot.policies import (
+    BASELINE,
+    BASELINE_DELAYS_US,
+    N_FOLDS,
+    TOLERANCE,
+    USUAL_BUDGET,
+    Budget,
+    Rule,
+    ScoredSilence,
+    Sweep,
+    cutoff_budget,
+    wait_budget,
+)
 from turnnat_ray.eot.settings import AdviceSettings
-from turnnat_ray.eot.sweep import BASELINE, USUAL_BUDGET, Budget, cutoff_budget, wait_budget
 from turnnat_ray.io.documents import Document
 from turnnat_ray.measure import Measure
-from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.stats import NO_ESTIMATE, Z_95_UNROUNDED, Estimate, ratio
+
+CUTOFF_RATE = Measure(
+    "cutoff_rate",
+    "Cut-offs",
+    "Holds in which a policy, after its wait, ends the turn before the user goes on.",
+    unit="%",
+    digits=1,
+    better="lower",
+)
+MEAN_WAIT = Measure(
+    "mean_wait_ms",
+    "Mean wait",
+    "From the end of a turn until the policy acts.",
+    unit=" ms",
+    digits=0,
+    better="lower",
+)
+WAIT_SAVED = Measure(
+    "wait_saved_ms",
+    "Wait saved",
+    "Against waiting for a silence so long that it has the same cut-offs.",
+    unit=" ms",
+    digits=0,
+    better="higher",
+)
+CUTOFFS_SAVED = Measure(
+    "cutoffs_saved",
+    "Cut-offs saved",
+    "Against waiting for a silence as long as the mean wait, as a share of all holds.",
+    unit="%",
+    digits=1,
+    better="higher",
+)
+_BASELINE_DELAYS_MS = BASELINE_DELAYS_US / 1000
+
+
+class ChosenRules(NamedTuple):
+    """A detector's rules for a budget."""
+
+    rule: Rule | None
+    """Chosen on all recordings; None if none keeps the budget."""
+    by_fold: dict[int, Rule]
+    """For each fold, the one chosen on the others. Empty unless every fold has one."""
+    had_enough_points: bool
+
+    @classmethod
+    def of(cls, sweep: Sweep, budget: Budget) -> "ChosenRules":
+        outcomes = sweep.outcomes()
+        index, is_within = budget.best(*outcomes) if outcomes else (0, False)
+        had_enough = bool(min(sweep.n_hold.sum(), sweep.n_eot.sum()) >= MIN_POINTS_PER_LABEL)
+        if not is_within:
+            return cls(None, {}, had_enough)
+        folds = np.flatnonzero(sweep.n_hold + sweep.n_eot).tolist()
+        others = {fold: sweep.outcomes(np.arange(N_FOLDS) != fold) for fold in folds}
+        by_fold = {f: sweep.rules[budget.best(*own)[0]] for f, own in others.items() if own}
+        return cls(sweep.rules[index], by_fold if len(by_fold) == len(folds) else {}, had_enough)
+
+    def acts_after_us(self, silences: Sequence[ScoredSilence | None], fold: int) -> Ints:
+        """Return when both rules act in a recording's silences, with 0 where none can be tried."""
+        acts_us = np.zeros((len(silences), 2), np.int64)
+        if self.rule and (held_out := self.by_fold.get(fold)):
+            for index, silence in enumerate(silences):
+                if silence:
+                    acts_us[index] = [r.acts_after_us(silence) for r in (held_out, self.rule)]
+        return acts_us
+
+
+def held_out_estimate(draws: Doubles) -> Estimate:
+    """Take [2, resamples]: a figure of the held-out rules, and of the one that is recommended.
+
+    The folds' rules are not quite that one, so their interval alone misses its figure too often.
+    """
+    held_out, own = map(Estimate.of, draws)
+    return held_out.covering(own.interval) if held_out.interval and own.interval else held_out
+
+
+class HeldOutTotals(PointSums):
+    """The cut-offs and waits of some `ChosenRules`, on recordings that they were not chosen on.
+
+    `add` takes the silences' labels, their lengths in µs, and as [silences, 2] when each was ended
+    by its fold's rule and by the recommended one.
+    """
+
+    def _count(self, blocks: Ints, *columns: Any) -> None:
+        is_eot, lengths_us, acts_after_us = columns
+        for which, acts_us in enumerate(acts_after_us.T):
+            self._sums.add(("cut off", which), blocks[~is_eot & (lengths_us > acts_us)])
+            self._sums.add(("waited ms", which), blocks[is_eot], acts_us[is_eot] / 1000)
+        places = np.searchsorted(BASELINE_DELAYS_US, lengths_us[~is_eot])
+        self._sums.histogram("hold lengths").add(blocks[~is_eot], places)
+
+    def _draws(self) -> tuple[Doubles, Doubles, Doubles]:
+        """Return the holds in every draw, and as [2, draws] those cut off and the mean wait."""
+        weights, sums = self.weights(), self._sums
+        n_cut, waited_ms = (
+            np.array([weights @ sums[name, which] for which in (0, 1)])
+            for name in ("cut off", "waited ms")
+        )
+        return weights @ sums[HOLD], n_cut, ratio(waited_ms, weights @ sums[EOT])
+
+    def estimates(self) -> dict[str, Estimate]:
+        """Return the cut-off rate and the mean wait, by name."""
+        n_hold, n_cut, wait_ms = self._draws()
+        rate = held_out_estimate(ratio(n_cut, n_hold))
+        return {
+            CUTOFF_RATE.name: rate.at_least_wilson(int(n_hold[0]), Z_95_UNROUNDED),
+            MEAN_WAIT.name: held_out_estimate(wait_ms),
+        }
+
+    def gains(self, measure: Measure) -> Doubles:
+        """Return `WAIT_SAVED` or `CUTOFFS_SAVED`, for `held_out_estimate`.
+
+        A shorter wait is no gain if it was bought with more cut-offs. So in each resample the
+        baseline is set to match the policy on the other figure, erring in the baseline's favour.
+        """
+        n_hold, n_cut, wait_ms = self._draws()
+        lengths = self._sums.histogram("hold lengths")
+        by_length = np.zeros((len(n_hold), len(BASELINE_DELAYS_US)))
+        by_length[:, lengths.values] = self.weights() @ lengths.counts
+        cut_by_silence = n_hold[:, None] - by_length.cumsum(axis=1)
+        if measure is WAIT_SAVED:
+            gains = _BASELINE_DELAYS_MS[(cut_by_silence > n_cut[..., None]).sum(axis=2)] - wait_ms
+        else:
+            places = np.searchsorted(_BASELINE_DELAYS_MS[:-1], wait_ms - TOLERANCE)
+            gains = ratio(cut_by_silence[np.arange(len(n_hold)), places] - n_cut, n_hold)
+        return np.where(np.isnan(wait_ms) | (n_hold == 0), np.nan, gains)
 
 
 class Setting(Document):
@@ -60,6 +199,8 @@ class Recommendation(Document):
     """The baseline is the last."""
     choice: str | None = None
     """None if no detector that can run in a call has enough points to be judged."""
+    missing_reason: str | None = None
+    """Why there is no choice, where its `detectors` do not show that."""
     as_good: Sequence[str] = ()
     """The other detectors that the choice is not clearly better than."""
 
@@ -86,7 +227,7 @@ def budget_of(settings: AdviceSettings) -> Budget:
 
 
 def _advice(
-    spec: DetectorSpec | None, choice: Choice, trial: Trial, gain: Measure, scans: bool
+    spec: DetectorSpec | None, choice: ChosenRules, trial: HeldOutTotals, gain: Measure, scans: bool
 ) -> Advice:
     """The baseline has no `spec`."""
     saved = held_out_estimate(trial.gains(gain)) if spec else NO_ESTIMATE
@@ -106,8 +247,8 @@ def _advice(
 
 def recommend(
     specs: Sequence[DetectorSpec],
-    choices: Mapping[str, Choice],
-    trials: Mapping[tuple[str, str], Trial],
+    choices: Mapping[str, ChosenRules],
+    trials: Mapping[tuple[str, str], HeldOutTotals],
     budget: Budget,
     scans: bool,
 ) -> Recommendation:

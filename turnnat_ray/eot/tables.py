@@ -8,23 +8,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from turnnat_ray.corpus.carried_columns import CarriedColumns
-from turnnat_ray.corpus.recording import AudioReference, Recording
+from turnnat_ray.corpus.recording import AudioReference, CarriedColumns, Recording
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.metrics import score_columns
 from turnnat_ray.eot.mistakes import MISTAKES
-from turnnat_ray.eot.narrative import as_markdown
+from turnnat_ray.eot.point_table import PointTable, user_audio
 from turnnat_ray.eot.points import EOT, HOLD, SCORE_POINT_US, UNCLEAR
-from turnnat_ray.eot.requests import DetectorScores, grid_us
+from turnnat_ray.eot.policies import Policy
+from turnnat_ray.eot.requests import grid_us
 from turnnat_ray.eot.settings import DetectorSettings
 from turnnat_ray.eot.summary import SUMMARY_FILE, EotSummary
-from turnnat_ray.eot.survey import Survey, user_audio
-from turnnat_ray.eot.sweep import Policy
-from turnnat_ray.eot.thresholds import Thresholds, language_of
-from turnnat_ray.eot.totals import Totals
+from turnnat_ray.eot.totals import EotTotals, Thresholds, language_of
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.file_ids import clashing, file_id
+from turnnat_ray.io.storage import clashing, file_id
 from turnnat_ray.io.tables import (
     Row,
     csv_writer,
@@ -39,10 +36,10 @@ from turnnat_ray.stats import Estimate
 
 DERIVED_FILE = "derived-points.csv"
 DERIVED_HASH_FILE = "shards/derived-points.sha256"
-TABLES = ("points", "predictions", "recordings", "metrics", "tradeoff", "slices", "mistakes")
-FILES = [
+EOT_TABLES = ("points", "predictions", "recordings", "metrics", "tradeoff", "slices", "mistakes")
+EOT_FILES = [
     *table_files("recordings", "predictions", "tradeoff", "metrics", "slices", "mistakes"),
-    *("points.parquet", SUMMARY_FILE, "reading.md"),
+    *("points.parquet", SUMMARY_FILE),
 ]
 _TEXT, _NUMBER, _COUNT = pa.string(), pa.float64(), pa.int64()
 _POINT = [("id", _TEXT), ("time_s", _NUMBER), ("label", _TEXT)]
@@ -80,10 +77,10 @@ def _score(scores: Mapping[int, float], time_us: int) -> float | None:
     return None if math.isnan(score := scores.get(time_us, math.nan)) else score
 
 
-def _point_rows(survey: Survey) -> Iterator[Row]:
-    for point in survey.all_points:
+def _point_rows(table: PointTable) -> Iterator[Row]:
+    for point in table.all_points:
         yield point._asdict() | {
-            "id": survey.recording.id,
+            "id": table.recording.id,
             "time_s": _seconds(point.time_us),
             "silence_start_s": _seconds(point.silence_start_us),
             "silence_end_s": _seconds(point.silence_end_us),
@@ -102,12 +99,12 @@ def protect_derived_points(folder: str) -> None:
         )
 
 
-def write_derived_points(folder: str, surveys: Iterable[Survey]) -> None:
+def write_derived_points(folder: str, tables: Iterable[PointTable]) -> None:
     """List every silence, unclear ones too, in a file that `--points` takes once corrected."""
     location = storage.join(folder, DERIVED_FILE)
     with row_writer(_DERIVED, csv_writer(location, _DERIVED)) as add:
-        for survey in surveys:
-            add(_point_rows(survey))
+        for table in tables:
+            add(_point_rows(table))
     storage.write_bytes(storage.join(folder, DERIVED_HASH_FILE), storage.sha256(location).encode())
 
 
@@ -127,32 +124,30 @@ def _stored_timelines(folder: str) -> set[str]:
     return set()
 
 
-def _write_timeline(
-    location: str, survey: Survey, scores: DetectorScores, about: Mapping[str, Any]
-) -> None:
-    points = survey.points
-    times_us = sorted({*grid_us(survey), *(point.time_us for point in points)})
+def _write_timeline(location: str, table: PointTable, about: Mapping[str, Any]) -> None:
+    points = table.points
+    times_us = sorted({*grid_us(table), *(point.time_us for point in points)})
     timeline = {
-        "id": survey.recording.id,
+        "id": table.recording.id,
         **about,
-        "duration_s": _seconds(survey.duration_us),
+        "duration_s": _seconds(table.duration_us),
         "time_s": [_seconds(time_us) for time_us in times_us],
-        "p_eot": {key: [_score(own, t) for t in times_us] for key, own in scores.items()},
+        "p_eot": {key: [_score(own, t) for t in times_us] for key, own in table.scores.items()},
         "points": [{"time_s": _seconds(point.time_us), "label": point.label} for point in points],
     }
     storage.write_json(location, timeline)
 
 
-def _recording_row(survey: Survey) -> Row:
-    labels = [point.label for point in survey.all_points]
+def _recording_row(table: PointTable) -> Row:
+    labels = [point.label for point in table.all_points]
     return {
-        "id": survey.recording.id,
-        **dict(zip(("audio_path", "second_audio_path"), survey.recording.paths, strict=False)),
-        "audio_source": json.dumps(AudioReference.of(user_audio(survey.recording)).to_json()),
-        **dict(zip(("sha256", "second_sha256"), survey.sha256, strict=False)),
+        "id": table.recording.id,
+        **dict(zip(("audio_path", "second_audio_path"), table.recording.paths, strict=False)),
+        "audio_source": json.dumps(AudioReference.of(user_audio(table.recording)).to_json()),
+        **dict(zip(("sha256", "second_sha256"), table.sha256, strict=False)),
         **{f"n_{label}": labels.count(label) for label in (EOT, HOLD, UNCLEAR)},
-        "duration_s": _seconds(survey.duration_us),
-        "warnings": "; ".join(survey.warnings),
+        "duration_s": _seconds(table.duration_us),
+        "warnings": "; ".join(table.warnings),
     }
 
 
@@ -164,7 +159,7 @@ def result_writer(
     thresholds: Thresholds,
     settings: DetectorSettings,
     timelines: bool,
-) -> Iterator[Callable[[Survey, DetectorScores], None]]:
+) -> Iterator[Callable[[PointTable], None]]:
     """Yield a function that writes one recording's results."""
     columns = score_columns(names)
     score_fields = [(column, _NUMBER) for column in columns.values()]
@@ -185,20 +180,20 @@ def result_writer(
         row_writer(carried.schema, table_writer(folder, "recordings", carried.schema)) as add_row,
     ):
 
-        def write(survey: Survey, scores: DetectorScores) -> None:
-            language = language_of(survey.recording, settings)
+        def write(table: PointTable) -> None:
+            language = language_of(table.recording, settings)
             about = {
-                "user_channel": survey.recording.user_channel(settings.user_channel),
+                "user_channel": table.recording.user_channel(settings.user_channel),
                 "thresholds": thresholds.of_all([language]),
             }
 
             def at(time_us: int) -> Row:
-                return {column: _score(scores[name], time_us) for name, column in columns.items()}
+                return {column: _score(table.scores[n], time_us) for n, column in columns.items()}
 
-            add_points(r | at(r["time_us"]) for r in _point_rows(survey) if r["label"] != UNCLEAR)
+            add_points(r | at(r["time_us"]) for r in _point_rows(table) if r["label"] != UNCLEAR)
             add_spans(
                 {
-                    "id": survey.recording.id,
+                    "id": table.recording.id,
                     "language": language,
                     "span_index": index,
                     "timestamp": _seconds(time_us),
@@ -206,27 +201,27 @@ def result_writer(
                     "label": point.label,
                     **at(time_us),
                 }
-                for index, point in enumerate(survey.points)
+                for index, point in enumerate(table.points)
                 # eot-bench knows only silences, and refuses one with no score at its score point.
                 if point.silence_start_us is not None
                 and at(point.silence_start_us + SCORE_POINT_US)["p_eot"] is not None
                 for time_us in point.scored_times_us(settings.scans)
                 if point.silence_us(time_us) is not None
             )
-            row = _recording_row(survey) | about
+            row = _recording_row(table) | about
             if timelines:
-                row["timeline"] = path = paths[survey.recording.id]
-                _write_timeline(storage.join(folder, path), survey, scores, about)
+                row["timeline"] = path = paths[table.recording.id]
+                _write_timeline(storage.join(folder, path), table, about)
                 stale.discard(path)
-            table = pa.Table.from_pylist([row], _RECORDING)
-            add_row(carried.added_to(table, [survey.recording]).to_pylist())
+            own = pa.Table.from_pylist([row], _RECORDING)
+            add_row(carried.added_to(own, [table.recording]).to_pylist())
 
         yield write
     for path in stale:
         storage.remove(storage.join(folder, path))
 
 
-def write_summary(folder: str, summary: EotSummary, totals: Totals) -> None:
+def write_totals(folder: str, summary: EotSummary, totals: EotTotals) -> None:
     """Write what is known once every recording is counted."""
     policies = totals.policies.items()
     tradeoff = [{"detector": name, **dict(one)} for name, own in policies for one in own]
@@ -245,5 +240,4 @@ def write_summary(folder: str, summary: EotSummary, totals: Totals) -> None:
     write_table(folder, "mistakes", pa.Table.from_pylist(totals.mistakes, MISTAKES))
     write_table(folder, "tradeoff", pa.Table.from_pylist(tradeoff, _TRADEOFF))
     write_table(folder, "metrics", pa.Table.from_pylist(metrics, _METRICS))
-    storage.write_bytes(storage.join(folder, "reading.md"), as_markdown(summary).encode())
     summary.write(storage.join(folder, SUMMARY_FILE))

@@ -1,26 +1,20 @@
 """An end-of-turn run's figures, summed a recording at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from turnnat_ray.arrays import Bools, Doubles
+from turnnat_ray.arrays import Bools
+from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.eot.detectors.base import DetectorSpec
 from turnnat_ray.eot.detectors.logged import LoggedSpec
-from turnnat_ray.eot.held_out import Choice, Trial
-from turnnat_ray.eot.metrics import Scoreboard, pairings
+from turnnat_ray.eot.metrics import RATES, Scoreboard, pairings
 from turnnat_ray.eot.mistakes import Mistakes
+from turnnat_ray.eot.point_table import PointTable
 from turnnat_ray.eot.points import EOT, HOLD, UNCLEAR
-from turnnat_ray.eot.policy import ScoredSilence
-from turnnat_ray.eot.recommendation import Recommendation, budget_of, recommend
-from turnnat_ray.eot.requests import DetectorScores, checked_times_us
-from turnnat_ray.eot.settings import AdviceSettings, DetectorSettings
-from turnnat_ray.eot.slices import Slices
-from turnnat_ray.eot.summary import Agreement, EotResults
-from turnnat_ray.eot.survey import Survey
-from turnnat_ray.eot.sweep import (
+from turnnat_ray.eot.policies import (
     BASELINE,
     N_FOLDS,
     BaselineSweep,
@@ -28,25 +22,60 @@ from turnnat_ray.eot.sweep import (
     Policy,
     best_policies,
 )
-from turnnat_ray.eot.thresholds import Thresholds, language_of
+from turnnat_ray.eot.recommendation import (
+    ChosenRules,
+    HeldOutTotals,
+    Recommendation,
+    budget_of,
+    recommend,
+)
+from turnnat_ray.eot.requests import checked_times_us
+from turnnat_ray.eot.settings import PLAIN_THRESHOLD, AdviceSettings, DetectorSettings
+from turnnat_ray.eot.summary import Agreement, EotResults, Slices
+from turnnat_ray.figures import ANY_NAME, Figures, PlannedFigures
 from turnnat_ray.io.tables import Row
-from turnnat_ray.models.whisper.languages import stated_language
-
-Scored = Iterable[tuple[Survey, DetectorScores]]
+from turnnat_ray.models.whisper.transcriber import stated_language
 
 
-class _Points(NamedTuple):
-    """One recording's. Its mappings are by detector, and have the baseline too."""
-
-    survey: Survey
-    fold: int
-    is_eot: Bools
-    scores: dict[str, Doubles]
-    thresholds: dict[str, list[float]]
-    silences: dict[str, list[ScoredSilence | None]]
+def language_of(recording: Recording, settings: DetectorSettings) -> str:
+    """Return the language that picks a recording's thresholds."""
+    return stated_language(recording, None) or settings.language
 
 
-class Totals(NamedTuple):
+class Thresholds:
+    """A detector's own comes first. One that has none is judged at the first that another has."""
+
+    def __init__(
+        self, specs: Sequence[DetectorSpec], languages: Iterable[str], extra: Sequence[float]
+    ) -> None:
+        self.languages, self._common = sorted(set(languages)), [PLAIN_THRESHOLD, *extra]
+        found = {
+            spec.name: {one: level for one in self.languages if (level := spec.threshold(one))}
+            for spec in specs
+        }
+        self.own = {name: by_language for name, by_language in found.items() if by_language}
+        self._first = {
+            name: by_language or next(iter(self.own.values()), {})
+            for name, by_language in found.items()
+        }
+
+    def levels(self, name: str) -> list[float | None]:
+        """Return a detector's. The first is None where it differs between the recordings."""
+        first = set(self._first[name].values())
+        return list(dict.fromkeys([*([None] if len(first) > 1 else first), *self._common]))
+
+    def values(self, name: str, language: str) -> list[float]:
+        """Return its `levels` as they are in one language."""
+        first = self._first[name]
+        return [first[language] if level is None else level for level in self.levels(name)]
+
+    def of_all(self, languages: Sequence[str]) -> list[float]:
+        """Return those of every detector in some languages, each once."""
+        own = (by_language[one] for by_language in self.own.values() for one in languages)
+        return list(dict.fromkeys([*own, *self._common]))
+
+
+class EotTotals(NamedTuple):
     """What is known once every recording is counted."""
 
     results: EotResults
@@ -77,83 +106,77 @@ class RunTotals:
         self._scoreboard = Scoreboard({n: thresholds.levels(n) for n in names}, self._partial)
         self._detector_sweeps = {name: DetectorSweep(acts_on_ties=False) for name in names}
         self._sweeps = {**self._detector_sweeps, BASELINE: BaselineSweep()}
-        """As eot-bench defines them. The recommendation treats a tie as the frameworks do."""
+        """The sweeps as eot-bench defines them, in which a tie with the threshold does not act."""
         self._own_sweeps = {name: DetectorSweep() for name in names}
+        """The sweeps behind the recommendation, which treat a tie as the frameworks do."""
         self._slices = Slices(names, advice.group_by)
         self._counts: Counter[str] = Counter()
         self._user_channels: set[int] = set()
         self._unclear: Counter[str] = Counter()
         self._label_pairs: Counter[tuple[str, str | None]] = Counter()
 
-    def _points(self, survey: Survey, scores: DetectorScores, n_earlier: int) -> _Points:
-        """`n_earlier` counts the recordings with points before this one."""
-        points, language = survey.points, language_of(survey.recording, self._settings)
-        at_points = {n: np.array([own[p.time_us] for p in points]) for n, own in scores.items()}
-        silences = {
-            name: [ScoredSilence.of(point, own, self._settings.scans) for point in points]
-            for name, own in scores.items()
-        }
-        return _Points(
-            survey,
-            n_earlier % N_FOLDS,
-            np.array([point.label == EOT for point in points], bool),
-            at_points | {BASELINE: np.zeros(len(points))},
-            {name: self._thresholds.values(name, language) for name in scores} | {BASELINE: [1.0]},
-            silences | {BASELINE: [*map(ScoredSilence.unscored, points)]},
-        )
+    def _thresholds_in(self, table: PointTable) -> dict[str, list[float]]:
+        language = language_of(table.recording, self._settings)
+        return {n: self._thresholds.values(n, language) for n in self._names} | {BASELINE: [1.0]}
 
-    def add(self, survey: Survey, scores: DetectorScores) -> None:
+    def add(self, table: PointTable) -> None:
         """Count one recording."""
-        own, points = self._points(survey, scores, self._counts["with_points"]), survey.points
-        self._user_channels.add(survey.recording.user_channel(self._settings.user_channel))
+        points, fold = table.points, self._counts["with_points"] % N_FOLDS
+        self._user_channels.add(table.recording.user_channel(self._settings.user_channel))
         self._counts.update(
             recordings=1,
             with_points=int(bool(points)),
-            warned=int(bool(survey.warnings)),
+            warned=int(bool(table.warnings)),
             outside_silence=sum(point.silence_start_us is None for point in points),
-            checked=len(checked_times_us(survey, self._settings)),
-            unstated=int(not stated_language(survey.recording, None)),
+            checked=len(checked_times_us(table, self._settings)),
+            unstated=int(not stated_language(table.recording, None)),
         )
-        self._unclear.update(p.reason or "" for p in survey.all_points if p.label == UNCLEAR)
+        self._unclear.update(p.reason or "" for p in table.all_points if p.label == UNCLEAR)
         self._label_pairs.update((point.label, point.rule_label) for point in points)
-        self._scoreboard.add(own.is_eot, own.scores, own.thresholds)
+        scores = {name: table.scores_at_points(name) for name in self._names}
+        self._scoreboard.add(table.is_eot, scores, self._thresholds_in(table))
         for name, sweep in (*self._sweeps.items(), *self._own_sweeps.items()):
-            for silence in filter(None, own.silences[name]):
-                sweep.add(silence, own.fold)
+            for silence in filter(None, table.silences(name, self._settings.scans)):
+                sweep.add(silence, fold)
 
     def _try(
-        self, own: _Points, choices: Mapping[str, Choice], trials: Mapping[tuple[str, str], Trial]
+        self,
+        table: PointTable,
+        fold: int,
+        choices: Mapping[str, ChosenRules],
+        trials: Mapping[tuple[str, str], HeldOutTotals],
+        mistakes: Mapping[str, Mistakes],
     ) -> None:
         """Apply to a recording the policies that were chosen without it."""
-        lengths_us = np.array([one.length_us if one else 0 for one in own.silences[BASELINE]])
-        acts_us = {n: one.acts_after_us(own.silences[n], own.fold) for n, one in choices.items()}
+        silences = {name: table.silences(name, self._settings.scans) for name in choices}
+        lengths_us = np.array([one.length_us if one else 0 for one in silences[BASELINE]])
+        acts_us = {name: one.acts_after_us(silences[name], fold) for name, one in choices.items()}
 
-        def add(trial: Trial, name: str, chosen: Bools) -> None:
+        def add(trial: HeldOutTotals, name: str, chosen: Bools) -> None:
             chosen = chosen & (acts_us[name][:, 0] > 0)
-            trial.add(own.is_eot[chosen], lengths_us[chosen], acts_us[name][chosen])
+            trial.add(table.is_eot[chosen], lengths_us[chosen], acts_us[name][chosen])
 
         for (name, other), trial in trials.items():
             add(trial, name, acts_us[other][:, 0] > 0)
-        group = self._groups.get(own.survey.recording.id)
-        for is_held, tallies in self._slices.holding(own.survey.points, group):
+        group, thresholds = self._groups.get(table.recording.id), self._thresholds_in(table)
+        for is_held, tallies in self._slices.holding(table.points, group):
             for name, tally in tallies.items():
-                scores, first = own.scores[name], own.thresholds[name][:1]
-                is_scored = is_held & ~np.isnan(scores)
-                tally.points.add(own.is_eot[is_scored], scores[is_scored], first)
+                is_scored = is_held & ~np.isnan(scores := table.scores_at_points(name))
+                tally.points.add(table.is_eot[is_scored], scores[is_scored], thresholds[name][:1])
                 add(tally.trial, name, is_held)
+        for name, worst in mistakes.items():
+            for point, silence in zip(table.points, silences[name], strict=True):
+                if silence:
+                    worst.add(table.recording.id, point, silence)
 
-    def _recommendation(self, scored: Scored) -> tuple[Recommendation, list[Row]]:
+    def _recommendation(self, tables: Iterable[PointTable]) -> tuple[Recommendation, list[Row]]:
         sweeps = self._sweeps | self._own_sweeps
-        choices = {name: Choice.of(sweep, self._budget) for name, sweep in sweeps.items()}
+        choices = {name: ChosenRules.of(sweep, self._budget) for name, sweep in sweeps.items()}
         pairs = [*pairings(self._names, self._partial), (BASELINE, BASELINE)]
-        trials = {pair: Trial() for pair in pairs}
+        trials = {pair: HeldOutTotals() for pair in pairs}
         mistakes = {n: Mistakes(n, rule) for n in self._names if (rule := choices[n].rule)}
-        for n_earlier, (survey, scores) in enumerate(one for one in scored if one[0].points):
-            self._try(own := self._points(survey, scores, n_earlier), choices, trials)
-            for name, worst in mistakes.items():
-                for point, silence in zip(survey.points, own.silences[name], strict=True):
-                    if silence:
-                        worst.add(survey.recording.id, point, silence)
+        for number, table in enumerate(one for one in tables if one.points):
+            self._try(table, number % N_FOLDS, choices, trials, mistakes)
         found = recommend(self._specs, choices, trials, self._budget, self._settings.scans)
         return found, [row for worst in mistakes.values() for row in worst.rows()]
 
@@ -171,9 +194,9 @@ class RunTotals:
             },
         )
 
-    def finish(self, scored: Scored, labels_are_given: bool) -> Totals:
+    def finish(self, tables: Iterable[PointTable], labels_are_given: bool) -> EotTotals:
         """Go through the same recordings again, and return the run's figures."""
-        recommendation, mistakes = self._recommendation(scored)
+        recommendation, mistakes = self._recommendation(tables)
         policies = {name: sweep.policies() for name, sweep in self._sweeps.items()}
         best = {
             name: sweep.with_diagnostics(best_policies(policies[name]))
@@ -203,4 +226,24 @@ class RunTotals:
             recommendation=recommendation,
             slices=self._slices.results(),
         )
-        return Totals(results, policies, mistakes)
+        return EotTotals(results, policies, mistakes)
+
+
+def planned_detector_figures(
+    totals: RunTotals, names: Sequence[str], others: Collection[str]
+) -> PlannedFigures:
+    """Return the figures of a run that has counted nothing yet.
+
+    `others` has "detectors" or "thresholds" if inputs that cannot be read yet may bring more.
+    """
+    rows = list(totals.finish([], labels_are_given=False).results.all_figures(0).by_name.values())
+    if "thresholds" in others:
+        rates = {rate.name for rate in RATES}
+        rows += [
+            one._replace(measure=f"{one.measure}@{ANY_NAME}")
+            for one in rows
+            if one.measure in rates
+        ]
+    if "detectors" in others:
+        rows += [one._replace(group=ANY_NAME) for one in rows if one.group not in ("", BASELINE)]
+    return PlannedFigures(Figures(rows), {"detectors": [*names, BASELINE]})

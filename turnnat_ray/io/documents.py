@@ -1,7 +1,13 @@
-"""JSON files with a declared shape."""
+"""JSON files with a declared shape, and archives of named arrays."""
 
+import io
+import zipfile
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from turnnat_ray.errors import InputError
@@ -17,11 +23,20 @@ class Document(BaseModel):
 
     model_config = ConfigDict(defer_build=True)
 
+    @staticmethod
+    def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+        """Bring what an earlier release wrote up to date, by a function of `migrations.py`."""
+        return stored
+
     @classmethod
     def read(cls, location: str) -> Self:
         """Return a file's content, or raise an `InputError` that says what is wrong with it."""
+        stored = storage.read_json(location, storage.MAX_WHOLE_FILE_MB)
+        # What cannot be upgraded is damaged, and validation says how.
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
+            stored = cls.upgrade(stored)
         try:
-            return cls.model_validate(storage.read_json(location, storage.MAX_WHOLE_FILE_MB))
+            return cls.model_validate(stored)
         except ValidationError as error:
             raise InputError(f"{location} is damaged: {explain(error)[:200]}") from None
 
@@ -32,3 +47,19 @@ class Document(BaseModel):
     def write(self, location: str) -> None:
         """Write the file, whole or not at all."""
         storage.write_json(location, self.to_json())
+
+
+def npz_bytes(**arrays: Any) -> bytes:
+    """Return the content of an .npz file that holds these arrays."""
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def parse_npz(content: bytes, names: Iterable[str]) -> dict[str, NDArray[Any]]:
+    """Return the named arrays of an .npz file; raise `ValueError` if it is damaged or lacks one."""
+    try:
+        with np.load(io.BytesIO(content)) as archive:
+            return {name: archive[name] for name in names}
+    except (zipfile.BadZipFile, EOFError, KeyError) as error:
+        raise ValueError(str(error)) from error

@@ -12,11 +12,12 @@ import re
 import stat
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
+from unicodedata import normalize
 
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.io import buckets
@@ -301,3 +302,28 @@ def safe_name(text: str) -> str:
     name = re.sub(r"[^\w.-]|^[.-]", "_", text)
     name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
     return name if name and name == text else f"{name}-{fingerprint(text)[:10]}"
+
+
+def marked(one_id: str) -> str:
+    """Return what stands for an id in file names, if another id could take its file."""
+    return f"{one_id}-{fingerprint(one_id)[:10]}"
+
+
+def clashing(ids: Iterable[str]) -> frozenset[str]:
+    """Return the ids that would share a file on a Mac, so on every system results can be copied.
+
+    >>> sorted(clashing(["A", "a", "B"]))
+    ['A', 'a']
+    """
+    first_by_name: dict[str, str] = {}
+    found: set[str] = set()
+    for one_id in ids:
+        name = normalize("NFD", normalize("NFD", safe_name(one_id)).casefold())
+        if (first := first_by_name.setdefault(name, one_id)) != one_id:
+            found |= {first, one_id}
+    return frozenset(found)
+
+
+def file_id(one_id: str, clashes: frozenset[str]) -> str:
+    """Return what to name an id's files after, given the run's `clashing` ids."""
+    return marked(one_id) if one_id in clashes else one_id

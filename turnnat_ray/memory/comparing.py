@@ -7,19 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.errors import InputError
+from turnnat_ray.figures import Figures, FigureValues, require_distinct_names
 from turnnat_ray.io.tables import unnested
-from turnnat_ray.limits import Figures, require_distinct_names
-from turnnat_ray.memory.judged import Judged
-from turnnat_ray.report.answers.groups import groups_answer
-from turnnat_ray.report.dialogue_views import dialogue_table, distances_table, offsets_table
+from turnnat_ray.memory.judging import Judged
+from turnnat_ray.report.blocks import Table
 from turnnat_ray.report.latex import latex
 from turnnat_ray.report.markdown import markdown_table
-from turnnat_ray.report.score_views import differences_table, groups_table
-from turnnat_ray.report.terminal.drawing import as_plain_text
-from turnnat_ray.report.views import Table
-from turnnat_ray.scoring.grouping import Grouping, require_reference
-from turnnat_ray.scoring.groups import Groups, in_natural_order
+from turnnat_ray.report.pages.dialogue import dialogue_table, distances_table, offsets_table
+from turnnat_ray.report.pages.groups import differences_table, groups_answer, groups_table
+from turnnat_ray.report.terminal import as_plain_text
 from turnnat_ray.scoring.rows import ITEM
+from turnnat_ray.summary.comparison import Grouping, require_reference
+from turnnat_ray.summary.groups import Groups, in_natural_order
 
 
 class Compared:
@@ -28,7 +27,7 @@ class Compared:
     def __init__(self, grouping: Grouping) -> None:
         self.tables: Mapping[str, pa.Table] = grouping.group_tables()
         """`groups`, `differences` and `fto_histogram`, as the command writes them."""
-        self.figures: Figures = grouping.group_figures()
+        self.figures: FigureValues = Figures(grouping.group_rows()).values()
         """By their `--fail-if` names."""
         self._answer = groups_answer(grouping)
         self._views = {
@@ -52,15 +51,15 @@ class Compared:
         return latex(self._view(table))
 
     def __repr__(self) -> str:
-        return as_plain_text([*self._answer, self._view("groups").as_text()])
+        return as_plain_text([*self._answer, self._view("groups")])
 
     def _repr_html_(self) -> str:
         parts = [f"<p>{escape(' '.join(self._answer))}</p>"]
         for view in map(self._view, ("groups", "dialogue")):
-            table = view.as_text()
+            header = [cell.text for cell in view.header]
             rows = [
                 "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-                for tag, row in [("th", table.header), *(("td", row) for row in table.rows)]
+                for tag, row in [("th", header), *(("td", map(str, row)) for row in view.rows)]
             ]
             parts.append(f"<p>{escape(view.full_title)}</p><table><tr>{'<tr>'.join(rows)}</table>")
         return "".join(parts)

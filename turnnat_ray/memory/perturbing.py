@@ -9,10 +9,9 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.libraries import one_numpy_thread
 from turnnat_ray.memory.inputs import HeldSettings, recording_of
-from turnnat_ray.perturb.candidates import find_candidates
-from turnnat_ray.perturb.edit import render_timing
+from turnnat_ray.perturb.candidates import ChosenPair, find_candidates
+from turnnat_ray.perturb.edit import describe_edit, render_timing
 from turnnat_ray.perturb.layout import load_layout
-from turnnat_ray.perturb.quota import Choice
 from turnnat_ray.perturb.render import render_audio
 from turnnat_ray.perturb.settings import (
     DEFAULT_SEED,
@@ -21,7 +20,6 @@ from turnnat_ray.perturb.settings import (
     LevelSettings,
     TurnSettings,
 )
-from turnnat_ray.perturb.sidecar import describe_edit
 from turnnat_ray.perturb.writing import pair_name
 
 SHOWN_REASONS = 3
@@ -78,13 +76,13 @@ def perturb_clip(
     (candidate,), rate = candidates, None
     clips: list[Any]
     if isinstance(recording.source, AudioSource):
-        seed = storage.seed_from(settings.seed, pair_name(Choice(recording.id, kind, 0)))
+        seed = storage.seed_from(settings.seed, pair_name(ChosenPair(recording.id, kind, 0)))
         with open_audio(recording.source) as opened:
             *clips, _ = render_audio(candidate, layout, opened, settings, seed)
             rate = opened.sample_rate
     else:
         assert layout.annotation
-        clips = [one.as_segments() for one in render_timing(candidate, layout.annotation)]
+        clips = [one.to_json() for one in render_timing(candidate, layout.annotation)]
     start_s, end_s = ((time_ms - candidate.start_ms) / 1000 for time_ms in candidate.edit.span_ms)
     durations_s = candidate.natural_length_ms / 1000, candidate.edited_length_ms / 1000
     return PerturbedClip(

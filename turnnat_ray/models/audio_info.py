@@ -10,14 +10,34 @@ from typing import Any
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.models import published
 from turnnat_ray.models.base import Weights
-from turnnat_ray.models.checkpoint import Checkpoint, read_checkpoint
-from turnnat_ray.models.info import BIN_TIMES_S, MimiInfo, ModelInfo, dualturn_scheme
-from turnnat_ray.models.layouts import backbone_of, dualturn_head, module_weights
+from turnnat_ray.models.checkpoint import (
+    Checkpoint,
+    backbone_of,
+    dualturn_head,
+    module_weights,
+    read_checkpoint,
+)
+from turnnat_ray.models.info import (
+    BIN_TIMES_S,
+    DUALTURN_ID,
+    DUALTURN_REVISION,
+    MIMI_ID,
+    QWEN_CONFIG,
+    QWEN_ID,
+    TURNNAT_EXPERIMENT,
+    TURNNAT_PATH,
+    TURNNAT_SHA256,
+    TURNNAT_URL,
+    VAP_CLONE_PATH,
+    VAP_URL,
+    MimiInfo,
+    ModelInfo,
+    dualturn_scheme,
+)
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.sources import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file, pinned
-from turnnat_ray.timing.signals import TASKS
+from turnnat_ray.timing.labels import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +53,15 @@ def describe_mimi(settings: MimiSettings, args: dict[str, Any] | None = None) ->
     if not find_spec("transformers"):
         raise InputError("DualTurn needs transformers: pip install 'turnnat-ray[dualturn]'")
     args, offline = args or {}, settings.local_files_only
-    source = pinned(settings.mimi_model or args.get("mimi_model") or published.MIMI_ID, offline)
+    source = pinned(settings.mimi_model or args.get("mimi_model") or MIMI_ID, offline)
     sha256 = storage.sha256(local_file(in_repository(source, WEIGHTS_FILE), offline))
     attention = settings.mimi_attention or args.get("mimi_attention") or "window"
     return MimiInfo(source, sha256, attention, offline)
 
 
 def _repository(model_id: str | None, offline: bool) -> str:
-    if model_id in (None, published.DUALTURN_ID):
-        model_id = f"{published.DUALTURN_ID}@{published.DUALTURN_REVISION}"
+    if model_id in (None, DUALTURN_ID):
+        model_id = f"{DUALTURN_ID}@{DUALTURN_REVISION}"
     return pinned(model_id, offline)
 
 
@@ -50,15 +70,15 @@ def _config(source: str, offline: bool) -> dict[str, Any]:
 
 
 def _qwen_config(repository: str, offline: bool) -> dict[str, Any]:
-    name = _config(repository, offline).get("qwen_model_name", published.QWEN_ID)
-    if name == published.QWEN_ID:
-        return published.QWEN_CONFIG
+    name = _config(repository, offline).get("qwen_model_name", QWEN_ID)
+    if name == QWEN_ID:
+        return QWEN_CONFIG
     beside = storage.join(repository, name)
     return _config(beside if os.path.isdir(beside) else name, offline)
 
 
 def _is_full_size(weights: Weights) -> bool:
-    shape = [published.QWEN_CONFIG[name] for name in ("hidden_size", "intermediate_size")]
+    shape = [QWEN_CONFIG[name] for name in ("hidden_size", "intermediate_size")]
     return any(
         key.startswith("qwen.layers.0.mlp.down_proj.") and list(tensor.shape) == shape
         for key, tensor in weights.items()
@@ -81,7 +101,7 @@ def _trained_dualturn(checkpoint: Checkpoint, settings: ModelSettings) -> ModelI
                 f"{checkpoint.location} needs the model it was trained from (--model-id): {error}"
             ) from None
 
-    config = published.QWEN_CONFIG if _is_full_size(weights) else _qwen_config(base(), offline)
+    config = QWEN_CONFIG if _is_full_size(weights) else _qwen_config(base(), offline)
     if absent := [key for key in LAYER_WEIGHTS if key not in weights]:
         stored = read_checkpoint(in_repository(base(), WEIGHTS_FILE), offline).weights
         borrowed = tuple((key, tuple(stored[key].tolist())) for key in absent if key in stored)
@@ -111,15 +131,15 @@ def _location(settings: ModelSettings) -> str:
         if os.path.isdir(given):
             return storage.join(given, WEIGHTS_FILE)
     elif backend == "official-vap":
-        cloned = storage.absolute(published.VAP_CLONE_PATH)
-        return cloned if storage.exists(cloned) else published.VAP_URL
+        cloned = storage.absolute(VAP_CLONE_PATH)
+        return cloned if storage.exists(cloned) else VAP_URL
     elif backend == "official-dualturn" or (not backend and settings.experiment == "auto"):
         return in_repository(_repository(settings.model_id, offline), WEIGHTS_FILE)
     else:
-        given = storage.absolute(published.TURNNAT_PATH)
-    if storage.stem(given) == published.TURNNAT_EXPERIMENT and not storage.exists(given):
+        given = storage.absolute(TURNNAT_PATH)
+    if storage.stem(given) == TURNNAT_EXPERIMENT and not storage.exists(given):
         raise InputError(
-            f"{given}: no such file. Download TurnNat's checkpoint from {published.TURNNAT_URL} "
+            f"{given}: no such file. Download TurnNat's checkpoint from {TURNNAT_URL} "
             "and save it there, or name another with --checkpoint"
         )
     return given
@@ -144,11 +164,11 @@ def describe_audio_model(settings: ModelSettings) -> ModelInfo:
         raise InputError(f"{location} is for {info.backend}, not {settings.score_backend}")
 
     sha256 = storage.sha256(checkpoint.path)
-    released = sha256 == published.TURNNAT_SHA256
-    if published.TURNNAT_EXPERIMENT in (label, settings.experiment) and not released:
+    released = sha256 == TURNNAT_SHA256
+    if TURNNAT_EXPERIMENT in (label, settings.experiment) and not released:
         log.warning(
             "%s is not TurnNat's published checkpoint: its SHA-256 is %s, not %s",
-            *(location, sha256, published.TURNNAT_SHA256),
+            *(location, sha256, TURNNAT_SHA256),
         )
         label += ", not the published file"
     is_dualturn = info.backbone == "dualturn"

@@ -8,13 +8,11 @@ import torch
 from torch import Tensor, nn
 from transformers import Qwen2Config, Qwen2Model
 
-from turnnat_ray.models.base import Batch, FvadModel, Weights
+from turnnat_ray.models.base import Batch, FvadModel, Weights, speed_up_linears
 from turnnat_ray.models.info import ModelInfo
-from turnnat_ray.models.linear import speed_up_linears
 from turnnat_ray.models.mimi import load_mimi
 from turnnat_ray.models.vap import mlp_head
-from turnnat_ray.timing.labels import N_STATES
-from turnnat_ray.timing.signals import EVENT_TASKS, TASKS
+from turnnat_ray.timing.labels import EVENT_TASKS, N_STATES, TASKS
 
 
 class DualTurn(FvadModel):

@@ -9,7 +9,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.models.info import Backbone, ModelInfo
 from turnnat_ray.models.settings import ModelSettings
-from turnnat_ray.models.timing_info import describe_timing, is_timing_file
+from turnnat_ray.models.timing import describe_timing, is_timing_file
 
 if TYPE_CHECKING:
     from turnnat_ray.models.base import FvadModel
@@ -48,8 +48,7 @@ def expected_backbone(settings: ModelSettings) -> Backbone | None:
         return None
     if is_timing_file(path):
         return "timing"
-    from turnnat_ray.models.checkpoint import read_checkpoint
-    from turnnat_ray.models.layouts import backbone_of
+    from turnnat_ray.models.checkpoint import backbone_of, read_checkpoint
 
     return backbone_of(read_checkpoint(path))
 
@@ -73,7 +72,7 @@ def describe_model(settings: ModelSettings) -> ModelInfo:
 @lru_cache(maxsize=1)
 def load_model(info: ModelInfo, device: str = "cpu") -> "FvadModel":
     """Return a model that hears audio, in eval mode. Callers share it, so none may change it."""
-    from turnnat_ray.models.building import build_audio_model, use_device
+    from turnnat_ray.models.checkpoint import build_audio_model, use_device
 
     model = build_audio_model(info).to(use_device(device))
     if info.mimi:

@@ -10,8 +10,8 @@ from transformers.utils import logging as transformers_logging
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.storage import parent
+from turnnat_ray.models.base import speed_up_linears
 from turnnat_ray.models.info import MimiInfo
-from turnnat_ray.models.linear import speed_up_linears
 from turnnat_ray.models.sources import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file
 
 STEP_SAMPLES = 960

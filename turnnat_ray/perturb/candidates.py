@@ -1,16 +1,15 @@
-"""Listing the pairs that a recording can give, before any audio is touched."""
+"""Listing the pairs that a recording can give, and choosing which of them are made."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from turnnat_ray.perturb import insertions, replies
-from turnnat_ray.perturb.crop import crop
-from turnnat_ray.perturb.edit import Candidate
-from turnnat_ray.perturb.layout import TurnLayout
+from turnnat_ray.perturb.edit import Candidate, crop
+from turnnat_ray.perturb.layout import Site, TurnLayout
 from turnnat_ray.perturb.settings import EditSettings, EditType
-from turnnat_ray.perturb.sites import Site
 
 FINDERS: dict[EditType, Callable[[TurnLayout, EditSettings], Iterator[Site | str]]] = {
     "early_entry": replies.early_entry,
@@ -67,3 +66,30 @@ def find_candidates(
         else:
             candidates.append(outcome)
     return candidates, reasons
+
+
+class ChosenPair(NamedTuple):
+    """A candidate edit that was picked to become a pair."""
+
+    recording_id: str
+    edit_type: EditType
+    rank: int
+    """The candidate's place among those of its recording and type."""
+
+
+def choose(counts: Mapping[EditType, Mapping[str, int]], per_type: int) -> list[ChosenPair]:
+    """Fill each type's quota, spreading pairs over recordings before reusing any.
+
+    `counts[edit_type][recording_id]` is the number of candidates. Ties go to the recording that
+    comes first in it. Scarce types choose first, as they have the least freedom.
+    """
+    used: Counter[str] = Counter()
+    choices: list[ChosenPair] = []
+    for edit_type in sorted(counts, key=lambda name: (sum(map(bool, counts[name].values())), name)):
+        missing, rank = per_type, 0
+        while missing and (able := [r for r, count in counts[edit_type].items() if count > rank]):
+            taken = sorted(able, key=used.__getitem__)[:missing]
+            choices += [ChosenPair(recording_id, edit_type, rank) for recording_id in taken]
+            used.update(taken)
+            missing, rank = missing - len(taken), rank + 1
+    return sorted(choices)

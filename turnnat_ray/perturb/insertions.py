@@ -6,12 +6,12 @@ from functools import partial
 from numpy.random import Generator
 
 from turnnat_ray.perturb.edit import Edit, Splice
-from turnnat_ray.perturb.layout import Turn, TurnLayout
-from turnnat_ray.perturb.settings import EditSettings
-from turnnat_ray.perturb.sites import (
+from turnnat_ray.perturb.layout import (
     NOT_CLEAN,
     NOT_QUIET,
     Site,
+    SpokenTurn,
+    TurnLayout,
     draw_ms,
     edges,
     is_clean,
@@ -19,6 +19,7 @@ from turnnat_ray.perturb.sites import (
     roles,
     successions,
 )
+from turnnat_ray.perturb.settings import EditSettings
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.words import is_backchannel_phrase
 
@@ -31,16 +32,16 @@ SILENT_AFTER_BACKCHANNEL_MS = 2000
 MIN_BACKCHANNEL_SILENCE_MS = 240
 
 
-def _with_margins(layout: TurnLayout, turn: Turn, channels: list[int]) -> Turn | None:
+def _with_margins(layout: TurnLayout, turn: SpokenTurn, channels: list[int]) -> SpokenTurn | None:
     """Widen a donor to the nearest quiet points, so that it starts and ends on no sound."""
     before = layout.quiet_points_ms(channels, turn.start_ms - MAX_DONOR_MARGIN_MS, turn.start_ms)
     after = layout.quiet_points_ms(channels, turn.end_ms, turn.end_ms + MAX_DONOR_MARGIN_MS)
     if not (before.size and after.size):
         return None
-    return Turn(turn.channel, int(before[-1]), int(after[0]), turn.text)
+    return SpokenTurn(turn.channel, int(before[-1]), int(after[0]), turn.text)
 
 
-def _donor_turns(layout: TurnLayout, settings: EditSettings) -> list[Turn]:
+def _donor_turns(layout: TurnLayout, settings: EditSettings) -> list[SpokenTurn]:
     shortest_ms = 1000 * settings.shift_hold_min_insert_s
     longest_ms = 1000 * settings.shift_hold_max_insert_s
     return [
@@ -58,7 +59,9 @@ def _donor_turns(layout: TurnLayout, settings: EditSettings) -> list[Turn]:
 def shift_instead_of_hold(layout: TurnLayout, settings: EditSettings) -> Iterator[Site | str]:
     """A turn of B's from elsewhere goes into a pause of A's."""
 
-    def draw(a: Turn, resumed: Turn, at_ms: int, donors: list[Turn], rng: Generator) -> Edit:
+    def draw(
+        a: SpokenTurn, resumed: SpokenTurn, at_ms: int, donors: list[SpokenTurn], rng: Generator
+    ) -> Edit:
         donor = donors[rng.integers(len(donors))]
         length = donor.length_ms
         # A's channel comes along, so the inserted turn has its own room tone and crosstalk.
@@ -98,7 +101,7 @@ def shift_instead_of_hold(layout: TurnLayout, settings: EditSettings) -> Iterato
             yield "the partner has no turn to insert from over 15 s away"
 
 
-def _is_backchannel_donor(layout: TurnLayout, turn: Turn, needs_text: bool) -> bool:
+def _is_backchannel_donor(layout: TurnLayout, turn: SpokenTurn, needs_text: bool) -> bool:
     if turn.length_ms > MAX_DONOR_BACKCHANNEL_MS or not turn.is_backchannel_like:
         return False
     before_ms = turn.start_ms - SILENT_BEFORE_BACKCHANNEL_MS
@@ -115,9 +118,9 @@ def _is_backchannel_donor(layout: TurnLayout, turn: Turn, needs_text: bool) -> b
     )
 
 
-def _distinct(donors: list[Turn], count: int) -> list[Turn]:
+def _distinct(donors: list[SpokenTurn], count: int) -> list[SpokenTurn]:
     """Take the first donors whose words differ; without words, other spans differ enough."""
-    chosen: list[Turn] = []
+    chosen: list[SpokenTurn] = []
     for donor in donors:
         if len(chosen) < count and not any(donor.says_the_same(other) for other in chosen):
             chosen.append(donor)
@@ -125,7 +128,11 @@ def _distinct(donors: list[Turn], count: int) -> list[Turn]:
 
 
 def _backchannel_run(
-    layout: TurnLayout, host: Turn, donors: list[Turn], settings: EditSettings, rng: Generator
+    layout: TurnLayout,
+    host: SpokenTurn,
+    donors: list[SpokenTurn],
+    settings: EditSettings,
+    rng: Generator,
 ) -> Edit | str:
     chosen = _distinct([donors[i] for i in rng.permutation(len(donors))], settings.bc_insert_count)
     offsets = [0]

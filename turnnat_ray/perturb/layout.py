@@ -1,7 +1,13 @@
-"""A recording as the perturbations see it: turns, their words, and where it is quiet."""
+"""A recording as the perturbations see it: turns, their words, and where it is quiet.
 
+A finder walks a layout and yields, for each place it considers, either a `Site` or the reason
+why the place will not do. A holds the floor; B is the partner.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,14 +16,15 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.speakers import names_by_channel
 from turnnat_ray.corpus.transcripts import read_sidecar_vad, read_transcript
 from turnnat_ray.errors import InputError
+from turnnat_ray.perturb.edit import Edit
 from turnnat_ray.perturb.settings import TurnSettings
 from turnnat_ray.timing.activity import FRAME_MS, fill, join_close, runs
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 from turnnat_ray.timing.words import could_be_backchannel, words
 from turnnat_ray.vad.loading import load_speech
-from turnnat_ray.vad.profile import Profile
+from turnnat_ray.vad.profile import AudioProfile
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.spans import SAMPLES_PER_MS, speech_spans
+from turnnat_ray.vad.silero import SAMPLES_PER_MS, speech_spans
 
 MAX_BACKCHANNEL_MS = 1120
 MIN_SUBSTANTIVE_MS = 960
@@ -29,7 +36,7 @@ LEAK_RATIO = 0.16
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class SpokenTurn:
     """A stretch of one channel's speech, with its words if there is a transcript."""
 
     channel: int
@@ -49,7 +56,7 @@ class Turn:
         """A turn without text passes: it qualifies by timing."""
         return not self.text or len(words(self.text)) >= count
 
-    def says_the_same(self, other: "Turn") -> bool:
+    def says_the_same(self, other: "SpokenTurn") -> bool:
         return bool(self.text) and words(self.text) == words(other.text)
 
     @property
@@ -69,7 +76,7 @@ class TurnLayout:
     speech_ms: tuple[Ints, Ints]
     """Each channel's turns, as sorted [start, end) rows."""
     duration_ms: int
-    annotation: Annotation | None = None
+    annotation: Segments | None = None
     """The transcript, or for a recording without audio its whole content."""
     levels: Floats | None = None
     quiet_scale: float = 1.0
@@ -77,10 +84,12 @@ class TurnLayout:
     """About the audio's health, which may be why it offers no edit."""
 
     @cached_property
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[SpokenTurn]:
         """Both speakers' turns in order of start."""
         turns = [
-            Turn(c, start, end, self.annotation.text_in(c, start, end) if self.annotation else "")
+            SpokenTurn(
+                c, start, end, self.annotation.text_in(c, start, end) if self.annotation else ""
+            )
             for c in (0, 1)
             for start, end in self.speech_ms[c].tolist()
         ]
@@ -140,7 +149,7 @@ class TurnLayout:
         return bool(self.quiet_points_ms([channel], time_ms, time_ms + FRAME_MS - 1).size)
 
 
-def _heard_speech_ms(profile: Profile, channel: int, settings: TurnSettings) -> Ints:
+def _heard_speech_ms(profile: AudioProfile, channel: int, settings: TurnSettings) -> Ints:
     if settings.turn_source == "rms":
         spans = runs(profile.own_levels[channel] >= settings.threshold) * FRAME_MS
         pad = settings.silero_speech_pad_ms
@@ -156,7 +165,7 @@ def _heard_speech_ms(profile: Profile, channel: int, settings: TurnSettings) -> 
     return spans // SAMPLES_PER_MS
 
 
-def _words(recording: Recording, heard: Bools) -> Annotation | None:
+def _words(recording: Recording, heard: Bools) -> Segments | None:
     try:
         return read_transcript(recording, heard)
     except InputError as error:
@@ -195,3 +204,73 @@ def load_layout(recording: Recording, settings: TurnSettings, cache_dir: str | N
     first, second = (join_close(spans, settings.silero_merge_gap_ms) for spans in speech)
     quiet_scale = settings.threshold / TurnSettings.model_fields["threshold"].default
     return TurnLayout((first, second), duration_ms, annotation, levels, quiet_scale, warnings)
+
+
+Site = Callable[[np.random.Generator], Edit | str]
+"""Draws the amounts of one edit at a place, or gives the reason why that draw fails."""
+
+ALONE_MS = 1000
+NOT_CLEAN = "the turns are under 1 s or not spoken alone"
+NOT_QUIET = "a cut would fall on a sound"
+
+
+def draw_ms(rng: np.random.Generator, low_ms: int, high_ms: int) -> int:
+    """Draw uniformly from whole frames, so that what follows an edit is framed as before."""
+    low, high = -(-low_ms // FRAME_MS), high_ms // FRAME_MS
+    return FRAME_MS * int(rng.integers(low, high, endpoint=True)) if low <= high else low_ms
+
+
+def successions(
+    layout: TurnLayout, same_speaker: bool
+) -> Iterator[tuple[int, SpokenTurn, SpokenTurn]]:
+    """Yield (index of the second, first, second) where one turn takes over from another.
+
+    Turns that lie wholly inside the partner's, such as backchannels, take nothing over.
+    """
+    floor: list[tuple[int, SpokenTurn]] = []
+    for index, turn in enumerate(layout.turns):
+        if not floor or turn.end_ms > floor[-1][1].end_ms:
+            floor.append((index, turn))
+    for (_, first), (index, second) in pairwise(floor):
+        if (first.channel == second.channel) == same_speaker:
+            yield index, first, second
+
+
+def is_clean(layout: TurnLayout, first: SpokenTurn, second: SpokenTurn) -> bool:
+    """Tell whether each speaks alone for a second on its side of the transition.
+
+    An overlap between the two turns themselves is for the caller to judge.
+    """
+    closing_ms, opening_ms = sorted((first.end_ms, second.start_ms))
+    return (
+        min(first.length_ms, second.length_ms) >= ALONE_MS
+        and layout.is_silent(1 - first.channel, first.end_ms - ALONE_MS, closing_ms)
+        and layout.is_silent(1 - second.channel, opening_ms, second.start_ms + ALONE_MS)
+    )
+
+
+def next_substantive(layout: TurnLayout, after_index: int, channel: int) -> SpokenTurn | None:
+    """Return a channel's first substantive turn after `layout.turns[after_index]`, if any."""
+    later = (layout.turns[index] for index in range(after_index + 1, len(layout.turns)))
+    return next((turn for turn in later if turn.channel == channel and turn.is_substantive), None)
+
+
+def quiet_middle_ms(layout: TurnLayout, start_ms: int, end_ms: int) -> int | None:
+    """Return the point nearest a gap's middle at which both channels can be cut."""
+    points = layout.quiet_points_ms([0, 1], start_ms, end_ms)
+    return int(points[np.abs(2 * points - start_ms - end_ms).argmin()]) if points.size else None
+
+
+def edges(name: str, turn: SpokenTurn, shift_ms: int = 0) -> dict[str, int]:
+    """Return a turn's start and end, moved by `shift_ms`, as entries of `Edit.times_ms`."""
+    return {f"{name}_start_ms": turn.start_ms + shift_ms, f"{name}_end_ms": turn.end_ms + shift_ms}
+
+
+def roles(speaker: SpokenTurn, responder: SpokenTurn) -> dict[str, str]:
+    """Return both turns' channels and words, as entries of `Edit.details`."""
+    return {
+        "speaker_channel": "ab"[speaker.channel],
+        "responder_channel": "ab"[responder.channel],
+        "speaker_text": speaker.text,
+        "responder_text": responder.text,
+    }

@@ -6,13 +6,13 @@ from functools import partial
 from numpy.random import Generator
 
 from turnnat_ray.perturb.edit import Edit, Splice
-from turnnat_ray.perturb.layout import Turn, TurnLayout
-from turnnat_ray.perturb.settings import EditSettings
-from turnnat_ray.perturb.sites import (
+from turnnat_ray.perturb.layout import (
     ALONE_MS,
     NOT_CLEAN,
     NOT_QUIET,
     Site,
+    SpokenTurn,
+    TurnLayout,
     draw_ms,
     edges,
     is_clean,
@@ -21,6 +21,7 @@ from turnnat_ray.perturb.sites import (
     roles,
     successions,
 )
+from turnnat_ray.perturb.settings import EditSettings
 from turnnat_ray.timing.words import has_question_mark
 
 EARLY_GAP_MS = (200, 1000)
@@ -40,7 +41,9 @@ def _first_quiet_ms(layout: TurnLayout, channel: int, near_ms: int, far_ms: int)
 def early_entry(layout: TurnLayout, settings: EditSettings) -> Iterator[Site | str]:
     """B's reply, and all that follows, comes so much sooner that B talks over A."""
 
-    def draw(a: Turn, b: Turn, a_cut: int, b_cut: int, most_ms: int, rng: Generator) -> Edit | str:
+    def draw(
+        a: SpokenTurn, b: SpokenTurn, a_cut: int, b_cut: int, most_ms: int, rng: Generator
+    ) -> Edit | str:
         advance = draw_ms(rng, settings.min_advance_ms, most_ms)
         if not (
             layout.is_quiet_at(a.channel, a_cut + advance)
@@ -88,7 +91,7 @@ def early_entry(layout: TurnLayout, settings: EditSettings) -> Iterator[Site | s
 def late_response(layout: TurnLayout, settings: EditSettings) -> Iterator[Site | str]:
     """Room tone goes between A's turn and B's reply."""
 
-    def draw(a: Turn, b: Turn, a_cut: int, b_cut: int, rng: Generator) -> Edit:
+    def draw(a: SpokenTurn, b: SpokenTurn, a_cut: int, b_cut: int, rng: Generator) -> Edit:
         delay = draw_ms(rng, settings.min_delay_ms, settings.max_delay_ms)
         return Edit(
             "late_response",
@@ -113,7 +116,12 @@ def late_response(layout: TurnLayout, settings: EditSettings) -> Iterator[Site |
 
 
 def _removal(
-    layout: TurnLayout, a: Turn, reply: Turn, back: Turn, settings: EditSettings, rng: Generator
+    layout: TurnLayout,
+    a: SpokenTurn,
+    reply: SpokenTurn,
+    back: SpokenTurn,
+    settings: EditSettings,
+    rng: Generator,
 ) -> Edit | str:
     old_gap = back.start_ms - a.end_ms
     most_ms = settings.hold_shift_max_edited_hold_gap_ms
@@ -162,7 +170,7 @@ def hold_instead_of_shift(layout: TurnLayout, settings: EditSettings) -> Iterato
             continue
         end_ms = layout.last_speech_ms(b.channel, back.start_ms)
         text = layout.annotation.text_in(b.channel, b.start_ms, end_ms) if layout.annotation else ""
-        reply = Turn(b.channel, b.start_ms, end_ms, text)
+        reply = SpokenTurn(b.channel, b.start_ms, end_ms, text)
         if not shortest_ms <= reply.length_ms <= longest_ms:
             yield "the reply is too short or too long"
         elif back.start_ms - a.end_ms < settings.hold_shift_min_edited_hold_gap_ms:

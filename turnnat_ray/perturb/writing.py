@@ -1,22 +1,22 @@
-"""A planned pair, and writing its clips and their JSON."""
+"""The two steps of `perturb`: surveying a recording for edits, and writing a pair's clips."""
 
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from turnnat_ray.audio.source import AudioSource, open_audio
-from turnnat_ray.audio.write import write_wav
+from turnnat_ray.audio.source import AudioSource, open_audio, write_wav
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
-from turnnat_ray.perturb.edit import CANDIDATE_JSON, render_timing
-from turnnat_ray.perturb.layout import TurnLayout
-from turnnat_ray.perturb.quota import Choice
+from turnnat_ray.perturb.candidates import ChosenPair, find_candidates
+from turnnat_ray.perturb.edit import CANDIDATE_JSON, describe_edit, render_timing
+from turnnat_ray.perturb.layout import TurnLayout, load_layout
 from turnnat_ray.perturb.render import render_audio
-from turnnat_ray.perturb.settings import LevelSettings, TurnSettings
-from turnnat_ray.perturb.sidecar import describe_edit
+from turnnat_ray.perturb.settings import EditSettings, EditType, LevelSettings, TurnSettings
+from turnnat_ray.work import Worker
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +55,10 @@ PAIR_ROW = pa.schema(
 )
 
 
-def pair_name(choice: Choice) -> str:
+def pair_name(choice: ChosenPair) -> str:
     """Return the stem of a pair's files, as the published code forms it.
 
-    >>> pair_name(Choice("call", "late_response", 1))
+    >>> pair_name(ChosenPair("call", "late_response", 1))
     'call__late_response__k1__v2'
     """
     kind = choice.edit_type + ("__interrupt" if choice.edit_type == "early_entry" else "")
@@ -110,7 +110,7 @@ class PairWriter:
             edited["natural_reference_wav"] = f"../../{files['natural_audio_path']}"
         if layout.annotation:
             spans = render_timing(candidate, layout.annotation)
-            natural["segments"], edited["segments"] = (one.as_segments() for one in spans)
+            natural["segments"], edited["segments"] = (one.to_json() for one in spans)
         storage.write_json(storage.join(self.out_root, files["natural_json_path"]), natural)
         storage.write_json(storage.join(self.out_root, files["json_path"]), edited)
         edit = edit_meta["edits"][0]
@@ -120,3 +120,64 @@ class PairWriter:
             "edit_end_s": edit["edit_end_ms"] / 1000,
             "edits_json": json.dumps([edit], ensure_ascii=False),
         }
+
+
+# A recording's pairs are neighbours in a shard.
+_layout_of = lru_cache(maxsize=1)(load_layout)
+_OFFER = pa.struct(
+    {
+        "edit_type": pa.string(),
+        "n_candidates": pa.int32(),
+        "rejected": pa.map_(pa.string(), pa.int32()),
+    }
+)
+
+
+@dataclass(frozen=True)
+class SurveyWorker(Worker[Recording]):
+    """Finds the edits that a recording allows."""
+
+    types: tuple[EditType, ...]
+    turns: TurnSettings
+    edits: EditSettings
+    seed: int
+    max_candidates: int
+    cache_dir: str
+
+    # The candidates are large, and are read only once all the offers are known.
+    schema = pa.schema(
+        {
+            "warnings": pa.string(),
+            "offers": pa.list_(_OFFER),
+            "candidates_json": pa.map_(pa.string(), pa.list_(pa.string())),
+        }
+    )
+
+    def process(self, recording: Recording) -> Row:
+        layout = load_layout(recording, self.turns, self.cache_dir)
+        offers, candidates_json = [], {}
+        for kind in self.types:
+            seed = storage.seed_from(self.seed, recording.id, kind)
+            found, rejected = find_candidates(layout, kind, self.edits, seed, self.max_candidates)
+            offers.append({"edit_type": kind, "n_candidates": len(found), "rejected": rejected})
+            candidates_json[kind] = [CANDIDATE_JSON.dump_json(one).decode() for one in found]
+        warnings = "; ".join(layout.warnings)
+        return {"warnings": warnings, "offers": offers, "candidates_json": candidates_json}
+
+
+@dataclass(frozen=True)
+class RenderWorker(Worker[PlannedPair]):
+    """Writes a pair's clips."""
+
+    writer: PairWriter
+    cache_dir: str
+
+    schema = PAIR_ROW
+
+    def setup(self) -> None:
+        # The process may outlive a run, and the files may have changed since.
+        _layout_of.cache_clear()
+
+    def process(self, pair: PlannedPair) -> Row:
+        row = self.writer.write(pair, _layout_of(pair.recording, self.writer.turns, self.cache_dir))
+        return row | {"outputs": sorted(set(pair.files(self.writer.split).values()))}

@@ -1,20 +1,23 @@
 """The content of `highlights.json`: the few recordings that a scoring run shows in detail."""
 
 import json
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from turnnat_ray import migrations
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row
-from turnnat_ray.report.index import RunIndex
-from turnnat_ray.report.moments import Moment
-from turnnat_ray.scoring.timeline import Phrase
-from turnnat_ray.scoring.trend import Trend
+from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS, Moment
+from turnnat_ray.scoring.timeline import Caption
+from turnnat_ray.summary.trend import Trend
 
 HIGHLIGHTS_FILE = "highlights.json"
 MAX_LISTED_PROBLEMS = 200
+BIN_S = 0.2
+N_BINS = 21
 NOTE_LABELS = {
     "unscored_reason": "Not scored",
     "breakdown": "No whole conversation",
@@ -32,30 +35,12 @@ class Timeline(Document):
     judged_from_s: float
     speech_frames: list[list[int]]
     """Per channel, the start and the end of each run of speech, in turn."""
-    phrases: list[Phrase] = Field(default_factory=list)
+    phrases: list[Caption] = Field(default_factory=list)
     curve_hz: float
     curve: list[int]
     """In steps of `curve_step` nats, or `no_value`."""
     curve_step: float
     no_value: int
-    worst_moments: list[str]
-    worst_quotes: list[str] = Field(default_factory=list)
-    """What is said at each of those."""
-    worst_event: str | None = None
-    """The first moment, without its comparison with the norms."""
-
-
-class Finding(Document):
-    """An event that is worth a listen."""
-
-    kind: str
-    channel: int
-    start_time: float
-    end_time: float
-    finding: str
-    quotes: list[tuple[int, str]]
-    """The channel and the words that lead up to it, and that follow."""
-    severity: float = 0
 
 
 class ScoredClip(Document):
@@ -66,15 +51,19 @@ class ScoredClip(Document):
     """By column of `segment_scores`."""
     speakers: list[str]
     timeline: Timeline
-    findings: list[Finding]
-    """The worst first."""
-    word_findings: list[Finding] = Field(default_factory=list)
     audio: AudioReference | None
     group: str | None = None
     n_faults: int | None = None
-    """Where there is an agent, its faults take the place of the findings."""
-    moments: list[Moment] | None = None
-    """All of a recording's, or its worst few of each kind; None in a pair."""
+    """None if it has no agent."""
+    moments: list[Moment]
+    """All its moments, or the worst few of each kind."""
+
+    @property
+    def worst_moments(self) -> list[Moment]:
+        """Its agent's faults or, without an agent, the findings of its timing, the worst first."""
+        kinds = TIMING_FINDINGS if self.n_faults is None else FAULT_NAMES
+        own = (one for one in self.moments if one.kind in kinds)
+        return sorted(own, key=lambda one: (-one.severity, one.start_s - one.end_s))
 
 
 class ScoredPair(Document):
@@ -93,7 +82,6 @@ class Note(Document):
 
     id: str
     text: str
-    quote: str = ""
 
 
 class Notes(Document):
@@ -111,21 +99,59 @@ class GapCounts(Document):
     """By group, then by speaker."""
 
 
+class ListedRecording(NamedTuple):
+    """A row of the report's list."""
+
+    id: str
+    group: str
+    scores: Row
+    has_agent: bool
+    n_moments: int | None
+    """Faults where it has an agent, and else findings; None if nothing was judged."""
+    worst: str
+    worst_severity: float | None
+
+
+class MomentCount(NamedTuple):
+    """How many moments of a sort the whole run has."""
+
+    kind: str
+    speaker: str
+    group: str
+    n: int
+
+
+class RunIndex(Document):
+    """What a report searches and filters. Of a large run, the lists hold only the worst."""
+
+    recordings: list[ListedRecording] = Field(default_factory=list)
+    moments: list[Moment] = Field(default_factory=list)
+    """In the order of `across_kinds`."""
+    counts: list[MomentCount] = Field(default_factory=list)
+    """These cover the whole run."""
+    by_channel: bool = False
+    """Whether there are too many speakers to go by their names."""
+    audio: dict[str, AudioReference] = Field(default_factory=dict)
+    """By recording."""
+    is_partial: bool = False
+    """Whether it has the moments of only some recordings, and so may lack the run's worst."""
+
+
 class Highlights(Document):
     """All that a report needs beside the run's metrics."""
+
+    upgrade = staticmethod(migrations.highlights)
+
+    format_version: Literal[2]
 
     recordings: list[ScoredClip]
     pairs: list[ScoredPair]
     notes: dict[str, Notes]
     gaps: GapCounts
-    worst_faults: list[Note] = Field(default_factory=list)
-    """One of each kind that occurs, the worst first."""
-    word_findings: list[Note] = Field(default_factory=list)
-    """The few worst."""
     without_turn_surprise: dict[str, int] = Field(default_factory=dict)
     """How many scored clips lack it, by reason."""
-    index: RunIndex | None = None
-    """None for pairs."""
+    index: RunIndex
+    """It is empty for pairs."""
     trends: list[Trend] = Field(default_factory=list)
 
     def write(self, location: str) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
 
-from turnnat_ray.report.views import Cell, Table
+from turnnat_ray.report.blocks import Cell, Table
 
 HEADING_CHARACTERS = 12
 _COMMANDS = {

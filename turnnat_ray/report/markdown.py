@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from turnnat_ray.report.views import Cell, LimitVerdict, Printed, Table, TextTable
+from turnnat_ray.report.blocks import Block, Cell, Code, LimitVerdict, ListItem, Table
+from turnnat_ray.report.page import Page
 
 # An underscore inside a word is plain, and so is an opening bracket without a link's tail.
 _MARKUP = re.compile(r"[\\`*<>|~&#$@]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:\[]|:(?=//)|(?<=www)\.")
@@ -19,42 +20,46 @@ def escaped(text: str) -> str:
     return _LIST_MARK.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", " ".join(text.split())))
 
 
-def _grid(title: str, rows: Iterable[Iterable[str]], n_names: int, n_columns: int) -> str:
-    header, *body = (f"| {' | '.join(cells)} |" for cells in rows)
-    rule = "|---" * n_names + "|--:" * (n_columns - n_names) + "|"
-    return "\n".join([f"**{escaped(title)}**", "", header, rule, *body, ""])
-
-
 def _cell(cell: Cell) -> str:
     text = f"**{escaped(cell.text)}**" if cell.strong else escaped(cell.text)
     return f"{text} {escaped(cell.note)}".strip()
 
 
-def markdown_table(table: Table) -> str:
-    """Return a table on its own, with the marked cells in bold."""
+def markdown_table(table: Table, title: str | None = None) -> str:
+    """Return a table with the marked cells in bold, under `title` or else its title and caption."""
     rows = [(escaped(cell.text) for cell in table.header), *(map(_cell, row) for row in table.rows)]
-    return _grid(table.full_title, rows, table.n_text_columns, len(table.header))
+    header, *body = (f"| {' | '.join(cells)} |" for cells in rows)
+    rule = "|---" * table.n_text_columns + "|--:" * (len(table.header) - table.n_text_columns) + "|"
+    return "\n".join([f"**{escaped(title or table.full_title)}**", "", header, rule, *body, ""])
 
 
-def _text_table(table: TextTable) -> str:
-    rows = (map(escaped, row) for row in (table.header, *table.rows))
-    grid = _grid(table.title, rows, table.n_text_columns, len(table.header))
-    notes = filter(None, (table.caption, *table.legend))
-    return f"\n{grid}" + "".join(f"\n{escaped(note)}\n" for note in notes)
-
-
-def _block(entry: Printed) -> str:
-    if isinstance(entry, TextTable):
-        return _text_table(entry)
+def _block(entry: Block) -> str:
+    if isinstance(entry, Table):
+        notes = map(_block, (entry.caption, *entry.legend))
+        return f"\n{markdown_table(entry, entry.title)}{''.join(notes)}"
     if isinstance(entry, LimitVerdict):
-        return f"\n**{escaped(entry)}**\n"
-    # The terminal indents the items of a list, and their quotes further.
-    mark = "  - " if entry.startswith("    ") else "- " if entry.startswith("  ") else "\n"
-    return f"{mark}{escaped(entry)}\n" if entry else ""
+        return f"\n**{escaped(str(entry))}**\n"
+    if isinstance(entry, ListItem):
+        return f"- {escaped(entry.text)}\n" + (
+            f"  - {escaped(entry.quote)}\n" if entry.quote else ""
+        )
+    if isinstance(entry, Code):
+        return f"\n{escaped(entry.heading)}:\n\n```python\n{entry.lines}\n```\n"
+    return f"\n{escaped(entry)}\n" if entry else ""
 
 
-def markdown(title: str, display: Iterable[Printed]) -> str:
+def markdown(title: str, display: Iterable[Block]) -> str:
     """Return a page with a command's lines and tables."""
     # A log is read from its end and a page from its top, so here the limits' verdicts come first.
     ordered = sorted(display, key=lambda entry: not isinstance(entry, LimitVerdict))
     return f"## {escaped(title)}\n{''.join(map(_block, ordered))}"
+
+
+def full_markdown(page: Page) -> str:
+    """Return a page's answer and the text, tables and code of all its sections."""
+    parts = [markdown(page.title, page.answer)]
+    for section in (*page.sections, *page.closing):
+        items = [*map(ListItem, section.bullets)]
+        blocks: list[Block] = [section.intro, *items, *section.all_tables, *section.code]
+        parts.append(f"\n### {escaped(section.title)}\n\n{''.join(map(_block, blocks)).lstrip()}")
+    return "".join(parts)

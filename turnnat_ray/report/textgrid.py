@@ -9,7 +9,7 @@ from praatio.utilities.constants import INTERVAL_TIER, Interval
 from praatio.utilities.textgrid_io import getTextgridAsStr
 
 from turnnat_ray.io import storage
-from turnnat_ray.io.file_ids import clashing, file_id
+from turnnat_ray.io.storage import clashing, file_id
 from turnnat_ray.io.tables import Row, read_batches
 from turnnat_ray.report.exports import TEXTGRID_FOLDER, Exports
 

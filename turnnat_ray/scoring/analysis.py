@@ -1,38 +1,35 @@
-"""All that is worked out about one conversation, from which measures take their values."""
+"""All that is worked out about one call, from which the measures take their values."""
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from turnnat_ray.arrays import Bools, Ints
+from turnnat_ray.arrays import Bools
+from turnnat_ray.call import Basis, Call
 from turnnat_ray.models.words.model import WordModel, read_word_model
-from turnnat_ray.scoring.conversation import Conversation
-from turnnat_ray.scoring.dialog import DialogScore, FrameNll, score_dialog
+from turnnat_ray.scoring.dialog_nll import DialogScore, FrameNll, score_dialog
 from turnnat_ray.scoring.settings import ScoreSettings
-from turnnat_ray.scoring.withholding import Basis, Withheld
-from turnnat_ray.scoring.word_analysis import WordAnalysis
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, join_close, lengths
-from turnnat_ray.timing.analysis import WORST_MOMENTS, TimingAnalysis
+from turnnat_ray.scoring.words import WordAnalysis, analyse_words
+from turnnat_ray.timing.activity import FRAME_HZ, join_close, lengths
 from turnnat_ray.timing.dialogue import Dialogue
-from turnnat_ray.timing.events import Events
+from turnnat_ray.timing.faults.agent_call import AgentCall
 from turnnat_ray.timing.faults.cost import UserTurn, user_turns
-from turnnat_ray.timing.faults.evidence import Evidence
-from turnnat_ray.timing.faults.finding import find_faults
-from turnnat_ray.timing.faults.kinds import Fault
-from turnnat_ray.timing.faults.settings import FaultLimits
+from turnnat_ray.timing.faults.finders import find_faults
+from turnnat_ray.timing.faults.kinds import Fault, FaultLimits
 from turnnat_ray.timing.labels import HORIZON_FRAMES
 from turnnat_ray.timing.norms import Norms, read_norms
-from turnnat_ray.timing.prompt import Prompt
-from turnnat_ray.timing.stretch import first_death_s, judged_stretch
+from turnnat_ray.timing.region import Breakdown, Prompt, ScoredRegion, first_death_s, scored_region
+from turnnat_ray.timing.segments import Segments
+from turnnat_ray.timing.surprise import TimingAnalysis, analyse_timing
 from turnnat_ray.timing.turns import Floor, Reply
 from turnnat_ray.vad.speech import Speech
 
 
 @dataclass(frozen=True)
 class Rules:
-    """What conversations are judged by."""
+    """The settings, norms and word model by which calls are judged."""
 
     settings: ScoreSettings = field(default_factory=ScoreSettings)
     norms: Norms = field(default_factory=partial(read_norms, None))
@@ -44,161 +41,130 @@ class Rules:
 
 @dataclass(frozen=True)
 class Analysis:
-    """Each part is computed when first asked for."""
+    """A call's turns, faults, events and NLL, without any that the call cannot show."""
 
-    conversation: Conversation
+    conversation: Call
     rules: Rules
-    model_nll: FrameNll | None = None
-    """Of the whole recording; None if no model has seen it."""
+    replies: list[Reply]
+    """The replies after any prompt."""
+    faults: list[Fault]
+    """The agent's faults in order of start. There are none without an agent."""
+    user_turns: list[UserTurn]
+    """The turns of the agent's user, with what each one cost."""
+    talk_s: float
+    """For how long either speaks. Rates go by this, so that idle time cannot water them down."""
+    dialogue: Dialogue
+    timing: TimingAnalysis
+    breakdown: Breakdown | None
+    """Why the call is no whole conversation, if it is none."""
+    words: WordAnalysis
+    nll: FrameNll
+    """The model's NLL, which is NaN in the prompt and where a dead line lies ahead."""
+    is_scored_frame: Bools
+    """Which of the model's frames have an NLL and lie after its context."""
+    dialog: DialogScore | None
+    """None without a model, without speech, or if the call is too short."""
 
     @property
     def speech(self) -> Speech:
-        """Of the whole recording."""
+        """The speech of the whole recording."""
         return self.conversation.speech
 
-    @cached_property
-    def withheld(self) -> Withheld:
-        """Events, replies and faults that rest on what it lacks are left out below."""
-        return Withheld.of(self.speech)
 
-    def _are_own(self, starts_ms: Ints | int, ends_ms: Ints | int) -> Bools:
-        """Tell which stretches are the two speakers' alone. A third's turn is nobody's silence."""
-        if not (annotation := self.speech.annotation):
-            return np.ones(np.shape(starts_ms), bool)
-        first, last = annotation.others_ms.T
-        return first.searchsorted(ends_ms) <= last.searchsorted(starts_ms, "right")
+def _replies(call: Call, floor: Floor, prompt: Prompt) -> list[Reply]:
+    return [
+        one
+        for one in prompt.later_replies([] if call.lacks(Basis.EDGES) else floor.replies)
+        if one.latency_ms <= 0 or call.is_theirs_alone(one.prompt_end_ms, one.start_ms)
+    ]
 
-    def _known(self, events: Events) -> Events:
-        is_silence = events.are_silences
-        is_own = self._are_own(FRAME_MS * events.start, FRAME_MS * events.end)
-        lacks_edges, lacks_overlap = map(self.withheld.affects, (Basis.EDGES, Basis.OVERLAP))
-        return events[np.where(is_silence, is_own & (not lacks_edges), not lacks_overlap)]
 
-    @cached_property
-    def timing(self) -> TimingAnalysis:
-        """The events after the prompt, and before any channel dies."""
-        speech, conversation = self.speech, self.conversation
-        stretch = judged_stretch(speech.activity, speech.edges_ms, self._prompt, speech.dead_from_s)
-        stretch = replace(stretch, events=self._known(stretch.events))
-        names, norms = conversation.speakers, self.rules.norms
-        return TimingAnalysis(
-            stretch, names, norms, speech.edges_ms, conversation.agent, self.faults
-        )
+def _faults_and_costs(
+    call: Call, floor: Floor, prompt: Prompt, replies: list[Reply], end_ms: int, limits: FaultLimits
+) -> tuple[list[Fault], list[UserTurn]]:
+    if call.agent is None or call.lacks(Basis.EDGES):
+        return [], []
+    speech = call.speech
+    agent_call = AgentCall(floor, call.agent, end_ms, speech.activity, speech.levels, call.words)
+    found = find_faults(agent_call, limits, hears_both=not call.lacks(Basis.OVERLAP))
+    later = prompt.later_faults(found, call.agent, limits)
+    faults = [fault for fault in later if call.is_theirs_alone(fault.start_ms, fault.end_ms)]
+    return faults, [
+        turn
+        for turn in user_turns(agent_call, replies, faults, limits)
+        if turn.said.end_ms >= prompt.waits_from_ms
+        and call.is_theirs_alone(turn.said.end_ms, turn.said.end_ms + turn.wait_ms)
+    ]
 
-    @cached_property
-    def words(self) -> WordAnalysis:
-        """The words at those events."""
-        return WordAnalysis(self.conversation, self.timing, self.rules.word_model, self.withheld)
 
-    @cached_property
-    def span_ms(self) -> tuple[int, int]:
-        """Where replies and faults count. An agent that falls silent for good is still judged."""
-        speech, agent = self.speech, self.conversation.agent
-        deaths_s = [dead_s for c, dead_s in enumerate(speech.dead_from_s) if c != agent]
-        end_ms = round(1000 * min(first_death_s(deaths_s), speech.duration_s))
-        return min(round(1000 * self.conversation.score_from_s), end_ms), end_ms
+def _dialogue(call: Call, prompt: Prompt) -> Dialogue:
+    """Find dGSLM's units after the prompt. Without audio, the stated times are taken exactly."""
+    speech = call.speech
+    stated = speech.annotation if speech.levels is None else None
+    found = Dialogue.of((stated or Segments.of_spans(speech.edges_ms)).after(prompt.end_ms))
+    pauses, gaps = (
+        one.where(call.is_theirs_alone(*one.spans_ms.T)) for one in (found.pauses, found.gaps)
+    )
+    return found._replace(pauses=pauses, gaps=gaps)
 
-    @cached_property
-    def _floor(self) -> Floor:
-        edges_ms = [own[own[:, 0] < self.span_ms[1]] for own in self.speech.turn_edges_ms]
-        return Floor.of(edges_ms, self.conversation.agent)
 
-    @cached_property
-    def _prompt(self) -> Prompt:
-        end_ms = round(1000 * self.conversation.score_from_s)
-        return Prompt.of(self._floor, end_ms) if end_ms else Prompt()
+def _region(call: Call, prompt: Prompt) -> ScoredRegion:
+    """Return the scored region, with only the events that the call can show."""
+    speech = call.speech
+    region = scored_region(speech.activity, speech.edges_ms, prompt, speech.dead_from_s)
+    events = region.events
+    is_known = np.where(
+        events.are_silences,
+        call.is_theirs_alone(events.start_ms, events.end_ms) & (not call.lacks(Basis.EDGES)),
+        not call.lacks(Basis.OVERLAP),
+    )
+    return replace(region, events=events[is_known])
 
-    @cached_property
-    def replies(self) -> list[Reply]:
-        """Those after the prompt."""
-        found = [] if self.withheld.affects(Basis.EDGES) else self._floor.replies
-        return [
-            one
-            for one in self._prompt.later_replies(found)
-            if one.latency_ms <= 0 or self._are_own(one.prompt_end_ms, one.start_ms)
-        ]
 
-    @cached_property
-    def dialogue(self) -> Dialogue:
-        """Of all that follows the prompt. An annotation's times are taken as they stand."""
-        speech_ms, stated = self.speech.edges_ms, self.speech.annotation
-        if stated and self.speech.levels is None:
-            speech_ms = [stated.spans_of(channel) for channel in (0, 1)]
-        found = Dialogue.of(speech_ms, self._prompt.end_ms)
-        pauses, gaps = (
-            one.where(self._are_own(one.starts_ms, one.ends_ms))
-            for one in (found.pauses, found.gaps)
-        )
-        return found._replace(pauses=pauses, gaps=gaps)
+def _judged_nll(call: Call, nll: FrameNll | None) -> FrameNll:
+    if nll is None or call.lacks(Basis.MODEL):
+        return FrameNll.joined([], FRAME_HZ)
+    times_s = np.arange(len(nll.joint)) / nll.frame_hz
+    stop_s = first_death_s(call.speech.dead_from_s) - HORIZON_FRAMES / FRAME_HZ
+    is_judged = (times_s >= call.score_from_s) & (times_s < stop_s)
+    return nll._replace(joint=np.where(is_judged, nll.joint, np.float32("nan")))
 
-    @cached_property
-    def talk_s(self) -> float:
-        """For how long either speaks within `span_ms`. Idle time must not water a rate down."""
-        spans_ms = join_close(np.concatenate(self.speech.edges_ms), 0).clip(*self.span_ms)
-        return int(lengths(spans_ms).sum()) / 1000
 
-    @cached_property
-    def _agents_call(self) -> Evidence | None:
-        speech, agent, end_ms = self.speech, self.conversation.agent, self.span_ms[1]
-        if agent is None or self.withheld.affects(Basis.EDGES):
-            return None
-        words = self.conversation.words
-        return Evidence(self._floor, agent, end_ms, speech.activity, speech.levels, words)
+def analyse(call: Call, rules: Rules, model_nll: FrameNll | None = None) -> Analysis:
+    """Work out everything about a call. `model_nll` is of the whole recording."""
+    speech, settings = call.speech, rules.settings
 
-    @cached_property
-    def faults(self) -> list[Fault]:
-        """The agent's, in order of start; none without an agent."""
-        if (call := self._agents_call) is None:
-            return []
-        found = find_faults(call, self.rules.limits, not self.withheld.affects(Basis.OVERLAP))
-        later = self._prompt.later_faults(found, call.agent_channel, self.rules.limits)
-        return [fault for fault in later if self._are_own(fault.start_ms, fault.end_ms)]
+    # Turns count until the line of anyone but the agent dies. A silent agent is still judged.
+    deaths_s = [dead_s for c, dead_s in enumerate(speech.dead_from_s) if c != call.agent]
+    end_ms = round(1000 * min(first_death_s(deaths_s), speech.duration_s))
+    floor = Floor.of([own[own[:, 0] < end_ms] for own in speech.turn_edges_ms], call.agent)
+    prompt_ms = round(1000 * call.score_from_s)
+    prompt = Prompt.of(floor, prompt_ms) if prompt_ms else Prompt()
+    talk_ms = join_close(np.concatenate(speech.edges_ms), 0).clip(min(prompt_ms, end_ms), end_ms)
 
-    @cached_property
-    def user_turns(self) -> list[UserTurn]:
-        """The user's turns after the prompt, with what each cost; none without an agent."""
-        if (call := self._agents_call) is None:
-            return []
-        return [
-            turn
-            for turn in user_turns(call, self.replies, self.faults, self.rules.limits)
-            if turn.said.end_ms >= self._prompt.waits_from_ms
-            and self._are_own(turn.said.end_ms, turn.said.end_ms + turn.wait_ms)
-        ]
+    replies = _replies(call, floor, prompt)
+    faults, costs = _faults_and_costs(call, floor, prompt, replies, end_ms, rules.limits)
 
-    @cached_property
-    def worst_faults(self) -> list[Fault]:
-        """The worst few, in that order."""
-        return sorted(self.faults, key=lambda fault: -fault.severity)[:WORST_MOMENTS]
+    region = _region(call, prompt)
+    timing = analyse_timing(region, speech.edges_ms, rules.norms, call.agent, faults)
 
-    @cached_property
-    def worst_moments(self) -> list[str]:
-        """An agent's worst faults or, without an agent, the most unusual events."""
-        if self.conversation.agent is None:
-            return [str(moment) for moment in self.timing.worst_moments]
-        return [fault.sentence(*self.conversation.agent_and_user) for fault in self.worst_faults]
+    nll, activity, dialog = _judged_nll(call, model_nll), speech.published_activity, None
+    if len(nll.joint) and activity.any():
+        dialog = score_dialog(nll.joint, nll.frame_hz, activity, speech.duration_s, settings)
+    is_past_context = np.arange(len(nll.joint)) >= math.ceil(settings.context_s * nll.frame_hz)
 
-    @cached_property
-    def nll(self) -> FrameNll:
-        """The joint NLL is NaN in the prompt, and where a frame's future holds a dead channel."""
-        nll = self.model_nll
-        if nll is None or self.withheld.affects(Basis.MODEL):
-            nll = FrameNll.joined([], FRAME_HZ)
-        times_s = np.arange(len(nll.joint)) / nll.frame_hz
-        stop_s = first_death_s(self.speech.dead_from_s) - HORIZON_FRAMES / FRAME_HZ
-        is_judged = (times_s >= self.conversation.score_from_s) & (times_s < stop_s)
-        return nll._replace(joint=np.where(is_judged, nll.joint, np.float32("nan")))
-
-    @cached_property
-    def is_scored_frame(self) -> Bools:
-        """Per model frame, whether it has an NLL and lies after the model's context."""
-        joint, first = self.nll.joint, math.ceil(self.rules.settings.context_s * self.nll.frame_hz)
-        return ~np.isnan(joint) & (np.arange(len(joint)) >= first)
-
-    @cached_property
-    def dialog(self) -> DialogScore | None:
-        """None without a model, without speech, or if the recording is too short."""
-        activity, nll, settings = self.speech.published_activity, self.nll, self.rules.settings
-        if not len(nll.joint) or not activity.any():
-            return None
-        return score_dialog(nll.joint, nll.frame_hz, activity, self.speech.duration_s, settings)
+    return Analysis(
+        conversation=call,
+        rules=rules,
+        replies=replies,
+        faults=faults,
+        user_turns=costs,
+        talk_s=int(lengths(talk_ms).sum()) / 1000,
+        dialogue=_dialogue(call, prompt),
+        timing=timing,
+        breakdown=region.breakdown(call.speakers),
+        words=analyse_words(call, timing, rules.word_model),
+        nll=nll,
+        is_scored_frame=~np.isnan(nll.joint) & is_past_context,
+        dialog=dialog,
+    )

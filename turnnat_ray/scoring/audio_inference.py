@@ -11,17 +11,16 @@ import torch
 from torch import Tensor
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.audio.excerpt import read_excerpt
-from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.audio.source import AudioSource, read_excerpt
+from turnnat_ray.call import Call
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.errors import InputError, RunError, attempt
 from turnnat_ray.models.base import Batch, FvadModel
 from turnnat_ray.models.info import ModelInfo
-from turnnat_ray.scoring.dialog import FrameNll
+from turnnat_ray.scoring.dialog_nll import FrameNll
 from turnnat_ray.scoring.frames import Targets, Window, batches_by_length, count_frames, windows
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.labels import frame_stride
-from turnnat_ray.vad.speech import Speech
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """Like `map`, but free to work elsewhere and ahead."""
@@ -31,9 +30,9 @@ LENGTH_BUCKET_S = 5
 
 
 class ScoredAudio(NamedTuple):
-    """A recording's speech, and the model's NLL of it."""
+    """A call, and the model's NLL of it."""
 
-    speech: Speech
+    call: Call
     nll: FrameNll
 
 
@@ -41,7 +40,7 @@ class ScoredAudio(NamedTuple):
 class _Clip:
     index: int
     source: AudioSource
-    speech: Speech
+    call: Call
     targets: Targets
     parts: dict[Window, FrameNll] = field(default_factory=dict)
 
@@ -65,7 +64,7 @@ def _predict(model: FvadModel, pieces: list[_Piece], audio: list[Floats]) -> lis
     waveform = np.zeros((len(audio), 2, n_samples), np.float32)
     activity = np.zeros((len(audio), 2, n_samples // model.info.samples_per_frame * stride), bool)
     for row, ((clip, window), samples) in enumerate(zip(pieces, audio, strict=True)):
-        own = clip.speech.published_activity[:, window.start * stride : window.stop * stride]
+        own = clip.call.speech.published_activity[:, window.start * stride : window.stop * stride]
         waveform[row, :, : samples.shape[1]], activity[row, :, : own.shape[1]] = samples, own
     try:
         return list(model.predict(Batch(torch.from_numpy(activity), torch.from_numpy(waveform))))
@@ -80,7 +79,7 @@ def _predict(model: FvadModel, pieces: list[_Piece], audio: list[Floats]) -> lis
 def audio_frame_nll(
     model: FvadModel,
     recordings: Sequence[Recording],
-    find_speech: Callable[[Recording], Speech],
+    load: Callable[[Recording], Call],
     settings: ScoreSettings,
     batch_size: int = 1,
     mapper: Mapper = map,
@@ -94,17 +93,17 @@ def audio_frame_nll(
     errors: dict[int, Exception] = {}
 
     def pieces() -> Iterator[_Piece]:
-        for index, speech in enumerate(mapper(partial(attempt, find_speech), recordings)):
-            if isinstance(speech, Exception):
-                errors[index] = speech
+        for index, call in enumerate(mapper(partial(attempt, load), recordings)):
+            if isinstance(call, Exception):
+                errors[index] = call
             elif not isinstance(source := recordings[index].source, AudioSource):
                 errors[index] = InputError(f"{info.name} needs audio, and this is only timing")
             else:
-                activity = speech.published_activity
+                speech, activity = call.speech, call.speech.published_activity
                 n_frames = count_frames(info, activity, speech.duration_s)
                 targets = Targets(activity, n_frames, info, settings)
                 source = replace(source, allow_mono=speech.is_mono)
-                clips.append(clip := _Clip(index, source, speech, targets))
+                clips.append(clip := _Clip(index, source, call, targets))
                 yield from ((clip, window) for window in windows(n_frames, info))
 
     bucket_frames = LENGTH_BUCKET_S * info.frame_hz
@@ -127,7 +126,7 @@ def audio_frame_nll(
 
     results: dict[int, ScoredAudio | Exception] = {
         clip.index: ScoredAudio(
-            clip.speech, FrameNll.joined([clip.parts[w] for w in sorted(clip.parts)], info.frame_hz)
+            clip.call, FrameNll.joined([clip.parts[w] for w in sorted(clip.parts)], info.frame_hz)
         )
         for clip in clips
     }

@@ -10,7 +10,7 @@ import numpy as np
 from turnnat_ray.arrays import Bools, Floats, Ints
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.timing import TimingModel
-from turnnat_ray.scoring.dialog import FrameNll
+from turnnat_ray.scoring.dialog_nll import FrameNll
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.timing.labels import (
     NO_LABEL,

@@ -1,4 +1,4 @@
-"""Judging one conversation: a plain function, which needs no files and no Ray."""
+"""Judging one call: a plain function, which needs no files and no Ray."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from turnnat_ray.arrays import Ints
-from turnnat_ray.scoring.analysis import Analysis, Rules
-from turnnat_ray.scoring.conversation import Conversation
-from turnnat_ray.scoring.dialog import FrameNll
+from turnnat_ray.call import Basis, Call
+from turnnat_ray.scoring.analysis import Analysis, Rules, analyse
+from turnnat_ray.scoring.dialog_nll import FrameNll
 from turnnat_ray.scoring.measures.catalog import (
     PER_RECORDING_COLUMNS,
     PER_SPEAKER_COLUMNS,
@@ -17,7 +17,6 @@ from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_FIGURES,
 )
 from turnnat_ray.scoring.measures.kinds import Quantile, Rate
-from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.stats import plain
 
 
@@ -34,7 +33,7 @@ class SpeakerJudgement:
 
 @dataclass(frozen=True)
 class Judgement:
-    """A conversation's scores. One that cannot be had is None."""
+    """A call's scores. A score that the call cannot give is None."""
 
     scores: Mapping[str, Any]
     """By column of `segment_scores`."""
@@ -42,7 +41,7 @@ class Judgement:
     """By channel."""
     unscored_reason: str | None
     withheld_reason: str | None
-    """Why some figures are missing, though it is scored."""
+    """Why some figures are missing, although the call is scored."""
     warnings: tuple[str, ...]
     analysis: Analysis
     """The events, units and frames behind the scores."""
@@ -61,7 +60,7 @@ def pooled_alone(
 
 
 def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
-    lacks = analysis.withheld.affects
+    lacks = analysis.conversation.lacks
     scores = {
         one.name: None if lacks(one.basis) else one.of_speaker(analysis, channel)
         for one in PER_SPEAKER_COLUMNS
@@ -75,46 +74,44 @@ def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
     return SpeakerJudgement(analysis.conversation.speakers[channel], scores, samples)
 
 
-def _unscored_reason(analysis: Analysis) -> str | None:
-    if analysis.withheld.affects(Basis.EDGES):
-        return analysis.withheld.reason
-    if not analysis.speech.activity.any():
+def _unscored_reason(analysis: Analysis, has_model: bool) -> str | None:
+    call = analysis.conversation
+    if call.lacks(Basis.EDGES):
+        return call.withheld_reason
+    if not call.speech.activity.any():
         return "no speech was found"
-    if analysis.withheld.reason:
+    if call.withheld_reason:
         return None
-    if analysis.model_nll and not analysis.dialog:
-        skipped_s = max(analysis.rules.settings.context_s, analysis.conversation.score_from_s)
+    if has_model and not analysis.dialog:
+        skipped_s = max(analysis.rules.settings.context_s, call.score_from_s)
         return f"too short: DialogNLL skips the first {skipped_s:g} s and the last 2 s"
     if analysis.timing.score is None:
-        breakdown = analysis.timing.breakdown
-        return f"no timing_surprise: {breakdown.text if breakdown else 'too little talk'}"
+        cause = analysis.breakdown.text if analysis.breakdown else "too little talk"
+        return f"no timing_surprise: {cause}"
     return None
 
 
-def judge(conversation: Conversation, rules: Rules, nll: FrameNll | None = None) -> Judgement:
-    """Take every declared measure of a conversation. Without a model's `nll`, its scores are None.
+def judge(call: Call, rules: Rules, nll: FrameNll | None = None) -> Judgement:
+    """Take every declared measure of a call. Without a model's `nll`, its scores are None.
 
     >>> from turnnat_ray.vad.speech import Speech
     >>> activity = np.zeros((2, 500), bool)
     >>> activity[0, :200] = activity[1, 300:] = True
-    >>> judged = judge(Conversation(Speech.of(activity), ("caller", "agent")), Rules())
+    >>> judged = judge(Call(Speech.of(activity), ("caller", "agent")), Rules())
     >>> judged.speakers[1].scores["gap_p50_s"], judged.scores["num_findings"]
     (2.0, 1)
     """
-    analysis = Analysis(conversation, rules, nll)
-    warnings = conversation.speech.warnings
+    analysis = analyse(call, rules, nll)
+    scores = {
+        one.name: None if call.lacks(one.basis) else one.of_recording(analysis)
+        for one in PER_RECORDING_COLUMNS
+        if one.of_recording
+    }
+    speakers = _judge_speaker(analysis, 0), _judge_speaker(analysis, 1)
+
+    warnings = call.warnings
     if analysis.dialog and analysis.dialog.units[0].unit.utterance is None:
         warnings += ("no utterance edge could be scored, so the score is a fallback",)
-    withheld, unscored_reason = analysis.withheld, _unscored_reason(analysis)
-    return Judgement(
-        {
-            one.name: None if withheld.affects(one.basis) else one.of_recording(analysis)
-            for one in PER_RECORDING_COLUMNS
-            if one.of_recording
-        },
-        (_judge_speaker(analysis, 0), _judge_speaker(analysis, 1)),
-        unscored_reason,
-        None if unscored_reason else withheld.reason,
-        warnings,
-        analysis,
-    )
+    unscored_reason = _unscored_reason(analysis, has_model=nll is not None)
+    withheld_reason = None if unscored_reason else call.withheld_reason
+    return Judgement(scores, speakers, unscored_reason, withheld_reason, warnings, analysis)

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from turnnat_ray.corpus.speakers import role_of
 from turnnat_ray.io.tables import Row
+from turnnat_ray.measure import clock
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.scoring.dialog import ScoredUnit
+from turnnat_ray.scoring.dialog_nll import ScoredUnit
 from turnnat_ray.scoring.judge import Judgement, pooled_alone
 from turnnat_ray.scoring.measures.catalog import (
     PER_RECORDING_COLUMNS,
@@ -24,12 +26,16 @@ from turnnat_ray.scoring.measures.dialogue import (
     OFFSETS,
 )
 from turnnat_ray.scoring.measures.kinds import Score
-from turnnat_ray.scoring.quotes import event_quotes, fault_quotes
-from turnnat_ray.scoring.roles import role_of
+from turnnat_ray.scoring.moments import (
+    Moment,
+    describe_entry,
+    event_quotes,
+    fault_quote,
+    moments_of,
+    printable,
+)
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
-from turnnat_ray.scoring.word_findings import word_findings
-from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import KINDS, Category
 
 _TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
@@ -114,6 +120,12 @@ _ITEM_TABLES = DETAIL_TABLES | {
     "segments": SEGMENT,
     "speaker_scores": pa.schema([*_SPEAKER, *SAMPLES_ROW]),
     "timelines": TIMELINE,
+    "moments": pa.schema(
+        {
+            name: {str: _TEXT, int: _INT, float: _FLOAT}[kind]
+            for name, kind in Moment.__annotations__.items()
+        }
+    ),
 }
 ITEM = pa.schema([(name, pa.list_(pa.struct(table))) for name, table in _ITEM_TABLES.items()])
 """An item is one recording or a pair, so each column lists the rows of one table."""
@@ -157,36 +169,36 @@ def _or_none(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def event_rows(segment_id: str, analysis: Analysis) -> list[Row]:
-    """Return a conversation's rows of `events.csv`."""
-    timing = analysis.timing
-    events, findings = timing.events, np.full(len(timing.events), None, object)
-    findings[timing.is_finding] = [str(one) for one in timing.sentences(timing.is_finding)]
-    said = np.full((len(events), 2), None, object)
-    by_words = np.array(word_findings(analysis), object)
-    quoted = np.flatnonzero(timing.is_finding | by_words.astype(bool))
-    for row, (before, after) in zip(quoted, event_quotes(analysis, quoted), strict=True):
-        said[row] = before[1], after[1]
-    return _as_rows(
+    """Return a call's rows of `events.csv`."""
+    call, timing, events = analysis.conversation, analysis.timing, analysis.timing.events
+    rows = _as_rows(
         {
             "segment_id": np.full(len(events), segment_id, object),
             "kind": np.array(KINDS)[events.category],
-            "speaker": np.array(timing.speakers)[events.channel],
-            "start_time": events.start / FRAME_HZ,
-            "end_time": events.end / FRAME_HZ,
+            "speaker": np.array(call.speakers)[events.channel],
+            "start_time": events.start_ms / 1000,
+            "end_time": events.end_ms / 1000,
             "percentile": timing.percentile.round(4),
             "surprise": timing.surprise.round(4),
             "channel": events.channel,
             "category": np.array([one.name.lower() for one in Category])[events.category],
-            "measure_s": events.measure / FRAME_HZ,
+            "measure_s": events.measure_ms / 1000,
             "severity": timing.severity.round(4),
-            "finding": findings,
-            "said_before": said[:, 0],
-            "said_after": said[:, 1],
             "word_surprise": _or_none(analysis.words.surprise.fit.round(4)),
             "entry_surprise": _or_none(analysis.words.surprise.entry.round(4)),
-            "word_finding": by_words,
         }
     )
+    findings = np.flatnonzero(timing.is_finding).tolist()
+    for index in findings:
+        action = timing.describe(index, call.speakers, analysis.rules.norms)
+        rows[index]["finding"] = f"{clock(rows[index]['start_time'])} {action}"
+    for index, last_words in analysis.words.findings.items():
+        quote = printable(last_words) if call.quotable else None
+        action = describe_entry(rows[index]["speaker"], quote)
+        rows[index]["word_finding"] = f"{clock(events.onsets_ms[index] / 1000)} {action}"
+    for index in {*findings, *analysis.words.findings}:
+        rows[index]["said_before"], rows[index]["said_after"] = event_quotes(analysis, index)
+    return rows
 
 
 def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
@@ -206,10 +218,9 @@ def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
 
 
 def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
-    conversation = analysis.conversation
-    if (agent := conversation.agent) is None:
+    call = analysis.conversation
+    if (agent := call.agent) is None:
         return []
-    quotes = (fault_quotes(analysis, fault) for fault in analysis.faults)
     return [
         {
             "segment_id": segment_id,
@@ -218,13 +229,13 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "end_time": fault.end_ms / 1000,
             "measure_s": fault.measure_s,
             "severity": round(fault.severity, 4),
-            "sentence": fault.sentence(*conversation.agent_and_user),
-            "agent_said": agent_said,
-            "user_said": user_said,
-            "speaker": conversation.speakers[agent],
+            "sentence": f"{clock(fault.start_ms / 1000)} {fault.describe(*call.agent_and_user)}",
+            "agent_said": fault_quote(call.quotable, fault, agent),
+            "user_said": fault_quote(call.quotable, fault, 1 - agent),
+            "speaker": call.speakers[agent],
             "channel": agent,
         }
-        for fault, ((_, user_said), (_, agent_said)) in zip(analysis.faults, quotes, strict=True)
+        for fault in analysis.faults
     ]
 
 
@@ -271,5 +282,6 @@ def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str
             for channel, speaker in enumerate(judged.speakers)
         ],
         "timelines": [timeline_row(analysis)],
+        "moments": [moment._asdict() for moment in moments_of(segment_id, analysis)],
         "frame_scores": _frame_rows(segment_id, analysis) if with_frames else [],
     }

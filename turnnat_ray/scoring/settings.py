@@ -5,7 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
 from turnnat_ray.corpus.settings import SpeakerSettings
+from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.models.whisper.settings import WordSettings
 from turnnat_ray.settings import Location, Settings
+from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.vad.settings import VadSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -84,3 +88,15 @@ class OutputSettings(Settings):
         """The DialogNLLs that map to 5 and to 1, if they were given."""
         low, high = self.score_nll_low, self.score_nll_high
         return None if low is None or high is None else (low, high)
+
+
+class JudgingSettings(
+    TimingSettings,
+    FaultLimits,
+    WordSettings,
+    ModelSettings,
+    OutputSettings,
+    ScoreSettings,
+    VadSettings,
+):
+    """What a conversation's results depend on."""

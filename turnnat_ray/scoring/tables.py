@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Ints
-from turnnat_ray.corpus.carried_columns import CarriedColumns
-from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of
+from turnnat_ray.corpus.recording import CarriedColumns, Entry, Pair, Recording, clips_of
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import parquet_writer, remove_table, table_writer, unnested
 from turnnat_ray.scoring.measures.catalog import PAIRED_COLUMNS, PAIRED_SCORES

@@ -8,19 +8,19 @@ import pyarrow as pa
 from turnnat_ray.arrays import Bools
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.scoring.quotes import printable, worst_quotes
+from turnnat_ray.scoring.moments import printable
 from turnnat_ray.timing.activity import FRAME_HZ, runs
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 MAX_TIMELINE_S = 2 * 3600
 MAX_CURVE_POINTS = 12_000
 CURVE_HZ = 12.5
 CURVE_STEP_NATS = 0.1
 NO_VALUE = 255
-PHRASE_GAP_MS, PHRASE_MS = 400, 4000
+CAPTION_GAP_MS, CAPTION_MS = 400, 4000
 
 
-class Phrase(NamedTuple):
+class Caption(NamedTuple):
     """Words that one speaker says in one go."""
 
     channel: int
@@ -29,7 +29,7 @@ class Phrase(NamedTuple):
     text: str
 
 
-_PHRASE = pa.struct(
+_CAPTION = pa.struct(
     {"channel": pa.int8(), "start_s": pa.float64(), "end_s": pa.float64(), "text": pa.string()}
 )
 TIMELINE = pa.schema(
@@ -38,12 +38,9 @@ TIMELINE = pa.schema(
         "end_s": pa.float64(),
         "judged_from_s": pa.float64(),
         "speech_frames": pa.list_(pa.list_(pa.int32())),
-        "phrases": pa.list_(_PHRASE),
+        "phrases": pa.list_(_CAPTION),
         "curve_hz": pa.float64(),
         "curve": pa.binary(),
-        "worst_moments": pa.list_(pa.string()),
-        "worst_quotes": pa.list_(pa.string()),
-        "worst_event": pa.string(),
         "breakdown_kind": pa.string(),
     }
 )
@@ -55,7 +52,7 @@ def speech_frames(activity: Bools, start_s: int, end_s: float) -> list[list[int]
     return [(first + runs(channel[first:last])).ravel().tolist() for channel in activity]
 
 
-def phrases(words: Annotation | None, start_s: float, end_s: float) -> list[Phrase]:
+def captions(words: Segments | None, start_s: float, end_s: float) -> list[Caption]:
     """Join a stretch's words into lines that can be read, in order of start."""
     if words is None:
         return []
@@ -66,13 +63,13 @@ def phrases(words: Annotation | None, start_s: float, end_s: float) -> list[Phra
         if not text or to_ms < 1000 * start_s or from_ms > 1000 * end_s:
             continue
         span_ms, said = latest.get(channel, ([], []))
-        if not said or from_ms - span_ms[1] > PHRASE_GAP_MS or from_ms - span_ms[0] > PHRASE_MS:
+        if not said or from_ms - span_ms[1] > CAPTION_GAP_MS or from_ms - span_ms[0] > CAPTION_MS:
             span_ms, said = latest[channel] = [from_ms, to_ms], []
             joined.append((channel, span_ms, said))
         span_ms[1] = max(span_ms[1], to_ms)
         said.append(text)
     return [
-        Phrase(channel, from_ms / 1000, to_ms / 1000, printable(" ".join(said)) or "")
+        Caption(channel, from_ms / 1000, to_ms / 1000, printable(" ".join(said)) or "")
         for channel, (from_ms, to_ms), said in joined
     ]
 
@@ -84,7 +81,6 @@ def timeline_row(analysis: Analysis) -> Row:
     centre_s = timing.worst_window.start_s if timing.worst_window else 0
     if analysis.faults:
         centre_s = max(analysis.faults, key=lambda fault: fault.severity).start_ms / 1000
-    has_agent = analysis.conversation.agent is not None
     start_s = int(max(0, min(centre_s - MAX_TIMELINE_S / 2, duration_s - MAX_TIMELINE_S)))
     end_s = min(duration_s, start_s + MAX_TIMELINE_S)
     shown = analysis.nll.joint[round(start_s * frame_hz) : round(end_s * frame_hz)]
@@ -97,14 +93,9 @@ def timeline_row(analysis: Analysis) -> Row:
         "judged_from_s": analysis.conversation.score_from_s,
         "speech_frames": speech_frames(activity, start_s, end_s),
         "phrases": [
-            one._asdict() for one in phrases(analysis.conversation.quotable, start_s, end_s)
+            one._asdict() for one in captions(analysis.conversation.quotable, start_s, end_s)
         ],
         "curve_hz": frame_hz / stride,
         "curve": np.rint(steps).astype(np.uint8).tobytes(),
-        "worst_moments": analysis.worst_moments,
-        "worst_quotes": worst_quotes(analysis),
-        "worst_event": (
-            timing.worst_moments[0].event if timing.worst_moments and not has_agent else None
-        ),
-        "breakdown_kind": timing.breakdown and timing.breakdown.kind.value,
+        "breakdown_kind": analysis.breakdown and analysis.breakdown.kind.value,
     }

@@ -1,60 +1,49 @@
-"""A dialogue in the terms of dGSLM (Nguyen et al., arXiv 2203.16502), which are not our events'."""
+"""A dialogue in the terms of dGSLM (Nguyen et al., arXiv 2203.16502).
 
-from collections.abc import Sequence
+Its pauses, gaps and overlaps are defined otherwise than the events of `events.py`.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from turnnat_ray.arrays import Bools, Ints
-from turnnat_ray.timing.activity import join_close
+from turnnat_ray.arrays import Ints
+from turnnat_ray.timing.segments import Segments
 
 IPU_BREAK_MS = 200
-"""An inter-pausal unit ends at a longer silence of its channel."""
-
-
-class Stretches(NamedTuple):
-    """Parallel arrays with one entry per stretch of time."""
-
-    starts_ms: Ints
-    ends_ms: Ints
-    channels: Ints
-
-    def where(self, chosen: Bools) -> "Stretches":
-        return Stretches(*(column[chosen] for column in self))
-
-    @property
-    def lengths_ms(self) -> Ints:
-        return self.ends_ms - self.starts_ms
+"""An inter-pausal unit (IPU) ends at a longer silence of its channel."""
 
 
 class Dialogue(NamedTuple):
     """A silence belongs to the channel that ends it, and an overlap to the one that comes in.
 
-    >>> found = Dialogue.of([np.array([[0, 900], [1500, 3000]]), np.array([[2800, 3500]])], 0)
-    >>> [kind.lengths_ms.tolist() for kind in found]
+    >>> speech = Segments.of([(0, 0, 0.9, ""), (0, 1.5, 3, ""), (1, 2.8, 3.5, "")])
+    >>> [kind.lengths_ms.tolist() for kind in Dialogue.of(speech)]
     [[900, 1500, 700], [600], [], [200]]
     """
 
-    ipus: Stretches
-    pauses: Stretches
-    gaps: Stretches
-    overlaps: Stretches
+    ipus: Segments
+    pauses: Segments
+    gaps: Segments
+    overlaps: Segments
 
     @classmethod
-    def of(cls, speech_ms: Sequence[Ints], from_ms: int) -> "Dialogue":
-        """Take each channel's [start, end) spans, as if the recording were cut at `from_ms`."""
-        cut = (np.maximum(own, from_ms) for own in speech_ms)
-        units = [join_close(own[own[:, 1] > own[:, 0]], IPU_BREAK_MS) for own in cut]
-        starts, ends = np.concatenate(units).T
-        order = np.argsort(starts, kind="stable")
-        channels = np.repeat([0, 1], [len(own) for own in units])
-        ipus = Stretches(starts[order], ends[order], channels[order])
+    def of(cls, speech: Segments) -> "Dialogue":
+        """Find the units, silences and overlaps in both channels' speech."""
+        ipus = speech.where(speech.lengths_ms > 0).merged(IPU_BREAK_MS)
+
+        def from_each_start(starts_ms: Ints, ends_ms: Ints) -> Segments:
+            spans_ms = np.column_stack([starts_ms, ends_ms])
+            found = Segments(ipus.channels[1:], spans_ms, ipus.texts[1:], ipus.duration_ms)
+            return found.where(found.lengths_ms > 0)
 
         # Each unit but the first starts in a silence, or within the one that has lasted longest.
         heard_ms = np.maximum.accumulate(ipus.ends_ms)[:-1]
-        starts, ends, channels = (column[1:] for column in ipus)
-        silences = Stretches(heard_ms, starts, channels).where(starts > heard_ms)
+        starts_ms, ends_ms = ipus.spans_ms[1:].T
+        silences = from_each_start(heard_ms, starts_ms)
+        overlaps = from_each_start(starts_ms, np.minimum(ends_ms, heard_ms))
+
+        units = map(ipus.spans_of, (0, 1))
         between = {pair for own in units for pair in zip(own[:-1, 1], own[1:, 0], strict=True)}
-        is_pause = np.array([one in between for one in zip(*silences[:2], strict=True)], bool)
-        overlaps = Stretches(starts, np.minimum(ends, heard_ms), channels).where(starts < heard_ms)
+        is_pause = np.array([tuple(span) in between for span in silences.spans_ms], bool)
         return cls(ipus, silences.where(is_pause), silences.where(~is_pause), overlaps)

@@ -4,19 +4,19 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, join_close, runs
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 
 # Chosen on spliced calls; docs/validation.md has the method.
 UNDER_PEAK_DB = 38
 NOISE_SPREADS = 3
 OVER_NOISE_DB = 1.5, 10
-REACH_FRAMES = 12
+EDGE_REACH_FRAMES = 12
 """How far a sound may go on outside its activity."""
 CLOSURE_FRAMES = 6
 """The silence before the last consonant of a word such as "eight"."""
 HIDES_END_FROM_DB, HIDDEN_END_MS_PER_DB = 30, 3
 """Speech fades out, so noise that comes this close to its peak hides more and more of its end."""
-STEP_MS = 10
+EDGE_STEP_MS = 10
 SILENCE_DBFS = -100
 
 
@@ -28,7 +28,8 @@ def level_dbfs(levels: Floats) -> Doubles:
 def unpadded(dbfs: Doubles, counted: Bools) -> Doubles:
     """Return the levels of the `counted` frames, without digital silence at the channel's ends.
 
-    Padding would pass for a quiet line. It stays only if the line shows less than a second else.
+    Silence that pads a track would pass for a very quiet line. It is kept only if less than a
+    second would be left without it.
     """
     is_sound = dbfs > SILENCE_DBFS
     is_inside = np.logical_or.accumulate(is_sound) & np.logical_or.accumulate(is_sound[::-1])[::-1]
@@ -50,8 +51,8 @@ def heard_edges_ms(active: Bools, levels: Floats) -> Ints:
     over_noise, found = over_noise_dbfs(active, dbfs), []
     bounds = np.r_[0, (spans[:-1, 1] + spans[1:, 0]) // 2, len(active)].tolist()
     for number, (start, end) in enumerate(spans.tolist()):
-        first, stop = max(start - REACH_FRAMES, bounds[number]), bounds[number + 1]
-        near, peak = dbfs[first : min(end + REACH_FRAMES, stop)], dbfs[start:end].max()
+        first, stop = max(start - EDGE_REACH_FRAMES, bounds[number]), bounds[number + 1]
+        near, peak = dbfs[first : min(end + EDGE_REACH_FRAMES, stop)], dbfs[start:end].max()
         is_sound = near >= min(max(peak - UNDER_PEAK_DB, over_noise), peak)
         sounds = first + join_close(runs(is_sound), CLOSURE_FRAMES)
         sounds = sounds[(sounds[:, 0] < end) & (sounds[:, 1] > start)]
@@ -59,10 +60,10 @@ def heard_edges_ms(active: Bools, levels: Floats) -> Ints:
         end_ms = min(FRAME_MS * sounds[-1, 1] + hidden_ms, FRAME_MS * stop)
         found.append((FRAME_MS * sounds[0, 0], end_ms))
     # Whole steps keep the distinct latencies of a large corpus few.
-    return STEP_MS * np.rint(np.reshape(found, (-1, 2)) / STEP_MS).astype(np.int64)
+    return EDGE_STEP_MS * np.rint(np.reshape(found, (-1, 2)) / EDGE_STEP_MS).astype(np.int64)
 
 
-def annotated_edges_ms(active: Bools, annotation: Annotation, channel: int) -> Ints:
+def annotated_edges_ms(active: Bools, annotation: Segments, channel: int) -> Ints:
     """Return [start, end) for each run of one channel's activity, as its annotation states them."""
     spans, stated = FRAME_MS * runs(active), annotation.spans_of(channel)
     owner = np.searchsorted(spans[:, 0], stated[:, 0], side="right") - 1

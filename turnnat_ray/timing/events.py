@@ -1,25 +1,25 @@
 """The moments where timing shows: gaps, pauses, overlaps and backchannels.
 
-Times and lengths here are in 50 Hz frames.
+They are found on the 50 Hz frames of the activity, and returned in milliseconds.
 """
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, runs
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, join_close, runs
 
-FULL_TURN = FRAME_HZ
+FULL_TURN_FRAMES = FRAME_HZ
 """Speech this long is a turn; anything up to it may be a backchannel."""
-TURN_BREAK = round(0.2 * FRAME_HZ)
-TURN_OPENING = 2 * FRAME_HZ
-BACKCHANNEL_ISOLATION = round(0.3 * FRAME_HZ)
-BACKCHANNEL_REACH = round(0.5 * FRAME_HZ)
-LISTENER_SILENCE = FRAME_HZ
-MAX_MEASURE = 30 * FRAME_HZ
+TURN_JOIN_FRAMES = round(0.2 * FRAME_HZ)
+TURN_OPENING_FRAMES = 2 * FRAME_HZ
+BACKCHANNEL_ISOLATION_FRAMES = round(0.3 * FRAME_HZ)
+BACKCHANNEL_REACH_FRAMES = round(0.5 * FRAME_HZ)
+LISTENER_SILENCE_FRAMES = FRAME_HZ
+MAX_MEASURE_FRAMES = 30 * FRAME_HZ
 
 
 class Category(IntEnum):
@@ -48,15 +48,15 @@ class Events:
     category: Ints
     channel: Ints
     """Who replied, paused, came in or gave the backchannel."""
-    start: Ints
-    end: Ints
-    measure: Ints
+    start_ms: Ints
+    end_ms: Ints
+    measure_ms: Ints
     """The silence, the time that both speak, or the time since the previous backchannel."""
-    partner_end: Ints
+    partner_end_ms: Ints
     """For an overlap, where the turn that it broke into ends."""
 
     def __len__(self) -> int:
-        return len(self.start)
+        return len(self.start_ms)
 
     def __getitem__(self, chosen: Bools | Ints) -> Self:
         return type(self)(*(column[chosen] for column in vars(self).values()))
@@ -73,9 +73,9 @@ class Events:
         return self.are("gap") | self.are("overlap")
 
     @property
-    def onsets(self) -> Ints:
+    def onsets_ms(self) -> Ints:
         """Where the speech of each event's channel sets in."""
-        return np.where(self.are_silences, self.end, self.start)
+        return np.where(self.are_silences, self.end_ms, self.start_ms)
 
 
 class _FrameCounter:
@@ -99,20 +99,20 @@ class _Speaker:
     def __init__(self, own: Bools, partner: Bools) -> None:
         spans, partner_speech = runs(own), _FrameCounter(partner)
         starts, ends = spans.T
-        short = ends - starts <= FULL_TURN
+        short = ends - starts <= FULL_TURN_FRAMES
         long_speech = _FrameCounter(fill(spans[~short], len(own)))
-        margin = BACKCHANNEL_ISOLATION + 1
+        margin = BACKCHANNEL_ISOLATION_FRAMES + 1
         is_backchannel = (
             short
             & (long_speech(starts - margin, ends + margin) == 0)
-            & (partner_speech(starts - BACKCHANNEL_REACH, starts) > 0)
-            & (partner_speech(starts, ends + BACKCHANNEL_REACH) > 0)
+            & (partner_speech(starts - BACKCHANNEL_REACH_FRAMES, starts) > 0)
+            & (partner_speech(starts, ends + BACKCHANNEL_REACH_FRAMES) > 0)
         )
         self.speech = _FrameCounter(own)
         self.sound_ends = ends
         self.backchannels = spans[is_backchannel]
         self.talk = spans[~is_backchannel]
-        self.turns = join_close(self.talk, TURN_BREAK)
+        self.turns = join_close(self.talk, TURN_JOIN_FRAMES)
 
     def turn_at(self, times: Ints) -> Ints:
         """Return the last turn that starts at or before each time, or an empty one."""
@@ -137,11 +137,11 @@ def _silences(channel: int, own: _Speaker, partner: _Speaker) -> Ints:
     is_pause = own_last > partner_last
     is_silence &= ~is_pause | (ends > starts)
 
-    opens_a_turn = own.speech(ends, ends + TURN_OPENING) >= FULL_TURN
+    opens_a_turn = own.speech(ends, ends + TURN_OPENING_FRAMES) >= FULL_TURN_FRAMES
     is_chance = (
-        (own_last - own.turn_at(own_last)[:, 0] >= FULL_TURN)
-        & (own.turn_at(ends)[:, 1] - ends >= FULL_TURN)
-        & (partner.speech(starts - LISTENER_SILENCE, starts) == 0)
+        (own_last - own.turn_at(own_last)[:, 0] >= FULL_TURN_FRAMES)
+        & (own.turn_at(ends)[:, 1] - ends >= FULL_TURN_FRAMES)
+        & (partner.speech(starts - LISTENER_SILENCE_FRAMES, starts) == 0)
     )
     category = np.where(
         is_pause,
@@ -158,12 +158,12 @@ def _overlaps(channel: int, own: _Speaker, partner: _Speaker, both_speak: _Frame
     ends = np.minimum(own_ends, partner_ends)
     together = both_speak(starts, ends)
     found = _columns(Category.OVERLAP, channel, starts, ends, together, partner_ends)
-    return found[:, (together > 0) & (own_ends - starts >= FULL_TURN)]
+    return found[:, (together > 0) & (own_ends - starts >= FULL_TURN_FRAMES)]
 
 
 def _backchannels(channel: int, own: _Speaker) -> Ints:
     starts, ends = own.backchannels.T
-    since_previous = np.minimum(np.diff(starts, prepend=-MAX_MEASURE), MAX_MEASURE)
+    since_previous = np.minimum(np.diff(starts, prepend=-MAX_MEASURE_FRAMES), MAX_MEASURE_FRAMES)
     return _columns(Category.BACKCHANNEL, channel, starts, ends, since_previous, 0)
 
 
@@ -178,5 +178,21 @@ def find_events(activity: Bools) -> Events:
             _overlaps(channel, own, partner, both_speak),
             _backchannels(channel, own),
         ]
-    events = Events(*np.concatenate(found, axis=1))
-    return events[np.argsort(events.start, kind="stable")]
+    category, channel, *frames = np.concatenate(found, axis=1)
+    events = Events(category, channel, *(FRAME_MS * column for column in frames))
+    return events[np.argsort(events.start_ms, kind="stable")]
+
+
+class EventBoundaries(NamedTuple):
+    """For each event, where one speaker's words break off and where the next words begin."""
+
+    earlier: Ints
+    """The channel of the words before."""
+    before_ms: Ints
+    later: Ints
+    after_ms: Ints
+
+    @classmethod
+    def of(cls, events: Events) -> "EventBoundaries":
+        earlier = np.where(events.are("pause"), events.channel, 1 - events.channel)
+        return cls(earlier, events.start_ms, events.channel, events.onsets_ms)

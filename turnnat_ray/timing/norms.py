@@ -1,21 +1,28 @@
 """Human norms: how long each category of event is in a corpus, and how its talk scores."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, ValidationError
 
+from turnnat_ray import migrations
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.settings import Settings, explain
-from turnnat_ray.timing.events import MAX_MEASURE, Category, Events
+from turnnat_ray.timing.activity import FRAME_MS
+from turnnat_ray.timing.events import MAX_MEASURE_FRAMES, Category, Events
 
 BUILT_IN_NORMS = str(storage.ASSETS / "norms.json")
-N_MEASURES = MAX_MEASURE + 1
-PADDING_FRAMES = 3
+N_MEASURES = MAX_MEASURE_FRAMES + 1
 PERCENTILES = np.arange(101)
+
+
+def measure_bins(events: Events) -> Ints:
+    """Return each event's place in a `Distribution`'s counts."""
+    return np.minimum(events.measure_ms // FRAME_MS, MAX_MEASURE_FRAMES)
 
 
 class Distribution(Settings):
@@ -41,7 +48,9 @@ class Norms(Settings):
     """In the order of `Category`."""
     figures: dict[str, float | None] = Field(default_factory=dict)
     """A speaker's usual figures, over the whole corpus."""
-    gap_counts: Annotated[list[NonNegativeInt], Field(max_length=N_MEASURES)] | None = None
+    gap_counts: Annotated[list[NonNegativeInt], Field(max_length=N_MEASURES)] = Field(
+        default_factory=list
+    )
     """How many reply gaps truly lasted 0, 1, 2... frames; the distributions hold padded ones."""
     score_percentiles: dict[
         int, Annotated[list[float], Field(min_length=len(PERCENTILES), max_length=len(PERCENTILES))]
@@ -63,23 +72,9 @@ class Norms(Settings):
         # The event itself counts, so that one beyond all human ones has a finite surprise.
         return (at_least + 1) / (self.counts.sum(axis=1, keepdims=True) + 1)
 
-    @property
-    def true_figures(self) -> dict[str, float | None]:
-        """Its figures, but not the padded gaps of norms that have no `gap_counts`."""
-        is_current = self.gap_counts is not None
-        return {n: v for n, v in self.figures.items() if is_current or not n.startswith("gap_")}
-
-    @property
-    def true_gap_counts(self) -> Ints:
-        """`gap_counts` at full length; failing those, the padded gaps moved by the padding."""
-        padded = self.counts[[Category.REPLY, Category.SHORT_REPLY]].sum(axis=0)
-        moved = np.r_[[0] * PADDING_FRAMES, padded[:-PADDING_FRAMES]]
-        counts = moved if self.gap_counts is None else np.array(self.gap_counts, np.int64)
-        return np.pad(counts, (0, N_MEASURES - len(counts)))
-
     def share_as_extreme(self, events: Events) -> Doubles:
         """Return, per event, the share of its category's human events at least as extreme."""
-        return self._shares[events.category, np.minimum(events.measure, MAX_MEASURE)]
+        return self._shares[events.category, measure_bins(events)]
 
     def percentile_of(self, score: float, n_windows: int) -> float | None:
         """Place a score among human stretches of the nearest length, as short ones vary more."""
@@ -91,8 +86,11 @@ class Norms(Settings):
 
 def read_norms(location: str | None) -> Norms:
     """Read a file that `turnnat norms` wrote, or the built-in norms."""
+    stored = storage.read_json(location or BUILT_IN_NORMS)
+    with suppress(AttributeError, LookupError, TypeError, ValueError):  # Validation says why.
+        stored = migrations.norms(stored)
     try:
-        return Norms.model_validate(storage.read_json(location or BUILT_IN_NORMS))
+        return Norms.model_validate(stored)
     except ValidationError as error:
         raise InputError(
             f"{location} is not a norms.json from `turnnat norms`: {explain(error)[:200]}"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.timing.activity import join_close
+from turnnat_ray.timing.segments import Segment
 
 UTTERANCE_BREAK_MS = 280
 BRIEF_MS = 1000
@@ -21,32 +22,20 @@ FILLER_MS, PAUSE_AFTER_FILLER_MS = 600, 1500
 """An agent's "um" with such a pause after it is no reply, or it would hide the wait for one."""
 
 
-class Span(NamedTuple):
-    """Some speech of one channel."""
-
-    start_ms: int
-    end_ms: int
-    channel: int
-
-    @property
-    def length_ms(self) -> int:
-        return self.end_ms - self.start_ms
-
-
-class Speaker:
+class Utterances:
     """One channel's utterances: its speech, joined across short breaks."""
 
     def __init__(self, edges_ms: Ints, channel: int) -> None:
         joined = join_close(edges_ms, UTTERANCE_BREAK_MS).tolist()
-        self.utterances = [Span(start, end, channel) for start, end in joined]
+        self.utterances = [Segment(start, end, channel) for start, end in joined]
         self._starts_ms = [start for start, _ in joined]
 
-    def latest(self, time_ms: int) -> Span | None:
+    def latest(self, time_ms: int) -> Segment | None:
         """Return the last utterance that starts before a time."""
         index = bisect_left(self._starts_ms, time_ms)
         return self.utterances[index - 1] if index else None
 
-    def following(self, time_ms: int) -> Span | None:
+    def following(self, time_ms: int) -> Segment | None:
         """Return the first utterance that starts after a time."""
         index = bisect_right(self._starts_ms, time_ms)
         return self.utterances[index] if index < len(self.utterances) else None
@@ -56,7 +45,7 @@ class Turn(NamedTuple):
     """One speaker's utterances, from taking the floor to losing it."""
 
     channel: int
-    utterances: Sequence[Span]
+    utterances: Sequence[Segment]
 
     @property
     def start_ms(self) -> int:
@@ -81,7 +70,7 @@ class Reply(NamedTuple):
         return self.start_ms - self.prompt_end_ms
 
 
-def _takes_floor(own: Span, speaker: Speaker, partner: Speaker) -> bool:
+def _takes_floor(own: Segment, speaker: Utterances, partner: Utterances) -> bool:
     if (before := partner.latest(own.start_ms)) is None:
         return True
     if own.length_ms > BRIEF_MS:
@@ -111,17 +100,17 @@ class Floor:
     [(1, -100), (0, 2500)]
     """
 
-    speakers: tuple[Speaker, Speaker]
+    speakers: tuple[Utterances, Utterances]
     agent_channel: int | None = None
 
     @classmethod
     def of(cls, edges_ms: Sequence[Ints], agent_channel: int | None = None) -> "Floor":
         """Take each channel's [start, end) spans of speech."""
-        return cls((Speaker(edges_ms[0], 0), Speaker(edges_ms[1], 1)), agent_channel)
+        return cls((Utterances(edges_ms[0], 0), Utterances(edges_ms[1], 1)), agent_channel)
 
     @cached_property
     def turns(self) -> list[Turn]:
-        """Backchannels and failed interruptions are in none."""
+        """The turns in order. Backchannels and failed interruptions belong to none."""
         holding = sorted(
             utterance
             for own, partner in (self.speakers, self.speakers[::-1])
@@ -132,7 +121,7 @@ class Floor:
 
     @cached_property
     def replies(self) -> list[Reply]:
-        """In order of start."""
+        """The replies in order of start."""
         replies = []
         for prompt, turn in pairwise(self.turns):
             is_agents = turn.channel == self.agent_channel

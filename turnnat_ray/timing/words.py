@@ -1,6 +1,8 @@
-"""What a turn's text says about its role. Text is optional everywhere."""
+"""Splitting a transcript's text into words, and telling what kind of utterance it is."""
 
 import re
+from collections.abc import Sequence
+from itertools import accumulate
 
 # Scripts without spaces: a Han or kana character, or a few Thai, Lao, Burmese or Khmer letters,
 # stand for one word. Combining marks are not `\w`, yet belong to their word.
@@ -45,3 +47,31 @@ def could_be_backchannel(text: str) -> bool:
     # The lists are English, so other scripts are judged by length alone.
     opens_like_one = spoken[0] in _OPENERS or not spoken[0].isascii()
     return opens_like_one and len(spoken) <= MAX_BACKCHANNEL_WORDS
+
+
+_SENTENCE_END = re.compile(r"[.!?][\"'”’)\s]*$")
+TRAILS_OFF = re.compile(r"(\.\.\.|…)[\"”\s]*$")
+
+
+def ends_sentence(text: str) -> bool:
+    """Tell whether text ends with the punctuation of a whole sentence."""
+    return bool(_SENTENCE_END.search(text)) and not TRAILS_OFF.search(text)
+
+
+SNAP_LETTERS = 12
+"""A cut within a text moves to the end of a sentence if one is this near."""
+
+
+def word_boundary(tokens: Sequence[str], share: float, choices: range) -> int:
+    """Return how many of a segment's words are spoken in the first `share` of its time.
+
+    Each letter is taken to last equally long. The result is one of the `choices`.
+
+    >>> word_boundary("Yes. And then we left".split(), 0.4, range(6))
+    1
+    """
+    letters = [0, *accumulate(len(token) + 1 for token in tokens)]
+    distances = {n: abs(letters[n] - share * letters[-1]) for n in choices}
+    sentence_ends = [n for n in choices if 0 < n < len(tokens) and ends_sentence(tokens[n - 1])]
+    near = [n for n in sentence_ends if distances[n] <= SNAP_LETTERS]
+    return min(near or choices, key=distances.__getitem__)

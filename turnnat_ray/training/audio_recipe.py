@@ -16,7 +16,7 @@ from turnnat_ray.models.info import BIN_TIMES_S, TargetScheme, dualturn_scheme
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.scoring.settings import ScoreSettings, Share
 from turnnat_ray.settings import CommaList, Device, Location, Settings
-from turnnat_ray.timing.signals import TASKS
+from turnnat_ray.timing.labels import TASKS
 from turnnat_ray.vad.settings import VadSettings
 
 Part = TypeVar("Part", bound=Settings)

@@ -1,10 +1,12 @@
-"""Training VAP or DualTurn: epochs over shuffled chunks, keeping the last and the best."""
+"""Training VAP or DualTurn: epochs over shuffled chunks, keeping the last and best weights."""
 
 import json
 import math
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,22 +14,65 @@ import torch
 from torch import Tensor, nn
 
 from turnnat_ray.arrays import Ints
-from turnnat_ray.corpus.recording import Pair
+from turnnat_ray.call import load_call
+from turnnat_ray.corpus.recording import Pair, clips_of
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.models.checkpoint import read_checkpoint, write_checkpoint
+from turnnat_ray.models.base import FvadModel
+from turnnat_ray.models.checkpoint import read_checkpoint, trained_layout, write_checkpoint
 from turnnat_ray.models.info import ModelInfo
-from turnnat_ray.models.layouts import trained_layout
-from turnnat_ray.training.arithmetic import set_arithmetic
+from turnnat_ray.models.loading import describe_model
+from turnnat_ray.scoring.analysis import Rules
+from turnnat_ray.scoring.audio_inference import audio_frame_nll
+from turnnat_ray.scoring.judge import judge
+from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.settings import ScoreSettings
+from turnnat_ray.summary.pairs import discrimination
 from turnnat_ray.training.audio_recipe import AudioRecipe
-from turnnat_ray.training.batches import Rows, load_batches
+from turnnat_ray.training.caches import SUMMARY_FILE
 from turnnat_ray.training.chunks import ChunkCorpus
-from turnnat_ray.training.curves import Curves
-from turnnat_ray.training.distributed import DistributedContext, State
-from turnnat_ray.training.loop import HISTORY_FILE, write_progress
-from turnnat_ray.training.losses import Objective
-from turnnat_ray.training.naturalness import judge_pairs
+from turnnat_ray.training.loop import (
+    HISTORY_FILE,
+    Curves,
+    DistributedContext,
+    State,
+    write_progress,
+)
+from turnnat_ray.training.losses import Objective, Rows, load_batches, set_arithmetic
 from turnnat_ray.training.tuning import prepare_model
+from turnnat_ray.vad.settings import VadSettings
+
+
+def judge_pairs(
+    model: FvadModel,
+    pairs: Sequence[Pair],
+    recipe: AudioRecipe,
+    cache_dir: str,
+    context: DistributedContext,
+) -> dict[str, Any]:
+    """Return DialogNLL's pair metrics, as `evaluate` would. Each worker scores a share."""
+    reduction = recipe.naturalness_bernoulli_reduction
+    rules = Rules(
+        recipe.settings_with_prefix("naturalness_", ScoreSettings, head_reduction=reduction)
+    )
+    vad = recipe.settings_with_prefix("naturalness_", VadSettings)
+    clips = [clip for pair in pairs for clip in clips_of(pair)]
+    own = range(context.rank, len(clips), context.world_size)
+    load = partial(load_call, vad=vad, cache_dir=cache_dir)
+    scored = audio_frame_nll(
+        model, [clips[i] for i in own], load, rules.settings, recipe.naturalness_batch_size
+    )
+    scores = torch.zeros(len(clips), dtype=torch.float64)
+    for index, one in zip(own, scored, strict=True):
+        score = None
+        if not isinstance(one, Exception):
+            score = judge(one.call, rules, one.nll).scores[DIALOG_NLL.name]
+        scores[index] = torch.nan if score is None else score
+    natural, edited = context.total(scores).view(-1, 2).T.numpy()
+    sources = np.unique([pair.source_id for pair in pairs], return_inverse=True)[1]
+    found = discrimination(natural, edited, sources)
+    return found.to_json() | {"n_unscored": len(pairs) - found.n}
+
 
 LAST_FILE, BEST_FILE = "checkpoints/last.pt", "checkpoints/best.pt"
 STEP_HISTORY_FILE = "artifacts/step_history.json"
@@ -262,3 +307,49 @@ class AudioTask:
             )
         self._model.load_state_dict(state.pop("weights"), strict=False)
         self._progress = _Progress(**state)
+
+
+OWNER_FILE = "checkpoints/fingerprint.json"
+
+
+def require_fit(start: ModelInfo, recipe: AudioRecipe) -> FvadModel:
+    """Return the model that the recipe makes of the first weights; raise if they do not fit it."""
+    model, _ = prepare_model(start, recipe, "fp32")
+    if recipe.resume_ckpt and (start.epoch or 0) >= recipe.epochs:
+        raise InputError(f"{recipe.resume_ckpt} has had {start.epoch} epoch(s); raise `epochs`")
+    if start.mimi and (root := recipe.mimi_feature_root):
+        # The published code's caches have a summary of their own, which names no model.
+        summary = storage.join(root, SUMMARY_FILE)
+        cached = storage.read_json(summary).get("mimi") if storage.exists(summary) else None
+        if cached not in (None, start.mimi.version()):
+            raise InputError(f"{root} was cached with another mimi_model or mimi_attention")
+    return model
+
+
+def starting_point(recipe: AudioRecipe) -> ModelInfo:
+    """Describe the first weights, having made sure that the recipe fits them."""
+    require_fit(start := describe_model(recipe.start_model()), recipe)
+    if start.checkpoint and storage.parent(start.checkpoint) == storage.join(
+        recipe.output_dir, "checkpoints"
+    ):
+        # Training replaces that file, and a restarted worker must find it as it was.
+        copy = storage.join(recipe.output_dir, "resume", f"{start.sha256}.pt")
+        with storage.open_read(start.checkpoint) as old, storage.write_atomically(copy) as new:
+            shutil.copyfileobj(old, new)
+        start = replace(start, checkpoint=copy)
+    return start
+
+
+def claim_folder(recipe: AudioRecipe, fingerprint: str) -> None:
+    """Mark the output folder as this run's; raise if that would cost another run's checkpoints."""
+    owner = storage.join(recipe.output_dir, OWNER_FILE)
+    is_own = storage.exists(owner) and storage.read_json(owner) == fingerprint
+    if storage.exists(storage.join(recipe.output_dir, LAST_FILE)) and not (
+        is_own or recipe.resume_ckpt
+    ):
+        raise InputError(
+            f"{recipe.output_dir} holds checkpoints from other settings or data, which this run "
+            "would replace. Choose another output_dir, or set resume_ckpt to its last.pt to "
+            "continue"
+        )
+    storage.write_json(owner, fingerprint)

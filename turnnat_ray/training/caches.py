@@ -1,29 +1,39 @@
-"""The files of the VAD, signal and Mimi caches, in the reference's formats."""
+"""The files of the VAD, signal and Mimi caches, in the published code's formats."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.lib import format as npy
 from pydantic import ConfigDict
 
 from turnnat_ray.arrays import Bools, Floats
+from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.buckets import Stamp
-from turnnat_ray.io.documents import Document
-from turnnat_ray.io.file_ids import marked
-from turnnat_ray.io.npz import npz_bytes, parse_npz
+from turnnat_ray.io.documents import Document, npz_bytes, parse_npz
+from turnnat_ray.io.storage import file_id, marked
+from turnnat_ray.io.tables import Row
+from turnnat_ray.models.info import MimiInfo
 from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.timing.labels import NATIVE_BIN_EDGES, NATIVE_HZ
-from turnnat_ray.timing.signals import TASKS, Signals
+from turnnat_ray.timing.labels import (
+    EVENT_TASKS,
+    NATIVE_BIN_EDGES,
+    NATIVE_HZ,
+    TASKS,
+    Signals,
+    signal_labels,
+)
 from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.silero import SAMPLE_RATE
 from turnnat_ray.vad.speech import Speech
-from turnnat_ray.vad.weights import SAMPLE_RATE
 
 SUMMARY_FILE = "summary.json"
 
@@ -168,3 +178,73 @@ def write_features(folder: str, recording_id: str, n_frames: int, parts: Iterabl
                     header = npy.header_data_from_array_1_0(np.ascontiguousarray(rows))
                     npy.write_array_header_1_0(stream, header | {"shape": (n_frames, len(rows.T))})
                 stream.write(rows.tobytes())
+
+
+VAD_ROW = pa.schema(
+    {"file": pa.string()}
+    | dict.fromkeys(("duration_s", "speech_0_s", "speech_1_s"), pa.float64())
+    | {"warnings": pa.string()}
+)
+SIGNAL_ROW = pa.schema(dict.fromkeys(("frames", *EVENT_TASKS), pa.int64()))
+"""It counts the frames of each signal."""
+MIMI_ROW = pa.schema({"frames": pa.int64()})
+
+
+class OutputFolder(NamedTuple):
+    """A folder with a file or two for each recording."""
+
+    path: str
+    clashes: frozenset[str]
+    """The ids whose files would share a name on a disk that ignores case."""
+
+    def name_of(self, recording: Recording) -> str:
+        return file_id(recording.id, self.clashes)
+
+
+def vad_row(recording: Recording, vad: VadSettings, cache_dir: str, output: OutputFolder) -> Row:
+    """Write a recording's activity, which fills the shared cache on the way."""
+    speech, name = load_speech(recording, vad, cache_dir), output.name_of(recording)
+    write_activity(output.path, name, speech)
+    return {
+        "file": npz_name(name),
+        "duration_s": speech.duration_s,
+        **{f"speech_{c}_s": speech.published_activity[c].sum() / FRAME_HZ for c in (0, 1)},
+        "warnings": "; ".join(speech.warnings),
+        "outputs": [npz_name(name)],
+    }
+
+
+def signal_row(recording: Recording, source: ActivitySource, output: OutputFolder) -> Row:
+    """Write DualTurn's training signals for a recording."""
+    signals, name = signal_labels(source.read(recording)[0]), output.name_of(recording)
+    write_signals(output.path, name, signals)
+    counts = {task: int(signals[task].sum()) for task in EVENT_TASKS}
+    return counts | {"frames": len(signals["vad"]), "outputs": [npz_name(name)]}
+
+
+def mimi_encoder(mimi: MimiInfo, device: str) -> Any:
+    """Load Mimi, once in each process. Only this imports torch."""
+    from turnnat_ray.models.checkpoint import use_device
+    from turnnat_ray.models.mimi import load_mimi
+
+    return load_mimi(mimi, use_device(device))
+
+
+def mimi_row(
+    recording: Recording,
+    mimi: MimiInfo,
+    device: str,
+    decoding_map: Callable[..., Iterator[Any]],
+    source: ActivitySource,
+    output: OutputFolder,
+) -> Row:
+    """Write Mimi's features of a recording."""
+    from turnnat_ray.training.features import count_mimi_frames, mimi_features
+
+    if not isinstance(audio := recording.source, AudioSource):
+        raise InputError("Mimi needs audio, and this is only timing")
+    # The VAD cache knows the true length, and training needs that cache anyway.
+    n_frames = count_mimi_frames(*next(decoding_map(source.read, [recording])))
+    parts = mimi_features(mimi_encoder(mimi, device), device, audio, n_frames, decoding_map)
+    write_features(output.path, name := output.name_of(recording), n_frames, parts)
+    return {"frames": n_frames, "outputs": feature_names(name)}

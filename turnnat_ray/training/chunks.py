@@ -8,14 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Bools, Floats
-from turnnat_ray.audio.excerpt import read_excerpt
-from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.audio.source import AudioSource, read_excerpt
 from turnnat_ray.models.info import ModelInfo
+from turnnat_ray.scoring.dialog_nll import find_units
 from turnnat_ray.scoring.frames import count_frames
-from turnnat_ray.scoring.units import find_units
 from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.timing.labels import frame_stride, native_targets, state_bits, state_labels
-from turnnat_ray.timing.signals import CONTEXT_FRAMES, Signals, signal_labels
+from turnnat_ray.timing.labels import (
+    CONTEXT_FRAMES,
+    Signals,
+    frame_stride,
+    native_targets,
+    signal_labels,
+    state_bits,
+    state_labels,
+)
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.caches import read_features, read_signals
 

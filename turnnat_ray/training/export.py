@@ -8,11 +8,17 @@ import torch
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.models import published
+from turnnat_ray.models import info
 from turnnat_ray.models.base import Weights
-from turnnat_ray.models.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from turnnat_ray.models.checkpoint import (
+    TRAINED_MIMI,
+    Checkpoint,
+    backbone_of,
+    dualturn_head,
+    read_checkpoint,
+    write_checkpoint,
+)
 from turnnat_ray.models.info import dualturn_scheme
-from turnnat_ray.models.layouts import TRAINED_MIMI, backbone_of, dualturn_head
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +37,7 @@ def _unused_tensors(checkpoint: Checkpoint) -> Weights:
             for part in ("weight", "bias")
             if (key := f"vap_head_256.net.{part}") in weights
         }
-    n_tokens = checkpoint.args.get("qwen_config", {}).get("vocab_size", published.QWEN_N_TOKENS)
+    n_tokens = checkpoint.args.get("qwen_config", {}).get("vocab_size", info.QWEN_N_TOKENS)
     return {
         # One stored zero stands for the whole table, which would take 545 MB.
         key.removesuffix(FINAL_NORM) + name: torch.zeros(()).expand(n_tokens, len(norm))
@@ -53,15 +59,15 @@ def _stated_args(checkpoint: Checkpoint) -> dict[str, Any]:
     return args | {
         "dualturn_fvad_head": head,
         "fvad_target_scheme": "native-soft" if is_soft else "shared-binary",
-        "dualturn_model_id": base if base and not base.endswith(".pt") else published.DUALTURN_ID,
+        "dualturn_model_id": base if base and not base.endswith(".pt") else info.DUALTURN_ID,
     }
 
 
 def _require_turnnats_settings(args: dict[str, Any], source: str) -> None:
-    for key, expected in published.TURNNAT_ARGS.items():
+    for key, expected in info.TURNNAT_ARGS.items():
         if args.get(key) != expected:
             raise InputError(
-                f"{source} is no {published.TURNNAT_EXPERIMENT}: its {key} is {args.get(key)}, "
+                f"{source} is no {info.TURNNAT_EXPERIMENT}: its {key} is {args.get(key)}, "
                 f"not {expected}. Leave out --experiment"
             )
 
@@ -74,8 +80,8 @@ def export(source: str, target: str, experiment: str) -> None:
     if not checkpoint.is_trained:
         raise InputError(f"{source} is no training checkpoint, and can be scored as it is")
     args = _stated_args(checkpoint)
-    if storage.sha256(checkpoint.path) == published.TURNNAT_SHA256:
-        experiment = published.TURNNAT_EXPERIMENT
+    if storage.sha256(checkpoint.path) == info.TURNNAT_SHA256:
+        experiment = info.TURNNAT_EXPERIMENT
     elif experiment != "auto":
         _require_turnnats_settings(args, source)
     weights = {k: t for k, t in checkpoint.weights.items() if not k.startswith(TRAINED_MIMI)}

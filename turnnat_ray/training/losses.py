@@ -1,12 +1,68 @@
-"""The loss of VAP and DualTurn, as one worker's share of the global batch's."""
+"""The batches, number formats and loss with which VAP and DualTurn are trained."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from turnnat_ray.arrays import Ints
 from turnnat_ray.models.base import Batch, FvadModel, computing_in
+from turnnat_ray.models.info import Precision
 from turnnat_ray.training.audio_recipe import AudioRecipe
-from turnnat_ray.training.batches import Rows
+from turnnat_ray.training.chunks import Chunk, ChunkCorpus
+from turnnat_ray.training.loop import DistributedContext
+
+
+def set_arithmetic(recipe: AudioRecipe, device: torch.device) -> Precision:
+    """Allow or forbid TF32 in this process, and return the precision that the model computes in."""
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        torch.set_float32_matmul_precision(recipe.matmul_precision)
+        # Convolutions and the LSTM have a switch of their own, which is on by default.
+        torch.backends.cudnn.allow_tf32 = recipe.matmul_precision != "highest"
+    if recipe.precision != "auto":
+        return recipe.precision
+    # Older cards, such as the T4, only emulate it.
+    has_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bf16" if has_bf16 else "fp32"
+
+
+BATCHES_AHEAD = 2
+
+Rows = dict[str, Tensor]
+"""Stacked chunks, and `totals`: the sums of `weight` and `real` over all workers' rows."""
+
+
+def load_batches(
+    corpus: ChunkCorpus, batches: Iterable[Ints], recipe: AudioRecipe, context: DistributedContext
+) -> Iterator[Rows]:
+    """Take each batch's chunk numbers. Every worker must ask for the same batches."""
+    pins = recipe.pin_memory and context.device.type == "cuda"
+
+    def stacked(n_own: int, reading: list[Future[Chunk]]) -> Rows:
+        chunks, rows = [future.result() for future in reading], {}
+        for name in chunks[0]:
+            values = torch.from_numpy(np.stack([chunk[name] for chunk in chunks]))
+            rows[name] = (values.pin_memory() if pins else values).to(context.device, None, pins)
+        rows["weight"][n_own:], rows["real"][n_own:] = 0, False
+        totals = context.total(torch.stack([rows["weight"].sum(), rows["real"].sum()]))
+        return rows | {"totals": totals}
+
+    waiting: deque[tuple[int, list[Future[Chunk]]]] = deque()
+    with ThreadPoolExecutor(max(1, recipe.num_workers)) as threads:
+        for numbers in batches:
+            own = numbers[context.rank :: context.world_size].tolist()
+            # A worker left without a chunk must still join the step, with one that counts for 0.
+            reading = [threads.submit(corpus.__getitem__, n) for n in own or numbers[:1].tolist()]
+            waiting.append((len(own), reading))
+            if len(waiting) > BATCHES_AHEAD:
+                yield stacked(*waiting.popleft())
+        while waiting:
+            yield stacked(*waiting.popleft())
 
 
 def _binary(logits: Tensor, targets: Tensor) -> Tensor:

@@ -1,18 +1,89 @@
-"""Recipe files: `arguments`, over an optional `base_config` that several recipes share."""
+"""Recipe files, the settings of the small models, and the recordings that a recipe names."""
 
+import logging
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
+from turnnat_ray.corpus.manifest import read_pairs, read_recordings
+from turnnat_ray.corpus.recording import Pair, Recording
+from turnnat_ray.corpus.settings import InputSettings, Partition
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.yaml_file import read_yaml
-from turnnat_ray.settings import Settings, explain
+from turnnat_ray.io.text import read_yaml
+from turnnat_ray.scoring.settings import Share
+from turnnat_ray.settings import Location, Settings, explain
 from turnnat_ray.training.audio_recipe import AudioRecipe
-from turnnat_ray.training.timing_recipe import TimingRecipe
-from turnnat_ray.training.words_recipe import WordsRecipe
+
+
+class SteppedRecipe(Settings):
+    """The settings for training a fixed number of steps on a CPU."""
+
+    train_manifest: Location
+    train_partition: Partition = "all"
+    val_manifest: Location
+    val_partition: Partition = "all"
+    output_dir: Location
+    seed: int = 42
+    hidden_size: PositiveInt = 128
+    max_steps: PositiveInt = 2500
+    eval_every_steps: PositiveInt = 500
+    """Each evaluation also saves a checkpoint to resume from."""
+    batch_size: PositiveInt = 32
+    """Examples per step over all workers together."""
+    val_batches: PositiveInt = 16
+    lr: PositiveFloat = 3e-3
+    """The peak of a one-cycle schedule."""
+    weight_decay: NonNegativeFloat = 0.01
+    device: Literal["cpu"] = "cpu"
+
+
+class Curation(Settings):
+    """How natural timing is tidied before a model learns from it."""
+
+    max_gap_s: PositiveFloat = 0.9
+    """Longer mutual silences between speakers are shortened."""
+    max_pause_s: PositiveFloat = 0.9
+    """Longer ones within one speaker's talk are too."""
+    min_shortened_s: PositiveFloat = 0.2
+    """A shortened silence is drawn from between this and its limit."""
+    min_backchannel_spacing_s: NonNegativeFloat = 0.0
+    """A backchannel this soon after the listener's last sound is dropped."""
+    backchannel_dropout: Share = 0.0
+    """The share of other backchannels that is dropped."""
+
+
+class TimingRecipe(SteppedRecipe):
+    """The settings for training a model that reads activity alone."""
+
+    backbone: Literal["timing"]
+    chunk_seconds: Annotated[float, Field(ge=4)] = 24.0
+    event_weight_alpha: PositiveFloat = 8.0
+    """The weight of frames in the 2 s before a change of activity."""
+    shift_weight: PositiveFloat = 1.0
+    """A further factor for frames in the 2 s before the floor passes smoothly."""
+    curation: Curation | None = None
+
+
+class WordsRecipe(SteppedRecipe):
+    """The settings for training a model that reads the words around each silence."""
+
+    backbone: Literal["words"]
+    corpus: Annotated[str, Field(min_length=1)]
+    """What the talk is called where the model is named."""
+    language: Annotated[str, Field(pattern=r"^[a-z]{2,3}$")]
+    """Its code, such as `en`."""
+    vocabulary_size: Annotated[int, Field(ge=10, le=100_000)] = 1000
+    """Rarer words all read alike, which keeps the model from learning the corpus's topics."""
+    embedding_size: PositiveInt = 32
+    tidied_share: Share = 0.4
+    """The conversations that lose their fillers and repeats, as in a recogniser's text."""
+    batch_size: PositiveInt = 256
+    lr: PositiveFloat = 4e-3
+    weight_decay: NonNegativeFloat = 0.3
+
 
 Recipe = TimingRecipe | WordsRecipe | AudioRecipe
 _SMALL_MODELS: dict[str, type[Recipe]] = {"timing": TimingRecipe, "words": WordsRecipe}
@@ -109,3 +180,39 @@ def read_recipe(location: str, overrides: Mapping[str, Any]) -> Recipe:
         return kind.model_validate(arguments)
     except ValidationError as error:
         raise InputError(f"{location}: {explain(error)}") from None
+
+
+log = logging.getLogger(__name__)
+
+
+def read_splits(recipe: Recipe, inputs: InputSettings) -> dict[str, list[Recording]]:
+    """Return the recordings of each split that the recipe names, `train` first."""
+    splits = {}
+    for split in ("train", "val", "test1"):
+        if manifest := getattr(recipe, f"{split}_manifest", None):
+            partition = getattr(recipe, f"{split}_partition", "all")
+            partition = inputs.partition if partition == "all" else partition
+            selection = inputs.model_copy(update={"partition": partition})
+            splits[split] = read_recordings(manifest, selection)
+    return splits
+
+
+def read_naturalness_pairs(recipe: Recipe, inputs: InputSettings) -> list[Pair]:
+    """Return the pairs that the recipe scores during training, if any."""
+    if not (isinstance(recipe, AudioRecipe) and recipe.naturalness_manifest):
+        return []
+    selection = inputs.model_copy(update={"limit": recipe.naturalness_limit})
+    return read_pairs(recipe.naturalness_manifest, selection)
+
+
+def warn_of_overlap(splits: dict[str, list[Recording]], pairs: Sequence[Pair] = ()) -> None:
+    """Warn of held-out recordings and pairs that are training data too."""
+    trained = {key for one in splits["train"] for key in (one.id, one.source)}
+    held_out = {name: [(one.id, one.source) for one in splits[name]] for name in list(splits)[1:]}
+    held_out["naturalness"] = [(pair.source_id, pair.natural.source) for pair in pairs]
+    for name, keys in held_out.items():
+        if shared := [own[0] for own in keys if not trained.isdisjoint(own)]:
+            log.warning(
+                "%d row(s) of %s_manifest, such as %s, are also training data, by id or by file",
+                *(len(shared), name, shared[0]),
+            )

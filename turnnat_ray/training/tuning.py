@@ -8,10 +8,8 @@ from torch import nn
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.models.base import FvadModel
-from turnnat_ray.models.building import build_audio_model
-from turnnat_ray.models.checkpoint import read_checkpoint
+from turnnat_ray.models.checkpoint import build_audio_model, module_weights, read_checkpoint
 from turnnat_ray.models.info import ModelInfo, Precision
-from turnnat_ray.models.layouts import module_weights
 from turnnat_ray.models.vap import mlp_head
 from turnnat_ray.timing.labels import N_STATES
 from turnnat_ray.training.audio_recipe import AudioRecipe

@@ -9,8 +9,7 @@ from turnnat_ray.arrays import Floats
 from turnnat_ray.models.audio_info import DUALTURN_INFO, VAP_INFO
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.chunks import Chunking
-from turnnat_ray.training.recipe import Recipe
-from turnnat_ray.training.timing_recipe import TimingRecipe
+from turnnat_ray.training.recipe import Recipe, TimingRecipe
 
 
 class Lengths(NamedTuple):

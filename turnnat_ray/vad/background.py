@@ -56,7 +56,7 @@ def _usual_db(peaks_db: Doubles) -> float:
 
 
 @dataclass(frozen=True)
-class Line:
+class ChannelLevels:
     """One channel. Arrays have an entry for each frame, and levels are -inf for "none"."""
 
     active: Bools

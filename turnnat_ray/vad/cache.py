@@ -6,34 +6,33 @@ from functools import partial
 
 import numpy as np
 
+from turnnat_ray import migrations
 from turnnat_ray.artefacts import Artefact
-from turnnat_ray.audio.released import has_needless_doubt, may_be_misread
 from turnnat_ray.audio.source import AudioSource, mono_error
-from turnnat_ray.io.npz import npz_bytes, parse_npz
-from turnnat_ray.vad.leakage import Leak
-from turnnat_ray.vad.offset import may_have_offset
-from turnnat_ray.vad.profile import Profile, measure, measure_without_leaks, with_crosstalk
-from turnnat_ray.vad.weights import weights_sha256
+from turnnat_ray.io.documents import npz_bytes, parse_npz
+from turnnat_ray.vad.crosstalk import Leak
+from turnnat_ray.vad.profile import AudioProfile, measure, measure_without_leaks, with_crosstalk
+from turnnat_ray.vad.silero import weights_sha256
 
 FORMAT_VERSION = 1
 _ARRAYS = ("probabilities", "levels")
 
 
-def _to_bytes(profile: Profile) -> bytes:
+def _to_bytes(profile: AudioProfile) -> bytes:
     facts = dict(vars(profile))
     arrays = {name: facts.pop(name) for name in _ARRAYS}
     encoded = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     return npz_bytes(format_version=FORMAT_VERSION, facts=encoded, **arrays)
 
 
-def _from_bytes(content: bytes) -> Profile:
+def _from_bytes(content: bytes) -> AudioProfile:
     entry = parse_npz(content, ("facts", *_ARRAYS))
     facts = json.loads(entry["facts"].tobytes())
     facts["warnings"] = tuple(facts["warnings"])
     facts["doubts"] = tuple(facts.get("doubts", ()))
     facts["leaks"] = tuple(leak and Leak(*leak) for leak in facts["leaks"])
     facts["leak_steps"] = tuple(tuple(map(tuple, own)) for own in facts.get("leak_steps", [(), ()]))
-    return Profile(entry["probabilities"], entry["levels"], **facts)
+    return AudioProfile(entry["probabilities"], entry["levels"], **facts)
 
 
 PROFILE = Artefact("profiles", FORMAT_VERSION, ".npz", _to_bytes, _from_bytes)
@@ -44,29 +43,29 @@ def entry_path(source: AudioSource, cache_dir: str) -> str:
     return PROFILE.location(cache_dir, source, weights_sha256())
 
 
-def _up_to_date(source: AudioSource, entry: Profile) -> Profile:
+def _up_to_date(source: AudioSource, entry: AudioProfile) -> AudioProfile:
     """Give an earlier release's entry the facts that it lacks, from its levels if they suffice."""
-    if has_needless_doubt(entry.doubts):
+    if migrations.must_measure_again(vars(entry)):
         return measure(source)
     if entry.has_offset is not None:
         return entry
-    if may_be_misread(entry.encoding, entry.warnings) or any(map(may_have_offset, entry.levels)):
-        return measure(source)
     entry = replace(entry, has_offset=False)
     return entry if entry.n_channels == 1 else with_crosstalk(entry)
 
 
-def _centred(source: AudioSource, cache_dir: str | None) -> Profile:
+def _centred(source: AudioSource, cache_dir: str | None) -> AudioProfile:
     as_it_is, compute = replace(source, suppress_leakage=False), partial(measure, source, True)
     return PROFILE.load(cache_dir, as_it_is, compute, weights_sha256(), "centred")
 
 
-def _without_leaks(source: AudioSource, profile: Profile, cache_dir: str | None) -> Profile:
+def _without_leaks(
+    source: AudioSource, profile: AudioProfile, cache_dir: str | None
+) -> AudioProfile:
     if not any(profile.leaks) or profile.leaks_are_suppressed:
         return profile
     compute = partial(measure_without_leaks, source, profile)
 
-    def amend(entry: Profile) -> Profile:
+    def amend(entry: AudioProfile) -> AudioProfile:
         is_same = (entry.leaks, entry.leak_steps) == (profile.leaks, profile.leak_steps)
         return entry if is_same and np.array_equal(entry.levels, profile.levels) else compute()
 
@@ -76,7 +75,7 @@ def _without_leaks(source: AudioSource, profile: Profile, cache_dir: str | None)
     return replace(profile, probabilities=entry.probabilities, leaks_are_suppressed=True)
 
 
-def cached_profile(source: AudioSource, cache_dir: str | None) -> Profile:
+def cached_profile(source: AudioSource, cache_dir: str | None) -> AudioProfile:
     """Return the audio's profile, measuring and storing it if the cache has none."""
     as_it_is = replace(source, suppress_leakage=False)
     compute, amend = partial(measure, source), partial(_up_to_date, source)
@@ -92,7 +91,7 @@ def cached_profile(source: AudioSource, cache_dir: str | None) -> Profile:
     return _without_leaks(source, profile, cache_dir) if source.suppress_leakage else profile
 
 
-def own_profile(source: AudioSource, profile: Profile, cache_dir: str | None) -> Profile:
+def own_profile(source: AudioSource, profile: AudioProfile, cache_dir: str | None) -> AudioProfile:
     """Return what is heard without an offset and leaks; with neither, that is `profile` itself."""
     centred = _centred(source, cache_dir) if profile.has_offset else profile
     return _without_leaks(source, centred, cache_dir)

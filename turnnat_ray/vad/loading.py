@@ -8,15 +8,13 @@ from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.corpus.transcripts import read_labels
 from turnnat_ray.errors import InputError
-from turnnat_ray.timing.annotation import Annotation
+from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.cache import cached_profile, own_profile
-from turnnat_ray.vad.health import channel_health, channel_warnings
-from turnnat_ray.vad.hearing import cleaned, raw_activity
-from turnnat_ray.vad.mono import labelled_voices
-from turnnat_ray.vad.profile import Profile
+from turnnat_ray.vad.mono import with_labelled_voices
+from turnnat_ray.vad.own_voice import with_own_voices
+from turnnat_ray.vad.profile import AudioProfile, cleaned, raw_activity
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.vad.speech import Speech, distrust
-from turnnat_ray.vad.voices import Voices, own_voices
+from turnnat_ray.vad.speech import Speech, channel_health, channel_warnings
 
 ONE_SIGNAL = "both channels carry the same sound, so all speech counts as overlap"
 
@@ -27,7 +25,7 @@ def _with_health(speech: Speech) -> Speech:
     return replace(speech, health=health, warnings=speech.warnings + found)
 
 
-def annotated_speech(annotation: Annotation, settings: VadSettings) -> Speech:
+def annotated_speech(annotation: Segments, settings: VadSettings) -> Speech:
     """Return the speech that an annotation states."""
     activity = cleaned(raw := annotation.activity(), settings)
     speech = Speech(
@@ -37,13 +35,14 @@ def annotated_speech(annotation: Annotation, settings: VadSettings) -> Speech:
         annotation.duration_ms / 1000,
         warnings=annotation.warnings,
         clock_doubts=annotation.doubts,
-        speakers=annotation.speakers,
         annotation=annotation,
     )
     return _with_health(speech)
 
 
-def _audio_warnings(recording: Recording, source: AudioSource, profile: Profile) -> Iterator[str]:
+def _audio_warnings(
+    recording: Recording, source: AudioSource, profile: AudioProfile
+) -> Iterator[str]:
     yield from profile.warnings
     for stated, sidecar in zip(source.stated_sidecars, source.sidecars, strict=False):
         if stated and not sidecar.exists():
@@ -65,7 +64,7 @@ def _whole_calls(source: AudioSource, cache_dir: str | None) -> Iterator[str]:
 
 def _profile_and_labels(
     recording: Recording, source: AudioSource, cache_dir: str | None
-) -> tuple[Profile, Annotation | None]:
+) -> tuple[AudioProfile, Segments | None]:
     try:
         profile = cached_profile(source, cache_dir)
     except MonoError as refusal:
@@ -87,37 +86,33 @@ def _heard_speech(
 ) -> Speech:
     profile, labels = _profile_and_labels(recording, source, cache_dir)
     published = cleaned(raw := raw_activity(profile, settings), settings)
-    warnings, doubts = list(_audio_warnings(recording, source, profile)), list(profile.doubts)
+    warnings, doubts = tuple(_audio_warnings(recording, source, profile)), profile.doubts
+    if labels:
+        warnings = tuple(text for text in warnings if text not in (MONO_WAS_DOUBLED, ONE_SIGNAL))
+    elif recording.reading.file_names and profile.n_channels > 2 and not profile.is_mono:
+        doubts += tuple(_whole_calls(source, cache_dir))
+    speech = Speech(
+        activity=published,
+        published_activity=published,
+        raw_activity=raw,
+        duration_s=profile.duration_s,
+        profile=profile,
+        levels=profile.levels,
+        warnings=warnings,
+        clock_doubts=doubts,
+        is_mono=profile.is_mono,
+        allows_doubling=source.allow_mono,
+    )
     if labels:
         own = own_profile(replace(source, allow_mono=True), profile, cache_dir)
         heard = cleaned(raw_activity(own, settings), settings)
-        voices, labels = labelled_voices(heard[0], own.levels[0], labels)
-        warnings = [text for text in warnings if text not in (MONO_WAS_DOUBLED, ONE_SIGNAL)]
-    elif profile.is_mono:
-        voices = Voices(published, profile.levels)
-    else:
-        voices = own_voices(source, profile, published, settings, cache_dir)
-        if recording.reading.trust_timing:
-            voices = Voices(published, profile.levels, doubts=voices.doubts)
-        if recording.reading.file_names and profile.n_channels > 2:
-            doubts += _whole_calls(source, cache_dir)
-    speech = Speech(
-        voices.activity,
-        published,
-        raw,
-        profile.duration_s,
-        profile,
-        voices.levels,
-        (*warnings, *voices.warnings),
-        tuple(doubts),
-        voices.doubts,
-        speakers=labels.speakers if labels else (),
-        annotation=labels,
-        is_mono=profile.is_mono,
-        allows_doubling=source.allow_mono,
-        doubtful=voices.doubtful,
-    )
-    return _with_health(speech)
+        return with_labelled_voices(speech, heard[0], own.levels[0], labels)
+    if profile.is_mono:
+        return speech
+    separated = with_own_voices(speech, source, settings, cache_dir)
+    if recording.reading.trust_timing:
+        return replace(speech, line_doubts=separated.line_doubts)
+    return separated
 
 
 def find_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
@@ -127,7 +122,7 @@ def find_speech(recording: Recording, settings: VadSettings, cache_dir: str | No
         annotation = read_annotation(source, recording.given_speakers, recording.id)
         speech = annotated_speech(annotation, settings)
     else:
-        speech = _heard_speech(recording, source, settings, cache_dir)
+        speech = _with_health(_heard_speech(recording, source, settings, cache_dir))
     warnings = reading.warnings + speech.warnings
     if reading.trust_timing:
         taken = (f"taken on trust, though {doubt}" for doubt in speech.doubts)
@@ -137,18 +132,7 @@ def find_speech(recording: Recording, settings: VadSettings, cache_dir: str | No
 
 
 def load_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
-    """Return speech for the published method, which takes any two channels with a sound clock."""
+    """Return speech for the published method, or raise `InputError` if that cannot take it."""
     speech = find_speech(recording, settings, cache_dir)
-    if speech.clock_doubts:
-        raise InputError(distrust(speech.clock_doubts))
-    if speech.is_mono and not speech.allows_doubling:
-        raise InputError("it is mono, and this needs each voice on a channel of its own")
-    return speech
-
-
-def load_own_voices(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
-    """Return speech in which each channel is surely its speaker's, or raise `InputError`."""
-    speech = load_speech(recording, settings, cache_dir)
-    if speech.line_doubts:
-        raise InputError(distrust(speech.line_doubts))
+    speech.require_two_channels()
     return speech

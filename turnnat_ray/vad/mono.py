@@ -7,8 +7,8 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, join_close, lengths, runs
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.vad.voices import Voices
+from turnnat_ray.timing.segments import Segments
+from turnnat_ray.vad.speech import Speech
 
 REACH_FRAMES = 15
 """How far from its label a sound may lie, as recognisers' times are loose."""
@@ -31,7 +31,7 @@ def _distances(labelled: Bools) -> Ints:
     return np.minimum(frames - before, after - frames)
 
 
-def _labelled(labels: Annotation, n_frames: int) -> Bools:
+def _labelled(labels: Segments, n_frames: int) -> Bools:
     spans = [labels.spans_of(channel) // FRAME_MS for channel in (0, 1)]
     return np.stack([fill(join_close(own, WORD_BREAK_FRAMES), n_frames) for own in spans])
 
@@ -69,7 +69,7 @@ def _own_levels(levels: Floats, heard: Bools, activity: Bools) -> Floats:
     return np.where(is_others, np.minimum(levels, noise), levels)
 
 
-def _fits(heard: Bools, labels: Annotation) -> Doubles:
+def _fits(heard: Bools, labels: Segments) -> Doubles:
     """Return, for each of `_LAGS`, the share of sound under the label of its run's main speaker."""
     sounds, labelled = runs(heard), _labelled(labels, len(heard) + MAX_LAG_FRAMES)
     totals = np.pad(np.cumsum(labelled, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
@@ -79,7 +79,7 @@ def _fits(heard: Bools, labels: Annotation) -> Doubles:
     return np.array(covered) / max(1, lengths(sounds).sum())
 
 
-def _lag_ms(heard: Bools, labels: Annotation) -> int:
+def _lag_ms(heard: Bools, labels: Segments) -> int:
     """Return how late the labels are, as captions often are; 0 unless that is clear."""
     fits = _fits(heard, labels)
     is_clear = fits.max() >= max(MIN_FIT, fits[0] + MIN_GAIN_IN_FIT)
@@ -96,7 +96,7 @@ def _unclaimed(heard: Bools, levels: Floats, activity: Bools) -> Ints:
     return sounds[[b - a >= MIN_WORD_FRAMES and levels[a:b].max() >= least for a, b in sounds]]
 
 
-def _misfit(heard: Bools, labels: Annotation) -> Iterator[str]:
+def _misfit(heard: Bools, labels: Segments) -> Iterator[str]:
     fit, chance = (fits := _fits(heard, labels))[0], np.median(fits)
     if heard.any() and fit < max(MIN_FIT, chance + MIN_LEAD_ON_CHANCE * (1 - chance)):
         yield (
@@ -105,9 +105,9 @@ def _misfit(heard: Bools, labels: Annotation) -> Iterator[str]:
         )
 
 
-def labelled_voices(heard: Bools, levels: Floats, labels: Annotation) -> tuple[Voices, Annotation]:
-    """Take one channel's activity and levels. Return each speaker's, and the labels as they fit."""
-    warnings = list(labels.warnings)
+def with_labelled_voices(speech: Speech, heard: Bools, levels: Floats, labels: Segments) -> Speech:
+    """Give the activity and levels of mono audio to the two speakers that its labels name."""
+    warnings = [*speech.warnings, *labels.warnings]
     if late_ms := _lag_ms(heard, labels):
         labels = labels.shifted(-late_ms)
         warnings.append(f"the transcript was moved by {-late_ms / 1000:+.1f} s to fit the audio")
@@ -120,5 +120,11 @@ def labelled_voices(heard: Bools, levels: Floats, labels: Annotation) -> tuple[V
             "left out"
         )
     others_ms = join_close(np.r_[labels.others_ms, FRAME_MS * unclaimed], 0)
-    own_levels, doubts = _own_levels(levels, heard, activity), (*_misfit(theirs, labels),)
-    return Voices(activity, own_levels, (*warnings,), doubts), replace(labels, others_ms=others_ms)
+    return replace(
+        speech,
+        activity=activity,
+        levels=_own_levels(levels, heard, activity),
+        warnings=tuple(warnings),
+        line_doubts=tuple(_misfit(theirs, labels)),
+        annotation=replace(labels, others_ms=others_ms),
+    )

@@ -12,12 +12,42 @@ from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.audio.resample import resample_blocks, resampled_length
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.errors import InputError
-from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.vad.echo import find_echo
-from turnnat_ray.vad.leakage import Leak, Steps, find_leak, is_one_signal, muting_gains, own_sound
-from turnnat_ray.vad.offset import MIN_OFFSET, centred, offsets
-from turnnat_ray.vad.silero import SileroStream
-from turnnat_ray.vad.weights import SAMPLE_RATE, WINDOW_SAMPLES
+from turnnat_ray.timing.activity import FRAME_HZ, clean, fill, lengths, runs
+from turnnat_ray.vad.crosstalk import (
+    Leak,
+    Steps,
+    find_echo,
+    find_leak,
+    is_one_signal,
+    muting_gains,
+    own_sound,
+)
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.silero import SAMPLE_RATE, WINDOW_SAMPLES, SileroStream, speech_spans
+
+MIN_OFFSET = 10 ** (-62 / 20)
+"""Ordinary telephone lines have up to this much, and it counts as their noise."""
+
+
+def offsets(samples: Floats, rate: int) -> Floats:
+    """Return each channel's offset in a block. Padding and redactions have none to tell of."""
+    n_frame = rate // FRAME_HZ
+    frames = samples[:, : samples.shape[1] // n_frame * n_frame].reshape(2, -1, n_frame)
+    found = [means[means != 0] for means in np.einsum("cfs->cf", frames) / n_frame]
+    # The means of a few frames of speech are no offset.
+    return np.array([np.median(own) if len(own) >= FRAME_HZ else 0 for own in found], np.float32)
+
+
+def centred(samples: Floats, rate: int, before: Floats) -> tuple[Floats, Floats]:
+    """Return a block without its offsets, and those. Too short a block takes the ones `before`."""
+    found = offsets(samples, rate)
+    found = np.where(found == 0, before, found)
+    result = samples - found[:, None]
+    for own, original in zip(result, samples, strict=True):
+        zeros = runs(original == 0)
+        own[fill(zeros[lengths(zeros) >= rate // FRAME_HZ], len(own))] = 0
+    return result, found
+
 
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_HZ
 # A multiple of both the window and the frame. Being fixed, it also keeps results independent
@@ -26,7 +56,7 @@ BLOCK_SAMPLES = 1000 * WINDOW_SAMPLES
 
 
 @dataclass(frozen=True)
-class Profile:
+class AudioProfile:
     """All that is kept of a recording's audio after its one decoding."""
 
     probabilities: Floats
@@ -107,7 +137,7 @@ def _heard_blocks(blocks: Iterable[Floats], rate: int, is_centred: bool) -> Iter
     return _in_fixed_blocks(resample_blocks(taken, rate, SAMPLE_RATE))
 
 
-def measure(source: AudioSource, is_centred: bool = False) -> Profile:
+def measure(source: AudioSource, is_centred: bool = False) -> AudioProfile:
     """Decode the audio once, in blocks, so that memory does not grow with its length."""
     silero = SileroStream()
     probabilities, levels, n_samples, has_offset = [], [], 0, False
@@ -127,7 +157,7 @@ def measure(source: AudioSource, is_centred: bool = False) -> Profile:
             probabilities.append(silero.push(block))
     if not n_samples:
         raise InputError(f"{source.name} holds no audio")
-    profile = Profile(
+    profile = AudioProfile(
         np.concatenate(probabilities, axis=1),
         np.concatenate(levels, axis=1),
         audio.sample_rate,
@@ -148,12 +178,14 @@ def _regrid(values: NDArray[Any], n_own: int, n_new: int, n_steps: int) -> NDArr
     return values[:, np.minimum(middles // n_own, values.shape[1] - 1)]
 
 
-def frame_probabilities(profile: Profile) -> Floats:
+def frame_probabilities(profile: AudioProfile) -> Floats:
     """Return Silero's probabilities for the frames of the levels."""
     return _regrid(profile.probabilities, WINDOW_SAMPLES, FRAME_SAMPLES, profile.levels.shape[1])
 
 
-def _with_echoes(profile: Profile, speaks: Bools, steady: Sequence[Leak | None]) -> Profile:
+def _with_echoes(
+    profile: AudioProfile, speaks: Bools, steady: Sequence[Leak | None]
+) -> AudioProfile:
     """A `steady` leak is measured more finely, so it stands unless its delay is seen to step."""
     levels, found = profile.levels, []
     for c in (0, 1):
@@ -163,7 +195,7 @@ def _with_echoes(profile: Profile, speaks: Bools, steady: Sequence[Leak | None])
     return replace(profile, leaks=leaks, leak_steps=leak_steps)
 
 
-def with_crosstalk(profile: Profile) -> Profile:
+def with_crosstalk(profile: AudioProfile) -> AudioProfile:
     """Return the profile with what its levels show of either channel in the other."""
     levels, speaks = profile.levels, frame_probabilities(profile) > 0.5
     steady = [find_leak(levels[c], levels[1 - c], speaks[1 - c]) for c in (0, 1)]
@@ -176,7 +208,7 @@ def with_crosstalk(profile: Profile) -> Profile:
     return _with_echoes(profile, speaks & own_sound(levels, found.leaks, found.leak_steps), steady)
 
 
-def measure_without_leaks(source: AudioSource, profile: Profile) -> Profile:
+def measure_without_leaks(source: AudioSource, profile: AudioProfile) -> AudioProfile:
     """Listen again with the leaks muted.
 
     Masking the first result would not do: with a leak beside it, Silero takes a cough or a
@@ -193,3 +225,26 @@ def measure_without_leaks(source: AudioSource, profile: Profile) -> Profile:
     kept = own_sound(profile.levels, profile.leaks, profile.leak_steps)
     probabilities *= _regrid(kept, FRAME_SAMPLES, WINDOW_SAMPLES, probabilities.shape[1])
     return replace(profile, probabilities=probabilities, leaks_are_suppressed=True)
+
+
+def raw_activity(profile: AudioProfile, settings: VadSettings) -> Bools:
+    """Return [2, frames] activity from Silero or from levels, before any cleaning."""
+    if settings.vad_source == "rms":
+        return profile.own_levels >= settings.rms_threshold
+    n_samples = profile.n_samples_16k
+    spans = [
+        speech_spans(
+            probabilities,
+            n_samples,
+            settings.silero_threshold,
+            settings.silero_min_speech_ms,
+            settings.silero_min_silence_ms,
+        )
+        for probabilities in profile.probabilities
+    ]
+    return np.stack([fill(own // FRAME_SAMPLES, n_samples // FRAME_SAMPLES) for own in spans])
+
+
+def cleaned(raw: Bools, settings: VadSettings) -> Bools:
+    """Return activity without the speech and silences that the settings call too short."""
+    return clean(raw, settings.clean_min_speech_ms, settings.clean_min_silence_ms)

@@ -1,10 +1,11 @@
-"""Silero VAD over whole blocks of audio, equal to its one-window-at-a-time loop.
+"""Silero VAD: its weights, its network over whole blocks of audio, and its rule for spans.
 
 Only the LSTM links one 32 ms window to the next. Everything before it is a windowed FFT and
 convolutions over four frames, so all of a block's windows go through in a few matrix products.
 """
 
 from functools import cache
+from importlib.metadata import distribution
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,26 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
-from turnnat_ray.arrays import Doubles, Floats
+from turnnat_ray.arrays import Doubles, Floats, Ints
+from turnnat_ray.io import storage
 from turnnat_ray.lstm import Lstm, LstmState
-from turnnat_ray.vad.weights import WINDOW_SAMPLES, weights_path
+from turnnat_ray.timing.activity import lengths
+
+SAMPLE_RATE = 16_000
+WINDOW_SAMPLES = 512
+
+
+def weights_path() -> str:
+    """Return the path of Silero's weights in its package, without importing it."""
+    file = "silero_vad/data/silero_vad_16k.safetensors"
+    return str(distribution("silero-vad").locate_file(file))
+
+
+@cache
+def weights_sha256() -> str:
+    """Return the SHA-256 of Silero's weights."""
+    return storage.sha256(weights_path())
+
 
 CONTEXT_SAMPLES = 64
 REFLECTED_SAMPLES = 64
@@ -123,3 +141,42 @@ class SileroStream:
         self._context = joined[:, -CONTEXT_SAMPLES:]
         probabilities, self._state = _network()(joined, self._state)
         return probabilities
+
+
+SAMPLES_PER_MS = SAMPLE_RATE // 1000
+EXIT_MARGIN = 0.15
+
+
+def speech_spans(
+    probabilities: Floats,
+    n_samples: int,
+    threshold: float = 0.5,
+    min_speech_ms: float = 100,
+    min_silence_ms: float = 50,
+    pad_ms: float = 30,
+) -> Ints:
+    """Return one channel's [start, end) spans in 16 kHz samples, as [n, 2]."""
+    exact = probabilities.astype(np.float64)
+    speech = np.flatnonzero(exact >= threshold) * WINDOW_SAMPLES
+    silence = np.flatnonzero(exact < max(threshold - EXIT_MARGIN, 0.01)) * WINDOW_SAMPLES
+    if not len(speech):
+        return np.zeros((0, 2), np.int64)
+
+    # Speech ends at the first silent window after it, if another comes late enough before
+    # the next speech window. Windows between the two thresholds decide nothing.
+    first = np.searchsorted(silence, speech, side="right")
+    last = np.searchsorted(silence, np.r_[speech[1:], np.inf]) - 1
+    ends = np.r_[silence, n_samples][first]
+    waited = np.r_[silence, n_samples][last] - ends
+    closes = (last >= first) & (waited >= min_silence_ms * SAMPLES_PER_MS)
+    if not closes[-1]:
+        closes[-1], ends[-1] = True, n_samples
+    spans = np.stack([speech[np.r_[True, closes[:-1]]], ends[closes]], axis=1)
+    spans = spans[lengths(spans) > min_speech_ms * SAMPLES_PER_MS]
+
+    # Neighbours that are too close for their padding share the silence between them.
+    pad = int(pad_ms * SAMPLES_PER_MS)
+    inner = np.minimum(pad, (spans[1:, 0] - spans[:-1, 1]) // 2)
+    spans[:, 0] -= np.r_[pad, inner][: len(spans)]
+    spans[:, 1] += np.r_[inner, pad][: len(spans)]
+    return np.clip(spans, 0, n_samples)

@@ -11,29 +11,45 @@ from typing import BinaryIO, NamedTuple, cast
 
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES
 from turnnat_ray.audio.files import File
-from turnnat_ray.corpus.formats import (
-    audacity,
-    captions,
-    chat,
-    elan,
-    nist,
-    plain_json,
-    table,
-    textgrid,
-)
 from turnnat_ray.corpus.formats.checks import transcript_of
-from turnnat_ray.corpus.formats.draft import Draft, Json
+from turnnat_ray.corpus.formats.draft import Draft, Json, Transcript, UnknownFormatError
 from turnnat_ray.corpus.formats.records import layout_of
-from turnnat_ray.corpus.formats.transcript import Transcript, UnknownFormatError
-from turnnat_ray.corpus.formats.vendors import (
-    assemblyai,
-    aws,
-    azure,
-    deepgram,
-    elevenlabs,
-    google,
-    retell,
-    vapi,
+from turnnat_ray.corpus.formats.services import (
+    is_agents_conversation,
+    read_assemblyai,
+    read_azure,
+    read_bedrock,
+    read_call_analysis,
+    read_deepgram,
+    read_elevenlabs,
+    read_google,
+    read_retell,
+    read_transcribe,
+    read_vapi,
+)
+from turnnat_ray.corpus.formats.tables import (
+    HEADER_COLUMNS,
+    OWN_KEYS,
+    has_times,
+    read_plain_json,
+    read_table,
+    read_vad,
+    table_format,
+)
+from turnnat_ray.corpus.formats.text_lines import (
+    AUDACITY_LINE,
+    read_audacity,
+    read_captions,
+    read_chat,
+    read_ctm,
+    read_rttm,
+    read_stm,
+)
+from turnnat_ray.corpus.formats.tiers import (
+    ELAN_EXPORT_LINE,
+    read_elan,
+    read_elan_export,
+    read_textgrid,
 )
 from turnnat_ray.corpus.rows import InputRow, rows_in
 from turnnat_ray.errors import InputError
@@ -51,29 +67,29 @@ class TextFormat(NamedTuple):
 
 
 TEXT_FORMATS = (
-    TextFormat("RTTM", nist.read_rttm, ".rttm", re.compile(r"SPEAKER\s.*<NA>.*")),
-    TextFormat("TextGrid", textgrid.read, ".TextGrid", re.compile(r'File type = "ooTextFile.*')),
-    TextFormat("WebVTT", captions.read, ".vtt", re.compile(r"WEBVTT.*")),
-    TextFormat("SRT", captions.read, ".srt"),
-    TextFormat("ELAN", elan.read, ".eaf"),
-    TextFormat("CHAT", chat.read, ".cha"),
-    TextFormat("STM", nist.read_stm, ".stm"),
-    TextFormat("CTM", nist.read_ctm, ".ctm"),
-    TextFormat("Audacity labels", audacity.read, first_line=audacity.FIRST_LINE),
-    TextFormat("ELAN's tab-delimited text", elan.read_export, first_line=elan.EXPORT_LINE),
+    TextFormat("RTTM", read_rttm, ".rttm", re.compile(r"SPEAKER\s.*<NA>.*")),
+    TextFormat("TextGrid", read_textgrid, ".TextGrid", re.compile(r'File type = "ooTextFile.*')),
+    TextFormat("WebVTT", read_captions, ".vtt", re.compile(r"WEBVTT.*")),
+    TextFormat("SRT", read_captions, ".srt"),
+    TextFormat("ELAN", read_elan, ".eaf"),
+    TextFormat("CHAT", read_chat, ".cha"),
+    TextFormat("STM", read_stm, ".stm"),
+    TextFormat("CTM", read_ctm, ".ctm"),
+    TextFormat("Audacity labels", read_audacity, first_line=AUDACITY_LINE),
+    TextFormat("ELAN's tab-delimited text", read_elan_export, first_line=ELAN_EXPORT_LINE),
 )
 GOOGLE = "Google Speech-to-Text"
 VENDORS: dict[str, Callable[[Json], Draft | None]] = {
-    "Deepgram": deepgram.read,
-    "AssemblyAI": assemblyai.read,
-    "Amazon Transcribe": aws.read_transcribe,
-    "Contact Lens or Call Analytics": aws.read_call_analysis,
-    "Bedrock Data Automation": aws.read_bedrock,
-    GOOGLE: google.read,
-    "Azure Speech": azure.read,
-    "ElevenLabs Scribe": elevenlabs.read,
-    "Retell": retell.read,
-    "Vapi": vapi.read,
+    "Deepgram": read_deepgram,
+    "AssemblyAI": read_assemblyai,
+    "Amazon Transcribe": read_transcribe,
+    "Contact Lens or Call Analytics": read_call_analysis,
+    "Bedrock Data Automation": read_bedrock,
+    GOOGLE: read_google,
+    "Azure Speech": read_azure,
+    "ElevenLabs Scribe": read_elevenlabs,
+    "Retell": read_retell,
+    "Vapi": read_vapi,
 }
 SUFFIXES = (".json", *(known.suffix for known in TEXT_FORMATS if known.suffix))
 """The suffixes that only annotations have, in order of preference."""
@@ -126,7 +142,7 @@ def _head(file: File) -> str:
 
 def _rows(file: File, suffix: str) -> Generator[InputRow, None, None]:
     with _open(file) as stream:
-        yield from rows_in(stream, str(file), suffix, *table.HEADER_COLUMNS)
+        yield from rows_in(stream, str(file), suffix, *HEADER_COLUMNS)
 
 
 def _read_table(file: File, suffix: str) -> Transcript:
@@ -141,15 +157,15 @@ def _read_table(file: File, suffix: str) -> Transcript:
             raise _unknown(file, "" if ", row " in str(error) else str(error)) from None
         if first is None and suffix in TABLE_SUFFIXES:
             return Transcript([], "table")
-        if first is None or not table.has_times(first):
+        if first is None or not has_times(first):
             raise _unknown(file)
         if "segment_id" in first.cells and not _FINDINGS_COLUMNS.isdisjoint(first.cells):
             raise InputError(
                 f"{file} lists a run's findings, not its speech; the segment_scores table beside "
                 "it serves as a manifest"
             )
-        format_name = table.format_name(first)
-        return transcript_of(table.read(chain([first], rows)), str(file), format_name)
+        format_name = table_format(first)
+        return transcript_of(read_table(chain([first], rows)), str(file), format_name)
 
 
 @contextmanager
@@ -164,7 +180,7 @@ def _laid_out_as(format_name: str, file: File) -> Iterator[None]:
 
 def _plain_json(document: object, file: File) -> Transcript:
     with _laid_out_as("a list of spans", file):
-        draft = plain_json.read(document, str(file))
+        draft = read_plain_json(document, str(file))
     if draft is None:
         raise _unknown(file)
     return transcript_of(draft, str(file), "JSON")
@@ -178,12 +194,12 @@ def _read_json(file: File) -> Transcript:
         if _SECOND_OBJECT.match(text):  # NeMo calls its JSON Lines .json.
             return _read_table(file, ".jsonl")
         raise
-    if elevenlabs.is_agents_conversation(document):
+    if is_agents_conversation(document):
         raise UnknownFormatError(
             f"{file} is a conversation of ElevenLabs Agents, which gives each turn's start in "
             "whole seconds and no end times; score the call's recording instead"
         )
-    if isinstance(document, dict) and not document.keys() <= plain_json.OWN_KEYS:
+    if isinstance(document, dict) and not document.keys() <= OWN_KEYS:
         for vendor, read in VENDORS.items():
             with _laid_out_as(f"JSON from {vendor}", file):
                 draft = read(document)
@@ -230,7 +246,7 @@ def read_vad_spans(file: File) -> Transcript | None:
     if "vad" not in (text := _text(file)) or _SECOND_OBJECT.match(text):
         return None
     with _laid_out_as("a list of spans", file):
-        draft = plain_json.read_vad(parse_json(text, str(file)))
+        draft = read_vad(parse_json(text, str(file)))
     return transcript_of(draft, str(file), "JSON") if draft else None
 
 

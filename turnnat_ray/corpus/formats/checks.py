@@ -1,16 +1,75 @@
 """From a reader's draft to a transcript: the rules that hold for every format."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
+from statistics import median_low
 from typing import Any
 
 from turnnat_ray.audio.decoder import MAX_DURATION_S
-from turnnat_ray.corpus.formats.draft import Draft, Entry, seconds
-from turnnat_ray.corpus.formats.labels import is_no_speaker, is_speech, is_word_list, names_event
-from turnnat_ray.corpus.formats.transcript import Span, Transcript, UnknownFormatError
-from turnnat_ray.corpus.formats.units import are_milliseconds
+from turnnat_ray.corpus.formats.draft import (
+    Draft,
+    RawSpan,
+    Span,
+    Transcript,
+    UnknownFormatError,
+    is_no_speaker,
+    is_speech,
+    is_word_list,
+    names_event,
+    seconds,
+)
 from turnnat_ray.errors import InputError, shown_cell
+from turnnat_ray.timing.words import words
+
+MAX_WORD_S = 15
+MAX_TYPICAL_SPAN_S = 100
+# A few long spans may be monologues.
+FEW_SPANS, MAX_OF_FEW_SPANS_S = 3, 1000
+# Hundredths of a second fall below these ranges, and counts of samples at 8 kHz above them.
+WORD_MS = (150, 1200)
+STRETCH_MS = (500, 5000)
+# Fewer different texts are labels, which say nothing of the pace.
+MIN_TEXTS = 5
+
+
+def _per_word(spans: Sequence[Span]) -> float | None:
+    if len({span.text for span in spans}) < MIN_TEXTS:
+        return None
+    counted = [(span.end_s - span.start_s, n) for span in spans if (n := len(words(span.text)))]
+    return sum(length for length, _ in counted) / sum(n for _, n in counted) if counted else None
+
+
+def _look_like_words(spans: Sequence[Span]) -> bool:
+    """Tell whether many spans start just where one of the same voice ends."""
+    ends = {(span.end_s, *span[3:]) for span in spans}
+    return sum((span.start_s, *span[3:]) in ends for span in spans) > len(spans) / 2
+
+
+def are_milliseconds(spans: Sequence[Span], name: str, are_words: bool) -> bool:
+    """Tell milliseconds from seconds, and refuse times that may be neither."""
+    lengths = [
+        span.end_s - span.start_s for span in spans if 0 < span.end_s - span.start_s < math.inf
+    ]
+    if not lengths or (typical := median_low(lengths)) < MAX_WORD_S:
+        return False
+    per_word = _per_word(spans)
+    longest_s = MAX_TYPICAL_SPAN_S if len(lengths) > FEW_SPANS else MAX_OF_FEW_SPANS_S
+    if typical < longest_s and not are_words and (per_word or 0) < MAX_WORD_S:
+        return False
+    if per_word is None and _look_like_words(spans):
+        per_word = sum(lengths) / len(lengths)
+    size, (low, high) = (per_word, WORD_MS) if per_word else (typical, STRETCH_MS)
+    n_whole = sum(abs(length - round(length)) < 0.01 for length in lengths)
+    if low <= size <= high and 2 * n_whole > len(lengths):
+        return True
+    raise InputError(
+        f"{name}: a typical span lasts {typical:,.0f}, too long for seconds, and no unit is "
+        "stated. If the times are milliseconds, name them start_ms and end_ms; if seconds, "
+        "start_s and end_s; convert samples, frames or ticks to seconds"
+    )
+
 
 MAX_UNTIMED_SHARE = 0.2
 # A stated duration this many times the speech is in another unit.
@@ -22,9 +81,9 @@ def _joined(first: str, second: str) -> str:
     return f"{first} {second}".strip() if any(map(str.isalnum, second)) else first + second
 
 
-def _timed_words(words: Sequence[Entry]) -> list[Entry]:
+def _timed_words(words: Sequence[RawSpan]) -> list[RawSpan]:
     """Return the words with times. The text of others goes to a neighbour in the same voice."""
-    timed: list[Entry] = []
+    timed: list[RawSpan] = []
     waiting = ""
     for word in words:
         if word.start is not None and word.end is not None:
@@ -44,7 +103,7 @@ def _timed_words(words: Sequence[Entry]) -> list[Entry]:
     return timed
 
 
-def _words_of(entry: Entry) -> list[Entry]:
+def _words_of(entry: RawSpan) -> list[RawSpan]:
     """Return the words that stand for an entry: none, if it has times and most of them do not."""
     lack_times = [word.end is None for word in entry.words if any(map(str.isalnum, word.text))]
     if 3 * sum(lack_times) > 2 * len(entry.words) and entry.end is not None:

@@ -7,8 +7,14 @@ from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from turnnat_ray.corpus.formats.draft import Entry, end_of, name_of, seconds, text_of
-from turnnat_ray.corpus.formats.labels import is_no_speaker
+from turnnat_ray.corpus.formats.draft import (
+    RawSpan,
+    end_of,
+    is_no_speaker,
+    name_of,
+    seconds,
+    text_of,
+)
 from turnnat_ray.io import storage
 
 # In order of preference, without case or separators.
@@ -133,12 +139,12 @@ def _voice(record: Mapping[str, Any], layout: Layout) -> tuple[str, int | None]:
     return speaker, None
 
 
-def _aligned_words(alignment: Any) -> list[Entry]:
+def _aligned_words(alignment: Any) -> list[RawSpan]:
     """Read lhotse's items: [symbol, start, duration, score], or objects in early versions."""
     items = (alignment.get("word") or alignment.get("words")) if isinstance(alignment, dict) else ()
     rows = [list(item.values()) if isinstance(item, dict) else item for item in items or ()]
     return [
-        Entry(seconds(start), end_of(seconds(start), seconds(length)), text_of(symbol))
+        RawSpan(seconds(start), end_of(seconds(start), seconds(length)), text_of(symbol))
         for symbol, start, length, *_ in rows
         if symbol
     ]
@@ -163,7 +169,7 @@ class RecordReader:
 
     def entry(
         self, record: Mapping[str, Any], number: int, read: Callable[[Time], Any] | None = None
-    ) -> Entry | None:
+    ) -> RawSpan | None:
         """Return None for a record of a sound. `read` stands in for the reading of a time."""
         layout = self.layout(tuple(record))
         for key in layout.kinds:
@@ -186,7 +192,7 @@ class RecordReader:
             if record[key] and (text := text_of(record[key])):
                 break
         speaker, channel = _voice(record, layout)
-        entry = Entry(start, end, text, speaker, channel, "", (), number)
+        entry = RawSpan(start, end, text, speaker, channel, "", (), number)
         if layout.recordings or layout.files or layout.nemo_files:
             entry.recording = _first_name(record, layout.recordings + layout.files)
             entry.recording = entry.recording or storage.stem(
@@ -198,7 +204,7 @@ class RecordReader:
             entry.words = entry.words or _aligned_words(record.get("alignment"))
         return entry
 
-    def _plain_entries(self, records: Sequence[Any]) -> list[Entry] | None:
+    def _plain_entries(self, records: Sequence[Any]) -> list[RawSpan] | None:
         """Read a list quickly if it is as this project writes it, which a corpus mostly is."""
         keys = records[0].keys() if records and isinstance(records[0], dict) else {}.keys()
         if keys - {"channel", "speaker"} != {"start", "end", "text"} or len(keys) != 4:
@@ -216,21 +222,21 @@ class RecordReader:
         self.layout(tuple(keys))
         stripped = map(str.strip, texts)
         if kind is str:
-            return list(map(Entry, starts, ends, stripped, map(name_of, voices)))
+            return list(map(RawSpan, starts, ends, stripped, map(name_of, voices)))
         return (
-            list(map(Entry, starts, ends, stripped, repeat(""), voices))
+            list(map(RawSpan, starts, ends, stripped, repeat(""), voices))
             if min(voices) >= 0
             else None
         )
 
-    def entries(self, records: Sequence[Any]) -> list[Entry]:
+    def entries(self, records: Sequence[Any]) -> list[RawSpan]:
         return self._plain_entries(records) or [
             entry
             for number, record in enumerate(records, 1)
             if isinstance(record, dict) and (entry := self.entry(record, number))
         ]
 
-    def forget_files_of_parts(self, entries: Sequence[Entry]) -> None:
+    def forget_files_of_parts(self, entries: Sequence[RawSpan]) -> None:
         """Drop file names that are each speaker's track or each span's clip, and no recordings."""
         if any(lay.recordings or lay.nemo_files for lay in self.layouts) or not any(
             layout.files for layout in self.layouts

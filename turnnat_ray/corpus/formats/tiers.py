@@ -1,14 +1,21 @@
-"""Which tiers of a Praat or ELAN file are people, and which of a person's tiers is read."""
+"""Praat's TextGrid and ELAN's files, and which of their tiers are people."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from turnnat_ray.corpus.formats.draft import Draft, Entry
-from turnnat_ray.corpus.formats.voices import inherit_voices, take_labels_as_names
+from turnnat_ray.corpus.formats.draft import (
+    Draft,
+    RawSpan,
+    end_of,
+    inherit_voices,
+    seconds,
+    take_labels_as_names,
+)
+from turnnat_ray.errors import InputError, shown_cell
 
 
 class Level(IntEnum):
@@ -25,7 +32,7 @@ class Tier(NamedTuple):
     """A tier's labelled intervals."""
 
     name: str
-    entries: list[Entry]
+    entries: list[RawSpan]
     person: str = ""
     """Whose it is, if the file says so apart from its name."""
 
@@ -130,3 +137,142 @@ def draft_of_tiers(tiers: Sequence[Tier]) -> Draft:
         warnings=[f"the tier {name!r} was not taken for a speaker" for name in left_out],
         are_words=all(choice.level == Level.WORDS for choice in chosen),
     )
+
+
+CHRONOLOGICAL = '"Praat chronological TextGrid text file"'
+_TOKEN = re.compile(r'"((?:[^"]|"")*)"|!.*|([^\s"!]+)')
+_EXPONENT = re.compile(r"^([ \t]*(?:\w+ ?= ?)?)(-?[\d.]+[eE][-+]?\d+)[ \t]*$", re.MULTILINE)
+_STATED_SIZE = re.compile(r'(?:intervals: size =|"IntervalTier"\n".*"\n.*\n.*\n)\s*(\d+)')
+
+
+def _chronological(text: str) -> dict[str, Any]:
+    """Return what praatio returns for the other forms."""
+    tokens = iter(
+        [m[m.lastindex].replace('""', '"') for m in _TOKEN.finditer(text) if m.lastindex][2:]
+    )
+    end, tiers = next(tokens), {}
+    for number in range(1, int(next(tokens)) + 1):
+        kind, name, _, _ = [next(tokens) for _ in range(4)]
+        tiers[number] = {"class": kind, "name": name, "entries": list[Any]()}
+    for token in tokens:
+        tier: Any = tiers[int(token)]
+        n_fields = 3 if tier["class"] == "IntervalTier" else 2
+        tier["entries"].append([next(tokens) for _ in range(n_fields)])
+    return {"xmax": end, "tiers": list(tiers.values())}
+
+
+def _tier(name: str, intervals: list[Any]) -> Tier:
+    # Only in a tier of words might someone have said these.
+    is_words = person_and_level(name)[1] == Level.WORDS
+    silences = ("",) if is_words else ("", "silent", "silence")
+    return Tier(
+        name,
+        [
+            RawSpan(seconds(start), seconds(end), "" if text == "sounding" else text, number=number)
+            for number, (start, end, label) in enumerate(intervals, 1)
+            if (text := label.strip()).lower() not in silences
+        ],
+    )
+
+
+def read_textgrid(text: str, name: str) -> Draft:
+    """Read the interval tiers."""
+    from praatio.utilities.errors import PraatioException
+    from praatio.utilities.textgrid_io import parseTextgridStr
+
+    text = "\n".join(text.splitlines()) + "\n"
+    try:
+        if text.lstrip().startswith(CHRONOLOGICAL):
+            grid = _chronological(text)
+        else:
+            # Praat writes very small times with an exponent, which the parser does not take.
+            plain = _EXPONENT.sub(lambda match: f"{match[1]}{float(match[2]):.12f}", text)
+            grid = parseTextgridStr(plain, includeEmptyIntervals=True)
+    except StopIteration:
+        raise InputError(f"{name} breaks off; save it again from Praat") from None
+    except (PraatioException, ValueError, LookupError, AttributeError, TypeError) as error:
+        raise InputError(f"{name} is not a TextGrid that Praat saved as text ({error})") from None
+    tiers = [tier for tier in grid["tiers"] if tier["class"] == "IntervalTier"]
+    # The parser takes a file that was cut short without a word.
+    if sum(len(tier["entries"]) for tier in tiers) < sum(map(int, _STATED_SIZE.findall(text))):
+        raise InputError(f"{name} has fewer intervals than it states; save it again from Praat")
+    draft = draft_of_tiers([_tier(tier["name"], tier["entries"]) for tier in tiers])
+    draft.place, draft.duration = "interval", grid["xmax"]
+    return draft
+
+
+_TIME = r"\d+(?::\d\d:\d\d)?(?:\.\d+)?"
+# The tier, perhaps its participant, and then each of begin, end and duration in up to three forms.
+ELAN_EXPORT_LINE = re.compile(rf"([^\t]+)\t(?:(?!{_TIME}\t)([^\t]*)\t)?((?:{_TIME}\t){{2,9}})(.*)")
+
+
+def read_elan(text: str, name: str) -> Draft:
+    """Read the independent tiers, or in their place the words that are aligned under them."""
+    from xml.etree import ElementTree
+
+    if "<!DOCTYPE" in text:  # Only there can entities be declared, and ELAN writes none.
+        raise InputError(f"{name} declares a document type; save it again from ELAN")
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise InputError(f"{name} is not an ELAN file ({error})") from None
+    if root.tag != "ANNOTATION_DOCUMENT":
+        raise InputError(f"{name} is not an ELAN file: its root is <{root.tag}>")
+    # The annotations' clock starts this far into the media.
+    media = sorted(
+        root.iter("MEDIA_DESCRIPTOR"), key=lambda m: "audio" not in m.get("MIME_TYPE", "")
+    )
+    origin_s = seconds(media[0].get("TIME_ORIGIN", 0) if media else 0, 1000)
+    if not isinstance(origin_s, float):
+        raise InputError(f"{name}: TIME_ORIGIN must be milliseconds, not {shown_cell(origin_s)}")
+    times = {
+        slot.get("TIME_SLOT_ID"): end_of(origin_s, seconds(slot.get("TIME_VALUE"), 1000))
+        for slot in root.iter("TIME_SLOT")
+    }
+    tiers: dict[str, Tier] = {}
+    for element in sorted(root.iter("TIER"), key=lambda tier: "PARENT_REF" in tier.attrib):
+        entries = [
+            RawSpan(
+                times.get(annotation.get("TIME_SLOT_REF1")),
+                times.get(annotation.get("TIME_SLOT_REF2")),
+                annotation.findtext("ANNOTATION_VALUE", "").strip(),
+                number=number,
+            )
+            for number, annotation in enumerate(element.iter("ALIGNABLE_ANNOTATION"), 1)
+        ]
+        tier = Tier(element.get("TIER_ID", ""), entries, element.get("PARTICIPANT", "").strip())
+        if "PARENT_REF" not in element.attrib:
+            tiers[tier.name] = tier
+        elif (
+            (parent := tiers.get(element.attrib["PARENT_REF"]))
+            and person_and_level(tier.name)[1] == Level.WORDS
+            and all(entry.is_timed for entry in entries)
+        ):
+            person = parent.person or person_and_level(parent.name)[0] or parent.name
+            tiers[parent.name] = parent._replace(person=person)
+            tiers[tier.name] = tier._replace(person=person)
+    draft = draft_of_tiers(list(tiers.values()))
+    draft.place, draft.is_unit_certain = "annotation", True
+    return draft
+
+
+def read_elan_export(text: str, name: str) -> Draft:
+    """Read lines like the first, which matches `ELAN_EXPORT_LINE`."""
+    tiers: dict[str, Tier] = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.strip():
+            continue
+        match = ELAN_EXPORT_LINE.fullmatch(f"{line}\t")
+        begin, *others = match[3].split() if match else [""]
+        ends = [
+            time for time in others if (":" in time, "." in time) == (":" in begin, "." in begin)
+        ]
+        if not match or not others:
+            raise InputError(f"{name}, line {number}: expected a tier, a begin and an end time")
+        tier = tiers.setdefault(match[1], Tier(match[1], [], (match[2] or "").strip()))
+        label = match[4].split("\t")[0].strip()
+        end = (ends or others)[0] if len(others) > 2 else others[0]
+        tier.entries.append(RawSpan(seconds(begin), seconds(end), label, number=number))
+    draft = draft_of_tiers(list(tiers.values()))
+    draft.place = "line"
+    return draft

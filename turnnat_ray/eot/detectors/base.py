@@ -5,9 +5,9 @@ from numbers import Real
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from turnnat_ray.eot.context import US_PER_S, Excerpt, Heard, Word
-from turnnat_ray.eot.policy import Rule
+from turnnat_ray.eot.policies import Rule
 from turnnat_ray.eot.settings import DetectorSettings
-from turnnat_ray.eot.spoken import SpokenWords
+from turnnat_ray.eot.words import SpokenWords
 from turnnat_ray.errors import RunError
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.vad.settings import VadSettings

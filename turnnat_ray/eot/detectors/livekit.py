@@ -4,22 +4,72 @@ The model is under the LiveKit Model License: its scores must never train or imp
 """
 
 import asyncio
+import hashlib
 import logging
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from importlib import metadata
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from packaging.specifiers import SpecifierSet
 
+from turnnat_ray.arrays import Floats
 from turnnat_ray.eot.context import Heard
 from turnnat_ray.eot.detectors.base import Detector, DetectorSpec
 from turnnat_ray.eot.frameworks import livekit_code
-from turnnat_ray.eot.policy import Rule
-from turnnat_ray.eot.window import CONTEXT_S, SAMPLE_RATE, WINDOW_SAMPLES, Pcm, causal_window
+from turnnat_ray.eot.policies import Rule
 from turnnat_ray.errors import RunError
 from turnnat_ray.io import storage
+
+LIVEKIT_RATE = 16_000
+WINDOW_SAMPLES = 19_200
+# The window and the filter's reach.
+CONTEXT_S = 1.25
+
+Pcm = NDArray[np.int16]
+
+
+@lru_cache(maxsize=8)
+def _taps(up: int, down: int) -> Floats:
+    """Return `resample_poly`'s default filter, which it would design anew for every window."""
+    from scipy.signal import firwin
+
+    widest = max(up, down)
+    return firwin(20 * widest + 1, 1 / widest, window=("kaiser", 5.0)).astype(np.float32)
+
+
+def _resampled_tail(heard: Heard, up: int, down: int) -> Floats:
+    """Return samples that end as the whole resampled prefix does, bit for bit.
+
+    The tail holds all that the filter reaches from the window. It is padded back to a multiple of
+    `down`, so that every output sample meets the same taps in the same order.
+    """
+    from scipy.signal import resample_poly
+
+    taps, n_prefix = _taps(up, down), heard.start + len(heard.user)
+    first_output = max(0, -(-n_prefix * up // down) - WINDOW_SAMPLES)
+    first_input = max(0, -((len(taps) // 2 - first_output * down) // up))
+    if first_input < heard.start:
+        raise ValueError(f"a window needs {heard.start - first_input} more samples of context")
+    tail = np.pad(heard.user[first_input - heard.start :], (first_input % down, 0))
+    return resample_poly(tail, up, down, window=taps)
+
+
+def causal_window(heard: Heard) -> Pcm:
+    """Return LiveKit's input: the last 1.2 s of the resampled audio before the decision time.
+
+    It is built from that audio's tail alone, which must reach back `CONTEXT_S`.
+    """
+    common = math.gcd(LIVEKIT_RATE, heard.sample_rate)
+    up, down = LIVEKIT_RATE // common, heard.sample_rate // common
+    samples = heard.user if up == down else _resampled_tail(heard, up, down)
+    # The filter overshoots on loud audio, which the cast would wrap around.
+    return (np.clip(samples[-WINDOW_SAMPLES:], -1, 1) * np.float32(32767)).astype(np.int16)
+
 
 log = logging.getLogger(__name__)
 
@@ -147,7 +197,7 @@ class LiveKitDetector:
         from livekit.agents.inference.eot.base import TurnDetectorOptions
         from livekit.agents.inference.eot.transports import _LocalTransport
 
-        self._transport: Any = _LocalTransport(opts=TurnDetectorOptions(SAMPLE_RATE, thresholds))
+        self._transport: Any = _LocalTransport(opts=TurnDetectorOptions(LIVEKIT_RATE, thresholds))
         self._loop = asyncio.new_event_loop()
         # The caller's own thread may already run a loop, as a notebook's does.
         self._thread = ThreadPoolExecutor(1)
@@ -220,3 +270,22 @@ class LiveKitSpec(DetectorSpec):
 
     def request_cost_s(self) -> float:
         return REQUEST_COST_S
+
+
+SEED = 42
+AMPLITUDE = 3000
+
+
+def witness() -> dict[str, Any]:
+    """Score seeded noise twice, demand the same score, and return it with the model's hashes."""
+    detector = LiveKitDetector()
+    window = np.random.default_rng(SEED).integers(-AMPLITUDE, AMPLITUDE, WINDOW_SAMPLES, np.int16)
+    score, second = detector.predict(window), detector.predict(window)
+    if score != second:
+        raise RunError(f"the same input scored {score} and then {second}")
+    return {
+        "p_eot": score,
+        "window_sha256": hashlib.sha256(window.astype("<i2").tobytes()).hexdigest(),
+        **describe_livekit(),
+        **detector.runtime(),
+    }

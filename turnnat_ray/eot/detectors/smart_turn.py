@@ -8,7 +8,7 @@ import numpy as np
 from turnnat_ray.eot.context import Heard
 from turnnat_ray.eot.detectors.base import Detector, DetectorSpec
 from turnnat_ray.eot.frameworks import pipecat_code
-from turnnat_ray.eot.policy import Rule
+from turnnat_ray.eot.policies import Rule
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.libraries import silence_onnx_runtime

@@ -7,11 +7,11 @@ import numpy as np
 
 from turnnat_ray.eot.context import Heard
 from turnnat_ray.eot.detectors.base import Detector, DetectorSpec
-from turnnat_ray.eot.spoken import SpokenWords
+from turnnat_ray.eot.words import SpokenWords
 from turnnat_ray.models.words.model import WordModel, read_word_model
-from turnnat_ray.models.words.script import Script
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.places import Places
+from turnnat_ray.models.words.tokens import TokenTimeline
+from turnnat_ray.timing.events import EventBoundaries
+from turnnat_ray.timing.segments import Segments
 
 REQUEST_COST_S = 0.003
 # The user's last tokens, with any of the partner's between them.
@@ -31,16 +31,18 @@ class WordsDetector:
         last = max(index for index, word in enumerate(words) if word.is_user)
         recent = words[max(0, last - RECENT_SPANS) : last + 1]
         origin_s = min(word.start_s for word in recent)
-        said = Annotation.of(
+        said = Segments.of(
             [
                 (int(not w.is_user), w.start_s - origin_s, w.end_s - origin_s, w.text)
                 for w in recent
             ],
             duration_s=recent[-1].end_s - origin_s + 1,
         )
-        script = Script(said.activity(), said, self._model.about.language)
+        script = TokenTimeline(said.activity(), said, self._model.about.language)
         user, end_ms = np.zeros(1, np.int64), said.speech_ms(0)[-1:, 1]
-        return float(self._model.entry_chance(script, Places(user, end_ms, user, end_ms))[0])
+        return float(
+            self._model.entry_chance(script, EventBoundaries(user, end_ms, user, end_ms))[0]
+        )
 
 
 class WordsSpec(DetectorSpec):
@@ -69,7 +71,7 @@ class WordsSpec(DetectorSpec):
         return f"{reason}; `--transcribe always` gets words and their times"
 
     def why_unreadable(self, words: SpokenWords) -> str | None:
-        script = Script(words.activity, words.said, self._word_model.about.language)
+        script = TokenTimeline(words.activity, words.said, self._word_model.about.language)
         return self._word_model.why_unreadable(script, words.language)
 
     def request_cost_s(self) -> float:

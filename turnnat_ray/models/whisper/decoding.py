@@ -1,21 +1,27 @@
-"""Whisper itself: from windows of sound to tokens with rough times."""
+"""Running Whisper: from pieces of speech to their words, a few windows at a time.
+
+glibc would hand each back to the system, and faulting them in again takes a quarter of the
+encoder's time.
+"""
 
 import ctypes
 import logging
 import os
-from collections.abc import Sequence
+import platform
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from importlib import metadata
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from turnnat_ray.arrays import Floats
+from turnnat_ray.audio.resample import read_resampled
+from turnnat_ray.audio.source import ConversationAudio
 from turnnat_ray.errors import InputError
-from turnnat_ray.models.whisper.guards import is_invented
-from turnnat_ray.models.whisper.heap import keep_buffers
-from turnnat_ray.models.whisper.spelling import Word
 from turnnat_ray.models.whisper.weights import (
     QUANTIZATION,
     TOKENIZER_FILE,
@@ -23,6 +29,31 @@ from turnnat_ray.models.whisper.weights import (
     converted_folder,
     require_extra,
 )
+from turnnat_ray.models.whisper.windows import (
+    WINDOW_MS,
+    HeardWord,
+    SpeechPiece,
+    Window,
+    assign,
+    doubted_pieces,
+    is_invented,
+    is_loop,
+    pack,
+)
+
+KEPT_BYTES = 1 << 29
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+WORKER_ENVIRONMENT = (("MALLOC_ARENA_MAX", "1"),)
+"""For a process that starts many threads before Whisper, after which it is too late to say so."""
+
+
+def keep_buffers() -> None:
+    """Set this for the whole process. It does nothing without glibc."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, KEPT_BYTES), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(*option)
+
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +109,7 @@ class Whisper:
 
     def _timed(
         self, encoded: Floats, length_ms: int, tokens: list[int], tokenizer: Any
-    ) -> list[Word]:
+    ) -> list[HeardWord]:
         (aligned,) = self._model.align(
             _stored([encoded]), tokenizer.sot_sequence, [tokens], length_ms // FEATURE_MS
         )
@@ -87,11 +118,11 @@ class Whisper:
         starts_ms = STEP_MS * steps[np.searchsorted(token_numbers, np.arange(len(tokens) + 1))]
         texts, grouped = tokenizer.split_tokens_on_unicode(tokens)
         bounds_ms = starts_ms[np.cumsum([0, *map(len, grouped)])].tolist()
-        return list(map(Word, texts, bounds_ms, bounds_ms[1:]))
+        return list(map(HeardWord, texts, bounds_ms, bounds_ms[1:]))
 
     def tokens(
         self, encoded: Sequence[Floats], lengths_ms: Sequence[int], language: str, may_repeat: bool
-    ) -> list[list[Word]]:
+    ) -> list[list[HeardWord]]:
         """Return the timed tokens of each of some windows, whose sound ends at `lengths_ms`."""
         from faster_whisper.tokenizer import Tokenizer
 
@@ -146,3 +177,84 @@ def load_whisper(info: WhisperInfo, device: str = "cpu") -> Whisper:
         raise InputError(
             f"cannot load Whisper: {error}; remove {folder} to convert it again"
         ) from None
+
+
+SAMPLES_PER_MS = SAMPLE_RATE // 1000
+BATCH_WINDOWS = 6
+"""Decoded together, which halves the time of a token. They are of one recording."""
+SECOND_GAP_MS = 1000
+"""Between pieces that are heard again, which would fare no better in the same layout."""
+LANGUAGE_WINDOWS = 2
+"""How many of the first windows decide the language."""
+
+Heard = dict[SpeechPiece, list[HeardWord]]
+
+
+class WindowBatch(NamedTuple):
+    """Some windows, and each one's encoding."""
+
+    windows: list[Window]
+    encoded: list[Floats]
+
+    @property
+    def lengths_ms(self) -> list[int]:
+        return [window[-1].heard_to_ms for window in self.windows]
+
+
+def window_samples(audio: ConversationAudio, window: Window) -> Floats:
+    """Return a window's sound: its pieces, each from its own channel, and silence."""
+    samples = np.zeros(WINDOW_MS * SAMPLES_PER_MS, np.float32)
+    for piece, shift_ms in window:
+        first, stop = SAMPLES_PER_MS * piece.heard_from_ms, SAMPLES_PER_MS * piece.heard_to_ms
+        own = read_resampled(audio.read, audio.sample_rate, SAMPLE_RATE, first, stop)[piece.channel]
+        at = first + SAMPLES_PER_MS * shift_ms
+        samples[at : at + len(own)] = own
+    return samples
+
+
+def _batches(
+    whisper: Whisper, audio: ConversationAudio, windows: Sequence[Window]
+) -> Iterator[WindowBatch]:
+    waiting = iter(windows)
+    while batch := list(islice(waiting, BATCH_WINDOWS)):
+        yield WindowBatch(
+            batch, [whisper.encode(window_samples(audio, window)) for window in batch]
+        )
+
+
+def _likeliest_language(whisper: Whisper, batch: WindowBatch) -> str:
+    votes: dict[str, float] = defaultdict(float)
+    for length_ms, encoded in zip(batch.lengths_ms, batch.encoded[:LANGUAGE_WINDOWS], strict=False):
+        for code, probability in whisper.languages(encoded).items():
+            votes[code] += probability * length_ms
+    return max(votes, key=votes.__getitem__)
+
+
+def _by_window(
+    whisper: Whisper, batches: Iterable[WindowBatch], language: str, may_repeat: bool
+) -> Iterator[Heard]:
+    for batch in batches:
+        tokens = whisper.tokens(batch.encoded, batch.lengths_ms, language, may_repeat)
+        yield from map(assign, batch.windows, tokens)
+
+
+def transcribe_pieces(
+    whisper: Whisper, audio: ConversationAudio, pieces: Sequence[SpeechPiece], language: str | None
+) -> tuple[Heard, str]:
+    """Return the words of one piece or more, and the language, detected if none is given.
+
+    Pieces on which Whisper loops, or which it skips, are heard once more among their like, and
+    this time it may not repeat itself. One that is still a loop gets no words.
+    """
+    batches = _batches(whisper, audio, pack(pieces))
+    first = next(batches)
+    language = language or _likeliest_language(whisper, first)
+    heard: Heard = {}
+    doubted: list[SpeechPiece] = []
+    for found in _by_window(whisper, chain([first], batches), language, may_repeat=True):
+        doubted += doubted_pieces(found)
+        heard |= found
+    again = _batches(whisper, audio, pack(doubted, SECOND_GAP_MS))
+    for found in _by_window(whisper, again, language, may_repeat=False):
+        heard |= found
+    return {piece: own for piece, own in heard.items() if not is_loop(piece, own)}, language

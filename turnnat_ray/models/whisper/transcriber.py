@@ -1,6 +1,7 @@
-"""A recording's words, through the cache that stages share."""
+"""A recording's words and language, through the cache that stages share."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -10,30 +11,51 @@ from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.models.whisper.decoding import load_whisper
-from turnnat_ray.models.whisper.hanging import hang
-from turnnat_ray.models.whisper.hearing import hear
-from turnnat_ray.models.whisper.languages import language_code, stated_language
-from turnnat_ray.models.whisper.packing import pieces_of, speech_around
+from turnnat_ray.models.whisper.decoding import load_whisper, transcribe_pieces
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.weights import WhisperInfo, describe_whisper
+from turnnat_ray.models.whisper.windows import align_words, pieces_of, speech_around
 from turnnat_ray.timing.activity import runs
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.turns import Span
+from turnnat_ray.timing.segments import Segment, Segments
 from turnnat_ray.vad.speech import TAKE_ANYWAY, Speech
+
+LANGUAGE_COLUMN = "language"
+_UNSTATED = ("", "auto", "und", "unknown", "na", "n/a", "none", "null")
+_AS_WHISPER_HAS_IT = {"nb": "no", "fil": "tl", "jv": "jw", "cmn": "zh", "iw": "he"}
+
+
+def language_code(stated: str | None) -> str | None:
+    """Return a language tag's short code, or None if it names no language.
+
+    >>> language_code("en-US"), language_code("ZH_cn"), language_code("unknown")
+    ('en', 'zh', None)
+    """
+    code = re.split("[-_]", (stated or "").strip().lower())[0]
+    if code in _UNSTATED:
+        return None
+    if re.fullmatch("[a-z]{3}", code):  # As ElevenLabs writes them.
+        from langcodes import Language
+
+        code = Language.get(code).language or code
+    return _AS_WHISPER_HAS_IT.get(code, code)
+
+
+def stated_language(recording: Recording, option: str | None) -> str | None:
+    """Return the code in a recording's row or, failing that, the option's."""
+    return language_code(recording.columns.get(LANGUAGE_COLUMN)) or language_code(option)
 
 
 class Transcription(NamedTuple):
     """What Whisper heard."""
 
-    words: Annotation
+    words: Segments
     """A span for each word, within the speech activity."""
     language: str | None
     """As stated or detected; None if there was no speech to detect it in."""
 
 
 def _to_bytes(heard: Transcription) -> bytes:
-    duration_s, words = heard.words.duration_ms / 1000, heard.words.as_segments()
+    duration_s, words = heard.words.duration_ms / 1000, heard.words.to_json()
     return json.dumps({"language": heard.language, "duration": duration_s, "words": words}).encode()
 
 
@@ -41,7 +63,7 @@ def _from_bytes(content: bytes) -> Transcription:
     entry = json.loads(content)
     try:
         rows = [(one["channel"], one["start"], one["end"], one["text"]) for one in entry["words"]]
-        return Transcription(Annotation.of(rows, entry["duration"]), entry["language"])
+        return Transcription(Segments.of(rows, entry["duration"]), entry["language"])
     except (KeyError, TypeError) as error:
         raise ValueError("not a transcription") from error
 
@@ -92,7 +114,7 @@ class Transcriber:
         return {"whisper": {"source": self.model.source, "version": self.model.version}}
 
     def transcribe(
-        self, recording: Recording, speech: Speech, around: Sequence[Span] | None = None
+        self, recording: Recording, speech: Speech, around: Sequence[Segment] | None = None
     ) -> Transcription:
         """Return all of a recording's words, or only those in and near some stretches."""
         if reason := why_not_transcribable(speech):
@@ -105,13 +127,13 @@ class Transcriber:
         wanted = speech.activity if around is None else speech_around(speech.activity, around)
         pieces = pieces_of(wanted, speech.levels, speech.activity if speech.is_mono else None)
         if not pieces:
-            return Transcription(Annotation.of([], speech.duration_s), language)
+            return Transcription(Segments.of([], speech.duration_s), language)
 
         def compute() -> Transcription:
             whisper = load_whisper(self.model, self.device)
             with open_audio(source) as audio:
-                heard, spoken = hear(whisper, audio, pieces, language)
-            return Transcription(hang(heard, wanted, speech.duration_s), spoken)
+                heard, spoken = transcribe_pieces(whisper, audio, pieces, language)
+            return Transcription(align_words(heard, wanted, speech.duration_s), spoken)
 
         layout = storage.fingerprint(pieces, [runs(own).tolist() for own in wanted])
         return TRANSCRIPTION.load(

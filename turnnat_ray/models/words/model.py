@@ -1,11 +1,12 @@
-"""A trained word model: its file, and the surprise of the words at each event."""
+"""The word model: its arithmetic, its file, and the surprise of the words at each event."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -15,12 +16,138 @@ from pydantic import ValidationError
 from turnnat_ray.arrays import Doubles, Floats, Ints
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.models.words.network import Inputs, Weights, forward, token_ids, weight_shapes
-from turnnat_ray.models.words.script import Excerpts, Script
-from turnnat_ray.models.words.spelling import BREAK, FRAGMENT, HIDDEN, NUMBER
+from turnnat_ray.models.words.tokens import (
+    BREAK,
+    FRAGMENT,
+    HIDDEN,
+    NUMBER,
+    TokenRanges,
+    TokenTimeline,
+)
 from turnnat_ray.settings import Settings
-from turnnat_ray.timing.events import Category, Events
-from turnnat_ray.timing.places import Places
+from turnnat_ray.timing.events import Category, EventBoundaries, Events
+
+PADDING, UNKNOWN, BREAK_ID = range(3)
+RESERVED = ("_padding_", "_unknown_", BREAK)
+"""A vocabulary starts with these; its words follow, the commonest first."""
+N_NEAR, N_READ = 6, 14
+"""Tokens read on each side of a silence: the nearest in order, the others as a bag."""
+N_CONTEXT = 24
+RARITY_EDGES = np.array([15, 60, 200, 800])
+"""Ranks that divide words into bands. The rarer a word, the more its return says."""
+N_CUES = 17
+FIRST_UNLISTED_ID = 1 << 20
+
+Weights = Mapping[str, Any]
+
+
+def token_ids(tokens: Sequence[str], ids: Mapping[str, int]) -> Ints:
+    """Number tokens. Each unlisted word has a number too, so that it can be seen to recur."""
+    unlisted = {
+        t: FIRST_UNLISTED_ID + zlib.crc32(t.encode()) // 4 for t in set(tokens) - ids.keys()
+    }
+    return np.array([ids.get(token) or unlisted[token] for token in tokens], np.int64)
+
+
+def _gathered(ids: Ints, ranges: Ints, n_tokens: int, from_end: bool = False) -> Ints:
+    steps = np.arange(n_tokens)
+    slots = ranges[:, 1:] - 1 - steps if from_end else ranges[:, :1] + steps
+    return np.where(steps < ranges[:, 1:] - ranges[:, :1], ids.take(slots, mode="clip"), PADDING)
+
+
+class Inputs(NamedTuple):
+    """A row for each place. Tokens are in order of distance from it."""
+
+    before: Any
+    after: Any
+    cues: Any
+    """What the words after repeat from those around them; these carry over to any topic."""
+
+    @classmethod
+    def of(cls, ids: Ints, excerpts: TokenRanges) -> "Inputs":
+        """Take the numbered tokens of a script, and its excerpts."""
+        before = _gathered(ids, excerpts.before, N_READ, from_end=True)
+        after = _gathered(ids, excerpts.after, N_READ)
+        past = np.hstack(
+            [
+                _gathered(ids, own, N_CONTEXT, from_end=True)
+                for own in (excerpts.own_past, excerpts.partner_past)
+            ]
+        )
+        future = _gathered(ids, excerpts.partner_future, N_CONTEXT)
+        return cls(before, after, _cues(before, after, past, future))
+
+
+def _cues(before: Ints, after: Ints, past: Ints, future: Ints) -> Floats:
+    is_word = after > BREAK_ID
+    in_band = np.searchsorted(RARITY_EDGES, after)[..., None] == 1 + np.arange(len(RARITY_EDGES))
+
+    def n_repeated(others: Ints) -> Ints:
+        is_repeated = (after[:, :, None] == others[:, None, :]).any(axis=2)
+        return np.minimum((in_band & is_repeated[..., None]).sum(axis=1), 2)
+
+    is_same = (after[:, :, None] == before[:, None, :]) & is_word[..., None]
+    n_repeated_pairs = (is_same[:, :-1, 1:] & is_same[:, 1:, :-1]).any(axis=2).sum(axis=1)
+    cues = [
+        n_repeated(before),
+        np.minimum(n_repeated_pairs, 2)[:, None],
+        is_same[:, 0, :3],
+        in_band.sum(axis=1)[:, 1:] / 2,
+        n_repeated(past)[:, 1:],
+        n_repeated(future)[:, 1:],
+    ]
+    return np.hstack(cues, dtype=np.float32)
+
+
+class Logits(NamedTuple):
+    """What the network makes of each place."""
+
+    entry: Any
+    """That the partner starts to speak after these words, whatever follows."""
+    shift: Any
+    """That the words after are another speaker's than those before."""
+    fit_of_hold: Any
+    """That they are the ones which truly followed, not others of their speaker's."""
+    fit_of_shift: Any
+
+
+def weight_shapes(n_tokens: int, embedding_size: int, hidden_size: int) -> dict[str, list[int]]:
+    """Return the shape of each weight, by name."""
+    side = {
+        "near": [N_NEAR * embedding_size, hidden_size],
+        "far": [embedding_size, hidden_size],
+        "bias": [hidden_size],
+        "joint": [hidden_size, hidden_size],
+        "direct": [hidden_size, len(Logits._fields)],
+    }
+    return {
+        "embedding": [n_tokens, embedding_size],
+        **{f"{name}.{part}": shape for name in ("before", "after") for part, shape in side.items()},
+        "both.joint": [hidden_size, hidden_size],
+        "cues.joint": [N_CUES, hidden_size],
+        "joint.bias": [hidden_size],
+        "joint.out": [hidden_size, len(Logits._fields)],
+        "out.bias": [len(Logits._fields)],
+    }
+
+
+def _side(weights: Weights, name: str, ids: Any) -> Any:
+    is_listed = ids < len(weights["embedding"])
+    vectors = weights["embedding"][ids * is_listed + UNKNOWN * ~is_listed]
+    near = vectors[:, :N_NEAR].reshape(len(ids), len(weights[f"{name}.near"]))
+    hidden = near @ weights[f"{name}.near"] + vectors[:, N_NEAR:].mean(1) @ weights[f"{name}.far"]
+    return (hidden + weights[f"{name}.bias"]).clip(min=0)
+
+
+def forward(weights: Weights, inputs: Inputs) -> Logits:
+    """Run the network."""
+    before, after = _side(weights, "before", inputs.before), _side(weights, "after", inputs.after)
+    parts = {"before": before, "after": after, "both": before * after, "cues": inputs.cues}
+    joint = sum((x @ weights[f"{name}.joint"] for name, x in parts.items()), weights["joint.bias"])
+    alone = before @ weights["before.direct"] + weights["out.bias"]
+    together = alone + after @ weights["after.direct"] + joint.clip(min=0) @ weights["joint.out"]
+    return Logits(alone[:, 0], *together[:, 1:].T)
+
 
 WORDS_FORMAT = "turnnat-words-v1"
 BUILT_IN_WORD_MODEL = str(storage.ASSETS / "words.safetensors")
@@ -45,7 +172,7 @@ class WordSurprise(NamedTuple):
     """Of the words after which someone came in."""
 
 
-class About(Settings):
+class WordModelInfo(Settings):
     """What a model's file says of it."""
 
     format: str = WORDS_FORMAT
@@ -56,7 +183,7 @@ class About(Settings):
     vocabulary: list[str]
 
 
-def oddness(weights: Weights, ids: Ints, excerpts: Excerpts, categories: Ints) -> Doubles:
+def oddness(weights: Weights, ids: Ints, excerpts: TokenRanges, categories: Ints) -> Doubles:
     """Return, for each of `WordSurprise`'s parts, how strongly the words speak against events."""
     found = np.full((len(WordSurprise._fields), len(categories)), np.nan)
     known = np.flatnonzero(excerpts.are_known)
@@ -94,7 +221,7 @@ def spoken_words(tokens: Sequence[str]) -> list[str]:
 class WordModel:
     """Weights, with the natural events that their outputs are set against."""
 
-    about: About
+    about: WordModelInfo
     weights: Weights
     levels: Floats
     sha256: str = ""
@@ -109,7 +236,7 @@ class WordModel:
         """Return its entry in `run.json`."""
         return {"corpus": self.about.corpus, "language": self.about.language, "sha256": self.sha256}
 
-    def _knows_the_words(self, script: Script) -> bool:
+    def _knows_the_words(self, script: TokenTimeline) -> bool:
         each = [spoken_words(part.tokens) for part in script.parts]
         telling = [each[0] + each[1], *(own for own in each if len(own) >= MIN_TELLING_WORDS)]
         least_share = MIN_KNOWN_SHARE * self.about.known_share
@@ -118,7 +245,7 @@ class WordModel:
             for spoken in telling
         )
 
-    def why_unreadable(self, script: Script, stated_language: str | None) -> str | None:
+    def why_unreadable(self, script: TokenTimeline, stated_language: str | None) -> str | None:
         """Say why it cannot read a conversation, if so."""
         language = self.about.language
         # What is no code of the same kind, such as "English", is left to the words.
@@ -128,14 +255,17 @@ class WordModel:
             return f"the words are not in the word model's language, {language}; {OWN_MODEL}"
         return None
 
-    def entry_chance(self, script: Script, places: Places) -> Doubles:
+    def entry_chance(self, script: TokenTimeline, places: EventBoundaries) -> Doubles:
         """Return the chance that the partner comes in, by the words before each place alone."""
         inputs = Inputs.of(token_ids(script.tokens, self.ids), script.excerpts(places))
         return 1 / (1 + np.exp(-forward(self.weights, inputs).entry.astype(np.float64)))
 
-    def surprise(self, script: Script, events: Events) -> WordSurprise:
+    def surprise(self, script: TokenTimeline, events: Events) -> WordSurprise:
         """Return -ln of the share of natural events of each category whose words are as odd."""
-        ids, excerpts = token_ids(script.tokens, self.ids), script.excerpts(Places.of(events))
+        ids, excerpts = (
+            token_ids(script.tokens, self.ids),
+            script.excerpts(EventBoundaries.of(events)),
+        )
         found = oddness(self.weights, ids, excerpts, events.category)
         nats = np.full_like(found, np.nan)
         for part, category in np.ndindex(self.levels.shape[:2]):
@@ -155,7 +285,7 @@ class WordModel:
 @lru_cache(maxsize=2)
 def _parsed(content: bytes) -> WordModel:
     weights = safetensors.numpy.load(content)
-    about = About.model_validate(json.loads(weights.pop(_ABOUT_KEY).tobytes()))
+    about = WordModelInfo.model_validate(json.loads(weights.pop(_ABOUT_KEY).tobytes()))
     levels = weights.pop(_LEVELS_KEY)
     sizes = weights["embedding"].shape[-1], len(weights["joint.bias"])
     shapes = {name: list(weight.shape) for name, weight in weights.items()}

@@ -24,8 +24,8 @@ from turnnat_ray.audio.source import open_audio
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.report.html.page import Drawing
-from turnnat_ray.report.moments import SpanS
+from turnnat_ray.report.page import Drawing
+from turnnat_ray.scoring.moments import SpanS
 from turnnat_ray.timing.activity import join_close
 
 SAMPLE_RATE = 8000
@@ -75,7 +75,7 @@ def _without_header(wav: bytes) -> bytes:
     return bare.getvalue()
 
 
-class Excerpts:
+class AudioExcerpts:
     """The excerpts in a run's folder."""
 
     def __init__(self, run_folder: str) -> None:

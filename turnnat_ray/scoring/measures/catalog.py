@@ -4,9 +4,9 @@ from collections import Counter
 from importlib import import_module
 
 from turnnat_ray.scoring.measures.kinds import (
+    CallMeasure,
     Count,
     Detail,
-    Figure,
     Quantile,
     Rate,
     Sample,
@@ -42,7 +42,7 @@ _NAMES = Counter(one.name for one in _DECLARED if not isinstance(one, Count))
 if _twice := [name for name, n in _NAMES.items() if n > 1]:
     raise ValueError(f"{_twice[0]} is declared twice")
 
-FIGURES = [one for one in _DECLARED if isinstance(one, Figure)]
+FIGURES = [one for one in _DECLARED if isinstance(one, CallMeasure)]
 _COLUMNS = [one for one in _DECLARED if isinstance(one, Detail | Score)]
 _SCORES = [one for one in _DECLARED if isinstance(one, Score)]
 _RATES = [one for one in _DECLARED if isinstance(one, Rate)]
@@ -73,7 +73,7 @@ SAMPLES = list({one.sample: None for one in _DECLARED if isinstance(one, Quantil
 SAMPLES += [one for one in _DECLARED if isinstance(one, Sample) and one not in SAMPLES]
 
 
-def shown_in(view: View) -> list[Figure]:
+def shown_in(view: View) -> list[CallMeasure]:
     """Return the measures of a table: scores first, as they sum up the rest."""
-    every: list[Figure] = [*_RANKED_FIRST, *SPEAKER_FIGURES, *RECORDING_RATES]
+    every: list[CallMeasure] = [*_RANKED_FIRST, *SPEAKER_FIGURES, *RECORDING_RATES]
     return [one for one in every if view in one.shown_in]

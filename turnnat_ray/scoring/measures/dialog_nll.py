@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.arrays import Floats
+from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, Score
-from turnnat_ray.scoring.withholding import Basis
 
 _Detail, _Score = partial(Detail, basis=Basis.MODEL), partial(Score, basis=Basis.MODEL)
 

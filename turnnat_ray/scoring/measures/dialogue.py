@@ -10,7 +10,7 @@ from turnnat_ray.arrays import Ints
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, per_minute
 from turnnat_ray.scoring.measures.latency import latencies_ms
-from turnnat_ray.timing.dialogue import Stretches
+from turnnat_ray.timing.segments import Segments
 
 LENGTH_STEP = 1.05
 """Pooled lengths are rounded to powers of this, which keeps their histograms small."""
@@ -20,21 +20,21 @@ DIALOGUE_S = Detail(
 )
 
 
-class Part(NamedTuple):
-    """What is declared for one kind of stretch."""
+class DialogueMeasures(NamedTuple):
+    """The measures of one of dGSLM's four kinds of segment."""
 
     number: Rate
     seconds: Rate
     lengths: Sample
 
 
-def _part(kind: str, label: str, meaning: str) -> Part:
-    def stretches(analysis: Analysis) -> Stretches:
-        found: Stretches = getattr(analysis.dialogue, f"{kind}s")
+def _part(kind: str, label: str, meaning: str) -> DialogueMeasures:
+    def segments(analysis: Analysis) -> Segments:
+        found: Segments = getattr(analysis.dialogue, f"{kind}s")
         return found
 
     def rounded_ms(analysis: Analysis, channel: int) -> Ints:
-        found = stretches(analysis)
+        found = segments(analysis)
         steps = np.rint(np.log(found.lengths_ms[found.channels == channel]) / np.log(LENGTH_STEP))
         return np.rint(LENGTH_STEP**steps).astype(np.int64)
 
@@ -51,18 +51,18 @@ def _part(kind: str, label: str, meaning: str) -> Part:
             rests_on=("dialogue",),
         )
 
-    count = Detail(f"num_dialogue_{kind}s", pa.int64(), lambda a: len(stretches(a).channels))
+    count = Detail(f"num_dialogue_{kind}s", pa.int64(), lambda a: len(segments(a).channels))
     seconds = Detail(
-        f"dialogue_{kind}_s", pa.float64(), lambda a: int(stretches(a).lengths_ms.sum()) / 1000
+        f"dialogue_{kind}_s", pa.float64(), lambda a: int(segments(a).lengths_ms.sum()) / 1000
     )
-    return Part(
+    return DialogueMeasures(
         rate(f"{kind}s_per_min", f"{label}s", meaning, "/min", count),
         rate(f"{kind}_s_per_min", f"{label} time", "Their seconds a minute.", " s/min", seconds),
         Sample(f"dialogue_{kind}_ms", rounded_ms),
     )
 
 
-PARTS = {
+DIALOGUE_MEASURES = {
     kind: _part(kind, label, meaning)
     for kind, label, meaning in (
         ("ipu", "IPU", "Inter-pausal units: a channel's speech between silences of over 0.2 s."),
@@ -71,7 +71,10 @@ PARTS = {
         ("overlap", "Overlap", "Stretches in which both speak."),
     )
 }
-DIALOGUE_RATES = [*(one.number for one in PARTS.values()), *(one.seconds for one in PARTS.values())]
+DIALOGUE_RATES = [
+    *(one.number for one in DIALOGUE_MEASURES.values()),
+    *(one.seconds for one in DIALOGUE_MEASURES.values()),
+]
 
 OFFSETS = Sample("fto_ms", latencies_ms)
 OFFSET_QUANTILES = [
@@ -90,4 +93,4 @@ OFFSET_QUANTILES = [
 
 DIALOGUE_FIGURES: list[Rate | Quantile] = [*DIALOGUE_RATES, *OFFSET_QUANTILES]
 
-DECLARED = (DIALOGUE_S, *chain(*PARTS.values()), *OFFSET_QUANTILES)
+DECLARED = (DIALOGUE_S, *chain(*DIALOGUE_MEASURES.values()), *OFFSET_QUANTILES)

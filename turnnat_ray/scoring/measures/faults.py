@@ -1,14 +1,14 @@
-"""An agent's faults: a count and a rate for each kind, and for all together."""
+"""An agent's faults by kind, and what its waits and faults cost the user for each turn."""
 
 from collections.abc import Sequence
 from itertools import chain
 
 import pyarrow as pa
 
+from turnnat_ray.call import Basis
+from turnnat_ray.corpus.speakers import role_of
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Count, Detail, Rate, View, per_minute
-from turnnat_ray.scoring.roles import role_of
-from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.timing.faults.kinds import FAULT_KINDS, FaultKind
 
 
@@ -16,7 +16,7 @@ def _agent_s(analysis: Analysis, channel: int) -> float | None:
     return analysis.talk_s if channel == analysis.conversation.agent else None
 
 
-def _evidence(analysis: Analysis) -> str:
+def _judged_from(analysis: Analysis) -> str:
     speech = analysis.speech
     source = "mono audio" if speech.is_mono else "audio" if speech.profile else "timing"
     return f"{source} and words" if analysis.conversation.words else source
@@ -29,7 +29,13 @@ ROLE = Detail(
     basis=Basis.NOTHING,
 )
 AGENT_S = Detail("agent_judged_s", pa.float64(), of_speaker=_agent_s, basis=Basis.EDGES)
-EVIDENCE = Detail("judged_from", pa.string(), _evidence, basis=Basis.NOTHING)
+JUDGED_FROM = Detail("judged_from", pa.string(), _judged_from, basis=Basis.NOTHING)
+JUDGED_FROM_PARTS = {
+    f"{source} and words" if has_words else source: (source, has_words)
+    for source in ("mono audio", "audio", "timing")
+    for has_words in (False, True)
+}
+"""Each value of the column `judged_from`, with its kind of input and whether there were words."""
 
 
 def _figures(
@@ -67,4 +73,4 @@ NUM_FAULTS, FAULTS_PER_MIN = _figures(
 )
 BY_KIND = {kind: _figures(kind.name, kind.label, kind.meaning, [kind]) for kind in FAULT_KINDS}
 
-DECLARED = (NUM_FAULTS, FAULTS_PER_MIN, ROLE, EVIDENCE, *chain(*BY_KIND.values()))
+DECLARED = (NUM_FAULTS, FAULTS_PER_MIN, ROLE, JUDGED_FROM, *chain(*BY_KIND.values()))

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.arrays import Doubles, Ints
+from turnnat_ray.call import Basis
 from turnnat_ray.measure import Measure
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.stats import counted_quantile, ratio
 
 OfRecording = Callable[[Analysis], Any]
@@ -62,7 +62,7 @@ class Sample:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure(Measure):
+class CallMeasure(Measure):
     """A measure of scoring runs."""
 
     shown_in: tuple[View, ...] = ()
@@ -75,7 +75,7 @@ class Figure(Measure):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Score(Figure):
+class Score(CallMeasure):
     """A number for a recording, for each speaker, or both; None where it cannot be had.
 
     It pools as the mean over whole conversations.
@@ -90,18 +90,9 @@ class Score(Figure):
     basis: Basis = Basis.TIMING
     type: ClassVar[pa.DataType] = pa.float64()
 
-    @property
-    def count_name(self) -> str:
-        """What the number of values in its sum is called among the totals."""
-        return f"n_{self.name}"
-
-    def pool(self, totals: Totals) -> Doubles:
-        """Return the mean."""
-        return ratio(totals[self.name], totals[self.count_name])
-
 
 @dataclass(frozen=True, kw_only=True)
-class Rate(Figure):
+class Rate(CallMeasure):
     """A formula over counts, which are summed first. It is a speaker's if all its counts are."""
 
     counts: tuple[Detail, ...]
@@ -130,7 +121,7 @@ class Count(Rate):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Quantile(Figure):
+class Quantile(CallMeasure):
     """A quantile, in seconds, of all the lengths of a speaker's sample."""
 
     sample: Sample

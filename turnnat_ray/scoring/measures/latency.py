@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.arrays import Ints
+from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Count, Detail, Quantile, Rate, Sample, View
-from turnnat_ray.scoring.withholding import Basis
 
 
 def latencies_ms(analysis: Analysis, channel: int) -> Ints:

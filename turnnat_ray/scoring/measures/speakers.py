@@ -4,58 +4,58 @@ import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.arrays import Ints
+from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, OfSpeaker, Quantile, Rate, Sample, per_minute
-from turnnat_ray.scoring.withholding import Basis
 from turnnat_ray.stats import ratio
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS
+from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.events import Category
-from turnnat_ray.timing.stretch import UNANSWERED, has_mute_channel
+from turnnat_ray.timing.region import UNANSWERED_MS, has_mute_channel
 
-INTERRUPTION_FRAMES = FRAME_HZ // 2
+INTERRUPTION_MS = 500
 
 
-def _own_lengths(analysis: Analysis, channel: int, kind: str) -> Ints:
+def _own_lengths_ms(analysis: Analysis, channel: int, kind: str) -> Ints:
     events = analysis.timing.events
-    return events.measure[(events.channel == channel) & events.are(kind)]
+    return events.measure_ms[(events.channel == channel) & events.are(kind)]
 
 
-def _count_of(*kinds: str, min_frames: int = 0) -> OfSpeaker:
+def _count_of(*kinds: str, min_ms: int = 0) -> OfSpeaker:
     return lambda analysis, channel: sum(
-        int((_own_lengths(analysis, channel, kind) >= min_frames).sum()) for kind in kinds
+        int((_own_lengths_ms(analysis, channel, kind) >= min_ms).sum()) for kind in kinds
     )
 
 
 def _yield_ms(analysis: Analysis, channel: int) -> Ints:
     events = analysis.timing.events
     is_partners = (events.channel != channel) & events.are("overlap")
-    return FRAME_MS * (events.partner_end - events.start)[is_partners]
+    return (events.partner_end_ms - events.start_ms)[is_partners]
 
 
 def _unanswered(analysis: Analysis, channel: int) -> int:
     """Count the partner's turns that were followed by a long silence and no reply."""
-    stretch, events = analysis.timing.stretch, analysis.timing.events
-    if has_mute_channel(stretch.dead_from_s):
+    region, events = analysis.timing.region, analysis.timing.events
+    if has_mute_channel(region.dead_from_s):
         return 0
-    ignored = (events.category == Category.PAUSE) & (events.measure >= UNANSWERED)
+    ignored = (events.category == Category.PAUSE) & (events.measure_ms >= UNANSWERED_MS)
     count = int((ignored & (events.channel != channel)).sum())
     # Calls end in silence too, so a last turn counts only if nobody ever replied.
-    return count + int(not events.are_replies.any() and stretch.leaves_hanging(channel))
+    return count + int(not events.are_replies.any() and region.leaves_hanging(channel))
 
 
 def _own_name(analysis: Analysis, channel: int) -> str | None:
-    names = analysis.speech.speakers
+    names = analysis.conversation.own_names
     return names[channel] or None if names else None
 
 
 def _speech_s(analysis: Analysis, channel: int) -> float:
-    return np.count_nonzero(analysis.timing.stretch.judged[channel]) / FRAME_HZ
+    return np.count_nonzero(analysis.timing.region.judged[channel]) / FRAME_HZ
 
 
 TURNS = Detail("num_turns", pa.int64(), of_speaker=_count_of("gap", "overlap"))
 OVERLAPS = Detail("num_overlaps", pa.int64(), of_speaker=_count_of("overlap"))
 INTERRUPTIONS = Detail(
-    "num_interruptions", pa.int64(), of_speaker=_count_of("overlap", min_frames=INTERRUPTION_FRAMES)
+    "num_interruptions", pa.int64(), of_speaker=_count_of("overlap", min_ms=INTERRUPTION_MS)
 )
 BACKCHANNELS = Detail("num_backchannels", pa.int64(), of_speaker=_count_of("backchannel"))
 MISSED_REPLIES = Detail("num_unanswered", pa.int64(), of_speaker=_unanswered)

@@ -2,10 +2,11 @@
 
 import pyarrow as pa
 
+from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.faults import NUM_FAULTS
 from turnnat_ray.scoring.measures.kinds import Detail, Rate, Score, per_minute
-from turnnat_ray.scoring.withholding import Basis
+from turnnat_ray.scoring.moments import worst_moment
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.surprise import count_windows
 
@@ -14,8 +15,8 @@ def _human_percentile(analysis: Analysis) -> float | None:
     timing = analysis.timing
     if timing.score is None:
         return None
-    n_windows = count_windows(timing.stretch.first, timing.stretch.stop)
-    return timing.norms.percentile_of(timing.score, n_windows)
+    n_windows = count_windows(timing.region.start_ms, timing.region.end_ms)
+    return analysis.rules.norms.percentile_of(timing.score, n_windows)
 
 
 def _of_worst_window(part: str) -> Detail:
@@ -48,7 +49,7 @@ HUMAN_PERCENTILE = Score(
 JUDGED_S = Detail(
     "judged_s",
     pa.float64(),
-    lambda a: a.timing.stretch.judged.shape[1] / FRAME_HZ,
+    lambda a: a.timing.region.judged.shape[1] / FRAME_HZ,
     basis=Basis.EDGES,
 )
 TALK_S = Detail("talk_s", pa.float64(), lambda a: a.talk_s, basis=Basis.EDGES)
@@ -78,13 +79,11 @@ DECLARED = (
     JUDGED_S,
     Detail("num_events", pa.int64(), lambda a: len(a.timing.events)),
     FINDINGS,
-    Detail(
-        "worst_moment", pa.string(), lambda a: next(iter(a.worst_moments), None), basis=Basis.EDGES
-    ),
+    Detail("worst_moment", pa.string(), worst_moment, basis=Basis.EDGES),
     Detail(
         "breakdown",
         pa.string(),
-        lambda a: a.timing.breakdown and a.timing.breakdown.text,
+        lambda a: a.breakdown and a.breakdown.text,
         basis=Basis.EDGES,
     ),
     FINDINGS_PER_MIN,

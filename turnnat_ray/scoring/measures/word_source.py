@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
+from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail
-from turnnat_ray.scoring.withholding import Basis
 
 TRANSCRIPT, WHISPER, EXCERPTS = "transcript", "whisper", "whisper excerpts"
 

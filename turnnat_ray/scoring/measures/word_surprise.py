@@ -1,13 +1,12 @@
-"""How well the words fit who spoke next, alone and together with the timing."""
+"""Where the words came from, and how well they fit who spoke next, alone and with the timing."""
 
 from functools import partial
 
 import pyarrow as pa
 
+from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, Score
-from turnnat_ray.scoring.withholding import Basis
-from turnnat_ray.scoring.word_findings import is_word_finding
 
 _Score = partial(
     Score, better="lower", rests_on=("events", "norms", "words", "word model"), needs_words=True
@@ -21,7 +20,7 @@ def _shift_share(analysis: Analysis) -> float | None:
 
 
 def _count_findings(analysis: Analysis) -> int | None:
-    return None if analysis.words.missing_reason else int(is_word_finding(analysis).sum())
+    return None if analysis.words.missing_reason else len(analysis.words.findings)
 
 
 TURN_SURPRISE = _Score(

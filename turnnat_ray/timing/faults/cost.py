@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from turnnat_ray.timing.faults.evidence import Evidence
-from turnnat_ray.timing.faults.kinds import CUT_OFF, DEAD_AIR, SLOW_REPLY, Fault
-from turnnat_ray.timing.faults.settings import FaultLimits
-from turnnat_ray.timing.faults.silences import awaits_answer, dead_airs, passages_of
-from turnnat_ray.timing.faults.utterances import is_left_unfinished
-from turnnat_ray.timing.turns import Reply, Span
+from turnnat_ray.timing.faults.agent_call import AgentCall, is_left_unfinished
+from turnnat_ray.timing.faults.finders import awaits_answer, dead_airs, passages_of
+from turnnat_ray.timing.faults.kinds import CUT_OFF, DEAD_AIR, SLOW_REPLY, Fault, FaultLimits
+from turnnat_ray.timing.segments import Segment
+from turnnat_ray.timing.turns import Reply
 
 HALF_COST_WAIT_MS = 3500
 """People rate a gap of 3 to 4 s halfway up a scale of awkwardness (Templeton et al., 2023)."""
@@ -25,7 +24,7 @@ HALF_COST_WAIT_MS = 3500
 class UserTurn:
     """The user's speech up to a pause between sentences, and what the agent made of it."""
 
-    said: Span
+    said: Segment
     holds_floor: bool = True
     """False for a murmur or a failed interruption, through which the agent talks on."""
     wait_ms: int = 0
@@ -40,13 +39,13 @@ class UserTurn:
     def cost(self) -> float:
         """From 0 for an answer at once to 1 for a spoilt turn.
 
-        >>> [round(UserTurn(Span(0, 1, 0), True, ms).cost, 2) for ms in (500, 2000, 3500, 9000)]
+        >>> [round(UserTurn(Segment(0, 1, 0), True, ms).cost, 2) for ms in (500, 2000, 3500, 9000)]
         [0.02, 0.25, 0.5, 0.87]
         """
         return 1 if self.is_spoilt else self.wait_ms**2 / (self.wait_ms**2 + HALF_COST_WAIT_MS**2)
 
 
-def _silence_after_ms(call: Evidence, said: Span) -> int:
+def _silence_after_ms(call: AgentCall, said: Segment) -> int:
     """Return how long the user waits in vain after speaking, until either of the two goes on."""
     agents, end_ms = call.agent.latest(said.end_ms), call.next_speech_ms(said.end_ms)
     is_covered = agents is not None and agents.end_ms > said.end_ms
@@ -55,7 +54,7 @@ def _silence_after_ms(call: Evidence, said: Span) -> int:
     return max(0, end_ms - said.end_ms)
 
 
-def _join_tries(call: Evidence, turns: Sequence[UserTurn], limits: FaultLimits) -> None:
+def _join_tries(call: AgentCall, turns: Sequence[UserTurn], limits: FaultLimits) -> None:
     """Let a turn that the agent lets pass fare as badly as any that follows before it speaks."""
     for agents, group in groupby(turns, lambda turn: call.agent.following(turn.said.start_ms)):
         tries = list(group)
@@ -67,7 +66,7 @@ def _join_tries(call: Evidence, turns: Sequence[UserTurn], limits: FaultLimits) 
             turn.is_spoilt |= later.is_spoilt
 
 
-def _cause_ms(call: Evidence, fault: Fault) -> int:
+def _cause_ms(call: AgentCall, fault: Fault) -> int:
     """Return a time in or after the turn that a fault belongs to, and before the next turn."""
     entry = call.agent.latest(fault.start_ms + 1)
     is_overlap = fault.kind is CUT_OFF and not fault.is_in_pause
@@ -75,7 +74,7 @@ def _cause_ms(call: Evidence, fault: Fault) -> int:
 
 
 def user_turns(
-    call: Evidence, replies: Sequence[Reply], faults: Sequence[Fault], limits: FaultLimits
+    call: AgentCall, replies: Sequence[Reply], faults: Sequence[Fault], limits: FaultLimits
 ) -> list[UserTurn]:
     """Return the user's turns, each with the wait and the faults that follow it."""
     passages = passages_of(call.user.utterances)

@@ -1,6 +1,14 @@
-"""Telling English from other text, in which "no", "was" and "an" mean something else."""
+"""What English words show about a turn: whether it is finished, assents, objects or asks for time.
 
+Many transcripts have no punctuation, and a recogniser puts a full stop after anything, so the words
+decide first. Most words may end a sentence, and then they decide nothing.
+"""
+
+import re
 from collections.abc import Sequence
+from functools import lru_cache
+
+from turnnat_ray.timing.words import TRAILS_OFF, ends_sentence, has_question_mark, words
 
 MIN_TELLING_SHARE = 0.1
 """Of English talk, about half is of the words below."""
@@ -46,3 +54,256 @@ def speaks_english(own_words: Sequence[str], partners_words: Sequence[str]) -> b
     if len(counted := _counted(own_words)) < MIN_OWN_WORDS:
         counted += _counted(partners_words)
     return sum(word in _TELLING for word in counted) >= MIN_TELLING_SHARE * len(counted)
+
+
+CLAUSE_WORDS = 10
+"""Where the text has no punctuation, this many stand for its last clause."""
+
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\.\.)\s+(?=\S)")
+_CUT_WORD = re.compile(r"\w\]?\s?[-–—]+[\"”\s]*$")
+_SPOKEN_NO = re.compile(r"\b(n?uh|huh|hum)-(uh|um)\b", re.IGNORECASE)
+_LAST_NAME = re.compile(r"(?<=\w )(An?|The|My)(?=[.!?]?\s*$)")
+"""With a capital inside a sentence, these are a letter or a name: "I want A", "my name is An"."""
+_FILLERS = frozenset({"um", "umm", "uh", "uhh", "uhm", "er", "erm"})
+
+_PERSON = r"(i|we|you|he|she|they)\b"
+_PREPOSITION = r"(to|for|with|from|at|of|about|into)"
+_NEVER_LAST = re.compile(
+    r"\b(the|an|(?<!oh )(?<!my )my|your|our|their|and|(?<!just )because|if|unless|although|whether|"
+    rf"than|very|every|{_PERSON}'(m|re|ve|ll|d)|(it|that|there|he|she|what)'s|"
+    # Elsewhere "a" and "I" may be letters, and "we" the end of "shall we".
+    rf"({_PREPOSITION}|in|on|and|need|want|like|have|has|had|get|got|make|book|just) a|"
+    r"(it|there)'s a|"
+    r"(but|because|if|when|that|so|then|think) (i|we|he|she|they)|and (we|he|she|they))$"
+)
+_ANNOUNCES = re.compile(
+    r"\b(numbers?|name|address|e ?mail|code|postcode|zip|birth|birthday|date|id|password|pin|"
+    r"amount|total|balance|destination|problem|question|reason|issue|thing|digits) "
+    r"((on|of|for) (the|my|your) \w+ )?(is|are|was|would be|will be)$"
+)
+_WANTS_MORE = re.compile(
+    rf"\b({_PREPOSITION}|(i|we) (need|want)|((i|we) would|i'd|we'd) like|(would|will) be|"
+    r"at (\d+|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve) (on|in))$"
+)
+_HAS_SUBJECT_ONLY = re.compile(r"\b(my|your|our|the)( \w+){1,3}(?<! it)(?<! there) (is|are|was)$")
+_CLEFT = re.compile(
+    r"\b(what|all) (i|we)( \w+)? (need|want|mean|meant|like|said)( to \w+)? (is|was)$"
+)
+# What a last "is" or "for" lacks may have come before it: "what it is", "the one I asked for".
+_FRONT = r"\b(what|whatever|where|wherever|who|which|how|when|why|way|as)\b"
+_FRONTED = re.compile(_FRONT)
+# Without punctuation, the "how" of "how are you my name is" seems to be in the same clause.
+_NEW_CLAUSE = re.compile(rf"{_FRONT}( (?!think|say|said)\S+){{2,}} my( \w+){{2,3}}$")
+_STRANDED = re.compile(
+    rf"\b(that's|that is|\w+ that {_PERSON}|(the|a|an|that|this|my|your)( \w+){{1,2}} {_PERSON}|"
+    rf"(one|all|\w+thing|\w+one|\w+body|\w+where|lot) (that |else )?({_PERSON}|to \w)|"
+    r"(the|a|an|no) \w+ to \w|(hard|easy|difficult|nice) to \w|from \w+( \w+)? on$)"
+)
+_IDIOM = re.compile(
+    r"\b((sort|kind|care|heard|think|thought|aware|rid) of|(paid|accounted|spoken|called) for|"
+    r"(dealt|begin|start|over) with|(just|round|and|hear|think|know|talk|forget) about|"
+    r"(made|out) of|to \w+ with|"
+    r"(love|happy|glad|have|got|used|able|going|forward|supposed|not|try|mean|meant|welcome) to|"
+    r"^(it|that|i|we|you|he|she|they) (will|would) be|"
+    # A recogniser's spelling of "too".
+    r"(^me|^you|thank you|one) to)$"
+)
+_SHORT_ANSWER = re.compile(
+    r"\b(yes|yeah|yep|sure|no|not|don't|didn't|if|think|guess|hope)\b.* "
+    r"((like|want|need|plan|hope) to|like|want|be)$"
+)
+_MAY_GO_ON = re.compile(r"\b(but|or|a|of)$")
+_SELDOM_LAST = re.compile(
+    rf"\b({_PREPOSITION}|in|on|by|as|a|but|or|so|that|what|when|where|which|who|how|i|"
+    r"is|are|was|were|be|been|have|has|had|do|does|did|can|could|will|would|should|just|some)$"
+)
+_CLOSING = re.compile(
+    r"(\w (please|thanks|thank you)|anything else|(help|assist)( you)?( with)? today|"
+    r"(can|may) i (help|assist) you|do for you( today)?|you('re| are) welcome)$"
+)
+
+
+def _last_clause(text: str) -> str:
+    """Return the last words in lower case, from a sentence's start, without fillers."""
+    for sentence in reversed(sentences(_SPOKEN_NO.sub("no", text).replace("’", "'"))):
+        is_cased = sentence != sentence.upper()
+        spoken = words(_LAST_NAME.sub("X", sentence) if is_cased else sentence)
+        if kept := [word for word in spoken if word not in _FILLERS]:
+            return " ".join(kept[-CLAUSE_WORDS:])
+    return ""
+
+
+def count_words(text: str) -> int:
+    """Count the words of the last clause, but not its "um"s."""
+    return len(_last_clause(text).split())
+
+
+def is_unfinished(text: str) -> bool:
+    """Tell whether words surely stop in mid-sentence. A last "so", "or" or "but" hands over.
+
+    >>> [is_unfinished(one) for one in ("And my number is.", "that's what it is", "Monday, or")]
+    [True, False, False]
+    """
+    clause = _last_clause(text)
+    if _NEVER_LAST.search(clause) or _CLEFT.search(clause):
+        return True
+    if _CUT_WORD.search(text):
+        return not re.search(r"\b(so|or|but)$", clause)
+    # "And your name is?" leaves the rest to the other.
+    if has_question_mark(text.rstrip()[-2:]):
+        return False
+    if _FRONTED.search(clause):
+        return bool(_NEW_CLAUSE.search(clause) and _ANNOUNCES.search(clause))
+    if _ANNOUNCES.search(clause) or (_HAS_SUBJECT_ONLY.search(clause) and not ends_sentence(text)):
+        return True
+    is_whole = _STRANDED.search(clause) or _IDIOM.search(clause) or _SHORT_ANSWER.search(clause)
+    return bool(_WANTS_MORE.search(clause)) and not is_whole
+
+
+def may_go_on(text: str) -> bool:
+    """Tell whether words are unfinished, or at least hint that more is to come."""
+    if is_unfinished(text) or TRAILS_OFF.search(text) or text.rstrip().endswith(","):
+        return True
+    hesitates = not _FILLERS.isdisjoint(words(_SPOKEN_NO.sub("no", text))[-1:])
+    return hesitates or (not ends_sentence(text) and bool(_MAY_GO_ON.search(_last_clause(text))))
+
+
+def seldom_ends_so(text: str) -> bool:
+    """Tell whether the last word is one that far more often stands inside a sentence."""
+    return bool(_SELDOM_LAST.search(_last_clause(text)))
+
+
+def is_finished(text: str) -> bool:
+    """Tell whether words end as only a whole sentence does. A full stop does not show that."""
+    is_closed = has_question_mark(text.rstrip()[-2:]) or _CLOSING.search(_last_clause(text))
+    return bool(is_closed) and not is_unfinished(text)
+
+
+def sentences(text: str) -> list[str]:
+    """Split text at its punctuation, if it has any."""
+    return _SENTENCE_BREAK.split(text)
+
+
+LAST_WORDS = 12
+"""Where the text has no punctuation, this many stand for its last sentence."""
+RESTART_WORDS = 3
+# A murmur is spelt as long as it is drawn out.
+_MURMUR = (
+    r"(oh no|m+h*m*|h+u?m+|u+h+m*|u+m+|hu+h+|a+h+a*|o+h+|oo+h*|er|ye+a*h*|ya+[hy]?|ye+s+|y[eu]p|"
+    r"ri+ght|o+k+(a+y+|ey)?|o k|['’]?m*kay|a+l+ri+ght|all ri+ght|su+re|wo+w|i see|i understand|"
+    r"got it|gotcha|understood|exactly|absolutely|definitely|of course|(that )?makes sense|"
+    r"((that['’]s|sounds|very) )?(true|right|great|good|nice|cool|fine|perfect|okay)|"
+    r"(thanks|thank you)( (so|very) much)?|no (problem|worries|kidding))"
+)
+_ASSENT = re.compile(rf"(?:(?>{_MURMUR} ))+")
+_LEAD_IN = rf"(?:(?>({_MURMUR}|no|hey|but|please|just|sorry|actually|i said|(can|could) you) ))*"
+_NUMBER = re.compile(r"\d+|zero|one|two|three|four|five|six|seven|eight|nine|ten")
+_A_WHILE = r"(moment|second|sec|minute)"
+# Only at the start: "I can't wait" and "the bus stop" ask for nothing.
+_HALT = rf"{_LEAD_IN}((sto+p|wa+it|hold on|hang on|hold it|one {_A_WHILE})( a {_A_WHILE})?) "
+_CALLS_A_HALT, _BARE_HALT = re.compile(_HALT), re.compile(rf"(?>{_HALT})+(please |it |talking )?")
+_OBJECTION = re.compile(rf"{_LEAD_IN}(no+|nope|(i['’]m )?sorry|excuse me|actually|hello|pardon) ")
+_INVITATION = (
+    r"(go ahead|go on|carry on|take your time|no rush|i['’]m (listening|here)|"
+    r"when(ever)? you(['’]re| are) ready)"
+)
+_INVITES = re.compile(rf"(?>{_LEAD_IN}{_INVITATION} )+{_LEAD_IN}")
+_ACKNOWLEDGES = re.compile(rf"({_MURMUR}|(i['’]m )?sorry|(my )?apologies|no|please|{_INVITATION}) ")
+_ASKS_FOR_TIME = re.compile(
+    rf"\b((just|give me|wait) (a|one) {_A_WHILE}|one moment|hold on|hang on|please (hold|wait)|"
+    rf"bear with|let me (check|look|see|find|think|pull|get|grab))\b|^(a|one) {_A_WHILE}( please)?$"
+)
+_FAREWELL = re.compile(
+    r"\b(bye|goodbye|good night|take care(?! of)|"
+    r"have a (good|great|nice|lovely|wonderful) (day|one|night|evening|afternoon|weekend|rest))\b"
+)
+_THANKS_ALONE = re.compile(
+    r"((no|ok|okay|great|alright) )*(thanks|thank you|you too)( \w+ much)?( you too)?"
+)
+_REQUEST = re.compile(
+    r"\b(please (say|tell|give|enter|state|spell)|(can|could|may) (you|i have))\b"
+)
+_PROMPTS_AGAIN = re.compile(
+    r"\b(still (there|with)|are you there|hear me|(didn['’]t|did not) (catch|hear))\b|^hello$"
+)
+
+
+@lru_cache(maxsize=1024)
+def _plain(text: str) -> str:
+    return " ".join(words(text))
+
+
+def _last_sentence(text: str) -> str:
+    """Pass over a closing "Thanks.", which changes nothing of what was asked."""
+    telling = [one for one in sentences(text) if not is_assent(one)] or [text]
+    return " ".join(telling[-1].split()[-LAST_WORDS:])
+
+
+@lru_cache(maxsize=1024)
+def is_assent(text: str) -> bool:
+    """Tell whether there are words, and all are of the kind that a listener murmurs."""
+    return bool(_ASSENT.fullmatch(f"{_plain(text)} "))
+
+
+def says_something(text: str) -> bool:
+    """Tell whether English words are more than assent. Any lone word may be a misheard murmur."""
+    plain = _plain(text).replace("’", "")
+    is_enough = " " in plain or _NUMBER.fullmatch(plain)
+    return bool(is_enough) and plain.isascii() and not is_assent(text)
+
+
+def calls_a_halt(text: str) -> bool:
+    """Tell whether words ask the speaker to stop, as "stop" and "okay, wait" do."""
+    return any(_CALLS_A_HALT.match(f"{_plain(one)} ") for one in sentences(text))
+
+
+def is_bare_halt(text: str) -> bool:
+    """Tell whether words call a halt, and say nothing else."""
+    return bool(_BARE_HALT.fullmatch(f"{_plain(text)} "))
+
+
+def is_protest(text: str) -> bool:
+    """Tell whether a few words call a halt, or object as "no" does."""
+    objects = not is_assent(text) and _OBJECTION.match(f"{_plain(text)} ")
+    return bool(objects) or calls_a_halt(text)
+
+
+def acknowledges(text: str) -> bool:
+    """Tell whether words open as a response does: "sure", "sorry", "go ahead"."""
+    return bool(_ACKNOWLEDGES.match(f"{_plain(text)} "))
+
+
+def invites_more(text: str) -> bool:
+    """Tell whether words only ask the other to go on."""
+    return bool(_INVITES.fullmatch(f"{_plain(text)} ")) or prompts_again(text)
+
+
+def restarts(text: str, again: str) -> bool:
+    """Tell whether `again` says the last words of `text` anew, from its start, and carries on."""
+    said, repeated = words(text), words(sentences(again)[0])
+    return any(
+        said[-n:] == repeated[:n] and (n >= RESTART_WORDS or n == len(words(sentences(text)[-1])))
+        for n in range(1, min(len(said), len(repeated) - 1) + 1)
+    )
+
+
+def asks_for_time(text: str) -> bool:
+    """Tell whether the last words announce a wait, as "one moment" does."""
+    return bool(_ASKS_FOR_TIME.search(_plain(_last_sentence(text)))) and not wants_an_answer(text)
+
+
+def wants_an_answer(text: str) -> bool:
+    """Tell whether the last words are a question or a request."""
+    last = _last_sentence(text)
+    return has_question_mark(last) or bool(_REQUEST.search(_plain(last)))
+
+
+def is_farewell(text: str) -> bool:
+    """Tell whether the last words end a call."""
+    says_so = _FAREWELL.search(_plain(_last_sentence(text))) and not wants_an_answer(text)
+    return bool(says_so or _THANKS_ALONE.fullmatch(_plain(text)))
+
+
+def prompts_again(text: str) -> bool:
+    """Tell whether words ask for an answer that has not come."""
+    return bool(_PROMPTS_AGAIN.search(_plain(text)))

@@ -1,14 +1,23 @@
-"""The kinds of fault, and how each is put into words."""
+"""The kinds of fault that a voice agent can make, their limits and their wording."""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from turnnat_ray.timing.annotation import Annotation
-from turnnat_ray.timing.findings import clock
+from pydantic import PositiveFloat
 
-QUOTE_MS = 1500
-QUOTE_WORDS = 12
+from turnnat_ray.settings import Settings
+
+
+class FaultLimits(Settings):
+    """A voice agent's faults"""
+
+    slow_reply_s: PositiveFloat = 2
+    """A reply that takes longer is slow."""
+    dead_air_s: PositiveFloat = 5
+    """A silence this long is dead air or, after the user's turn, no answer."""
+    talk_over_s: PositiveFloat = 1
+    """How long the agent may talk on once the user has barged in."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,8 @@ class FaultKind:
 
     name: str
     label: str
+    nouns: tuple[str, str]
+    """What one such fault is called in a sentence, and what several are."""
     meaning: str
     wording: str
     """Follows the agent's name; takes `user` and `length`."""
@@ -29,6 +40,7 @@ class FaultKind:
 CUT_OFF = FaultKind(
     "cut_off",
     "Cut-offs",
+    ("cut-off", "cut-offs"),
     "The agent came in while the user was still speaking, or in mid-sentence.",
     "cut {user} off, and both spoke for {length}",
     3,
@@ -38,6 +50,7 @@ CUT_OFF = FaultKind(
 TALK_OVER = FaultKind(
     "talk_over",
     "Talk-overs",
+    ("talk-over", "talk-overs"),
     "The user barged in, and the agent talked on.",
     "talked on for {length} after {user} barged in",
     3,
@@ -47,6 +60,7 @@ TALK_OVER = FaultKind(
 FALSE_STOP = FaultKind(
     "false_stop",
     "False stops",
+    ("false stop", "false stops"),
     "The agent broke off for a backchannel or a noise.",
     "broke off for a backchannel or a noise, and was silent for {length}",
     2,
@@ -56,6 +70,7 @@ FALSE_STOP = FaultKind(
 NO_ANSWER = FaultKind(
     "no_answer",
     "Missing answers",
+    ("missing answer", "missing answers"),
     "The user finished, heard nothing, and spoke again or hung up.",
     "gave {user} no answer in {length}",
     3,
@@ -64,6 +79,7 @@ NO_ANSWER = FaultKind(
 DEAD_AIR = FaultKind(
     "dead_air",
     "Dead air",
+    ("spell of dead air", "spells of dead air"),
     "The agent spoke, and went on only after a long silence.",
     "fell silent for {length} before going on",
     2,
@@ -72,6 +88,7 @@ DEAD_AIR = FaultKind(
 SLOW_REPLY = FaultKind(
     "slow_reply",
     "Slow replies",
+    ("slow reply", "slow replies"),
     "The agent started late after the user's turn.",
     "replied after {length}",
     1,
@@ -100,22 +117,13 @@ class Fault(NamedTuple):
         # To have waited longer before cutting in is no worse.
         return self.kind.base_severity + (0 if self.is_in_pause else math.log1p(self.measure_s))
 
-    def quote(self, words: Annotation, channel: int) -> str | None:
-        """Return what a speaker says from just before it to just after, if anything."""
-        before = words.words_until(channel, self.start_ms - QUOTE_MS, self.end_ms, QUOTE_WORDS)
-        whole = words.text_in(channel, self.start_ms - QUOTE_MS, self.end_ms + QUOTE_MS)
-        after = whole.split()[len(before) :][:QUOTE_WORDS]
-        parts = (" ".join(before[-2 * QUOTE_WORDS :]), " ".join(after))
-        return " … ".join(filter(None, parts)) or None
+    def describe(self, agent: str, user: str) -> str:
+        """Say what the agent did, calling the two speakers by these names.
 
-    def sentence(self, agent: str, user: str) -> str:
-        """Say when it happened, and what.
-
-        >>> Fault(SLOW_REPLY, 83_000, 85_500).sentence("agent", "caller")
-        '1:23 agent replied after 2.5 s'
-        >>> Fault(CUT_OFF, 83_000, 85_500, is_in_pause=True).sentence("agent", "caller")
-        '1:23 agent cut caller off in mid-sentence, after a pause of 2.5 s'
+        >>> Fault(SLOW_REPLY, 83_000, 85_500).describe("agent", "caller")
+        'agent replied after 2.5 s'
+        >>> Fault(CUT_OFF, 83_000, 85_500, is_in_pause=True).describe("agent", "caller")
+        'agent cut caller off in mid-sentence, after a pause of 2.5 s'
         """
         wording = IN_PAUSE_WORDING if self.is_in_pause else self.kind.wording
-        action = wording.format(user=user, length=f"{self.measure_s:.1f} s")
-        return f"{clock(self.start_ms / 1000)} {agent} {action}"
+        return f"{agent} {wording.format(user=user, length=f'{self.measure_s:.1f} s')}"

@@ -1,0 +1,177 @@
+"""A call: one recording's speech, speakers, words and scored region, from one loader."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Flag, auto
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Ints
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, resolve_speakers
+from turnnat_ray.corpus.transcripts import labels_version, read_transcript
+from turnnat_ray.errors import InputError
+from turnnat_ray.io.text import parse_number
+from turnnat_ray.timing.segments import Segments
+from turnnat_ray.vad.loading import find_speech
+from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import Speech, distrust
+
+SCORE_FROM_COLUMN = "score_from_s"
+
+
+class Basis(Flag):
+    """What must be known of a call for a figure to be right."""
+
+    NOTHING = 0
+    EDGES = auto()
+    """When each speaker starts and stops, where they speak alone."""
+    OVERLAP = auto()
+    """Who makes a sound while the other speaks."""
+    MODEL = auto()
+    """Two channels as the published method takes them."""
+    TIMING = EDGES | OVERLAP
+
+
+MONO = (
+    "it is mono, so figures that need both voices at once are missing (overlaps, backchannels, "
+    "the faults of both speaking, and the scores); record each speaker on a channel for those"
+)
+DOUBLED = (
+    "it is mono and was doubled, which gives no figure but DialogNLL; "
+    "give a transcript or RTTM with speaker labels"
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    """Who speaks when, who they are, what they say, and from when it counts."""
+
+    speech: Speech
+    speakers: Sequence[str] = CHANNEL_NAMES
+    """Their names, by channel."""
+    score_from_s: float = 0
+    """What comes before this is a prompt: it is context, and enters no figure."""
+    agent: int | None = None
+    """The channel of a voice agent, whose faults are then found."""
+    words: Segments | None = None
+    """All that is said, if that is known. Any words that are shown come from `quotable`."""
+    own_names: Sequence[str] = ()
+    """What the recording's files call the speakers, by channel."""
+    transcript_error: str | None = None
+    """Why a transcript that lies beside the audio could not be read."""
+    word_warnings: tuple[str, ...] = ()
+    """What is amiss with the transcript, or why Whisper could not hear the call."""
+    is_transcribed: bool = False
+    """Whether Whisper heard all of it, in place of any transcript."""
+    language: str | None = None
+    """A code such as `en`, if it was stated or Whisper detected it."""
+    excerpts: Segments | None = None
+    """What Whisper heard around the faults or findings, which serves only for quotes."""
+    may_quote: bool = True
+
+    @property
+    def quotable(self) -> Segments | None:
+        """The only words that may reach an output. With `--no-quotes` there are none."""
+        return (self.words or self.excerpts) if self.may_quote else None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """All that a user should know about the audio and the words."""
+        return self.speech.warnings + self.word_warnings
+
+    @property
+    def agent_and_user(self) -> tuple[str, str]:
+        """What sentences call the two speakers, where one is an agent."""
+        if self.agent is None or tuple(self.speakers) == CHANNEL_NAMES:
+            return "the agent", "the user"
+        return self.speakers[self.agent], self.speakers[1 - self.agent]
+
+    @cached_property
+    def _missing(self) -> tuple[Basis, str | None]:
+        speech = self.speech
+        lacks_channels = speech.is_mono and not speech.allows_doubling
+        of_model = Basis.MODEL if speech.clock_doubts or lacks_channels else Basis.NOTHING
+        if speech.doubts:
+            return Basis.TIMING | of_model, distrust(speech.doubts)
+        if speech.is_mono and speech.annotation:
+            return Basis.OVERLAP | of_model, MONO
+        if speech.is_mono and not speech.is_taken_on_trust:
+            return Basis.TIMING, DOUBLED
+        return Basis.NOTHING, None
+
+    @property
+    def withheld_reason(self) -> str | None:
+        """Why some or all of the call's figures are missing, if any are."""
+        return self._missing[1]
+
+    def lacks(self, basis: Basis) -> bool:
+        """Tell whether a figure with this basis must be withheld."""
+        return self.withheld_reason is not None and bool(self._missing[0] & basis)
+
+    def is_theirs_alone(self, starts_ms: Ints | int, ends_ms: Ints | int) -> Bools:
+        """Tell which stretches hold no third speaker, whose turn is no silence of the two."""
+        if not (annotation := self.speech.annotation):
+            return np.ones(np.shape(starts_ms), bool)
+        first, last = annotation.others_ms.T
+        return first.searchsorted(ends_ms) <= last.searchsorted(starts_ms, "right")
+
+
+def _prompt_s(recording: Recording, default_s: float) -> float:
+    if not (cell := recording.columns.get(SCORE_FROM_COLUMN)):
+        return default_s
+    with suppress(ValueError):
+        if 0 <= (time_s := parse_number(cell)) < math.inf:
+            return time_s
+    raise InputError(f"{SCORE_FROM_COLUMN}: {cell!r} is not a time in seconds")
+
+
+def call_version(recording: Recording) -> list[Any]:
+    """Return what `load_call` reads beside the recording's own version, for a fingerprint."""
+    cells = [recording.columns.get(name) for name in (SPEAKERS_COLUMN, SCORE_FROM_COLUMN)]
+    return [labels_version(recording), cells]
+
+
+def load_call(
+    recording: Recording,
+    vad: VadSettings,
+    cache_dir: str | None,
+    agent: str | None = None,
+    score_from_s: float = 0,
+) -> Call:
+    """Find a recording's speech, read its transcript, and work out who is who.
+
+    `agent` is `--agent`. A manifest's row outranks `score_from_s`.
+    """
+    speech = find_speech(recording, vad, cache_dir)
+    transcript, error_text, warnings = speech.annotation, None, tuple[str, ...]()
+    if not speech.annotation:
+        try:
+            transcript = read_transcript(recording, speech.activity)
+            warnings = transcript.warnings if transcript else ()
+        except InputError as error:
+            if recording.reading.transcript_path:  # The user asked for this very file.
+                raise
+            error_text, warnings = str(error), (f"it was judged without words, as {error}",)
+
+    own_names = transcript.speakers if transcript else ()
+    if not speech.annotation:
+        own_names = recording.reading.file_names or own_names
+    has_channels = speech.annotation is None or speech.annotation.has_channels
+    names, agent_channel = resolve_speakers(
+        recording.given_speakers, own_names, has_channels, agent
+    )
+    return Call(
+        speech,
+        names,
+        _prompt_s(recording, score_from_s),
+        agent_channel,
+        words=transcript if transcript and any(transcript.texts) else None,
+        own_names=own_names,
+        transcript_error=error_text,
+        word_warnings=warnings,
+    )

@@ -1,0 +1,290 @@
+"""The `eot` commands: find decision points, score them on actors, and judge the detectors."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+
+from turnnat_ray import eot
+from turnnat_ray.commands import costs
+from turnnat_ray.commands.ending import conclude, limit_verdicts
+from turnnat_ray.commands.eot_steps import (
+    PointTables,
+    ask_detectors,
+    points_step,
+    require_logged_points,
+)
+from turnnat_ray.commands.options.end_of_turn import (
+    EotAllOptions,
+    EotEvaluateOptions,
+    EotOptions,
+    EotSmokeOptions,
+)
+from turnnat_ray.commands.outcome import Outcome
+from turnnat_ray.commands.planning import (
+    CanRead,
+    Cost,
+    InputLoad,
+    StageSpec,
+    vad_model,
+    with_whisper,
+)
+from turnnat_ray.corpus.manifest import read_recordings
+from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.engine.record import VERDICT_FILE
+from turnnat_ray.engine.run import Run
+from turnnat_ray.eot.context import US_PER_S
+from turnnat_ray.eot.detectors.base import DetectorSpec
+from turnnat_ray.eot.detectors.catalog import chosen_detectors
+from turnnat_ray.eot.detectors.logged import LoggedSpec, logged_detectors
+from turnnat_ray.eot.mistakes import TIMELINES_FILE, Timelines, shown_recordings
+from turnnat_ray.eot.points import Point, read_points
+from turnnat_ray.eot.policies import BASELINE
+from turnnat_ray.eot.requests import CHECKED_SHARE, GRID_US
+from turnnat_ray.eot.summary import EotSummary, Provenance
+from turnnat_ray.eot.tables import (
+    DERIVED_FILE,
+    EOT_FILES,
+    EOT_TABLES,
+    protect_derived_points,
+    result_writer,
+    timeline_files,
+    write_derived_points,
+    write_totals,
+)
+from turnnat_ray.eot.totals import RunTotals, Thresholds, language_of, planned_detector_figures
+from turnnat_ray.figures import PlannedFigures, require_distinct_names
+from turnnat_ray.io import storage
+from turnnat_ray.io.redaction import redact_all
+from turnnat_ray.io.tables import StoredTables
+from turnnat_ray.models.settings import ModelSettings
+from turnnat_ray.models.whisper.settings import WhisperSettings
+from turnnat_ray.models.whisper.transcriber import Transcriber
+from turnnat_ray.report.html.rendering import REPORT_FILE
+from turnnat_ray.report.markdown import full_markdown
+from turnnat_ray.report.pages.eot import eot_page
+from turnnat_ray.report.pages.eot_reading import limits_of, narrate
+from turnnat_ray.summary.groups import group_names
+from turnnat_ray.vad.settings import VadSettings
+
+READING_FILE = "reading.md"
+FILES = [*EOT_FILES, TIMELINES_FILE, READING_FILE, VERDICT_FILE, REPORT_FILE]
+
+
+def _detectors(options: EotOptions) -> list[DetectorSpec]:
+    return chosen_detectors(options, ModelSettings.part_of(options), VadSettings.part_of(options))
+
+
+def _whisper(options: EotOptions, specs: Sequence[DetectorSpec]) -> WhisperSettings | None:
+    """Return the recogniser's settings, if it is asked for and some detector reads words."""
+    if options.transcribe == "never" or not any(spec.reads_words for spec in specs):
+        return None
+    return WhisperSettings(
+        whisper_model=options.whisper_model,
+        language=options.given_language,
+        local_files_only=options.local_files_only,
+    )
+
+
+def _logged(
+    options: EotOptions, recordings: Sequence[Recording], specs: Sequence[DetectorSpec]
+) -> list[LoggedSpec]:
+    """Return the detectors of `--scores`, having checked that every name is another."""
+    ids = {recording.id for recording in recordings}
+    logged = logged_detectors(options.scores, ids) if options.scores else []
+    require_distinct_names(
+        [
+            (BASELINE, "the baseline"),
+            *((spec.name, f"the detector {spec.name!r}") for spec in specs),
+            *((spec.name, f"the column {spec.name!r} of --scores") for spec in logged),
+        ]
+    )
+    return logged
+
+
+def _groups(recordings: Sequence[Recording], column: str | None) -> dict[str, str]:
+    names = group_names(recordings, column) if column else ()
+    return {recording.id: name for recording, name in zip(recordings, names, strict=False)}
+
+
+def _inputs(
+    options: EotOptions, timelines: bool
+) -> tuple[list[Recording], dict[str, list[Point]] | None]:
+    """Return the recordings to work on, and their points if the user gave any."""
+    recordings = read_recordings(options.manifest, options)
+    if not options.points:
+        return recordings, None
+    given = read_points(options.points, {r.id for r in recordings}, skip_others=options.is_subset)
+    return [r for r in recordings if timelines or r.id in given], given
+
+
+def _thresholds(
+    options: EotOptions, recordings: Sequence[Recording], judged: Sequence[DetectorSpec]
+) -> Thresholds:
+    return Thresholds(judged, (language_of(one, options) for one in recordings), options.threshold)
+
+
+def _planned(
+    options: EotOptions,
+    judged: Sequence[DetectorSpec],
+    thresholds: Thresholds,
+    others: Collection[str] = (),
+) -> PlannedFigures:
+    totals = RunTotals(judged, thresholds, options, options, {})
+    return planned_detector_figures(totals, [one.name for one in judged], others)
+
+
+def _provenance(run: Run, tables: PointTables, points: str | None) -> Provenance:
+    """Return versions and hashes, and put the actors' times into the run's record."""
+    facts = {name: tables.actor_facts(name) for name in tables.answers}
+    run.record.actor_time = {name: times_s for name, (_, times_s) in facts.items()}
+    code = sorted(
+        [*Path(eot.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("eot*.py")]
+    )
+    return Provenance(
+        packages=run.record.packages,
+        detectors={
+            name: run.record.models[name] | {"actors": actors}
+            for name, (actors, _) in facts.items()
+        }
+        | {spec.name: spec.about() for spec in tables.logged},
+        code_sha256={
+            file.relative_to(storage.PACKAGE).as_posix(): storage.sha256(str(file)) for file in code
+        },
+        points_sha256=storage.sha256(points or run.path(DERIVED_FILE)),
+        recordings_sha256_in="recordings.csv",
+    )
+
+
+def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
+    recordings, given = _inputs(options, timelines)
+    if given is None:
+        protect_derived_points(storage.absolute(options.output_dir))
+    specs, groups = _detectors(options), _groups(recordings, options.group_by)
+    logged = _logged(options, recordings, specs)
+    judged = [*specs, *logged]
+    names, thresholds = [one.name for one in judged], _thresholds(options, recordings, judged)
+    if options.fail_if:
+        _planned(options, judged, thresholds).require(options.fail_if)
+    models = vad_model() | {spec.name: spec.about() for spec in specs}
+    transcriber = Transcriber.of(whisper) if (whisper := _whisper(options, specs)) else None
+    models |= transcriber.describe() if transcriber else {}
+
+    with Run(command, options.output_dir, options, models, FILES) as run:
+        run.claim_item_files("points", timeline_files(recordings).values() if timelines else ())
+        tables = points_step(run, recordings, given, options, timelines)
+        if given is None:
+            write_derived_points(run.folder, tables.unscored())
+        if options.scores:
+            require_logged_points(logged, tables, options.scores)
+        tables = ask_detectors(run, tables, specs, logged, transcriber, options, timelines)
+
+        sums = RunTotals(judged, thresholds, options, options, groups)
+        with result_writer(run.folder, recordings, names, thresholds, options, timelines) as write:
+            for table in tables.scored(options, timelines):
+                write(table)
+                sums.add(table)
+        totals = sums.finish(tables.scored(options, timelines), labels_are_given=given is not None)
+        results, figures = totals.results, totals.results.all_figures(len(recordings))
+        worded = [one.name for one in specs if one.reads_words and tables.had_words(one.name)]
+        summary = EotSummary(
+            **dict(results),
+            figures=figures.values(),
+            reading=narrate(results, judged, worded),
+            limits=limits_of(results, judged),
+            provenance=_provenance(run, tables, options.points),
+        )
+        write_totals(run.folder, summary, totals)
+
+        ids = set().union(*shown_recordings(run.folder, names, totals.mistakes).values())
+        shown, vad = (one for one in recordings if one.id in ids), VadSettings.part_of(options)
+        lanes = Timelines.of(shown, options.user_channel, vad, run.cache_dir, options.report_audio)
+        lanes.write(run.path(TIMELINES_FILE))
+        page = eot_page(summary, run.folder, redact_all(run.record.settings["manifest"]))
+        storage.write_bytes(run.path(READING_FILE), full_markdown(page).encode())
+        n_usable = summary.n_recordings if timelines else summary.n_points
+        stored, verdicts = (
+            StoredTables(run.folder, *EOT_TABLES),
+            limit_verdicts(options.fail_if, figures),
+        )
+        return conclude(run, page, n_usable, stored, summary, verdicts, options)
+
+
+def evaluate_points(options: EotEvaluateOptions) -> Outcome:
+    """Judge detectors at decision points.
+
+    Tables: `points`, `predictions` (eot-bench's layout), `recordings`, `metrics`, `tradeoff`,
+    `slices`, `mistakes`.
+    """
+    return _evaluate("eot evaluate", options, timelines=False)
+
+
+def score_timelines(options: EotAllOptions) -> Outcome:
+    """Do what `evaluate_points` does, and write each recording's `score-timeline.json`."""
+    return _evaluate("eot all", options, timelines=True)
+
+
+def smoke_test(options: EotSmokeOptions) -> Outcome:
+    """Show that LiveKit's model runs here, without Ray. Its score is `summary["p_eot"]`."""
+    from turnnat_ray.eot.detectors.livekit import witness
+
+    summary = witness()
+    if options.output_dir:
+        storage.write_json(storage.join(options.output_dir, "smoke.json"), summary)
+    score, binary = summary["p_eot"], summary["native_binary_sha256"]
+    line = f"WITNESS p_eot={score} twice, from the binary {binary}"
+    return Outcome(options.output_dir or "", summary=summary, display=[line])
+
+
+def _spec(options: EotOptions, timelines: bool) -> StageSpec:
+    specs = _detectors(options)
+    whisper = _whisper(options, specs)
+
+    def cost(load: InputLoad) -> Cost:
+        per_point: float = costs.TIMES_PER_SCANNED_POINT if options.scans else 1
+        per_point += options.asks_at_silence_ends + (
+            1 if options.checks == "all" else CHECKED_SHARE
+        )
+        per_s = per_point / costs.SECONDS_PER_DECISION_POINT + (
+            US_PER_S / GRID_US if timelines else 0
+        )
+        costs_s = {spec.name: spec.request_cost_s() for spec in specs}
+        note = f"at one decision point per {costs.SECONDS_PER_DECISION_POINT} s"
+        if unknown := [name for name, cost_s in costs_s.items() if cost_s is None]:
+            note += f"; without the time of {', '.join(unknown)}"
+        cpu_s = load.duration_s * per_s * sum(filter(None, costs_s.values()))
+        own = Cost(load.read_again(len(specs)), cpu_s, note)
+        return with_whisper(own, load, whisper) if whisper else own
+
+    def figures(can_read: CanRead) -> PlannedFigures:
+        if not all(map(can_read, filter(None, [options.manifest, options.points, options.scores]))):
+            others = {"thresholds", "detectors"} if options.scores else {"thresholds"}
+            return _planned(options, specs, Thresholds(specs, [], options.threshold), others)
+        recordings, _ = _inputs(options, timelines)
+        _groups(recordings, options.group_by)
+        judged = [*specs, *_logged(options, recordings, specs)]
+        return _planned(options, judged, _thresholds(options, recordings, judged))
+
+    return StageSpec(
+        inputs=[options.manifest],
+        read=partial(read_recordings, options.manifest, options),
+        output=options.output_dir,
+        cache_dir=options.cache_dir,
+        models=[*(model for spec in specs for model in spec.models()), *filter(None, [whisper])],
+        cost=cost,
+        figures=figures,
+    )
+
+
+def evaluate_spec(options: EotEvaluateOptions) -> StageSpec:
+    """Declare `eot evaluate`."""
+    return _spec(options, timelines=False)
+
+
+def timelines_spec(options: EotAllOptions) -> StageSpec:
+    """Declare `eot all`."""
+    return _spec(options, timelines=True)
+
+
+def smoke_spec(options: EotSmokeOptions) -> StageSpec:
+    """Declare `eot smoke`."""
+    return StageSpec(output=options.output_dir)

@@ -1,0 +1,1 @@
+"""Each command's options. These modules import nothing heavy, so that help is instant."""

@@ -1,1 +1,0 @@
-"""The JSON of speech services. Each `read` returns None for a document of another shape."""

@@ -1,1 +1,0 @@
-"""The few plain sentences that a command's output and its report open with. None quotes speech."""

@@ -1,1 +1,0 @@
-"""Charts as SVG, which the report embeds, `--export svg` writes and a notebook shows."""

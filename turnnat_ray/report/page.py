@@ -1,0 +1,164 @@
+"""What a command shows, as plain data. The terminal, Markdown and HTML only draw it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from turnnat_ray.corpus.recording import AudioReference
+from turnnat_ray.io import storage
+from turnnat_ray.report.blocks import Block, Cell, Code, Table
+from turnnat_ray.report.charts import Chart
+from turnnat_ray.report.highlights import MomentCount
+from turnnat_ray.scoring.moments import Moment, MomentKind, SpanS
+from turnnat_ray.scoring.timeline import Caption
+
+Drawing = Mapping[str, Any]
+"""JSON for the page's scripts to draw."""
+_STEMS_OF_ANY_LIST = {
+    "manifest",
+    "manifests",
+    "metadata",
+    "index",
+    "list",
+    "generated",
+    "train",
+    "val",
+    "dev",
+    "test",
+}
+_NATS = Cell("nats", "A unit of surprise. Each one more means 2.7 times less likely.")
+
+
+class Tile(NamedTuple):
+    """A headline figure."""
+
+    label: str
+    value: Cell
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of the page, with a link in its menu."""
+
+    id: str
+    title: str
+    intro: str = ""
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
+    bullets: Sequence[str] = ()
+    code: Sequence[Code] = ()
+    """In HTML only the first block is open at first."""
+    folded: Sequence[Table] = ()
+    """Tables for looking things up, which open on request."""
+    tiles: Sequence[Tile] = ()
+
+    @property
+    def all_tables(self) -> list[Table]:
+        return [*self.tables, *self.folded]
+
+    @property
+    def terms(self) -> list[Cell]:
+        """The tables' headings that need explaining, each once."""
+        terms = {c.text: c for table in self.all_tables for c in table.header if c.note}.values()
+        return [*terms, *[_NATS] * any("nats" in term.note for term in terms)]
+
+
+class TimelineView(NamedTuple):
+    """One timeline."""
+
+    title: str
+    note: str
+    span_s: SpanS
+    audio: AudioReference | None
+    lanes: Sequence[tuple[str, Sequence[int]]]
+    """Each speaker's name, and the frames at which their speech starts and ends, in turn."""
+    phrases: Sequence[Caption]
+    plot: Drawing
+    """What timeline.js draws below the lanes."""
+    no_moments: str
+    edit_s: SpanS | None = None
+    """Of a pair, in both its clips."""
+    judged_from_s: float = 0
+
+
+class ExplorerRow(NamedTuple):
+    """A recording or a pair."""
+
+    id: str
+    group: str
+    cells: Sequence[tuple[str, float | str | None]]
+    """Each cell's text, and what it sorts by."""
+    clips: Sequence[TimelineView] = ()
+    """None are kept of most recordings of a large run."""
+    has_agent: bool = False
+    n_moments: int | None = None
+    """How many faults it has, or without an agent findings, listed or not."""
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """Lists of moments and of recordings, and the timelines of the one that is chosen."""
+
+    title: str = ""
+    intro: str = ""
+    header: Sequence[str] = ()
+    rows: Sequence[ExplorerRow] = ()
+    """The first few of `n_rows`."""
+    n_rows: int = 0
+    moments: Sequence[Moment] = ()
+    """In the order in which they are listed, and are given audio."""
+    kinds: Sequence[MomentKind] = ()
+    counts: Sequence[MomentCount] = ()
+    """Of the whole run. Without them, the listed moments are counted."""
+    audio: Mapping[str, AudioReference] = field(default_factory=dict)
+    """Of recordings that have no clips, by id."""
+    has_agent: bool = False
+    """Its faults are then what is shown at first."""
+    names_worst: bool = False
+    """Whether the page's answer speaks of the first moment, so that a button can play it."""
+    row_noun: str = "recording"
+    moment_noun: str = "finding"
+    group_noun: str = "group"
+    where_all_rows: str = ""
+    where_all_moments: str = ""
+
+
+class Problem(NamedTuple):
+    """A failure or a warning, and the recording that it is about."""
+
+    kind: str
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Page:
+    """All that a finished run shows, but for its audio."""
+
+    title: str
+    answer: Sequence[str]
+    """Plain sentences, the most important first. Every form opens with them."""
+    brief: Sequence[Block] = ()
+    """What follows the answer in the terminal and in `summary.md`. The rest is the report's."""
+    subtitle: str = ""
+    tiles: Sequence[Tile] = ()
+    sections: Sequence[Section] = ()
+    explorer: Explorer = field(default_factory=Explorer)
+    closing: Sequence[Section] = ()
+    """The sections that follow the explorer."""
+    problems: Sequence[Problem] = ()
+    """The first few of `n_problems`."""
+    n_problems: int = 0
+    left_out: str = ""
+    """What a copy to share does not hold, and what it still does."""
+
+
+def name_of(location: str) -> str:
+    """Name a run after its input, or after a folder above it where its own name says nothing.
+
+    >>> name_of("/calls/march.csv"), name_of("/calls/march/manifests/test.csv")
+    ('march', 'march')
+    """
+    names = [stem := storage.stem(location), *reversed(location.split("/")[:-1])]
+    return next((one for one in names if one and one.casefold() not in _STEMS_OF_ANY_LIST), stem)

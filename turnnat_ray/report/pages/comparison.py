@@ -1,0 +1,163 @@
+"""The page of `compare`: what got better or worse, and how surely."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from turnnat_ray.figures import describe_sides, why_too_few
+from turnnat_ray.measure import Measure, capitalised, format_count, format_list, format_value
+from turnnat_ray.report.blocks import Block, ListItem, format_interval
+from turnnat_ray.report.page import Page
+from turnnat_ray.report.pages.scored import who_is_who
+from turnnat_ray.scoring.measures.catalog import RANKED_BY, shown_in
+from turnnat_ray.scoring.measures.faults import BY_KIND
+from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.summary.figure_sets import GroupFigures
+from turnnat_ray.summary.gate import TESTED, Gate, ReleaseVerdict
+from turnnat_ray.summary.releases import RunComparison, Side
+from turnnat_ray.summary.tally import RANKING_SCORE, UNSCORED_SHARE
+
+SHOWN_WITHHELD = 4
+
+
+def _went(measure: Measure, before: float | None, after: float | None) -> str:
+    ends = (format_value(measure, value) for value in (before, after))
+    return f"{measure.label} went from {' to '.join(ends)}"
+
+
+class _Change(NamedTuple):
+    measure: Measure
+    old: Estimate
+    new: Estimate
+    difference: Estimate
+
+    @property
+    def is_up(self) -> bool:
+        return (self.difference.value or 0) > 0
+
+    @property
+    def is_worse(self) -> bool:
+        return self.is_up == (self.measure.better == "lower")
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether its interval leaves out zero as it is printed, too."""
+        decimals = self.measure.decimals_shown
+        return all(round(end, decimals) for end in self.difference.interval or ())
+
+    def __str__(self) -> str:
+        change = format_value(self.measure, self.difference.value, signed=True)
+        interval = format_interval(self.measure, self.difference, signed=True)
+        return (
+            f"{_went(self.measure, self.old.value, self.new.value)}: {change} {interval}".rstrip()
+        )
+
+
+def _changes(comparison: RunComparison, measures: Iterable[Measure]) -> list[_Change]:
+    every, are_agents = (*comparison.groups, comparison.difference), comparison.difference.agent
+    sets = [one.figures | (one.agent or {}) if are_agents else one.figures for one in every]
+    changes = (_Change(m, *(one.get(m.name, NO_ESTIMATE) for one in sets)) for m in measures)
+    return [one for one in changes if one.measure.better and one.difference.value is not None]
+
+
+def _labels(names: Collection[str]) -> str:
+    return format_list(one.label.lower() for one in TESTED if one.name in names)
+
+
+def gate_reason(gate: Gate) -> str:
+    """Say what the new agent is, as the end of a sentence."""
+    if gate.verdict is ReleaseVerdict.UNJUDGED:
+        return f"the new agent cannot be judged: {gate.unjudged_reason}"
+    if gate.verdict is ReleaseVerdict.WORSE:
+        though = f", though better in {_labels(gate.better_in)}" if gate.better_in else ""
+        return f"the new agent is worse, in {_labels(gate.worse_in)}{though}"
+    if gate.verdict is ReleaseVerdict.BETTER:
+        return f"the new agent is better, in {_labels(gate.better_in)}"
+    return "the new agent is not clearly better or worse"
+
+
+def gate_figures(gate: Gate) -> Iterator[Block]:
+    """Yield the three figures that decide the verdict on an agent."""
+    yield from (ListItem(_went(one, *gate.means[one.name])) for one in TESTED if gate.means)
+    if gate.n_ended_early:
+        yield (
+            f"Of the new calls, {gate.n_ended_early:,} ended early, after under half the exchanges "
+            "of the old. They count as no improvement."
+        )
+
+
+def _verdict_on_talk(comparison: RunComparison, clear: Sequence[_Change]) -> str:
+    sides = {one.name: one.coverage_of(RANKED_BY.name) for one in reversed(comparison.groups)}
+    if too_few := why_too_few(sides):
+        return f"The new run cannot be judged: it rests on {describe_sides(sides)}, and {too_few}."
+    partly = ", in what could be compared" if comparison.withheld else ""
+    kinds = {"worse" if one.is_worse else "better" for one in clear}
+    verdict = "better in some ways and worse in others" if len(kinds) > 1 else "".join(kinds)
+    return f"The new run is {verdict or 'not clearly better or worse'}{partly}."
+
+
+def _withheld(comparison: RunComparison) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for name, reason in comparison.withheld.items():
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - SHOWN_WITHHELD} more" if len(names) > SHOWN_WITHHELD else ""
+        yield f"Not compared, as {reason}: {', '.join(names[:SHOWN_WITHHELD])}{more}."
+    if comparison.withheld.keys() - {UNSCORED_SHARE.name}:
+        yield "Score both runs' recordings with the same release and settings to compare those."
+
+
+def _size(side: Side, figures: GroupFigures) -> str:
+    name, n_whole = figures.name, figures.coverage[RANKED_BY.name].n_behind
+    notes = [f"{side.n_failed:,} failed"] if side.n_failed else []
+    if n_whole < side.n_compared:
+        n_withheld = side.n_compared - figures.coverage[RANKING_SCORE].n_behind
+        notes += [f"{n_withheld:,} mono or not trusted"] if n_withheld else []
+        notes += [f"{n_whole:,} fully scored"]
+    notes += [f"{side.n_unpaired:,} more have no partner"] if side.n_unpaired else []
+    size = format_count(side.n_compared, f"{name} recording")
+    return f"{size} ({', '.join(notes)})" if notes else size
+
+
+def _described(changes: Sequence[_Change], clear: Sequence[_Change]) -> Iterator[Block]:
+    # Each of many intervals may leave out zero by chance, and faults fall when calls are lost.
+    # So these headings only describe, and the verdict above them judges.
+    parts = {
+        "Up (the change's 95% interval leaves out zero):": [c for c in clear if c.is_up],
+        "Down (the change's 95% interval leaves out zero):": [c for c in clear if not c.is_up],
+        "Could be chance:": [c for c in changes if c not in clear and c.difference.value],
+    }
+    for heading, own in parts.items():
+        if own:
+            yield from ("", heading)
+            yield from (ListItem(str(one)) for one in own)
+    yield ""
+    if same := [one.measure.label.lower() for one in changes if not one.difference.value]:
+        yield f"Unchanged: {', '.join(same)}."
+
+
+def _basis(comparison: RunComparison) -> Iterator[str]:
+    old, new = comparison.old, comparison.new
+    paired = f", paired on {comparison.pair_by}" if comparison.pair_by else ""
+    yield from (*_withheld(comparison), *comparison.notes)
+    yield f"Compared {' with '.join(map(_size, (old, new), comparison.groups))}{paired}."
+    if (roles := who_is_who(new.casts)) == who_is_who(old.casts):
+        yield roles
+    else:
+        yield from (who_is_who(old.casts, "Old speakers"), who_is_who(new.casts, "New speakers"))
+
+
+def comparison_page(comparison: RunComparison) -> Page:
+    """Return the page of `compare`."""
+    measures: list[Measure] = [*shown_in("differences")]
+    if has_agent := any(one.agent for one in comparison.groups):
+        measures = [one for one in shown_in("agent groups") if one not in TESTED]
+        measures[1:1] = [rate for _, rate in BY_KIND.values()]
+    changes = _changes(comparison, [*measures, UNSCORED_SHARE])
+    clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
+    verdict = f"{capitalised(gate_reason(comparison.gate))}."
+    return Page(
+        f"{comparison.new.folder} against {comparison.old.folder}",
+        [verdict if has_agent else _verdict_on_talk(comparison, clear)],
+        [*gate_figures(comparison.gate), *_described(changes, clear), *_basis(comparison)],
+    )

@@ -1,0 +1,134 @@
+"""The lists of a `score` run's recordings and moments, and the counts that lead to them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from urllib.parse import urlencode
+
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES
+from turnnat_ray.measure import MISSING, clock, format_rate
+from turnnat_ray.report.blocks import Cell, Table
+from turnnat_ray.report.highlights import Highlights, ListedRecording
+from turnnat_ray.report.page import Explorer, ExplorerRow, Section
+from turnnat_ray.report.pages.scored import sortable, timeline_view, worth_showing
+from turnnat_ray.report.picking import listed_recording
+from turnnat_ray.scoring.measures.catalog import shown_in
+from turnnat_ray.scoring.measures.faults import BY_KIND
+from turnnat_ray.scoring.moments import (
+    SCORED_KINDS,
+    Moment,
+    MomentKind,
+    across_kinds,
+)
+from turnnat_ray.stats import NO_ESTIMATE
+from turnnat_ray.summary.figure_sets import GroupFigures
+from turnnat_ray.summary.metrics import RecordingMetrics
+
+
+def _listed(highlights: Highlights) -> tuple[list[ListedRecording], list[Moment]]:
+    """Join the index to the recordings that have timelines, which it may have left out."""
+    index = highlights.index
+    rows, moments = {one.id: one for one in index.recordings}, set(index.moments)
+    for clip in highlights.recordings:
+        scores, has_agent = clip.scores | {"segment_id": clip.id}, clip.n_faults is not None
+        rows.setdefault(
+            clip.id, listed_recording(scores, clip.group or "", has_agent, clip.moments)
+        )
+        moments.update(clip.moments)
+    if index.by_channel:
+        moments = {one._replace(speaker=CHANNEL_NAMES[one.channel]) for one in moments}
+    return list(rows.values()), across_kinds(moments)
+
+
+def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Explorer:
+    """List a run's recordings, the worst first, and their faults and findings."""
+    (recordings, moments), index = _listed(highlights), highlights.index
+    has_agent, group_by = bool(metrics.headline.agent), metrics.group_by
+    had = worth_showing(shown_in("recordings"), (one.scores for one in recordings))
+    measures, noun = ([], "Faults") if has_agent else (had, "Findings")
+    clips = {one.id: [timeline_view(one, one.id)] for one in highlights.recordings}
+
+    def row(one: ListedRecording) -> ExplorerRow:
+        # People's findings are no faults.
+        n_counted = one.n_moments if one.has_agent == has_agent else None
+        cells: list[tuple[str, float | str | None]] = [
+            *((text, text) for text in ([one.id, one.group] if group_by else [one.id])),
+            (clock(one.scores["duration_s"]), one.scores["duration_s"]),
+            *(sortable(measure, one.scores.get(measure.name)) for measure in measures),
+            (MISSING if n_counted is None else str(n_counted), n_counted),
+            (one.worst, one.worst_severity),
+        ]
+        return ExplorerRow(
+            one.id, one.group, cells, clips.get(one.id, ()), one.has_agent, one.n_moments
+        )
+
+    intro = "The worst of each kind come first." if metrics.num_segments > 1 else ""
+    if has_agent:
+        intro += " Beside the agent's faults, “Everything” has people's unusual moments."
+    if len(clips) < metrics.num_segments:
+        intro += f" Timelines are kept of {len(clips)} of the {metrics.num_segments:,} recordings."
+    header = ["Recording", *([group_by] if group_by else []), "Length"]
+    return Explorer(
+        "Look and listen",
+        intro,
+        [*header, *(measure.label for measure in measures), noun, "Worst moment"],
+        [row(one) for one in recordings],
+        metrics.num_segments,
+        moments,
+        SCORED_KINDS,
+        index.counts,
+        index.audio,
+        has_agent,
+        names_worst=True,
+        group_noun=group_by or "",
+        where_all_rows="segment_scores.csv",
+        where_all_moments="faults.csv and events.csv" if has_agent else "events.csv",
+    )
+
+
+_FIGURES = {kind.name: figures for kind, figures in BY_KIND.items()}
+
+
+def _count_cell(kind: MomentKind, n: int, group: GroupFigures | None) -> Cell:
+    if not (kind.is_fault and group):
+        return Cell(f"{n:,}" if n else "none")
+    n_judged, per_min = (
+        (group.agent or {}).get(one.name, NO_ESTIMATE).value for one in _FIGURES[kind.name]
+    )
+    if not n:
+        return Cell(MISSING, "not judged") if n_judged is None else Cell("none")
+    # Recordings that --pair-by leaves out are listed, but are in no rate.
+    return Cell(f"{n:,}", f"{format_rate(per_min)} a minute" if per_min and n == n_judged else "")
+
+
+def _count_table(
+    title: str, kinds: Sequence[MomentKind], metrics: RecordingMetrics, explorer: Explorer
+) -> Table:
+    """Give a column to all recordings, and one to each group or else to each speaker."""
+    columns: list[tuple[str, dict[str, str], GroupFigures | None]] = [("All", {}, metrics.headline)]
+    if metrics.groups:
+        columns += [(one.name, {"group": one.name}, one) for one in metrics.groups]
+    elif not metrics.headline.agent:
+        speakers = dict.fromkeys(one.speaker for one in explorer.counts)
+        columns += [(name, {"speaker": name}, None) for name in speakers]
+    rows, links = [[Cell(kind.label, kind.meaning)] for kind in kinds], {}
+    for column, (_, wanted, figures) in enumerate(columns, 1):
+        totals: Counter[str] = Counter()
+        for count in explorer.counts:
+            totals[count.kind] += count.n * (wanted.items() <= count._asdict().items())
+        for row, kind in enumerate(kinds):
+            rows[row].append(_count_cell(kind, totals[kind.name], figures))
+            if totals[kind.name]:
+                links[row, column] = urlencode({"kind": kind.name, **wanted})
+    header = [Cell("Kind"), *(Cell(name if columns[1:] else "Count") for name, _, _ in columns)]
+    return Table(title, header, rows, links=links)
+
+
+def counts_sections(metrics: RecordingMetrics, explorer: Explorer) -> list[Section]:
+    """Count an agent's faults or, without an agent, any findings."""
+    if metrics.headline.agent:
+        noun, kinds = "faults", [kind for kind in explorer.kinds if kind.is_fault]
+    else:
+        found = {count.kind for count in explorer.counts}
+        noun, kinds = "findings", [kind for kind in explorer.kinds if kind.name in found]
+    table = _count_table(f"{noun.title()} by kind", kinds, metrics, explorer)
+    return [Section(noun, table.title, tables=[table])] if kinds else []

@@ -1,0 +1,303 @@
+"""The page of `score`: how the agent, or the talk, did."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+
+from turnnat_ray.measure import MISSING, clock, format_count, format_list, format_rate, format_value
+from turnnat_ray.report.blocks import Block, Cell
+from turnnat_ray.report.highlights import Highlights
+from turnnat_ray.report.page import Page, Tile
+from turnnat_ray.report.pages.dialogue import dialogue_section
+from turnnat_ray.report.pages.explorer import counts_sections, recording_explorer
+from turnnat_ray.report.pages.groups import group_section, groups_answer, groups_brief
+from turnnat_ray.report.pages.scored import (
+    closing_notes,
+    moment_list,
+    norms_note,
+    page_title,
+    scores_table,
+    speakers_table,
+    with_legend,
+    with_run_facts,
+    word_findings,
+    worst_findings,
+    worth_showing,
+)
+from turnnat_ray.report.pages.trends import trend_answer, trend_section
+from turnnat_ray.scoring.measures.catalog import SPEAKER_SCORES, shown_in
+from turnnat_ray.scoring.measures.faults import BY_KIND, FAULTS_PER_MIN, NUM_FAULTS
+from turnnat_ray.scoring.measures.latency import LONGEST_GAP, REPLIES, SLOW_GAP, USUAL_GAP
+from turnnat_ray.scoring.measures.timing_surprise import (
+    FINDINGS_PER_MIN,
+    HUMAN_PERCENTILE,
+)
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, LONG_WAITS
+from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS, Moment
+from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.summary.figure_sets import GroupFigures
+from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics
+
+MIN_REPLIES_FOR_A_TENTH = 10
+_TALK_VERDICTS = (
+    (25, "smoother than most people's"),
+    (75, "much like people's"),
+    (95, "less smooth than most people's"),
+    (math.inf, "far less smooth than people's"),
+)
+"""Each holds below its human percentile."""
+
+Estimates = Mapping[str, Estimate]
+
+
+def _value(figures: Estimates, name: str) -> float | None:
+    return figures.get(name, NO_ESTIMATE).value
+
+
+def _seconds(time_s: float | None) -> str:
+    return format_value(USUAL_GAP, time_s)
+
+
+def has_figures(metrics: RecordingMetrics) -> bool:
+    """Tell whether anything of a run could be judged."""
+    replies = (_value(own, REPLIES.name) for own in metrics.headline.speakers.values())
+    return bool(metrics.overall.n) or any(count is not None for count in replies)
+
+
+def _n_noted(highlights: Highlights, column: str) -> int:
+    return highlights.notes[column].n if column in highlights.notes else 0
+
+
+def _gaps(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[str]:
+    """Say how much of the run the other sentences do not rest on."""
+    n_planned = metrics.headline.n
+    n_failed = n_planned - metrics.num_segments
+    n_partial, n_broken = (_n_noted(highlights, one) for one in ("withheld", "breakdown"))
+    if n_planned == 1 and n_broken:
+        yield f"This is no whole conversation: {highlights.notes['breakdown'].rows[0].text}."
+    elif n_planned == 1 and n_partial:
+        yield "Not everything could be judged in this recording."
+    elif n_failed or n_partial or n_broken:
+        parts = {
+            "failed": n_failed,
+            "could not be judged in full": n_partial,
+            "held no whole conversation": n_broken,
+        }
+        listed = format_list(f"{n:,} {what}" for what, n in parts.items() if n)
+        yield f"Of the {n_planned:,} recordings, {listed}."
+
+
+def _nothing_judged(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[str]:
+    n_planned = metrics.headline.n
+    yield (
+        "The recording could not be judged."
+        if n_planned == 1
+        else f"None of the {n_planned:,} recordings could be judged."
+    )
+    columns = ("withheld", "unscored_reason", "breakdown")
+    notes = (highlights.notes[one].rows for one in columns if one in highlights.notes)
+    if note := next((rows[0] for rows in notes if rows), None):
+        yield f"The reason{'' if n_planned == 1 else f' for {note.id}'}: {note.text}."
+    elif not metrics.num_segments:
+        yield f"{'It' if n_planned == 1 else 'They all'} failed."
+    else:
+        yield "There is too little talk."
+
+
+def _is_slow(agent: Estimates, norms: NormsUsed) -> bool:
+    """Tell whether its usual reply would be a slow one among people."""
+    usual_s, limit_s = _value(agent, USUAL_GAP.name), norms.figures.get(SLOW_GAP.name)
+    return usual_s is not None and limit_s is not None and usual_s > limit_s
+
+
+def _no_faults(metrics: RecordingMetrics, agent: Estimates, is_whole: bool) -> str:
+    if hidden := [
+        k.label.lower() for k, (n, _) in BY_KIND.items() if _value(agent, n.name) is None
+    ]:
+        return f"The agent made no faults that mono audio shows; it hides {format_list(hidden)}."
+    if not is_whole:
+        return "The agent made no faults in what could be judged."
+    if not _value(agent, REPLIES.name):
+        return "The agent made no faults, but it never had a turn to reply to."
+    if n_waits := round(_value(agent, LONG_WAITS.name) or 0):
+        return f"The agent made no faults, but it left {format_count(n_waits, 'turn')} waiting."
+    if _is_slow(agent, metrics.norms):
+        return "The agent made no faults, but it is slower than people."
+    return "The agent's timing is good: it made no faults."
+
+
+def _faults(metrics: RecordingMetrics, agent: Estimates, is_whole: bool) -> str:
+    counts = {kind: _value(agent, count.name) for kind, (count, _) in BY_KIND.items()}
+    found = {kind: round(n) for kind, n in counts.items() if n}
+    if all(n is None for n in counts.values()):
+        return "The agent's faults could not be judged."
+    if not found:
+        return _no_faults(metrics, agent, is_whole)
+    total, per_min = sum(found.values()), _value(agent, FAULTS_PER_MIN.name)
+    kinds = format_list(
+        f"{found[kind]:,} {kind.nouns[found[kind] != 1]}"
+        for kind in sorted(found, key=lambda k: -found[k])
+    )
+    # The rate leaves out mono recordings, whose faults are among these.
+    has_rate = per_min and total == round(_value(agent, NUM_FAULTS.name) or 0)
+    rate = f", or {format_rate(per_min)} {metrics.rates_per}" if per_min and has_rate else ""
+    subject = "In all groups together the agent" if len(metrics.groups or ()) > 1 else "The agent"
+    return f"{subject} made {format_count(total, 'timing fault')}{rate}: {kinds}."
+
+
+def _agents_replies(agent: Estimates, norms: NormsUsed) -> Iterator[str]:
+    if (usual_s := _value(agent, USUAL_GAP.name)) is None:
+        yield "It gave no reply after a silence, so it has no reply time."
+        return
+    n_replies = _value(agent, REPLIES.name) or 0
+    human_s, human_slow_s = (norms.figures.get(one.name) for one in (USUAL_GAP, SLOW_GAP))
+    own, human = f"It usually replies after {_seconds(usual_s)}", _seconds(human_s)
+    if n_replies == 1:
+        own = f"Its one reply came after {_seconds(usual_s)}"
+    elif n_replies < MIN_REPLIES_FOR_A_TENTH:
+        own += f", and at the slowest after {_seconds(_value(agent, LONGEST_GAP.name))}"
+    else:
+        own += f", and one time in ten after more than {_seconds(_value(agent, SLOW_GAP.name))}"
+        yield own + (f"; people take {human} and {_seconds(human_slow_s)}." if human_s else ".")
+        return
+    yield own + (f"; people usually take {human}." if human_s else ".")
+
+
+def _cost(agent: Estimates) -> Iterator[str]:
+    if (cost := _value(agent, COST_PER_TURN.name)) is not None:
+        shown = format_value(COST_PER_TURN, cost)
+        yield f"Its waits and faults cost {shown} a turn, on a scale from 0 to 1."
+
+
+def _talk(metrics: RecordingMetrics) -> Iterator[str]:
+    if (percentile := _value(metrics.headline.figures, HUMAN_PERCENTILE.name)) is None:
+        yield "The timing as a whole could not be set against people's."
+        return
+    verdict = next(text for below, text in _TALK_VERDICTS if percentile < below)
+    subject = "it is" if metrics.headline.n == 1 else "on average a recording is"
+    yield (
+        f"The timing is {verdict}: {subject} more unusual than "
+        f"{min(99, round(percentile))}% of the talk in {metrics.norms.name}."
+    )
+
+
+def _peoples_replies(metrics: RecordingMetrics) -> Iterator[str]:
+    headline = metrics.headline
+    each = {name: _value(own, USUAL_GAP.name) for name, own in headline.speakers.items()}
+    if (both_s := _value(headline.figures, USUAL_GAP.name)) is None:
+        return
+    human_s = metrics.norms.figures.get(USUAL_GAP.name)
+    human = f"; in {metrics.norms.name} they come after {_seconds(human_s)}" if human_s else ""
+    own = _seconds(both_s)
+    if len(each) == 2 and None not in each.values():
+        own = format_list(f"{_seconds(usual_s)} from {name}" for name, usual_s in each.items())
+    yield f"Replies usually come after {own}{human}."
+
+
+def _worst_moment(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[str]:
+    has_agent, index = bool(metrics.headline.agent), highlights.index
+    kinds = FAULT_NAMES if has_agent else TIMING_FINDINGS
+    if worst := next((one for one in index.moments if one.kind in kinds), None):
+        subject = "The worst" if has_agent else "The worst moment"
+        subject = "One of the worst moments" if index.is_partial else subject
+        where = "" if metrics.headline.n == 1 else f" in {worst.id}"
+        yield f"{subject} is at {clock(worst.start_s)}{where}: {worst.action}."
+    elif not has_agent and _value(metrics.headline.figures, FINDINGS_PER_MIN.name) == 0:
+        yield "No moment stands out."
+
+
+def recordings_answer(metrics: RecordingMetrics, highlights: Highlights) -> list[str]:
+    """Say how any groups compare, how the agent or the talk did, and where it is worst."""
+    if not has_figures(metrics):
+        return list(_nothing_judged(metrics, highlights))
+    gaps, groups = list(_gaps(metrics, highlights)), groups_answer(metrics)
+    if agent := metrics.headline.agent:
+        verdict = [_faults(metrics, agent, is_whole=not gaps)]
+        was_timed = _value(agent, REPLIES.name) is not None
+        replies = [*_agents_replies(agent, metrics.norms), *_cost(agent)] if was_timed else []
+    else:
+        # Groups that differ would average out to a verdict that fits none of them.
+        verdict, replies = [] if groups else list(_talk(metrics)), list(_peoples_replies(metrics))
+    worst = _worst_moment(metrics, highlights)
+    sentences = [*groups, *verdict, *([] if groups else replies), *worst, *gaps]
+    return sentences if sentences[1:] else [*sentences, "There is too little talk to say more."]
+
+
+def _tiles(headline: GroupFigures) -> list[Tile]:
+    view, prefix = (
+        (shown_in("agent headline"), "Agent: ") if headline.agent else (shown_in("headline"), "")
+    )
+    figures = headline.agent or headline.figures
+    return [
+        Tile(prefix + one.label, Cell.of(one, figures.get(one.name)), one.explanation)
+        for one in worth_showing(view, [figures])
+    ]
+
+
+def _speakers(metrics: RecordingMetrics) -> Iterator[Block]:
+    """Yield the speakers' plain figures beside people's, without those that none of them has."""
+    table = speakers_table([metrics.headline], metrics.norms).transposed()
+    scores = {one.label for one in SPEAKER_SCORES}
+    rows = [
+        row
+        for row in table.rows
+        if row[0].text not in scores and any(cell.text != MISSING for cell in row[1:-1])
+    ]
+    has_intervals = any(cell.note for row in rows for cell in row)
+    if rows:
+        yield with_legend(
+            replace(table, rows=rows, caption="With 95% intervals." if has_intervals else "")
+        )
+
+
+def worst_faults(highlights: Highlights, is_alone: bool) -> list[Block]:
+    """List the agent's worst fault of each kind."""
+    firsts: dict[str, Moment] = {}
+    for one in highlights.index.moments:
+        if one.kind in FAULT_NAMES:
+            firsts.setdefault(one.kind, one)
+    heading = "The worst of each kind (all are in faults.csv):"
+    return moment_list(heading, list(firsts.values()), with_ids=not is_alone)
+
+
+def _brief(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Block]:
+    if not has_figures(metrics):
+        yield from ("", *closing_notes(metrics, highlights))
+        return
+    clips = [(clip.id, clip) for clip in highlights.recordings]
+    agent, is_alone = metrics.headline.agent, metrics.headline.n == 1
+    faults = worst_faults(highlights, is_alone)
+    if metrics.groups:
+        yield from groups_brief(metrics, has_faults=bool(faults))
+    yield from faults if agent else worst_findings(clips, is_alone)
+    yield from word_findings(highlights.index.moments, is_alone)
+    if not metrics.groups:
+        yield from _speakers(metrics)
+        yield from () if agent else scores_table(metrics, clips, metrics.num_segments)
+    yield from ("", norms_note(metrics), *closing_notes(metrics, highlights))
+
+
+def recordings_page(
+    metrics: RecordingMetrics, highlights: Highlights, manifest: str | None
+) -> Page:
+    """Return the page of `score`."""
+    explorer = recording_explorer(metrics, highlights)
+    # The groups' own sentences answer for the column that they are grouped by.
+    trends = [one for one in highlights.trends if one.column != metrics.group_by or one.points[2:]]
+    trends = [] if metrics.pair_by else trends  # Unpaired, they could contradict those.
+    page = Page(
+        page_title(manifest or metrics.manifest, explorer),
+        [*recordings_answer(metrics, highlights), *chain(*map(trend_answer, trends))],
+        list(_brief(metrics, highlights)),
+        tiles=_tiles(metrics.headline),
+        sections=[
+            *counts_sections(metrics, explorer),
+            *([group_section(metrics, metrics.groups)] if metrics.groups else []),
+            *(trend_section(one, number) for number, one in enumerate(highlights.trends, 1)),
+        ],
+        explorer=explorer,
+        closing=[dialogue_section(metrics)] if metrics.fto_counts else [],
+    )
+    counted = format_count(metrics.num_segments, "recording")
+    return with_run_facts(page, metrics, highlights, metrics.groups or [metrics.headline], counted)

@@ -1,1 +1,0 @@
-"""Filling caches for later stages."""

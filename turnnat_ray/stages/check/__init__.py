@@ -1,1 +1,0 @@
-"""Checking recordings before a long run."""

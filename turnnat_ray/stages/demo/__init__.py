@@ -1,1 +1,0 @@
-"""The whole pipeline on the bundled corpus."""

@@ -1,1 +1,0 @@
-"""Evaluating end-of-turn detectors."""

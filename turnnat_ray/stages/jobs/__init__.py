@@ -1,1 +1,0 @@
-"""Running a job file, or estimating its cost."""

@@ -1,1 +1,0 @@
-"""Building human norms from a corpus."""

@@ -1,1 +1,0 @@
-"""Making pairs of natural and perturbed clips."""

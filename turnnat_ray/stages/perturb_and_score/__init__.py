@@ -1,1 +1,0 @@
-"""Perturbing and evaluating in one command."""

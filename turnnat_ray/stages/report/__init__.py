@@ -1,1 +1,0 @@
-"""Writing a finished run's report again."""

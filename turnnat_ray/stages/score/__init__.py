@@ -1,1 +1,0 @@
-"""Scoring recordings and pairs."""

@@ -1,1 +1,0 @@
-"""Showing the progress of runs."""

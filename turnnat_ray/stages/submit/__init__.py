@@ -1,1 +1,0 @@
-"""Sending a job to a cluster."""

@@ -1,1 +1,0 @@
-"""Training FVAD models and word models."""

@@ -1,0 +1,1 @@
+"""Summing up many calls: figures with intervals, groups, pairs, ranks and comparisons."""

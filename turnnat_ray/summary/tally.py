@@ -1,0 +1,363 @@
+"""Figures over many recordings, with bootstrap draws, in memory that does not grow.
+
+Recordings are dealt into at most `MAX_BLOCKS` blocks. Only each block's sums are kept, and the
+bootstrap resamples blocks. Up to that many recordings, each is a block of its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnnat_ray.arrays import Bools, Doubles, Ints
+from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
+from turnnat_ray.figures import Coverage, figure_name
+from turnnat_ray.measure import Measure
+from turnnat_ray.scoring.measures.catalog import (
+    AGENT_FIGURES,
+    AGENT_SCORES,
+    FIGURES,
+    HEADLINE,
+    RANKED_BY,
+    RECORDING_RATES,
+    RECORDING_SCORES,
+    ROLELESS_FIGURES,
+    SAMPLES,
+    SPEAKER_FIGURES,
+    SPEAKER_SCORES,
+)
+from turnnat_ray.scoring.measures.faults import ROLE
+from turnnat_ray.scoring.measures.kinds import Quantile, Rate, Sample, Score
+from turnnat_ray.scoring.measures.latency import REPLIES
+from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
+from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_FROM
+from turnnat_ray.stats import BlockSums, Histogram, ratio
+
+MAX_BLOCKS = 500
+UNSCORED_SURPRISE = 15.0
+UNSCORED_COST = 1.0
+"""What a recording without a whole conversation counts as in a ranking: as bad as any other."""
+NUM_SCORED = Measure(
+    "num_scored", "Scored", "Recordings that held a whole conversation.", digits=0, is_count=True
+)
+UNSCORED_SHARE = Measure(
+    "unscored_share",
+    "Unscored",
+    "Recordings that failed, or held no whole conversation to score.",
+    unit="%",
+    digits=0,
+    better="lower",
+)
+RANKING_SCORE, TURN_RANKING_SCORE = "ranking_score", "turn_ranking_score"
+RANKING, TURN_RANKING, AGENT_RANKING = (
+    Measure(
+        name,
+        "Ranking score",
+        f"The mean {score.name}, with each call that failed or broke down as {unscored:g}.",
+        better="lower",
+    )
+    for name, score, unscored in (
+        (RANKING_SCORE, RANKED_BY, UNSCORED_SURPRISE),
+        (TURN_RANKING_SCORE, HEADLINE, UNSCORED_SURPRISE),
+        (RANKING_SCORE, COST_PER_TURN, UNSCORED_COST),
+    )
+)
+Pooled = Score | Rate | Quantile
+_OF_RECORDINGS: list[Pooled] = [*RECORDING_SCORES, *RECORDING_RATES]
+_OF_EITHER: list[Pooled] = [one for one in ROLELESS_FIGURES if one.for_both]
+_OF_SPEAKERS: list[Pooled] = [*SPEAKER_SCORES, *AGENT_SCORES, *SPEAKER_FIGURES]
+OF_BOTH: list[Measure] = [
+    *RECORDING_SCORES,
+    *_OF_EITHER,
+    *RECORDING_RATES,
+    *(UNSCORED_SHARE, NUM_SCORED, RANKING, TURN_RANKING),
+]
+
+
+class Whose(NamedTuple):
+    """Whom some figures are about. `scope` is the field of a `FigureSet` that holds them."""
+
+    scope: Literal["figures", "speakers", "channels", "agent"]
+    name: str = ""
+
+
+BOTH, THE_AGENT = Whose("figures"), Whose("agent", AGENT)
+Draws = dict[tuple[Whose, str], Doubles]
+"""A group's figures by owner and measure: each one's value, and then its value in each draw."""
+
+
+def measures_for(whose: Whose, is_agent: bool) -> list[Measure]:
+    """Return the measures that an owner has figures of."""
+    if whose == BOTH:
+        return OF_BOTH
+    own: list[Measure] = [one for one in _OF_SPEAKERS if is_agent or not one.of_agent]
+    return [*own, AGENT_RANKING] if whose == THE_AGENT else own
+
+
+def is_whole(segments: pa.Table) -> Bools:
+    """Tell which rows of `segment_scores` hold a whole conversation, on a line that is trusted."""
+    is_scored = segments[RANKED_BY.name].is_valid().to_numpy()
+    return is_scored & segments["breakdown"].is_null().to_numpy()
+
+
+def is_withheld(segments: pa.Table) -> Bools:
+    """Tell which rows lack figures for their line, as mono does, by no fault of a speaker's."""
+    is_mono = segments["withheld"].is_valid().to_numpy()
+    is_doubted = segments[JUDGED_S.name].is_null().to_numpy()
+    return (is_mono | is_doubted) & segments["breakdown"].is_null().to_numpy()
+
+
+def _has_value(rows: pa.Table, figure: Pooled) -> Bools:
+    if isinstance(figure, Quantile):
+        n_lengths = pc.list_value_length(rows[figure.sample.name]).fill_null(0).to_numpy()
+        return (n_lengths > 0) | (rows["is_whole"].to_numpy() & (not figure.sample.is_expected))
+    columns = figure.counts if isinstance(figure, Rate) else (figure,)
+    found: Bools = np.all([rows[one.name].is_valid().to_numpy() for one in columns], axis=0)
+    return found
+
+
+def _is_behind(rows: pa.Table, figure: Pooled) -> Bools:
+    """Tell which rows vouch for a figure. A call that broke down shows too little to do so."""
+    return _has_value(rows, figure) & (rows["is_whole"].to_numpy() | rows["is_withheld"].to_numpy())
+
+
+def _add_rows(sums: BlockSums, rows: pa.Table, measures: Sequence[Pooled]) -> None:
+    """Add rows of `segment_scores` or `speaker_scores` to the sums behind some measures."""
+    blocks = rows["block"].to_numpy()
+    sums.add("rows", blocks)
+    for measure in measures:
+        sums.add((measure.name, "behind"), blocks, is_behind := _is_behind(rows, measure))
+        if isinstance(measure, Score):
+            sums.add(measure.name, blocks, np.where(is_behind, rows[measure.name].to_numpy(), 0))
+        elif isinstance(measure, Rate):
+            # Where one of its counts is withheld, the others must not water the rate down.
+            counts = np.array([rows[one.name].to_numpy() for one in measure.counts], np.float64)
+            counted = ~np.isnan(counts.sum(axis=0))
+            sums.add((measure.name, "counted"), blocks, counted)
+            for count, values in zip(measure.counts, np.where(counted, counts, 0), strict=True):
+                sums.add((measure.name, count.name), blocks, values)
+
+
+def _pooled(sums: BlockSums, measure: Pooled, weights: Doubles) -> Doubles:
+    """Return a measure's value under each row of block weights."""
+    if isinstance(measure, Score):
+        return ratio(weights @ sums[measure.name], weights @ sums[measure.name, "behind"])
+    if isinstance(measure, Rate):
+        totals = {count.name: weights @ sums[measure.name, count.name] for count in measure.counts}
+        return np.where(weights @ sums[measure.name, "counted"] > 0, measure.pool(totals), np.nan)
+    # No draw can exceed a maximum, so a bootstrap says nothing true of one.
+    lengths, weights = (
+        sums.histogram(measure.sample.name),
+        weights[: 1 if measure.is_maximum else None],
+    )
+    return measure.pool(measure.sample.totals(lengths.values, weights @ lengths.counts))
+
+
+class Tally:
+    """The running sums of one group of recordings. Tallies of separate shards can be merged."""
+
+    def __init__(self, planned_blocks: Ints, n_absent: int = 0) -> None:
+        """`planned_blocks` has the block of every recording, even one that will fail.
+
+        `n_absent` counts the recordings of other groups that have no partner in this one.
+        """
+        self._planned, self._n_absent = np.bincount(planned_blocks).astype(np.float64), n_absent
+        self.n_blocks, self.n_recordings = len(self._planned), len(planned_blocks)
+        self.sums: dict[Whose, BlockSums] = defaultdict(partial(BlockSums, self.n_blocks))
+
+    def add(self, segments: pa.Table, speakers: pa.Table) -> None:
+        """Take rows of the result tables, with `block`, `is_whole` and `is_withheld` added."""
+        both, blocks = self.sums[BOTH], segments["block"].to_numpy()
+        _add_rows(both, segments, _OF_RECORDINGS)
+        add_word_supply(both, segments)
+        both.add("withheld", blocks, withheld := segments["is_withheld"].to_numpy())
+        both.add("mono", blocks, withheld & segments["withheld"].is_valid().to_numpy())
+        for measure in ROLELESS_FIGURES:
+            is_behind = _is_behind(speakers, measure)
+            both.add((measure.name, "behind"), blocks, is_behind[::2] | is_behind[1::2])
+
+        is_agent = pc.field(ROLE.name) == AGENT
+        names = pc.unique(speakers["speaker"]).to_pylist()
+        owners = {Whose("speakers", name): pc.field("speaker") == name for name in names}
+        owners |= {
+            Whose("channels", n): pc.field("channel") == c for c, n in enumerate(CHANNEL_NAMES)
+        }
+        for whose, condition in (owners | {THE_AGENT: is_agent}).items():
+            if len(rows := speakers.filter(condition)):
+                sums = self.sums[whose]
+                _add_rows(sums, rows, _OF_SPEAKERS)
+                sums.add("agent rows", rows.filter(is_agent)["block"].to_numpy())
+                for sample in SAMPLES:
+                    lists = rows[sample.name].combine_chunks()
+                    own = rows["block"].to_numpy()[pc.list_parent_indices(lists).to_numpy()]
+                    sums.histogram(sample.name).add(own, pc.list_flatten(lists).to_numpy())
+
+    def merge(self, other: "Tally", spelling: Callable[[str], str]) -> None:
+        """Add another tally of the same group. `spelling` gives its speakers' names ours."""
+        for whose, sums in other.sums.items():
+            is_named = whose.scope == "speakers"
+            self.sums[whose._replace(name=spelling(whose.name)) if is_named else whose].merge(sums)
+
+    def _of_scope(self, scope: str) -> dict[str, BlockSums]:
+        return {whose.name: sums for whose, sums in self.sums.items() if whose.scope == scope}
+
+    def forget_names(self) -> None:
+        """Give the speakers' figures by channel, from the first recording on."""
+        for name in self._of_scope("speakers"):
+            del self.sums[Whose("speakers", name)]
+        for name, sums in self._of_scope("channels").items():
+            self.sums[Whose("speakers", name)].merge(sums)
+
+    @property
+    def n_telling_blocks(self) -> int:
+        """How many blocks a verdict rests on: where there is an agent, those that have it."""
+        agent = self.sums.get(THE_AGENT, BlockSums(0))
+        return int(np.count_nonzero(agent[REPLIES.name, "counted"])) or self.n_blocks
+
+    def histograms(self, sample: Sample) -> dict[str, Histogram]:
+        """Return each speaker's lengths of one kind."""
+        return {n: own.histogram(sample.name) for n, own in self._of_scope("speakers").items()}
+
+    def of_both_speakers(self) -> BlockSums:
+        """Return the sums of all speakers together."""
+        return BlockSums.merged(self.n_blocks, self._of_scope("speakers").values())
+
+    def _speakers(self, with_channels: bool) -> Iterator[tuple[Whose, BlockSums, list[Pooled]]]:
+        for scope in ("speakers", "channels", "agent") if with_channels else ("speakers", "agent"):
+            for whose, sums in self.sums.items():
+                if whose.scope == scope:
+                    measures = measures_for(whose, is_agent=bool(sums.total("agent rows")))
+                    yield whose, sums, [one for one in measures if isinstance(one, Pooled)]
+
+    def coverage(self, with_channels: bool = False) -> dict[str, Coverage]:
+        """Return the recordings behind each figure, by its name without the group's."""
+        both, n_planned = self.sums[BOTH], self.n_recordings + self._n_absent
+        n_lost = n_planned - round(both.total("rows"))
+        n_rankable = self.n_recordings - round(both.total("withheld"))
+        pooled = (one.name for one in (*_OF_RECORDINGS, *ROLELESS_FIGURES))
+        n_behind = {name: round(both.total((name, "behind"))) for name in pooled}
+        n_behind |= dict.fromkeys((RANKING_SCORE, TURN_RANKING_SCORE), n_rankable)
+        n_behind |= dict.fromkeys((UNSCORED_SHARE.name, NUM_SCORED.name), self.n_recordings)
+        found = {name: Coverage(n, n_planned) for name, n in n_behind.items()}
+        for whose, sums, measures in self._speakers(with_channels):
+            for one in measures:
+                found[figure_name(whose.name, one.name)] = Coverage(
+                    round(sums.total((one.name, "behind"))), round(sums.total("rows")) + n_lost
+                )
+        return found
+
+    def broken_share(self, weights: Doubles) -> Doubles:
+        """Return the share that failed or broke down, of the recordings on a trusted line."""
+        # A mono or doubted line is not its system's fault, so it enters no rank.
+        rankable = weights @ (self._planned - self.sums[BOTH]["withheld"])
+        return ratio(rankable - weights @ self.sums[BOTH][RANKED_BY.name, "behind"], rankable)
+
+    def draws(self, weights: Doubles, with_channels: bool = False) -> Draws:
+        """Return all the group's figures under each row of a `weight_matrix`."""
+        both, either = self.sums[BOTH], self.of_both_speakers()
+        found = {one.name: _pooled(both, one, weights) for one in _OF_RECORDINGS}
+        found |= {one.name: _pooled(either, one, weights) for one in _OF_EITHER}
+        planned, n_scored = weights @ self._planned, weights @ both[RANKED_BY.name, "behind"]
+        rankable = planned - weights @ both["withheld"]
+        penalty = UNSCORED_SURPRISE * (rankable - n_scored)
+        with_words = ratio(found[HEADLINE.name] * n_scored + penalty, rankable)
+        found |= {
+            UNSCORED_SHARE.name: (planned - weights @ both["mono"] - n_scored) / planned,
+            NUM_SCORED.name: n_scored,
+            RANKING_SCORE: ratio(weights @ both[RANKED_BY.name] + penalty, rankable),
+            TURN_RANKING_SCORE: np.where(WordSupply.of(both).is_full, with_words, np.nan),
+        }
+        draws = {(BOTH, one.name): found[one.name] for one in OF_BOTH}
+
+        # With one block that has the agent, every draw that holds it gives the same value.
+        agents_weights = weights[: None if self.n_telling_blocks > 1 else 1]
+        for whose, sums, measures in self._speakers(with_channels):
+            own = agents_weights if whose == THE_AGENT else weights
+            draws |= {(whose, one.name): _pooled(sums, one, own) for one in measures}
+        if THE_AGENT in self.sums:
+            cost = np.nan_to_num(draws[THE_AGENT, COST_PER_TURN.name], nan=UNSCORED_COST)
+            share = self.broken_share(agents_weights)
+            draws[THE_AGENT, RANKING_SCORE] = (1 - share) * cost + share * UNSCORED_COST
+        return draws
+
+
+MIN_SCORED_SHARE = 0.98
+"""The recordings that lack a score may be the worst ones."""
+MAX_WHISPER_DIFFERENCE = 0.05
+"""The same audio scores otherwise with Whisper's words than with a transcript's."""
+REMEDY = "--transcribe always gives all the same words"
+_SOURCES = {TRANSCRIPT: "transcripts", WHISPER: "Whisper's words"}
+_NO_WORDS = "no words"
+_WORD_SCORES = [one.name for one in FIGURES if one.needs_words]
+_FAULT_FIGURES = [one.name for one in AGENT_FIGURES if "words" in one.rests_on]
+
+
+def add_word_supply(sums: BlockSums, segments: pa.Table) -> None:
+    """Count where the words of some rows of `segment_scores` come from, and which they score."""
+    blocks, is_whole = segments["block"].to_numpy(), segments["is_whole"].to_numpy()
+    sources = np.array(
+        [_SOURCES.get(one, _NO_WORDS) for one in segments[WORDS_FROM.name].to_pylist()]
+    )
+    is_scored = is_whole & segments[HEADLINE.name].is_valid().to_numpy()
+    for source in set(sources.tolist()):
+        sums.add(("words", source), blocks, sources == source)
+    sums.add("whole", blocks, is_whole)
+    sums.add("scored by words", blocks, is_scored)
+    sums.add("scored by Whisper", blocks, is_scored & (sources == _SOURCES[WHISPER]))
+
+
+class WordSupply(NamedTuple):
+    """Where a group's words come from, and how many of its whole conversations they score."""
+
+    n_whole: int
+    n_scored: int
+    whisper_share: float
+    """Among the recordings that their words score."""
+    usual_source: str | None
+
+    @classmethod
+    def of(cls, sums: BlockSums) -> "WordSupply":
+        """Read what `add_word_supply` has counted."""
+        n_whole, n_scored = round(sums.total("whole")), round(sums.total("scored by words"))
+        counts = {
+            one: sums.total(("words", one)) for one in sorted([*_SOURCES.values(), _NO_WORDS])
+        }
+        usual = max(counts, key=counts.__getitem__) if any(counts.values()) else None
+        return cls(n_whole, n_scored, sums.total("scored by Whisper") / max(1, n_scored), usual)
+
+    @property
+    def is_full(self) -> bool:
+        return self.n_scored >= MIN_SCORED_SHARE * self.n_whole
+
+
+def _why_scores_differ(supplies: Mapping[str, WordSupply]) -> str | None:
+    (name, one), (other_name, other) = supplies.items()
+    if not (one.n_scored or other.n_scored) or not (one.n_whole and other.n_whole):
+        return None
+    for whose, own in supplies.items():
+        if not own.is_full:
+            counted = f"{own.n_scored:,} of {own.n_whole:,} scored recordings"
+            return f"only {counted} in {whose} have a {HEADLINE.name}"
+    if abs(one.whisper_share - other.whisper_share) > MAX_WHISPER_DIFFERENCE:
+        shares = f"{one.whisper_share:.0%} of {name} and {other.whisper_share:.0%} of {other_name}"
+        return f"Whisper heard {shares} ({REMEDY})"
+    return None
+
+
+def _why_faults_differ(supplies: Mapping[str, WordSupply]) -> str | None:
+    (name, one), (other_name, other) = ((n, own.usual_source) for n, own in supplies.items())
+    if one == other:
+        return None
+    return f"most of {name} has {one}, and most of {other_name} {other} ({REMEDY})"
+
+
+def unlike_words(supplies: Mapping[str, WordSupply], of_agents: bool) -> dict[str, str]:
+    """Take two groups by name, and return why each figure cannot be subtracted."""
+    reasons = dict.fromkeys(_WORD_SCORES, _why_scores_differ(supplies))
+    reasons |= dict.fromkeys(_FAULT_FIGURES, _why_faults_differ(supplies) if of_agents else None)
+    return {name: reason for name, reason in reasons.items() if reason}
