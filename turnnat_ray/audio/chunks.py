@@ -35,7 +35,9 @@ def stated_bytes(head: bytes) -> int:
 
 
 def _frame(header: bytes) -> tuple[int, tuple[int, ...]]:
-    """Return a frame's length, or 0 if it is none, and what the next frame must have too."""
+    """Return the length of the frame with this header, or 0, and the format that the next must
+    share.
+    """
     if re.match(AAC_SYNC, header) and header[2] >> 2 & 15 < 13:
         n_bytes = int.from_bytes(header[3:6]) >> 5 & 0x1FFF
         return n_bytes if n_bytes > 7 else 0, (header[1], header[2] >> 2)
@@ -49,7 +51,7 @@ def _frame(header: bytes) -> tuple[int, tuple[int, ...]]:
 
 
 def frames_follow(head: bytes, start: int = 0) -> bool:
-    """Tell whether each frame ends where a like one begins, which bare samples do not do."""
+    """Tell whether MP3 or AAC frames follow one another from `start`, as raw samples never do."""
     kinds = set()
     for n_frames in range(N_PROVING_FRAMES):
         if len(header := head[start : start + 6]) < 6 or header.startswith(b"TAG"):
@@ -63,7 +65,9 @@ def frames_follow(head: bytes, start: int = 0) -> bool:
 
 
 def opens_an_mp3(head: bytes) -> bool:
-    """Tell whether these can be an encoder's first frames, which borrow no earlier bits."""
+    """Tell whether `head` can be the start of an encoding: its first frame refers to no earlier
+    one.
+    """
     if re.match(XING, head, re.DOTALL):
         return True
     return frames_follow(head) and not head[4 if head[1] & 1 else 6]

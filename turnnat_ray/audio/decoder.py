@@ -20,11 +20,11 @@ class Decoder(ABC):
     """One track of one file, whose first sample is number 0."""
 
     clock_s: float = 0
-    """The file's timestamp for that sample."""
+    """The file's timestamp of the first sample."""
     n_trimmed = 0
-    """Samples of codec delay that were dropped before it."""
+    """How many samples of codec delay were dropped before the first."""
     n_tracks = 1
-    """In the file."""
+    """How many audio tracks the file has."""
 
     def __init__(
         self, name: str, encoding: str, sample_rate: int, n_channels: int, stated_s: float | None
@@ -69,7 +69,7 @@ class Decoder(ABC):
 
     @property
     def has_untimed_joins(self) -> bool:
-        """Whether that part joins chunks with no record of the time between them."""
+        """Whether the part that was read joins chunks with no record of the time between them."""
         return False
 
     def warnings(self) -> list[str]:
@@ -138,7 +138,7 @@ def starts_of(speakers: Sequence[Decoder], files: Sequence[Sequence[Decoder]]) -
 
 
 def clock_warnings(track: Decoder, lead_s: float) -> list[str]:
-    """Say what was made of a clock that does not start at zero."""
+    """Return a warning if the track's timestamps do not start at zero."""
     if track.clock_s <= TIMING_TOLERANCE_S:
         return []
     mended = f"{lead_s:.2f} s of silence were put before it" if lead_s else "that was taken as 0"

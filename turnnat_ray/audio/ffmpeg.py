@@ -1,6 +1,4 @@
-"""MP3, Ogg, MP4 and WebM, decoded by FFmpeg and laid on the file's own clock.
-
-A page may last longer than its packets do. Which of them came before the gap is not recorded.
+"""Decoding MP3, Ogg, MP4 and WebM with FFmpeg, with each sample at its timestamp.
 
 WebRTC recorders write no packets during silence, so counting samples would lose the pauses.
 """
@@ -27,7 +25,11 @@ MAX_MISPLACED_S = 0.2
 
 
 class OggGaps:
-    """Places the gaps that can be placed in one Opus or Vorbis track, and counts the others."""
+    """Finds the stretches without packets in one Opus or Vorbis track.
+
+    An Ogg page may last longer than its packets do, and does not record which of them came before
+    the gap. A gap can thus be placed only if its page has one packet. The others are counted.
+    """
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -42,7 +44,7 @@ class OggGaps:
         return granule - n_pre_skip
 
     def placed(self, packets: Iterable[Packet], track: av.AudioStream) -> Iterator[Packet]:
-        """Hand on the packets, a page behind."""
+        """Yield the packets with corrected timestamps, each once the next page has been read."""
         tick_s = float(track.time_base or 0)
         page: list[Packet] = []
         for _, group in groupby(packets, lambda packet: packet.pos):

@@ -66,13 +66,13 @@ class File(NamedTuple):
     member: str = ""
     """The name inside `path`, if that is a tar archive."""
     is_guess: bool = False
-    """Nobody named it, so it may well be absent."""
+    """Whether the path was only derived from another, so that the file may well be absent."""
 
     def __str__(self) -> str:
         return f"{self.path}, member {self.member}" if self.member else self.path
 
     def stamp(self) -> storage.Stamp | None:
-        """Never blames the file: runs are planned with this, and its reader gets the error."""
+        """Return the stamp without raising, so that a bad file fails only its own item."""
         try:
             return storage.stamp(self.path)
         except InputError:
@@ -128,7 +128,7 @@ def _stretches_s(sidecar: File, stamp: storage.Stamp | None) -> list[tuple[float
 
 
 def read_redactions(sidecars: Sequence[File]) -> list[Redaction]:
-    """One sidecar speaks for both channels, and each of two for its own."""
+    """Return the redactions. One sidecar covers both channels, and each of two its own."""
     return [
         Redaction(channel, start_s, end_s)
         for speaker, sidecar in enumerate(sidecars)

@@ -105,11 +105,11 @@ class _Track:
 
     decoder: Decoder
     lead_s: float
-    """The silence before it by the file's clock."""
+    """The silence before it that the file's timestamps imply."""
     delay_s: float
-    """And by the stated offset."""
+    """The further silence before it that `--track-offset-s` asks for."""
     n_read: int = 0
-    """Up to the last sample seen, at the recording's rate."""
+    """How many samples have been read, at the recording's rate."""
 
     def _read_own(self, start: int, stop: int) -> Floats:
         decoder = self.decoder

@@ -13,7 +13,7 @@ from turnnat_ray.corpus.formats.draft import Span, Transcript
 from turnnat_ray.corpus.pairing import pair_up
 from turnnat_ray.corpus.recording import HeldTiming, Recording, TimingSource
 from turnnat_ray.corpus.span_corpus import read_conversation
-from turnnat_ray.corpus.speakers import Given, names_in_stems
+from turnnat_ray.corpus.speakers import GivenSpeaker, names_in_stems
 from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
 from turnnat_ray.settings import name_key
@@ -108,7 +108,7 @@ def transcript_in(file: File, *names: str) -> Transcript:
     )
 
 
-def annotation_of(where: str, transcript: Transcript, given: Sequence[Given]) -> Segments:
+def annotation_of(where: str, transcript: Transcript, given: Sequence[GivenSpeaker]) -> Segments:
     """Return the speech of a transcript's two speakers."""
     pairing = pair_up(where, transcript, given)
     rows, others_s = [], list(transcript.untimed_s)
@@ -156,7 +156,7 @@ def _of_two_files(paths: Sequence[str], recording_id: str) -> Transcript:
 
 
 def read_annotation(
-    source: TimingSource, given: Sequence[Given] = (), recording_id: str = ""
+    source: TimingSource, given: Sequence[GivenSpeaker] = (), recording_id: str = ""
 ) -> Segments:
     """Read who speaks when from a file in any known format, or from a corpus of spans."""
     name = source.conversation

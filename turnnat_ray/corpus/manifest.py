@@ -65,7 +65,7 @@ def _annotated(path: str, recording_id: str) -> list[Recording]:
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """Entries hold no cycles, and searching a million for them nearly doubles the time."""
+    """Pause the garbage collector, which nearly doubles the time to read a million entries."""
     was_on = gc.isenabled()
     gc.disable()
     try:

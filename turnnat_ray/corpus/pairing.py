@@ -1,11 +1,11 @@
-"""Finding the two who converse, among the speakers and channels that a file lists."""
+"""Choosing the two speakers of a conversation among the names and channels that a file lists."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from turnnat_ray.corpus.formats.draft import Span, Transcript
-from turnnat_ray.corpus.speakers import Given, is_anonymous, place_of
+from turnnat_ray.corpus.speakers import GivenSpeaker, is_anonymous, place_of
 from turnnat_ray.errors import InputError, listed
 from turnnat_ray.settings import name_key
 
@@ -25,7 +25,7 @@ class Pairing(NamedTuple):
 
     channel_of: dict[Label, int]
     names: tuple[str, ...]
-    """By channel; blank for one who never speaks."""
+    """The names by channel; blank for a speaker who never speaks."""
     has_channels: bool
     """Whether the file says which is channel 0, or they are only sorted by name."""
     warnings: tuple[str, ...]
@@ -54,7 +54,7 @@ def _by_name(seconds: dict[Label, float]) -> list[_Voice]:
 
 
 def _by_channel(seconds: dict[Label, float]) -> list[_Voice]:
-    """A channel takes the name of whoever has it alone, if nobody on another has that name."""
+    """Return a voice for each channel, named after its main speaker if that name is on no other."""
     channels = sorted({channel for _, channel in seconds if channel is not None})
     labels = [[label for label in seconds if label[1] == channel] for channel in channels]
     names = [max(own, key=seconds.__getitem__)[0] for own in labels]
@@ -69,23 +69,23 @@ def _by_channel(seconds: dict[Label, float]) -> list[_Voice]:
     ]
 
 
-def _picked(voices: Sequence[_Voice], given: Sequence[Given]) -> list[_Voice]:
+def _picked(voices: Sequence[_Voice], given: Sequence[GivenSpeaker]) -> list[_Voice]:
     places = {place_of(one, [voice.name for voice in voices]) for one in given}
     return [voices[place] for place in places if place is not None]
 
 
-def _voices(seconds: dict[Label, float], given: Sequence[Given]) -> list[_Voice]:
-    """Go by channels where they tell speakers apart, unless names do so more surely."""
-    named, seated = _by_name(seconds), _by_channel(seconds)
+def _voices(seconds: dict[Label, float], given: Sequence[GivenSpeaker]) -> list[_Voice]:
+    """Return the voices by channel if channels tell them apart, unless names do so more surely."""
+    named, by_channel = _by_name(seconds), _by_channel(seconds)
     are_names = not any(is_anonymous(voice.name) for voice in named)
     if len(named) > 2 and len(_picked(named, given)) == 2:
         return named
     if len(named) == 2 and are_names and all(speaker for speaker, _ in seconds):
         return named
-    return seated if len(seated) >= 2 or not named else named
+    return by_channel if len(by_channel) >= 2 or not named else named
 
 
-def _chosen(where: str, voices: list[_Voice], given: Sequence[Given]) -> list[_Voice]:
+def _chosen(where: str, voices: list[_Voice], given: Sequence[GivenSpeaker]) -> list[_Voice]:
     if len(voices) <= 2:
         return voices
     if len(picked := _picked(voices, given)) == 2:
@@ -120,9 +120,9 @@ def _in_order(two: Sequence[_Voice]) -> tuple[list[_Voice | None], bool]:
 
 
 def _with_silent_partner(
-    where: str, voices: Sequence[_Voice], given: Sequence[Given], is_clip: bool
+    where: str, voices: Sequence[_Voice], given: Sequence[GivenSpeaker], is_clip: bool
 ) -> list[_Voice | None]:
-    """Seat a lone speaker where that is certain, as in a short clip or a call never answered."""
+    """Give a lone speaker a channel where that is certain, as in a call that was never answered."""
     if not voices and is_clip:
         return [None, None]
     for voice in voices:
@@ -153,7 +153,7 @@ def _warnings(
             yield f"{listed(sharing)} share a channel, and count as one speaker"
 
 
-def pair_up(where: str, transcript: Transcript, given: Sequence[Given]) -> Pairing:
+def pair_up(where: str, transcript: Transcript, given: Sequence[GivenSpeaker]) -> Pairing:
     """Choose two speakers: the only two, those `given`, or all but a stray sliver."""
     seconds = seconds_by_label(transcript.spans)
     n_long = sum(len(name.split()) > USUAL_NAME_WORDS for name, _ in seconds)
@@ -172,13 +172,13 @@ def pair_up(where: str, transcript: Transcript, given: Sequence[Given]) -> Pairi
         )
     two = _chosen(where, voices, given)
     if len(two) == 2:
-        seated, has_channels = _in_order(two)
+        by_channel, has_channels = _in_order(two)
     else:
         is_clip = transcript.duration_s is not None
-        seated, has_channels = _with_silent_partner(where, two, given, is_clip), True
+        by_channel, has_channels = _with_silent_partner(where, two, given, is_clip), True
     return Pairing(
-        {label: c for c, voice in enumerate(seated) if voice for label in voice.labels},
-        tuple(voice.name if voice else "" for voice in seated),
+        {label: c for c, voice in enumerate(by_channel) if voice for label in voice.labels},
+        tuple(voice.name if voice else "" for voice in by_channel),
         has_channels,
         tuple(_warnings(two, voices, unlabelled_s)),
     )

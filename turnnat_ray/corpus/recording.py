@@ -17,7 +17,7 @@ from turnnat_ray.corpus.formats.draft import Transcript
 from turnnat_ray.corpus.speakers import (
     CHANNEL_NAMES,
     SPEAKERS_COLUMN,
-    Given,
+    GivenSpeaker,
     given_speakers,
     user_place,
 )
@@ -58,17 +58,17 @@ class HeldTiming(TimingSource):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """What the user has said of a recording, beside where it is."""
+    """The options and manifest cells that say how to read a recording."""
 
     speakers: tuple[str, ...] = CHANNEL_NAMES
-    """The option, which the row's own cell outranks."""
+    """The value of `--speakers`. The row's own `speakers` cell outranks it."""
     trust_timing: bool = False
     transcript_path: str = ""
     """An annotation that goes with the audio."""
     file_names: tuple[str, ...] = ()
     """The speakers, as the names of their two files have them."""
     warnings: tuple[str, ...] = ()
-    """About its row."""
+    """Problems with its row in the manifest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class Recording:
     columns: Mapping[str, str] = field(default_factory=dict, compare=False)
     """The manifest row, as text."""
     expected_duration_s: float | None = None
-    """The manifest's word for this very file, which its decoded length is checked against."""
+    """The length that the manifest states for this file, to check the decoded length against."""
     reading: Reading = Reading()
 
     @property
@@ -98,7 +98,7 @@ class Recording:
         return self.columns.get(SPEAKERS_COLUMN) or self.reading.speakers
 
     @property
-    def given_speakers(self) -> list[Given]:
+    def given_speakers(self) -> list[GivenSpeaker]:
         return given_speakers(self.columns.get(SPEAKERS_COLUMN), self.reading.speakers)
 
     def user_channel(self, default: int) -> int:
@@ -137,7 +137,7 @@ class Pair:
 
     @property
     def natural(self) -> Recording:
-        """Named as the reference names it. Made when asked for, to keep a million pairs small."""
+        """The natural clip, under the published code's name. Made on demand, it saves memory."""
         edited = self.edited
         name = f"{self.id}__natural_ref_for__{edited.id}"
         reading = Reading(edited.reading.speakers, edited.reading.trust_timing)

@@ -32,7 +32,7 @@ def is_there(location: str) -> bool:
 
 
 class Locator:
-    """Makes a manifest's paths absolute. It is asked millions of times, so it rarely looks."""
+    """Makes a manifest's paths absolute, with as few look-ups in storage as possible."""
 
     def __init__(self, path_map: Sequence[str]) -> None:
         moves = [_with_slashes(move).partition("=") for move in path_map]
@@ -197,7 +197,7 @@ class RowReader:
         return self._locator.find(row, cell, self._folder) if cell else ""
 
     def _named_in(self, row: InputRow, sidecar: str, location: str) -> str:
-        """A relative path in a JSON file starts at that file, or where the manifest's paths do."""
+        """Resolve a path in a JSON file against that file's folder, or else the manifest's."""
         own, shared = (
             self._locator.find(row, location, folder)
             for folder in (storage.parent(sidecar), self._folder)
@@ -280,7 +280,7 @@ class RowReader:
         return source
 
     def _duration_s(self, row: InputRow) -> tuple[float | None, tuple[str, ...]]:
-        """The decoded length is what counts, so an unreadable duration costs only a warning."""
+        """Return the stated length. A bad one is only a warning, as the decoded one counts."""
         try:
             duration_s = row.number_in(*DURATION_COLUMNS) if row.first(*DURATION_COLUMNS) else 0
             if duration_s < 0:
@@ -334,7 +334,7 @@ class RowReader:
         edited, natural = self.recording(row, PAIR_ID_COLUMNS), self._natural_source(row)
         edit_type, source_id = row.first(*TYPE_COLUMNS), row.first("source_natural_stem")
         if not (natural and edit_type) and (sidecar := self._path(row, "json_path")):
-            # The manifests that the reference generates leave all three to the clip's JSON.
+            # The manifests that the published code generates leave all three to the clip's JSON.
             try:
                 clip = _read_object(sidecar)
             except InputError as error:

@@ -21,11 +21,14 @@ from turnnat_ray.io import storage
 from turnnat_ray.settings import CommaList, Location, Settings, TextList
 
 FROM_A_FILE = "from a file"
-"""The context of options that must name their manifests, as they may travel to a cluster."""
+"""The validation context of a job file, whose manifests must be locations and not lists."""
 
 
 class ListedManifest(str):
-    """Its text is a name in the working directory, where its relative paths start."""
+    """A manifest that a program gave as a list or a table.
+
+    Its text is a made-up file name in the working directory, where its relative paths start.
+    """
 
     rows: list[dict[str, Any]]
 
@@ -180,5 +183,5 @@ class NamedFiles(InputSettings):
 
     @property
     def location(self) -> str:
-        """The one that results are named after."""
+        """The input that the results are named after."""
         return self.locations[0]

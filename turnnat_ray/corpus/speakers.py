@@ -13,17 +13,17 @@ AGENT_NAMES = frozenset({"agent", "assistant", "bot"})
 USER_NAMES = frozenset({"user", "caller", "customer", "client", "human", "patient"})
 
 
-class Given(NamedTuple):
-    """One half of `--speakers`: a name and, if stated as NAME=OWN, the file's name for them."""
+class GivenSpeaker(NamedTuple):
+    """One speaker of `--speakers`: the name to use and, after `=`, the name in the file."""
 
     name: str
     own: str = ""
 
 
-def parse_given(texts: Sequence[str]) -> list[Given]:
+def parse_given(texts: Sequence[str]) -> list[GivenSpeaker]:
     """Split NAME=OWN only if both halves are written so, as a name may hold that sign."""
-    split = [Given(*map(str.strip, text.split("=", 1))) for text in texts]
-    return split if all(map(all, split)) else [*map(Given, texts)]
+    split = [GivenSpeaker(*map(str.strip, text.split("=", 1))) for text in texts]
+    return split if all(map(all, split)) else [*map(GivenSpeaker, texts)]
 
 
 def two_names(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -36,7 +36,7 @@ def two_names(texts: tuple[str, ...]) -> tuple[str, ...]:
     return texts
 
 
-def given_speakers(cell: str | None, default: Sequence[str]) -> list[Given]:
+def given_speakers(cell: str | None, default: Sequence[str]) -> list[GivenSpeaker]:
     """Return the two in a manifest's `speakers` cell or, if it is blank, in the option; or none."""
     try:
         texts = two_names(tuple(map(str.strip, cell.split(",")))) if cell else tuple(default)
@@ -69,11 +69,13 @@ def with_role(names: Sequence[str], role_names: Collection[str]) -> int | None:
     return found[0] if len(found) == 1 else None
 
 
-def place_of(given: Given, own_names: Sequence[str]) -> int | None:
+def place_of(given: GivenSpeaker, own_names: Sequence[str]) -> int | None:
     """Find a speaker among a file's by name or, failing that, by a word for the same role.
 
-    >>> place_of(Given("Caller"), ["assistant", "user"]), place_of(Given("agent", "a"), "AB")
-    (1, 0)
+    >>> place_of(GivenSpeaker("Caller"), ["assistant", "user"])
+    1
+    >>> place_of(GivenSpeaker("agent", "a"), "AB")
+    0
     """
     keys, key = [*map(name_key, own_names)], name_key(given.own or given.name)
     if key in keys:
@@ -83,9 +85,9 @@ def place_of(given: Given, own_names: Sequence[str]) -> int | None:
 
 
 def names_by_channel(
-    given: Sequence[Given], own_names: Sequence[str], has_channels: bool
+    given: Sequence[GivenSpeaker], own_names: Sequence[str], has_channels: bool
 ) -> tuple[str, ...]:
-    """Name channels 0 and 1. A file's own word on who is who outranks the order of `given`."""
+    """Return the names of channels 0 and 1. Names in the file outrank the order of `given`."""
     if not given:
         are_names = len(own_names) == 2 and not all(name.isdigit() for name in own_names if name)
         named = zip(own_names, CHANNEL_NAMES, strict=False)
@@ -110,10 +112,10 @@ def names_by_channel(
     return (second, first) if True in are_swapped else (first, second)
 
 
-def user_place(given: Sequence[Given]) -> int | None:
+def user_place(given: Sequence[GivenSpeaker]) -> int | None:
     """Return the user's channel, if the names by channel say who is the agent or the user.
 
-    >>> user_place([Given("Agent"), Given("Ann")]), user_place([Given("Ann"), Given("Bo")])
+    >>> user_place(parse_given(["Agent", "Ann"])), user_place(parse_given(["Ann", "Bo"]))
     (1, None)
     """
     names = names_by_channel(given, (), has_channels=True)
@@ -155,7 +157,9 @@ def agent_channel(names: Sequence[str], own_names: Sequence[str], wanted: str | 
     return channel
 
 
-def _tied_to_agent(given: list[Given], own_names: Sequence[str], agent: str | None) -> list[Given]:
+def _tied_to_agent(
+    given: list[GivenSpeaker], own_names: Sequence[str], agent: str | None
+) -> list[GivenSpeaker]:
     """Let `--speakers caller,agent --agent B` say that B is the one to be called agent."""
     place = with_role([one.name for one in given], AGENT_NAMES)
     is_own = agent is not None and name_key(agent) in map(name_key, own_names)
@@ -165,7 +169,10 @@ def _tied_to_agent(given: list[Given], own_names: Sequence[str], agent: str | No
 
 
 def resolve_speakers(
-    given: list[Given], own_names: Sequence[str], has_channels: bool, wanted_agent: str | None
+    given: list[GivenSpeaker],
+    own_names: Sequence[str],
+    has_channels: bool,
+    wanted_agent: str | None,
 ) -> tuple[tuple[str, ...], int | None]:
     """Return the speakers' names by channel, and the agent's channel if there is an agent.
 

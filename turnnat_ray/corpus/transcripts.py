@@ -68,7 +68,7 @@ def _frames_spoken(spans: Sequence[Span], source: AudioSource, activity: Bools) 
 
 
 def _heard_channels(spans: Sequence[Span], source: AudioSource, activity: Bools) -> Ints:
-    """Give a label the channel that clearly speaks in its spans; else go span by span."""
+    """Give each span the channel that clearly speaks under its label, or else in the span."""
     spoken = _frames_spoken(spans, source, activity)
     lead = spoken[1] - spoken[0]
     channels = np.where(lead == 0, NOBODY, lead > 0)
@@ -94,7 +94,7 @@ def _stated_channels(spans: Sequence[Span], source: AudioSource) -> Ints:
 def on_channels(
     transcript: Transcript, source: AudioSource, activity: Bools | None
 ) -> Segments | None:
-    """Go by the file's channels where they tell two apart, and else by who is heard."""
+    """Put a transcript on the audio's channels, by its own numbers or else by who is heard."""
     spans, warnings = transcript.spans, list(transcript.warnings)
     channels = _stated_channels(spans, source)
     n_stated = len({span.channel for span in spans} - {None})
@@ -166,7 +166,9 @@ def change_mark(*recordings: Recording) -> str:
 
 
 def _is_only_notes(file: File) -> bool:
-    """Most JSON beside audio only describes the call. One full of times must not go unnoticed."""
+    """Tell whether a JSON file only describes the call, and is not a transcript in an unknown
+    format.
+    """
     if storage.suffix(file.member or file.path) != ".json":
         return False
     text = file.read_text()
@@ -176,7 +178,7 @@ def _is_only_notes(file: File) -> bool:
 def readable_transcripts(
     recording: Recording, files: list[File]
 ) -> Iterator[tuple[File, Transcript]]:
-    """Yield those that hold speech. Should none, raise for any that could not be read."""
+    """Yield the files that hold speech, with their transcripts. Then raise for an unknown one."""
     stems = (storage.stem(path) for path in recording.paths)
     names, unknown = (recording.id, *stems), []
     for file in files:

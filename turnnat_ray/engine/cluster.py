@@ -170,7 +170,7 @@ PROBE_TIMEOUT_S = 60
 
 
 def mark(folder: str) -> str:
-    """Return a file that tells this machine's `folder` from a namesake on another."""
+    """Write and return a file by which a node can tell this `folder` from a namesake."""
     marker = storage.join(folder, MARKER_PREFIX + storage.safe_name(socket.gethostname()))
     if not storage.exists(marker):
         storage.write_bytes(marker, b"")
@@ -188,7 +188,7 @@ def _paths_in(value: Any) -> Iterator[str]:
 
 
 def input_files(worker: object, items: "Sequence[Item[Any]]") -> list[str]:
-    """Return a local file from each of the folders that a worker or a spread of items names."""
+    """Return a local input file for each folder that the worker or a sample of the items names."""
     payloads = [item.payload for item in items[:: 1 + len(items) // SAMPLED_ITEMS]]
     files = filter(os.path.isfile, _paths_in([worker, payloads]))
     return list(islice({storage.parent(file): file for file in files}.values(), MAX_INPUT_FOLDERS))

@@ -53,9 +53,9 @@ class Executor(Protocol):
         """Return how many shards can run at once."""
 
     def make_room(self, n_queued: int, nodes: set[str]) -> int:
-        """Ask Ray for what so many waiting shards need, and return how many can start now.
+        """Ask Ray for the workers that `n_queued` shards need, and return how many can start now.
 
-        `nodes` are those that are up.
+        `nodes` are the ids of the nodes that are up.
         """
 
     def starting(self) -> list[Any]:
@@ -145,7 +145,7 @@ class SpareActors:
     pool: Pool | None = None
     actors: list[Any] = field(default_factory=list)
     nodes: set[str] = field(default_factory=set)
-    """Those that were up when the actors were left."""
+    """The nodes that were up when the actors were left."""
 
     def take(self, pool: Pool | None) -> list[Any]:
         """Hand over the actors for a pool. Any others are ended, as they hold its CPUs."""

@@ -50,7 +50,7 @@ def _require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -
 
 
 def claim(folder: str, record: RunRecord, names: Collection[str]) -> None:
-    """Note that these files are about to be written, so that a killed run's are known as ours."""
+    """Record that these files are about to be written, so that a killed run's count as ours."""
     _require_replaceable(folder, record, names)
     record.files = sorted({*record.files, *names})
     record.file_bytes = {name: n for name, n in record.file_bytes.items() if name not in names}
@@ -58,7 +58,7 @@ def claim(folder: str, record: RunRecord, names: Collection[str]) -> None:
 
 
 def settle(folder: str, record: RunRecord) -> None:
-    """Give up the claim on files that are not there, and note the state of those just written."""
+    """Record the size and hash of the files just written, and forget those that are not there."""
     stamps = {name: storage.stamp(storage.join(folder, name)) for name in record.files}
     record.file_sha256 = {n: one for n, one in record.file_sha256.items() if stamps.get(n)} | {
         name: storage.sha256(storage.join(folder, name))
@@ -139,9 +139,9 @@ def _runs_of(command: str, latest: RunRecord | None) -> list[RunRecord]:
 
 
 def note_failure(folder: str, command: str, reason: str, page: str) -> None:
-    """Keep a folder's earlier results from passing for those of a command that has just failed.
+    """Mark a folder's earlier results as outdated, after a run of their command has failed.
 
-    They stay, but their record says so, and `page` takes the place of their verdict.
+    The results stay, but their record holds the error, and `page` replaces `summary.md`.
     """
     # A run that is still going writes its own verdict, and a killed one has none.
     if all(one.state == "running" for one in _runs_of(command, read_record(folder))):

@@ -46,11 +46,11 @@ class StepCounts(Document):
 
     planned: int
     kept: int
-    """From an earlier run."""
+    """How many were finished by an earlier run."""
     done: int
     failed: int
     busy_s: float
-    """Summed over its workers."""
+    """The working time, summed over the workers."""
     elapsed_s: float
 
 
@@ -69,11 +69,11 @@ class RunRecord(Document):
     files: list[str] = Field(default_factory=list)
     """The results that runs in this folder wrote, or are writing."""
     file_bytes: dict[str, int] = Field(default_factory=dict)
-    """Their sizes as they were left."""
+    """Each file's size when it was written."""
     file_sha256: dict[str, str] = Field(default_factory=dict)
-    """The hash of each as it was left, unless it is too large for anyone to edit."""
+    """Each file's hash when it was written, unless it is too large for anyone to edit."""
     own_files: list[str] | None = None
-    """Those that this run's command wrote before any report."""
+    """The files that this run's command wrote, not counting a report."""
     failures_file: str = FAILURES_FILE
     other_runs: list["RunRecord"] = Field(default_factory=list)
     """Finished runs of other commands, whose results the folder still holds."""
@@ -83,7 +83,7 @@ class RunRecord(Document):
     training_workers: int | None = None
     recipe: dict[str, Any] | None = None
     note: str | None = None
-    """Training's last word on its progress."""
+    """A training run's latest line of progress."""
     actor_time: dict[str, dict[str, float | None]] | None = None
     """Where each detector's time went, in seconds."""
     error: str | None = None

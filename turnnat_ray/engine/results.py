@@ -43,7 +43,7 @@ class Results:
         self.refresh(check_outputs=True)
 
     def _read_index(self, name: str, check_outputs: bool) -> tuple[pa.Table, pa.Table]:
-        """Return a shard's whole items, and the files of its items that are as it left them."""
+        """Return the index of the rows whose files are unchanged, and the paths of those files."""
         location = self._folder.path(name)
         content = storage.read_bytes(location)
         if not name.endswith(f"-{digest_of(content)}.parquet"):
@@ -113,9 +113,10 @@ class Results:
             yield from zip(positions.tolist(), table.to_pylist(), strict=True)
 
     def prune(self, others: Sequence["Results"], failed_ids: Collection[str]) -> None:
-        """Remove the rows that neither this plan nor the step's `others` use. Read none after.
+        """Remove the rows that neither this plan nor the step's `others` use. Call this last.
 
-        A failed item's row stays, as its source may come back, and so does a row whose files do.
+        A failed item's row stays, as its input may come back. So does a row whose files still
+        exist.
         """
         planned = pa.concat_arrays([one._planned for one in (self, *others)])
         index = pa.concat_tables(self._index)

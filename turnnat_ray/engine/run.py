@@ -177,7 +177,7 @@ class Run:
             ownership.claim_item_files(ShardFolder(self.folder, step, code=""), names)
 
     def _check_nodes(self, items: list[Item[Payload]], worker: Worker[Payload]) -> tuple[str, ...]:
-        """Return what every node must see, having asked those that are up."""
+        """Check that the live nodes see the folders and inputs, and return those locations."""
         required = [cluster.mark(self.folder), *cluster.input_files(worker, items)]
         # Workers can fill caches of their own, unless the user has named one.
         wanted: list[str] = []
@@ -277,7 +277,9 @@ class Run:
 
     @contextmanager
     def _without_claims(self) -> Iterator[None]:
-        """No result is written during a step, so a file that appears meanwhile is the user's."""
+        """Release the results' names during a step, so that a file put there meanwhile is the
+        user's.
+        """
         ownership.settle(self.folder, self.record)
         self.save()
         yield

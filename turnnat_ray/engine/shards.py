@@ -39,7 +39,10 @@ GRACE_S = 2
 def mapped_ahead(
     function: Callable[[Argument], Result], arguments: Sequence[Argument], n_threads: int
 ) -> Iterator[Iterator[Result]]:
-    """Yield the results in order. Unlike a `ThreadPoolExecutor`, it lets Python end."""
+    """Map on threads, and yield an iterator of the results in order.
+
+    Unlike a `ThreadPoolExecutor`'s, a stuck thread does not keep Python from exiting.
+    """
     if min(n_threads, len(arguments)) < 2:
         yield map(function, arguments)
         return
@@ -143,7 +146,7 @@ def pack(
 
 
 def _refuse_unknown_keys(rows: Sequence[Row], columns: pa.Schema | pa.StructType) -> None:
-    """Arrow would drop them without a word. Of a nested table, each row's first is checked."""
+    """Raise for keys that the schema lacks, which Arrow would silently drop."""
     if unknown := {key for row in rows for key in row} - set(columns.names):
         raise RunError(f"a worker gave a value for {min(unknown)}, which its schema lacks")
     for column in columns:

@@ -14,7 +14,7 @@ from turnnat_ray.work import Item, Worker
 log = logging.getLogger(__name__)
 
 RAY_START_S = 6
-"""Until its workers have their first results, and to end it."""
+"""The time that starting and stopping Ray adds to a run."""
 # Costs are guessed from files' sizes and for a cold cache, so the work may be far less.
 MAX_OVERESTIMATE = 4
 TRIAL_S = 1
@@ -41,7 +41,7 @@ def run_while_small(
     folder: ShardFolder,
     on_report: OnReport,
 ) -> list[Item[Any]]:
-    """Return the items that are left once the pace so far shows that Ray would pay."""
+    """Run items here until their pace shows that Ray would be faster, and return those left."""
     # What `setup` loads must neither count as pace nor travel to Ray with the worker.
     (own := copy(worker)).setup()
     n_threads, total_cost_s = _n_threads(pool), cost_s(items)
@@ -65,5 +65,5 @@ def run_while_small(
 
 @cache
 def say_that_ray_was_skipped() -> None:
-    """Once, however many stages a job has."""
+    """Log this once, however many stages a job has."""
     log.info("A small job, so it ran in this process, without Ray")

@@ -66,7 +66,7 @@ LAST_RESORT_S = 60
 
 
 class SlowNote(Document):
-    """Work that has used a tenth of its time."""
+    """A record that some items have used a tenth of their time limit."""
 
     step: str
     item_ids: list[str]
@@ -173,7 +173,7 @@ class Watch:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        """Keep watch for as long as the block lasts."""
+        """Run the watching thread for as long as the block lasts."""
         with ExitStack() as stack:
             if self._can_interrupt and not self._is_worker:
                 earlier = signal.signal(signal.SIGALRM, self._interrupt)
@@ -187,7 +187,7 @@ class Watch:
 
     @contextmanager
     def timing(self, items: Sequence[Item[Any]]) -> Iterator[None]:
-        """Hold the block to the time that these items may take."""
+        """Stop the block if it takes longer than these items may."""
         if allowed_s := limit_s(items, self._item_timeout_s):
             self._current = SlowNote(
                 step=self._step,

@@ -16,10 +16,10 @@ PARTIAL_FOLDER = ".partial"
 
 
 class CacheFolder(str):
-    """A location like any other, so that it reaches every worker that is handed `cache_dir`."""
+    """The cache's location, which also tells each worker whether the run has `--recompute`."""
 
     renewal: str = ""
-    """Names a run that replaces each entry the first time that it uses it."""
+    """The id of a run with `--recompute`, which replaces each entry on first use; else blank."""
 
     @classmethod
     def for_run(cls, location: str, recompute: bool) -> Self:

@@ -158,7 +158,7 @@ def list_folders(folder: str) -> list[str]:
 
 @contextmanager
 def _changing(location: str) -> Iterator[None]:
-    """Give the remedy for a change that the system refuses."""
+    """Turn a refused write or removal into an error that names the remedy."""
     try:
         yield
     except OSError as error:
@@ -305,7 +305,7 @@ def safe_name(text: str) -> str:
 
 
 def marked(one_id: str) -> str:
-    """Return what stands for an id in file names, if another id could take its file."""
+    """Return an id with its hash appended, for the file name of an id that clashes with another."""
     return f"{one_id}-{fingerprint(one_id)[:10]}"
 
 

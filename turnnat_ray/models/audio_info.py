@@ -1,4 +1,4 @@
-"""Describing the models that hear audio. The file decides what it is."""
+"""Describing a VAP or DualTurn model from its checkpoint file."""
 
 import json
 import logging
@@ -49,7 +49,9 @@ LAYER_WEIGHTS = tuple(f"task_layer_weights.{task}" for task in TASKS)
 
 
 def describe_mimi(settings: MimiSettings, args: dict[str, Any] | None = None) -> MimiInfo:
-    """`args` are a checkpoint's, which say how it was trained."""
+    """Say which Mimi to load, by the settings or else by the training options `args` of a
+    checkpoint.
+    """
     if not find_spec("transformers"):
         raise InputError("DualTurn needs transformers: pip install 'turnnat-ray[dualturn]'")
     args, offline = args or {}, settings.local_files_only
@@ -92,7 +94,7 @@ def _trained_dualturn(checkpoint: Checkpoint, settings: ModelSettings) -> ModelI
     if "qwen_config" in args:
         return replace(info, qwen_config=json.dumps(args["qwen_config"]))
 
-    # The reference's files leave the architecture, and old ones the layer weights, to their base.
+    # Published checkpoints leave the architecture, and old ones the layer weights, to their base.
     def base() -> str:
         try:
             return _repository(settings.model_id or args.get("dualturn_model_id"), offline)

@@ -64,9 +64,10 @@ MIN_ROWS = 64
 
 
 class Linear(nn.Linear):
-    """PyTorch sends products to MKL, which runs at half speed on CPUs that are not Intel's.
+    """A linear layer that runs a large product as a convolution.
 
-    It sends convolutions to oneDNN, which does not, so a large product is posed as one.
+    PyTorch sends products to MKL, which runs at half speed on CPUs that are not Intel's. It sends
+    convolutions to oneDNN, which does not.
     """
 
     def forward(self, input: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from turnnat_ray.models.base import FvadModel, Weights
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.models.sources import local_file
 
-# The reference's trainer stores its options, paths among them. Pure paths touch no file.
+# The published code's trainer stores its options, paths among them. Pure paths touch no file.
 ALLOWED_CLASSES: list[Any] = [
     (pure, f"{module}.{name}")
     for module in ("pathlib", "pathlib._local")
@@ -32,9 +32,9 @@ class Checkpoint:
 
     location: str
     path: str
-    """Of the copy on this machine."""
+    """The path of the copy on this machine."""
     weights: Weights
-    """Named as in the file, and mapped into memory, so processes share them."""
+    """The tensors under their names in the file, memory-mapped so that processes share them."""
     is_trained: bool = False
     """False for a bare state dict."""
     args: dict[str, Any] = field(default_factory=dict)
@@ -176,7 +176,7 @@ def merge_lora(weights: Weights, checkpoint: Checkpoint) -> Weights:
 
 
 def trained_layout(weights: Weights, backbone: str) -> Weights:
-    """Name a module's tensors as the reference's trainer does."""
+    """Name a module's tensors as the published code's trainer does."""
     if backbone == "vap":
         return _renamed(weights, {"vap_head.": "vap_head_256.net.", "": "backbone."})
     has_lora = any(key.endswith(LORA_A) for key in weights)

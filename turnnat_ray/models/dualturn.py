@@ -16,7 +16,7 @@ from turnnat_ray.timing.labels import EVENT_TASKS, N_STATES, TASKS
 
 
 class DualTurn(FvadModel):
-    """Mimi is no submodule: it is never trained, and no checkpoint holds it."""
+    """The DualTurn network. Mimi stays outside it, as it is frozen and in no checkpoint."""
 
     def __init__(
         self, info: ModelInfo, n_features: int = 512, head_hidden: int = 256, mixes: bool = True

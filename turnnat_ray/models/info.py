@@ -42,7 +42,7 @@ class ModelInfo:
     """shared-binary: 256 logits, one per state. native-soft: 8, one per speaker and bin.
     shared-bits: 8, one per bit of the state."""
     window_s: float
-    """The most that the model takes at once."""
+    """The longest stretch that the model takes at once."""
     context_s: float
     """How much of the previous window each later one hears again."""
     sample_rate: int | None = None
@@ -61,7 +61,7 @@ class ModelInfo:
     """For a trained DualTurn: whether its hash is that of TurnNat's published checkpoint."""
     mimi: MimiInfo | None = None
     qwen_config: str | None = None
-    """As JSON, which keeps this class hashable."""
+    """Qwen's configuration as JSON text, which keeps this class hashable."""
     task_weights: tuple[tuple[str, tuple[float, ...]], ...] = ()
     """DualTurn's layer weights by task, for a checkpoint that leaves them to its base model."""
     local_files_only: bool = False

@@ -89,7 +89,7 @@ class _Convolutions(nn.Module):
 
 
 class CpcEncoder(nn.Module):
-    """Submodules are named as in the published state dict."""
+    """The contrastive predictive coding encoder, named as in the published state dict."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -53,7 +53,7 @@ class SpokenTurn:
         return self.start_ms, self.end_ms
 
     def has_words(self, count: int) -> bool:
-        """A turn without text passes: it qualifies by timing."""
+        """Tell whether the turn has enough words. One without text is judged by timing."""
         return not self.text or len(words(self.text)) >= count
 
     def says_the_same(self, other: "SpokenTurn") -> bool:
@@ -81,7 +81,7 @@ class TurnLayout:
     levels: Floats | None = None
     quiet_scale: float = 1.0
     warnings: tuple[str, ...] = ()
-    """About the audio's health, which may be why it offers no edit."""
+    """Warnings about the audio, which may explain why it offers no edit."""
 
     @cached_property
     def turns(self) -> list[SpokenTurn]:

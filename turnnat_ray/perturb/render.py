@@ -99,7 +99,7 @@ class _Excerpt:
 
 
 def _crossfade(leaving: Floats, entering: Floats) -> Floats:
-    """Equal-power, as the two sides are unrelated noise; their common offset passes through."""
+    """Fade at equal power, as the two sides are unrelated noise. Their DC offset is kept."""
     angle = (np.arange(len(leaving), dtype=np.float32) + 0.5) * (np.pi / 2 / len(leaving))
     offset = (leaving.mean() + entering.mean()) / 2
     mixed: Floats = (leaving - offset) * np.cos(angle) + (entering - offset) * np.sin(angle)

@@ -24,7 +24,7 @@ from turnnat_ray.scoring.settings import OutputSettings
 
 _SEGMENT_LABELS = ("segment_id", "condition", "pair_id", "version", "edit_type", "audio_path")
 _PER_CLIP = ("segment_id", "audio_path", *(column.name for column in PAIRED_COLUMNS))
-# What `score-pair` calls them in the reference.
+# What `score-pair` calls them in the published code.
 _SINGLE_PAIR_NAMES = {
     "perturbation_type": "edit_type",
     "natural_audio_path": "original_audio_path",

@@ -1,4 +1,4 @@
-"""The settings for training VAP or DualTurn, named as the reference's trainer names them."""
+"""The settings for training VAP or DualTurn, named as the published code's trainer names them."""
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -121,7 +121,7 @@ class _Naturalness(Settings):
 
 
 class _Wandb(Settings):
-    """Accepted so that the reference's recipes load. Curves go to TensorBoard."""
+    """Accepted so that the published code's recipes load. Curves go to TensorBoard."""
 
     wandb_project: str | None = None
     wandb_run_name: str | None = None

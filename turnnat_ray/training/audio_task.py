@@ -82,7 +82,7 @@ PROGRESS_EVERY_S = 30
 
 @dataclass
 class _Progress:
-    """What a run has seen so far. It is the same on every worker."""
+    """A run's history and best scores so far, which are the same on every worker."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
     step_history: list[dict[str, Any]] = field(default_factory=list)
@@ -197,7 +197,7 @@ class AudioTask:
         return self._objective.metrics(self._summed(shares), len(shares))
 
     def _save(self, step: int, name: str, **entries: Any) -> None:
-        """Write a checkpoint in the reference's layout, with all that loading it needs."""
+        """Write a checkpoint in the published code's layout, with all that loading it needs."""
         if self._context.rank:
             return
         info, args = self._model.info, self._recipe.model_dump(mode="json", exclude={"environment"})

@@ -60,7 +60,7 @@ def _padded(values: NDArray[Any], n_rows: int) -> NDArray[Any]:
 
 
 class Chunking(NamedTuple):
-    """Training chunks overlap by half; others do not. The last of a recording is padded."""
+    """How recordings are cut. Training chunks overlap by half, and a last chunk is padded."""
 
     size_frames: int
     hop_frames: int

@@ -1,4 +1,4 @@
-"""Reducing a training checkpoint to what scoring needs, here or with the reference's scorer."""
+"""Reducing a training checkpoint to what scoring needs, here or in the published code."""
 
 import logging
 import os
@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 
 EXPORT_FORMAT = "turn-taking-naturalness-inference-v1"
 OWN_FORMAT = "turnnat-ray-inference-v1"
-"""For a model that the reference's scorer cannot build."""
+"""For a model that the published code's scorer cannot build."""
 FINAL_NORM = "model.norm.weight"
 
 
 def _unused_tensors(checkpoint: Checkpoint) -> Weights:
-    """Return what the reference's strict loader wants, though no output depends on it."""
+    """Return what the published code's strict loader wants, though no output depends on it."""
     weights = checkpoint.weights
     if backbone_of(checkpoint) == "vap":
         return {
@@ -48,7 +48,7 @@ def _unused_tensors(checkpoint: Checkpoint) -> Weights:
 
 
 def _stated_args(checkpoint: Checkpoint) -> dict[str, Any]:
-    """Spell out the defaults that the reference's scorer cannot resolve."""
+    """Spell out the defaults that the published code's scorer cannot resolve."""
     args = checkpoint.args | {"backbone": backbone_of(checkpoint)}
     if args["backbone"] == "vap":
         return args

@@ -36,7 +36,9 @@ def _activity_row(activity: Bools, duration_s: float) -> Row:
 
 @dataclass(frozen=True)
 class ActivityWorker(Worker[Recording]):
-    """Also tries all else that training will read, so that a gap costs a recording, not the run."""
+    """Finds a recording's activity, and checks its other inputs so that training cannot fail on
+    them.
+    """
 
     source: ActivitySource
     needs_audio: bool = False

@@ -42,7 +42,7 @@ CURVES_FOLDER = "tensorboard"
 
 
 class Curves:
-    """Each flush is a file of its own, named by its last step, as buckets cannot append."""
+    """Writes TensorBoard curves. Each flush makes a file, as object storage cannot append."""
 
     def __init__(self, output_dir: str) -> None:
         self._folder = storage.join(output_dir, CURVES_FOLDER)
@@ -71,7 +71,7 @@ class Curves:
 HISTORY_FILE = "artifacts/history.json"
 PROGRESS_FILE = "artifacts/progress.json"
 TASK_KEY = "course"
-"""As in the resume states that users have stored."""
+"""The key of the task's state. Users' stored resume states have it, so it must not change."""
 
 
 class TrainingTask(Protocol):

@@ -83,7 +83,7 @@ def _fvad(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Objective(nn.Module):
-    """Its outputs add up over workers and batches; `metrics` names their sums."""
+    """The training loss. Its outputs add up over workers and batches; `metrics` names the sums."""
 
     def __init__(self, model: FvadModel, recipe: AudioRecipe) -> None:
         super().__init__()

@@ -38,7 +38,7 @@ WITHIN_SPEECH = len(Category)
 """The category of a place where nothing happens. Every sixteenth is kept."""
 WITHIN_SPEECH_STRIDE = 16
 DRAW_WEIGHTS = np.array([2, 1.5, 1, 0.4, 0.7, 0.2, 0.3])
-"""By category. Replies are few, and hesitations easy."""
+"""How often each category is drawn. Replies are rare and hesitations easy, so replies get more."""
 # Words are hidden at random, as other talk has other words: some of all but the commonest, and in
 # some excerpts all that could name a topic.
 HIDDEN_SHARE, TOPICLESS_SHARE = 0.1, 0.3

@@ -14,7 +14,7 @@ PEAK_FRAMES = 20
 """Speech reaches its usual peak about once in this time."""
 TOP_QUANTILE, SPEAKER_RANGE_DB = 0.95, 8
 LOUD_UNDER_DB, MIN_SPOKEN_FRAMES = 8, 16
-"""Speech this near the usual peak is the speaker's. Less time may be the first note of a tune."""
+"""Speech this near the usual peak is the speaker's, unless it is as brief as a note of a tune."""
 NEAR_LOUD_FRAMES = 4, 15
 TURN_BREAK_FRAMES = 25
 NOISE_QUANTILE, OVER_NOISE_DB = 0.1, 4
@@ -57,7 +57,10 @@ def _usual_db(peaks_db: Doubles) -> float:
 
 @dataclass(frozen=True)
 class ChannelLevels:
-    """One channel. Arrays have an entry for each frame, and levels are -inf for "none"."""
+    """One channel's levels, and what they show of its speaker and its background.
+
+    Arrays have an entry for each frame. A level of -inf means that there is no such sound.
+    """
 
     active: Bools
     levels: Floats
@@ -77,7 +80,9 @@ class ChannelLevels:
 
     @cached_property
     def speech_db(self) -> float:
-        """The speaker's usual peak. Theirs is the loudest voice, though not the most heard."""
+        """The speaker's usual peak level. The speaker is the loudest voice, even if another talks
+        more.
+        """
         if not self.active.any():
             return 0
         peaks_db = _peaks_db(self.level_db[self.active])
@@ -94,12 +99,12 @@ class ChannelLevels:
 
     @cached_property
     def talks(self) -> Bools:
-        """Where the speaker surely does."""
+        """The frames in which the speaker surely talks."""
         return fill(join_close(runs(self._is_loud), TURN_BREAK_FRAMES), len(self.active))
 
     @cached_property
     def echo_db(self) -> Doubles:
-        """The leak, where it can be heard."""
+        """The level of the partner's leak, in the frames where it is audible."""
         return np.where(self.leaked_db > self.noise_db - OVER_ECHO_DB, self.leaked_db, -np.inf)
 
     @cached_property

@@ -92,6 +92,6 @@ def cached_profile(source: AudioSource, cache_dir: str | None) -> AudioProfile:
 
 
 def own_profile(source: AudioSource, profile: AudioProfile, cache_dir: str | None) -> AudioProfile:
-    """Return what is heard without an offset and leaks; with neither, that is `profile` itself."""
+    """Return the profile without DC offset and crosstalk, or `profile` if it has neither."""
     centred = _centred(source, cache_dir) if profile.has_offset else profile
     return _without_leaks(source, centred, cache_dir)

@@ -204,7 +204,7 @@ def _products(source: Doubles, heard: Doubles) -> Doubles:
 
 
 def _best_path(votes: Doubles, step_cost: float) -> tuple[Ints, float]:
-    """Return a column for each row, such that the votes less the steps' cost are most."""
+    """Return the path of one column a row that collects the most votes, less its steps' cost."""
     totals, stays, leaders = np.zeros(votes.shape[1]), np.zeros(votes.shape, bool), []
     for row, stayed in zip(votes, stays, strict=True):
         leaders.append(leader := int(totals.argmax()))
@@ -217,7 +217,10 @@ def _best_path(votes: Doubles, step_cost: float) -> tuple[Ints, float]:
 
 
 def _steps(pieces: Ints, delays: Ints, votes: Doubles) -> Steps:
-    """Let each delay hold from the last piece that had the one before, to the first of the next."""
+    """Return the stretches in which the echo's delay is constant.
+
+    Neighbours overlap, as the moment of a change is known only to lie between two pieces.
+    """
     number = np.r_[0, np.cumsum(np.abs(np.diff(delays)) > SAME_DELAY_FRAMES)]
     totals = np.bincount(number, votes)
     is_backed = totals[number] >= min(MIN_STEP_VOTES, totals.max())

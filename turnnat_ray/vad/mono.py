@@ -43,7 +43,7 @@ def _has_part(own: Bools, start: int, end: int) -> bool:
     return own[start:end].sum() >= (MIN_PADDED_SHARED_FRAMES if spills else MIN_SHARED_FRAMES)
 
 
-def _dealt(heard: Bools, labelled: Bools) -> Bools:
+def _assigned_to_speakers(heard: Bools, labelled: Bools) -> Bools:
     """Give each run of sound to the speaker whose label covers it, or split it between both."""
     distances = np.stack([*map(_distances, labelled)])
     activity = np.zeros_like(labelled)
@@ -113,7 +113,7 @@ def with_labelled_voices(speech: Speech, heard: Bools, levels: Floats, labels: S
         warnings.append(f"the transcript was moved by {-late_ms / 1000:+.1f} s to fit the audio")
     labelled = _labelled(labels, len(heard))
     theirs = heard & (labelled.any(axis=0) | ~fill(labels.others_ms // FRAME_MS, len(heard)))
-    activity = _dealt(theirs, labelled)
+    activity = _assigned_to_speakers(theirs, labelled)
     if len(unclaimed := _unclaimed(theirs, levels, activity)):
         warnings.append(
             f"{len(unclaimed)} word-like sound(s) have no label, so the waits around them are "

@@ -21,7 +21,7 @@ CLEAR_OF_TALK_DB, CLEAR_OF_SOUND_DB, CLEAR_OF_ECHO_DB = 8, 4, 9
 ALWAYS_CLEAR_UNDER_DB = 6
 ABOVE_DB = 2
 REST_HIDES_END_FROM_DB, HIDDEN_FRAMES_PER_DB, MAX_HIDDEN_FRAMES = 32, 0.2, 5
-"""Speech fades out, so the nearer the rest comes to it, the more of its end is hidden."""
+"""Speech fades out, so a louder background hides more of the end of a word."""
 DETECTOR_HOLD_FRAMES, MAX_TAIL_FRAMES = 5, 15
 PADDING_FRAMES = 2, 5
 UTTERANCE_BREAK_FRAMES = 14
@@ -89,7 +89,7 @@ def doubtful_sounds(line: ChannelLevels, own: Bools) -> Bools:
 
 HIDING_SOUND_DB, HIDING_ECHO_DB = 8, 9
 HIDDEN_SHARE = 0.1
-"""Of the edges of turns. So many wrong gaps would move their 90th percentile."""
+"""A line is doubted if this share of its turns' edges is hidden, which would move the p90 gap."""
 EDGE_FRAMES = 3
 DOUBTED_THROUGH_SHARE, MIN_THROUGH_S, LOUDEST_QUANTILE, THROUGH_UNDER_DB = 0.3, 5, 0.98, 1.5
 BUSY_SHARE = 0.6
@@ -148,7 +148,7 @@ def _leak_warnings(profile: AudioProfile) -> Iterator[str]:
             )
 
 
-def _line(profile: AudioProfile, active: Bools, channel: int) -> ChannelLevels:
+def _channel_levels(profile: AudioProfile, active: Bools, channel: int) -> ChannelLevels:
     levels, n_frames = profile.levels, len(active)
     leaked_db = np.full(n_frames, -np.inf)
     if leak := profile.leaks[channel]:
@@ -183,7 +183,7 @@ def with_own_voices(
     heard, activity = own_profile(source, profile, cache_dir), speech.published_activity
     if heard is not profile:
         activity = cleaned(raw_activity(heard, settings), settings)
-    lines = [_line(heard, activity[channel], channel) for channel in (0, 1)]
+    lines = [_channel_levels(heard, activity[channel], channel) for channel in (0, 1)]
     own, levels = activity.copy(), heard.levels.copy()
     warnings, doubts = [*speech.warnings, *_leak_warnings(profile)], list[str]()
     for channel, (line, partner) in enumerate((lines, lines[::-1])):

@@ -30,7 +30,7 @@ MIN_OFFSET = 10 ** (-62 / 20)
 
 
 def offsets(samples: Floats, rate: int) -> Floats:
-    """Return each channel's offset in a block. Padding and redactions have none to tell of."""
+    """Return each channel's DC offset in a block, ignoring the zeros of padding and redactions."""
     n_frame = rate // FRAME_HZ
     frames = samples[:, : samples.shape[1] // n_frame * n_frame].reshape(2, -1, n_frame)
     found = [means[means != 0] for means in np.einsum("cfs->cf", frames) / n_frame]
@@ -39,7 +39,7 @@ def offsets(samples: Floats, rate: int) -> Floats:
 
 
 def centred(samples: Floats, rate: int, before: Floats) -> tuple[Floats, Floats]:
-    """Return a block without its offsets, and those. Too short a block takes the ones `before`."""
+    """Return a block without its DC offsets, and the offsets. A short one reuses `before`."""
     found = offsets(samples, rate)
     found = np.where(found == 0, before, found)
     result = samples - found[:, None]
@@ -68,12 +68,12 @@ class AudioProfile:
     warnings: tuple[str, ...] = ()
     encoding: str = ""
     n_channels: int = 2
-    """In the files, of which two were taken."""
+    """How many channels the files have. Two of them were measured."""
     leaks: tuple[Leak | None, Leak | None] = (None, None)
-    """Into each channel, from the other."""
+    """For each channel, the leak into it from the other."""
     is_one_signal: bool = False
     leaks_are_suppressed: bool = False
-    """In the probabilities. The levels stay those of the audio."""
+    """Whether the probabilities were measured with the leaks muted. The levels never are."""
     doubts: tuple[str, ...] = ()
     """Why the decoded timing cannot be trusted."""
     leak_steps: tuple[Steps, Steps] = ((), ())
@@ -104,7 +104,7 @@ class AudioProfile:
 
 
 def _in_fixed_blocks(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    """Each block is overwritten by the next."""
+    """Yield blocks of `BLOCK_SAMPLES`. They share one buffer, so each overwrites the last."""
     fixed, n_filled = np.empty((2, BLOCK_SAMPLES), np.float32), 0
     for block in blocks:
         while n_taken := min(block.shape[1], BLOCK_SAMPLES - n_filled):
@@ -186,7 +186,9 @@ def frame_probabilities(profile: AudioProfile) -> Floats:
 def _with_echoes(
     profile: AudioProfile, speaks: Bools, steady: Sequence[Leak | None]
 ) -> AudioProfile:
-    """A `steady` leak is measured more finely, so it stands unless its delay is seen to step."""
+    """Add the echoes. A `steady` leak is measured more finely, so it stays unless its delay
+    changes.
+    """
     levels, found = profile.levels, []
     for c in (0, 1):
         leak, steps = find_echo(levels[c], levels[1 - c], speaks[1 - c]) or (None, ())
@@ -209,7 +211,7 @@ def with_crosstalk(profile: AudioProfile) -> AudioProfile:
 
 
 def measure_without_leaks(source: AudioSource, profile: AudioProfile) -> AudioProfile:
-    """Listen again with the leaks muted.
+    """Measure the speech probabilities again, with the leaks muted.
 
     Masking the first result would not do: with a leak beside it, Silero takes a cough or a
     keystroke for speech.

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
-from turnnat_ray.arrays import Doubles, Floats, Ints
+from turnnat_ray.arrays import Floats, Ints
 from turnnat_ray.io import storage
 from turnnat_ray.lstm import Lstm, LstmState
 from turnnat_ray.timing.activity import lengths
@@ -39,23 +39,8 @@ REFLECTED_SAMPLES = 64
 FFT_SAMPLES = 256
 FFT_HOP = 128
 N_FRAMES = 4
-N_TAPS = 3
 # Small enough that the intermediate results stay in the CPU's cache.
 WINDOWS_PER_PASS = 400
-# The first convolution is a product of polynomials. Multiplying their values at these points and
-# at infinity takes six matrix products in place of ten (Toom-Cook).
-POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
-
-
-def _evaluation(n_coefficients: int) -> Doubles:
-    """Return the matrix from a polynomial's coefficients to its values at the points."""
-    at_infinity = np.eye(n_coefficients)[-1]
-    return np.vstack([np.vander(POINTS, n_coefficients, increasing=True), at_infinity])
-
-
-def _mixed(matrix: NDArray[Any], frames: Floats) -> Floats:
-    """Apply a matrix to the first axis."""
-    return (matrix @ frames.reshape(len(frames), -1)).reshape(-1, *frames.shape[1:])
 
 
 def _windows(samples: NDArray[Any]) -> NDArray[Any]:
@@ -71,9 +56,6 @@ class _Network:
         self._taper = weights["stft_conv.weight"][0, 0] * FFT_SAMPLES
         self._taps = [weights[f"conv{layer}.weight"].T.copy() for layer in (1, 2, 3, 4)]
         self._biases = [weights[f"conv{layer}.bias"] for layer in (1, 2, 3, 4)]
-        self._to_points = _evaluation(N_FRAMES).astype(np.float32)
-        self._taps[0] = _mixed(_evaluation(N_TAPS), self._taps[0][::-1]).astype(np.float32)
-        self._from_points = np.linalg.inv(_evaluation(len(POINTS) + 1))[1:-1].astype(np.float32)
         self._lstm = Lstm(weights, "lstm_cell.{}")
         self._head = weights["final_conv.weight"].ravel(), weights["final_conv.bias"]
         self._of_silence = self._encode(np.zeros((1, CONTEXT_SAMPLES + WINDOW_SAMPLES), np.float32))
@@ -94,10 +76,13 @@ class _Network:
         return values.clip(0, np.inf, out=values)  # Quicker than `maximum` with a scalar.
 
     def _encode(self, windows: Floats) -> Floats:
-        """Map them to [windows, 128]. Taps that meet only a convolution's padding are left out."""
+        """Map samples to [windows, 128], leaving out the taps that meet only padding."""
         first, second, third, fourth = self._taps
-        at_points = _mixed(self._to_points, self._magnitudes(windows)) @ first
-        four = self._activated(0, _mixed(self._from_points, at_points))
+        magnitudes = self._magnitudes(windows)
+        four = magnitudes @ first[1]
+        four[1:] += magnitudes[:-1] @ first[0]
+        four[:-1] += magnitudes[1:] @ first[2]
+        four = self._activated(0, four)
         two = four[::2] @ second[1]
         two += four[1::2] @ second[2]
         two[1] += four[1] @ second[0]

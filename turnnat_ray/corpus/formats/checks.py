@@ -104,7 +104,7 @@ def _timed_words(words: Sequence[RawSpan]) -> list[RawSpan]:
 
 
 def _words_of(entry: RawSpan) -> list[RawSpan]:
-    """Return the words that stand for an entry: none, if it has times and most of them do not."""
+    """Return the words that replace an entry; none if it has times and most of them lack any."""
     lack_times = [word.end is None for word in entry.words if any(map(str.isalnum, word.text))]
     if 3 * sum(lack_times) > 2 * len(entry.words) and entry.end is not None:
         return []

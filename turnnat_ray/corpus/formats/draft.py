@@ -18,9 +18,9 @@ class Span(NamedTuple):
     end_s: float
     text: str = ""
     speaker: str = ""
-    """The file's own name for them; blank if it gives none."""
+    """The speaker's name in the file; blank if it gives none."""
     channel: int | None = None
-    """From 0, however the format counts."""
+    """Counted from 0, whatever the format counts from."""
     recording: str = ""
 
 
@@ -104,7 +104,7 @@ def seconds(value: Any, per_second: float = 1) -> Any:
 
 
 def end_of(start: Any, length: Any) -> Any:
-    """Add two results of `seconds`."""
+    """Return `start + length`. If either is no number, return `length`, for an error to quote."""
     both_are_numbers = isinstance(start, float) and isinstance(length, float)
     return round(start + length, 9) if both_are_numbers else length
 

@@ -17,7 +17,7 @@ def _snake_case(key: str) -> str:
 
 
 def at(value: Any, *path: str | int) -> Any:
-    """Return what lies down a path, or None. SDKs save camelCase keys in snake_case."""
+    """Return the value at a path of keys and indices, or None. A key may also be in snake_case."""
     for step in path:
         if isinstance(step, int):
             value = value[step] if isinstance(value, list) and step < len(value) else None

@@ -34,7 +34,7 @@ class Tier(NamedTuple):
     name: str
     entries: list[RawSpan]
     person: str = ""
-    """Whose it is, if the file says so apart from its name."""
+    """The speaker, if the file names one apart from the tier's name."""
 
 
 _LEVEL_NAMES = {
@@ -73,7 +73,7 @@ class _Choice(NamedTuple):
 
 
 def _is_on_the_phone(tier: Tier) -> bool:
-    """Tell a person whose tier is called `phone` from phones, which are short."""
+    """Tell by its long intervals that a tier named `phone` holds a caller, not speech sounds."""
     lengths_s = [entry.end - entry.start for entry in tier.entries if entry.is_timed]
     return not tier.name.lower().endswith("phones") and median(lengths_s or [0]) > MAX_PHONE_S
 

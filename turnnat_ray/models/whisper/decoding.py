@@ -1,8 +1,4 @@
-"""Running Whisper: from pieces of speech to their words, a few windows at a time.
-
-glibc would hand each back to the system, and faulting them in again takes a quarter of the
-encoder's time.
-"""
+"""Running Whisper: from pieces of speech to their words, a few windows at a time."""
 
 import ctypes
 import logging
@@ -45,11 +41,15 @@ KEPT_BYTES = 1 << 29
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 WORKER_ENVIRONMENT = (("MALLOC_ARENA_MAX", "1"),)
-"""For a process that starts many threads before Whisper, after which it is too late to say so."""
+"""Does the work of `keep_buffers` in a Ray worker, which starts its threads before that runs."""
 
 
 def keep_buffers() -> None:
-    """Set this for the whole process. It does nothing without glibc."""
+    """Make glibc keep freed buffers, for the whole process. Without glibc this does nothing.
+
+    It would hand each back to the system, and faulting them in again takes a quarter of the
+    encoder's time.
+    """
     if platform.libc_ver()[0] == "glibc":
         for option in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, KEPT_BYTES), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(*option)
@@ -62,7 +62,7 @@ GPU_REMEDY = (
 )
 SAMPLE_RATE = 16_000
 FEATURE_MS, STEP_MS = 10, 20
-"""Of the model's input, and of the times that it gives."""
+"""The step of the model's input, and that of the times which it gives."""
 MAX_TOKENS = 440
 """With the prompt, these fit the model's 448 places."""
 MAX_TOKENS_PER_S, SPARE_TOKENS = 16, 24
@@ -181,9 +181,9 @@ def load_whisper(info: WhisperInfo, device: str = "cpu") -> Whisper:
 
 SAMPLES_PER_MS = SAMPLE_RATE // 1000
 BATCH_WINDOWS = 6
-"""Decoded together, which halves the time of a token. They are of one recording."""
+"""This many windows of a recording are decoded together, which halves the time of a token."""
 SECOND_GAP_MS = 1000
-"""Between pieces that are heard again, which would fare no better in the same layout."""
+"""The silence between pieces on a second try, as the same layout would fail again."""
 LANGUAGE_WINDOWS = 2
 """How many of the first windows decide the language."""
 
@@ -241,10 +241,10 @@ def _by_window(
 def transcribe_pieces(
     whisper: Whisper, audio: ConversationAudio, pieces: Sequence[SpeechPiece], language: str | None
 ) -> tuple[Heard, str]:
-    """Return the words of one piece or more, and the language, detected if none is given.
+    """Return each piece's words, and the language, which is detected if none is given.
 
-    Pieces on which Whisper loops, or which it skips, are heard once more among their like, and
-    this time it may not repeat itself. One that is still a loop gets no words.
+    Pieces on which Whisper loops, or which it skips, get a second try with repetition forbidden. A
+    piece that still loops gets no words.
     """
     batches = _batches(whisper, audio, pack(pieces))
     first = next(batches)

@@ -84,15 +84,15 @@ def why_not_transcribable(speech: Speech) -> str | None:
 
 @dataclass(frozen=True)
 class Transcriber:
-    """Holds only settings, so that it can be sent to workers."""
+    """Transcribes recordings through the cache. It holds only settings, to be sent to workers."""
 
     model: WhisperInfo
     cache_dir: str | None = None
     language: str | None = None
-    """Of recordings whose rows state none."""
+    """The language of recordings whose rows state none."""
     device: str = "cpu"
     keeps_words: bool = True
-    """Whether it may leave what it hears in the cache."""
+    """Whether it may store transcripts in the cache."""
 
     @classmethod
     def of(cls, settings: WhisperSettings, cache_dir: str | None = None) -> Self:
@@ -102,7 +102,9 @@ class Transcriber:
         return cls(model, cache_dir, language)
 
     def on(self, device: str, asked_for: str) -> Self:
-        """Move to the run's device. A GPU that nobody insisted on is only tried."""
+        """Return a copy for the run's device. Under `--device auto`, a GPU that fails is passed
+        over.
+        """
         return replace(self, device=asked_for if device == "cuda" else device)
 
     def setup(self) -> None:

@@ -29,9 +29,9 @@ class HeardWord(NamedTuple):
 def whole_words(
     tokens: Iterable[HeardWord], piece_at: Callable[[int], int] = lambda _: 0
 ) -> list[HeardWord]:
-    """Join tokens, but part a number that is read out over several pieces of speech.
+    """Join tokens into words, but split a number that is read out over several pieces of speech.
 
-    A mark adds nothing to its word's time, as Whisper aligns it with the silence that follows.
+    Punctuation does not lengthen its word, as Whisper aligns it with the silence that follows.
 
     >>> tokens = [" It", "'s", " $", "4", ".", "50", ".", " ¿", "Qu", "é", "?"]
     >>> [word.text for word in whole_words(HeardWord(token, 0, 0) for token in tokens)]
@@ -63,11 +63,11 @@ def whole_words(
 WINDOW_MS = 30_000
 # Chosen on real calls; docs/validation.md has the method.
 MARGIN_MS = 100
-"""Heard on each side of a piece, as the activity may miss a word's faint edge."""
+"""Sound added on each side of a piece, as the activity may miss a word's faint edge."""
 GAP_MS = 200
 """The silence between two pieces."""
 CONTEXT_MS = 5000
-"""Heard beyond a stretch that is wanted, as Whisper often skips a run that opens mid-sentence."""
+"""Speech added around an excerpt, as Whisper often skips a run that opens in mid-sentence."""
 MAX_PIECE_MS = 28_000
 MIN_CUT_PIECE_MS = 15_000
 QUIET_FRAMES = 5
@@ -169,7 +169,7 @@ def pack(pieces: Iterable[SpeechPiece], gap_ms: int = GAP_MS) -> list[Window]:
 MAX_WORDS_PER_S, SPARE_WORDS = 9, 3
 MAX_CHARACTERS_PER_S, SPARE_CHARACTERS = 35, 20
 MAX_COMPRESSION = 3
-"""Talk shrinks to about half, and a loop to far less."""
+"""Ordinary text compresses to about half. Text that shrinks this many times is a loop."""
 MIN_CHARACTERS_PER_S = 2
 NO_SPEECH_LEAD = 0.25
 """Whisper's own thresholds, a chance of 0.6 and a log-probability of -1, lie this far apart."""

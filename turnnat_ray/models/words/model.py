@@ -56,12 +56,12 @@ def _gathered(ids: Ints, ranges: Ints, n_tokens: int, from_end: bool = False) ->
 
 
 class Inputs(NamedTuple):
-    """A row for each place. Tokens are in order of distance from it."""
+    """The network's input, with a row for each place. Tokens are in order of distance from it."""
 
     before: Any
     after: Any
     cues: Any
-    """What the words after repeat from those around them; these carry over to any topic."""
+    """How the words after a place repeat nearby words. Such cues do not depend on the topic."""
 
     @classmethod
     def of(cls, ids: Ints, excerpts: TokenRanges) -> "Inputs":
@@ -100,14 +100,14 @@ def _cues(before: Ints, after: Ints, past: Ints, future: Ints) -> Floats:
 
 
 class Logits(NamedTuple):
-    """What the network makes of each place."""
+    """The network's outputs for each place, as logits."""
 
     entry: Any
-    """That the partner starts to speak after these words, whatever follows."""
+    """The partner starts to speak after the words before, whatever follows."""
     shift: Any
-    """That the words after are another speaker's than those before."""
+    """The words after are another speaker's than those before."""
     fit_of_hold: Any
-    """That they are the ones which truly followed, not others of their speaker's."""
+    """The words after truly followed, and were not swapped for others of the same speaker."""
     fit_of_shift: Any
 
 
@@ -152,24 +152,24 @@ def forward(weights: Weights, inputs: Inputs) -> Logits:
 WORDS_FORMAT = "turnnat-words-v1"
 BUILT_IN_WORD_MODEL = str(storage.ASSETS / "words.safetensors")
 FIT_WEIGHT = 2.5
-"""Whether the words belong there carries over to other talk better than whose they are."""
+"""The weight of the fit against that of the shift, which carries over less well to other talk."""
 LEVELS_NATS = np.linspace(0, 7, 71)
 BATCH_PLACES = 4096
 SILENCES = (Category.REPLY, Category.SHORT_REPLY, Category.PAUSE, Category.HESITATION)
 MIN_KNOWN_SHARE = 0.4
-"""Of the share of words that the model knows in its own corpus; fewer are another language."""
+"""Talk is taken for another language if the model knows less than this times `known_share`."""
 MIN_TELLING_WORDS = 15
 OWN_MODEL = "`turnnat train` makes a --word-model for another"
 _ABOUT_KEY, _LEVELS_KEY = "about", "levels"
 
 
 class WordSurprise(NamedTuple):
-    """Per event, in nats; NaN where its words are not known."""
+    """The surprise of the words at each event, in nats; NaN where they are not known."""
 
     fit: Doubles
-    """Of the words on both sides of a silence. Where both speak, the same as `entry`."""
+    """The surprise of the words on both sides of a silence. For an overlap, the same as `entry`."""
     entry: Doubles
-    """Of the words after which someone came in."""
+    """The surprise of the words after which someone came in."""
 
 
 class WordModelInfo(Settings):
@@ -179,7 +179,7 @@ class WordModelInfo(Settings):
     corpus: str
     language: str
     known_share: float
-    """Of the words of its own kind of talk, those in its vocabulary."""
+    """The share of the words in its training corpus that its vocabulary has."""
     vocabulary: list[str]
 
 
@@ -225,11 +225,11 @@ class WordModel:
     weights: Weights
     levels: Floats
     sha256: str = ""
-    """Of the file that it was read from."""
+    """The hash of the file that it was read from."""
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        """By token."""
+        """Each token's number."""
         return {token: number for number, token in enumerate(self.about.vocabulary)}
 
     def describe(self) -> dict[str, str]:

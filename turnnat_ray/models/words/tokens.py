@@ -102,7 +102,7 @@ class TokenRanges(NamedTuple):
     """Empty where the words are not known, like `after`."""
     after: Ints
     own_past: Ints
-    """Of the later speaker."""
+    """The earlier words of the speaker who follows."""
     partner_past: Ints
     partner_future: Ints
 
@@ -234,7 +234,7 @@ class TokenTimeline:
     def __init__(
         self, activity: Bools, said: Segments, language: str, is_tidied: bool = False
     ) -> None:
-        """`is_tidied` leaves out what a recogniser would."""
+        """With `is_tidied`, fillers and repeats are left out, as a recogniser leaves them out."""
         self.parts = [_Part(activity, c, said, language, is_tidied) for c in (0, 1)]
         self.tokens = self.parts[0].tokens + self.parts[1].tokens
 

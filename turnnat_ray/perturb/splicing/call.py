@@ -146,7 +146,7 @@ class LineSound(NamedTuple):
 
 @dataclass
 class SplicedCall:
-    """Scenes add to it in turn. Each starts when the agent has just finished."""
+    """A call under construction. Each scene adds to it once the agent has finished."""
 
     voices: tuple[Voice, Voice]
     """The user's, then the agent's."""

@@ -14,7 +14,6 @@ from turnnat_ray.eot.recommendation import CUTOFF_RATE, MEAN_WAIT, Recommendatio
 from turnnat_ray.eot.settings import PLAIN_THRESHOLD
 from turnnat_ray.eot.summary import SLICE_MEASURES, EotSummary, SliceFigures
 from turnnat_ray.eot.tables import DERIVED_FILE
-from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_batches
 from turnnat_ray.measure import MISSING, Measure, format_value
 from turnnat_ray.report.blocks import Block, Cell, Code, Table
@@ -292,7 +291,7 @@ def _closing_sections(summary: EotSummary) -> Iterator[Section]:
     yield Section("limits", "Limits", bullets=summary.limits)
 
 
-def _brief(summary: EotSummary, settings: Sequence[Section], folder: str) -> Iterator[Block]:
+def _brief(summary: EotSummary, settings: Sequence[Section]) -> Iterator[Block]:
     """Yield what the terminal shows, which ends with the code to paste."""
     for section in settings:
         yield section.tables[0].explaining([CUTOFF_RATE])
@@ -307,7 +306,7 @@ def _brief(summary: EotSummary, settings: Sequence[Section], folder: str) -> Ite
     if n_warned := summary.n_recordings_with_warnings:
         yield f"{n_warned:,} recording(s) have warnings; see recordings.csv."
     if summary.labels == "rule-derived":
-        yield f"Correct the labels in {storage.join(folder, DERIVED_FILE)} and pass it as --points."
+        yield f"Correct the labels in {DERIVED_FILE} and pass it as --points."
     chosen = _code(summary.recommendation, summary.recommendation.choice)
     if any(section.code != chosen for section in settings):
         yield "The code for each detector's settings is in reading.md."
@@ -324,7 +323,7 @@ def eot_page(summary: EotSummary, folder: str, manifest: str | None) -> Page:
     return Page(
         f"End-of-turn detection in {name_of(manifest or folder)}",
         eot_answer(summary),
-        list(_brief(summary, settings, folder)),
+        list(_brief(summary, settings)),
         f"{', '.join(summary.detectors)} · {summary.labels} labels · language: {summary.language}",
         _tiles(summary),
         [*settings, *_tradeoff_section(folder, summary)],
