@@ -40,7 +40,7 @@ lint: $(INSTALLED_DEV)
 quick: $(INSTALLED_DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(PYTEST) -q -m 'not (ray or cluster or browser or large_model)'
+	$(PYTEST) -q -m 'not (ray or cluster or browser or large_model or slow)'
 
 test: lint
 	$(PYTEST)

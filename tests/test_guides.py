@@ -12,6 +12,7 @@ import subprocess
 import pytest
 
 from tests.guides import GUIDES, blocks_of, change_files
+from tests.printed import shows
 from tests.support import ROOT, TURNNAT
 
 pytestmark = [pytest.mark.ray, pytest.mark.large_model]
@@ -32,11 +33,6 @@ def shell(script, clone):
     )
 
 
-def wording(text):
-    """Return the text without its figures and layout, which depend on the machine."""
-    return " ".join(re.sub(r"-{3,}|[+-]?\d([\d.,]*\d)?", "0", text).split())
-
-
 @pytest.fixture(scope="module")
 def after_the_demo(tmp_path_factory):
     clone = tmp_path_factory.mktemp("clone")
@@ -50,7 +46,7 @@ def after_the_demo(tmp_path_factory):
 
 def assert_shown(sample, printed):
     for part in sample.split("...\n"):
-        assert wording(part) in wording(printed), printed
+        assert shows(printed, part), f"{part}\nis not in:\n{printed}"
 
 
 def test_the_readme_gives_what_it_shows(after_the_demo):

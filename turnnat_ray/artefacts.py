@@ -33,14 +33,14 @@ class _Note(NamedTuple):
     was_replaced: bool = False
     """Whether it has had another content, to which entries found by its stamp may belong."""
     renewal: str = ""
-    """The last run that was to replace its entries."""
+    """The id of the last run with `--recompute` that used the file."""
     renewed: tuple[str, ...] = ()
-    """The keys of those that this run has replaced."""
+    """The keys of the entries that this run has replaced."""
 
 
 @lru_cache(maxsize=8)
 def _sha256(file: File, *_state: object) -> str:
-    """Remembered, since a cache that is read-only cannot do so between a recording's entries."""
+    """Hash a file once in a process, as a read-only cache cannot keep a note of the hash."""
     with file.open() as stream:
         return storage.stream_sha256(stream)
 
@@ -73,7 +73,7 @@ class _Input:
         return False
 
     def hash(self, renewal: str) -> None:
-        """Read the file, unless the note holds for it. A renewal believes only its own notes."""
+        """Hash the file unless the note is current. `--recompute` ignores earlier runs' notes."""
         note = self.note
         if self.is_hashed and renewal in ("", note.renewal):
             return
@@ -113,7 +113,7 @@ class Artefact(Generic[T]):
     """A kind of cache entry, found by a recording's content and by what else it depends on."""
 
     name: str
-    """Of its folder in the cache."""
+    """The name of its folder in the cache."""
     version: int
     """Raise it when the same inputs would give another content."""
     suffix: str

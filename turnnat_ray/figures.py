@@ -224,9 +224,9 @@ class PlannedFigures(NamedTuple):
 
     figures: Figures
     owners: Mapping[str, Collection[str]] = {}
-    """What to tell a user who names another, such as the run's speakers under "speakers"."""
+    """The names to offer a user who mistypes one, such as the speakers under "speakers"."""
     remedies: Mapping[str, str] = {}
-    """By a word that the names lack, how to get figures with it."""
+    """How to get figures that the run lacks, by a word in their names."""
 
     def _problem(self, problem: str, name: str) -> str:
         nearest = ", ".join(self.figures.nearest(name))

@@ -1,6 +1,6 @@
 """A trained LSTM, run by ONNX Runtime on one thread. NumPy does all else in the small models.
 
-The `onnx` package takes longer to import than a call takes to score, so the model of one node is
+The `onnx` package would add about half to the time of scoring one call, so the model of one node is
 written here, by the fields' numbers in onnx.proto.
 """
 

@@ -11,7 +11,7 @@ class Measure:
     """Something that is measured. Tables, limits and views all take their wording from here."""
 
     name: str
-    """Of its column, and its `--fail-if` figure."""
+    """The name of its column, and of its `--fail-if` figure."""
     label: str
     meaning: str
     """A sentence, for a reader who does not know the field."""

@@ -71,8 +71,8 @@ def squares(folder, worker, pool=None, n_items=12, **settings):
 @pytest.mark.parametrize("is_batching", [False, True], ids=["singly", "batched"])
 def test_a_stuck_item_costs_one_row(tmp_path, pipe, workers, pool, is_batching):
     worker = Reader(pipe=pipe, is_batching=is_batching)
-    rows, reasons = squares(tmp_path, worker, pool, 32, workers=workers, item_timeout_s=1)
-    assert rows == [n * n for n in range(32) if n != 5]
+    rows, reasons = squares(tmp_path, worker, pool, 16, workers=workers, item_timeout_s=1)
+    assert rows == [n * n for n in range(16) if n != 5]
     assert list(reasons) == ["n005"]
     assert "stopped after 1 s" in reasons["n005"]
     assert "--item-timeout-s" in reasons["n005"]

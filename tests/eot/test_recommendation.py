@@ -117,9 +117,9 @@ def test_without_a_better_detector_the_output_ends_with_silence_and_its_lines(tm
     summary = evaluate(tmp_path, *write_logged_calls(tmp_path, {"blunt": 0}), "--max-cutoffs", "5%")
     wait_s = summary["sweep"]["silence"]["latency_at_5pct"]["timeout"]
     before, ending = unwrapped(capsys.readouterr().out).split("# silence in LiveKit")
-    assert "blunt is not clearly better than waiting for silence" in before
-    assert before.startswith(f"Use no detector: end the turn after {wait_s:g} s of silence")
-    assert "the budget of 5%." in before
+    recommendation = summary["recommendation"]
+    assert (recommendation["choice"], recommendation["max_cutoff_rate"]) == ("silence", 0.05)
+    assert f" {wait_s:g} s " in before.partition(". ")[0]
     assert f'"min_delay": {wait_s:g}' in ending
     assert f"user_speech_timeout={wait_s - 0.2:g}" in ending
 

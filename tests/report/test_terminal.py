@@ -1,4 +1,4 @@
-"""The drawing of a command's output: it opens with its answer, and fits its width."""
+"""Drawing a command's output in a terminal of any width, and as Markdown."""
 
 import os
 import pty
@@ -8,22 +8,12 @@ import sys
 import termios
 
 import pytest
-import yaml
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from tests.eot.calls import write_logged_calls
-from tests.scoring.test_duplex_bench import PAUSE, TURN, words, write_sample
 from tests.support import (
-    DEMO_CALL,
-    DEMO_MANIFEST,
     ROOT,
-    agent_call,
-    run,
-    timing_corpus,
     unwrapped,
-    write_csv,
-    write_timing,
 )
 from turnnat_ray.report.blocks import Cell, LimitVerdict, Table, Verbatim
 from turnnat_ray.report.markdown import markdown
@@ -145,97 +135,3 @@ def test_training_opens_with_what_became_of_the_loss():
     lines = lines_of(*history_display(history, "weights.pt"))
     assert unwrapped(" ".join(lines[:2])).endswith("went from 2.500 at its first check to 1.250.")
     assert max(map(len, lines)) <= 80
-
-
-@pytest.fixture(scope="module")
-def inputs(tmp_path_factory):
-    """A folder with something for every command to work on."""
-    folder = tmp_path_factory.mktemp("inputs")
-    timing_corpus(folder, 6)
-    rows = []
-    for version, wait_s in (("old", 0.6), ("new", 2.5), (LONG_NAME, 1.2), ("v4", 0.9)):
-        for call in range(6):
-            name = f"{version}{call}"
-            write_timing(folder / f"{name}.json", agent_call([wait_s + call / 10] * 4))
-            rows.append({"id": name, "timing_path": f"{name}.json", "version": version})
-    write_csv(folder / "agents.csv", rows)
-    for version in ("old", "new"):
-        manifest = write_csv(
-            folder / f"{version}.csv", [r for r in rows if r["version"] == version]
-        )
-        run("score", "--manifest", manifest, "--agent", 1, "--output-dir", folder / version)
-    one_of_each = "--natural-csv", DEMO_MANIFEST, "--per-type", 1, "--split", "test"
-    assert run("perturb", *one_of_each, "--out-root", folder / "pairs") == 0
-    for model in ("eager", LONG_NAME):
-        for task in (PAUSE, TURN):
-            for sample in range(2):
-                write_sample(folder / "bench" / model / task / str(sample), words(5.5 + sample, 9))
-    job = {"stages": [{"score": {"manifest": str(DEMO_MANIFEST), "output_dir": "job"}}]}
-    (folder / "job.yaml").write_text(yaml.safe_dump(job))
-    return folder
-
-
-AGENTS = "score --manifest agents.csv --group-by version"
-TWINS = f"--natural-audio {DEMO_CALL} --perturbed-audio {DEMO_CALL}"
-OPENINGS = {
-    f"score {DEMO_CALL}": "The timing is ",
-    f"score {DEMO_CALL} --agent 1 --slow-reply-s 0.1 --fail-if agent.gap_p50_s>0": "The agent made",
-    "score --manifest corpus.csv": "The timing is ",
-    "score --manifest agents.csv --agent 1": "The agent made 24 timing faults",
-    f"{AGENTS} --agent 1": "old ranks first of 4",
-    AGENTS: "old ranks first of 4",
-    f"{AGENTS} --reference-group old": "closer to old|closest of 3 to old",
-    "compare old new": "The new agent is worse, in cost per turn.",
-    "evaluate --manifest pairs/manifests/test.csv": r"The model's score catches \d of 5",
-    f"score-pair {TWINS}": "The perturbation is missed",
-    "perturb --natural-csv corpus.csv --per-type 1": "Made ",
-    "perturb-and-score --natural-csv corpus.csv --per-type 2": "The model's score",
-    f"check --manifest {DEMO_MANIFEST}": "4 ok, ",
-    "norms --manifest corpus.csv": "Built the norms",
-    "duplex-bench bench": "When the user only pauses,",
-    "status old": "score in",
-    "run job.yaml --dry-run": "In all about",
-    f"train {ROOT}/configs/train_timing.yaml --dry-run --workers 1 --set train_manifest=corpus.csv "
-    "val_manifest=corpus.csv train_partition=all val_partition=all": r"[\d,]+ steps with batches",
-}
-
-
-def assert_it_fits(shown, folder):
-    """Only a path may run over, and it has its line to itself, or to itself and its label."""
-    for line in shown.splitlines():
-        is_path = re.fullmatch(rf"(\w+: |Score .* --norms )?{folder}\S*", line)
-        assert cell_len(line) <= 80 or is_path, line
-
-
-@pytest.mark.parametrize("command", OPENINGS, ids=lambda command: command.replace(str(ROOT), ""))
-def test_every_command_opens_with_its_answer_and_fits(inputs, monkeypatch, capsys, command):
-    monkeypatch.chdir(inputs)
-    name, *flags = command.split()
-    where = {"perturb": "--out-root", "status": "", "run": "", "train": ""}
-    if flag := where.get(name, "--output-dir"):
-        flags += [flag, f"out{[*OPENINGS].index(command)}"]
-    capsys.readouterr()
-    assert run(name, *flags) == (4 if "--fail-if" in flags else 0)
-    shown = capsys.readouterr().out
-    assert re.search(OPENINGS[command], shown.splitlines()[0]), shown
-    assert_it_fits(shown, inputs)
-
-
-def test_an_end_of_turn_run_fits_with_its_code(tmp_path, capsys):
-    flags = write_logged_calls(tmp_path, {"sharp": 4, LONG_NAME: 0}, columns=lambda n: {"v": n % 2})
-    assert run("eot", "evaluate", *flags, "--group-by", "v", "--output-dir", tmp_path / "o") == 0
-    shown = capsys.readouterr().out
-    assert shown.startswith("Use sharp: end the turn after")
-    assert "It becomes a cut-off only if it outlasts" in unwrapped(shown)
-    assert_it_fits(shown, tmp_path)
-
-
-def test_limits_stand_apart_at_the_end(inputs, tmp_path, capsys):
-    limits = "--fail-if", "agent.gap_p50_s>2", "agent.num_cut_off>0"
-    run("score", "--timing", inputs / "new0.json", "--agent", 1, "--output-dir", tmp_path, *limits)
-    assert capsys.readouterr().out.splitlines()[-6:-2] == [
-        "",
-        "FAILED: --fail-if agent.gap_p50_s>2: it is 2.5, from 1 recording",
-        "Passed: --fail-if agent.num_cut_off>0: it is 0, from 1 recording",
-        "",
-    ]

@@ -30,6 +30,7 @@ TEXT = artefacts.Artefact("texts", 1, ".txt", str.encode, bytes.decode)
 @pytest.fixture(autouse=True)
 def work(tmp_path, monkeypatch):
     """Count how often audio is decoded and hashed."""
+    cache.weights_sha256()  # It is hashed once in a process, whichever test comes first.
     counts = Counter()
 
     def counted(owner, name, kind):

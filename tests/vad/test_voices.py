@@ -11,6 +11,7 @@ import turnnat_ray as tn
 from tests.audio.media import RATE, source_of, talk, write_plain
 from tests.support import drawn, read_csv, run, write_csv
 from tools import judge_lines, line_sounds
+from turnnat_ray.audio.resample import resample
 from turnnat_ray.corpus.recording import Reading, Recording
 from turnnat_ray.io.documents import npz_bytes, parse_npz
 from turnnat_ray.timing.edges import heard_edges_ms
@@ -248,13 +249,21 @@ def test_a_moment_of_audio_is_no_error(heard, n_samples):
     assert heard(talk(3)[:, -n_samples:] + 0.1).doubts == ()
 
 
-def test_no_real_recording_is_doubted(shared):
+def test_no_real_recording_is_doubted(shared, cache_dir):
     paths = [path for path in shared.glob("data/*/*/*") if path.suffix in (".flac", ".mp3")]
     assert len(paths) > 50
     for path in paths:
-        own, _ = judge_lines.heard(source_of(path), None)
+        own, _ = judge_lines.heard(source_of(path), cache_dir)
         assert own.doubts == (), path
         assert own.warnings == () or "calls" not in path.parts, path
+
+
+@pytest.mark.slow
+def test_a_speaker_who_talks_at_the_wrong_times_is_not_doubted(heard, shared, cache_dir):
+    for call in judge_lines.read_calls(str(shared / "data" / "natural.csv"), 0, cache_dir):
+        for late_s in (2, 4, 7):
+            user, agent = resample(call.samples, judge_lines.RATE, RATE)
+            assert heard(np.stack([user, np.roll(agent, late_s * RATE)])).doubts == (), call.name
 
 
 @pytest.mark.parametrize("case", ["hold_music_hides_wait", "background_talk", "echo_800ms"])

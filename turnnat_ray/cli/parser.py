@@ -101,7 +101,7 @@ class _OneForEachSpeaker(argparse.Action):
 
 
 class _Parser(argparse.ArgumentParser):
-    """Of one command or, without one, of a menu of them."""
+    """The parser of one command or, without one, of a menu of commands."""
 
     menu: Any = None
     _words: Sequence[str] = ()

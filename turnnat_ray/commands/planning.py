@@ -39,7 +39,7 @@ class InputLoad:
     duration_s: float
     cold_s: float
     n_bytes: float
-    """Of the cold audio and the annotations."""
+    """The size of the annotations, and of the audio that is not cached yet."""
     warm_bytes: float = 0
     n_missing: float = 0
     hearing_s: float = 0

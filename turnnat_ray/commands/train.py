@@ -84,7 +84,7 @@ class Gathered:
     recordings: Sequence[Recording]
     results: Results
     version: str
-    """Of the recordings that did not fail."""
+    """A fingerprint of the recordings that did not fail."""
 
     def activities(self) -> Iterator[tuple[Recording, Bools, float]]:
         """Yield each recording with its activity and its duration in seconds."""

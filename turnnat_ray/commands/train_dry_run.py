@@ -115,7 +115,7 @@ class Price(NamedTuple):
     training_s: float | None = None
     evaluation_s: float | None = None
     mimi_s: float | None = None
-    """Of running Mimi on every chunk anew; 0 where its features are cached, or unused."""
+    """The time to run Mimi on every chunk; 0 where its features are cached, or unused."""
     withheld: str = ""
 
     @property

@@ -24,7 +24,7 @@ TOUCHING_MS, CAPTIONS_TOUCHING_MS = 10, 100
 """Captions are kept a frame or two apart."""
 MIN_TOUCHES = 3
 TOUCHING_SHARE, SUSPECT_TOUCHING_SHARE = 0.5, 0.2
-"""Of the changes of speaker. Among people, about one in fifty comes within 10 ms."""
+"""Shares of the changes of speaker. Among people, about one in fifty comes within 10 ms."""
 MIN_TOUCHING_WORDS, TOUCHING_WORDS_SHARE = 10, 0.8
 
 

@@ -51,7 +51,7 @@ TASKS = {
     for task in Task
     for name in (task.value, *(folder for folder, own in _FOLDERS.items() if own is task))
 }
-"""By the names that they may go by. Each name gets figures of its own."""
+"""The tasks by each name that they may go by. Each name gets figures of its own."""
 
 
 class _Timed(BaseModel):

@@ -10,7 +10,7 @@ from turnnat_ray.errors import InputError, listed
 from turnnat_ray.settings import name_key
 
 MAX_STRAY_SHARE = 0.05
-"""Of all speech. Diarisers invent such slivers."""
+"""A third speaker with at most this share of all speech is taken for a diariser's slip."""
 MAX_STRAY_OF_SECOND = 0.25
 MAX_UNLABELLED_SHARE = 0.2
 

@@ -174,7 +174,7 @@ class ActorExecutor:
         pool: Pool,
         spares: SpareActors | None = None,
     ) -> None:
-        """With `spares`, it begins with those, and leaves its own there in the end."""
+        """Given `spares`, it starts with those actors, and leaves its own there at the end."""
         import ray
 
         options: dict[str, Any] = {"num_cpus": pool.num_cpus, "num_gpus": pool.num_gpus}

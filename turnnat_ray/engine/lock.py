@@ -40,7 +40,7 @@ class FolderLock(Protocol):
 
 
 class _KernelLock:
-    """For a filesystem. The kernel lets go when the holder dies."""
+    """The lock of a folder on a filesystem. The kernel releases it when its holder dies."""
 
     def __init__(self, folder: str) -> None:
         self._path = storage.join(folder, LOCK_FILE)

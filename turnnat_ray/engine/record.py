@@ -5,6 +5,7 @@ import platform
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from typing import Any, Literal
 
@@ -27,6 +28,7 @@ RECORDED_PACKAGES = (
 )  # fmt: skip
 
 
+@cache
 def package_versions() -> dict[str, str]:
     """Return the versions of Python and of the installed packages that shape results."""
     versions = {"turnnat-ray": __version__, "python": platform.python_version()}

@@ -55,7 +55,7 @@ class Heard:
     time_s: float = 0
     """The decision time, from the recording's start."""
     words: tuple[Word, ...] | None = None
-    """Those that have ended by then, in that order; None if the recording has none."""
+    """The words that have ended by then, in order; None if the recording has none."""
 
 
 @dataclass(frozen=True)

@@ -208,7 +208,7 @@ class DetectorResults(Document):
     auc: Estimate
     at_threshold: list[AtThreshold]
     column: str
-    """Of its scores in the tables."""
+    """The name of the column that has its scores."""
     n_eot_unscored: int = 0
     n_hold_unscored: int = 0
 

@@ -25,7 +25,7 @@ from turnnat_ray.vad.settings import VadSettings
 
 EARLY_CUT, LONG_WAIT = "cut-off", "long wait"
 MAX_MISTAKES = 100
-"""Of each kind, per detector."""
+"""How many mistakes of each kind are listed for a detector."""
 MISTAKES = pa.schema(
     {"detector": pa.string(), "kind": pa.string(), "rank": pa.int64(), "id": pa.string()}
     | dict.fromkeys(("time_s", "p_eot", "acted_after_s", "silence_start_s"), pa.float64())

@@ -34,7 +34,7 @@ class Point(NamedTuple):
     time_us: int
     label: str
     silence_start_us: int | None = None
-    """Of the user's silence that the point belongs to, if any."""
+    """The start of the user's silence that the point lies in, if any."""
     silence_end_us: int | None = None
     rule_label: str | None = None
     reason: str | None = None

@@ -185,7 +185,7 @@ class Advice(Document):
     held_out: dict[str, Estimate]
     """By the names of the recommendation's `measures`."""
     against_silence: Verdict
-    """Of its gain, so `higher` is better."""
+    """Whether it clearly saves time against plain silence (`higher`), or loses some."""
     code: dict[str, str]
     """The lines to paste, by framework."""
 

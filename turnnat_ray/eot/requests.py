@@ -146,7 +146,7 @@ class DetectorWorker(Worker[RequestBatch]):
 
     @cached_property
     def _runtime(self) -> str | None:
-        """As JSON, since each detector describes itself in its own way."""
+        """Return the detector's description of itself as JSON, since each has its own fields."""
         detector = self._detector
         return json.dumps(detector.runtime()) if isinstance(detector, Instrumented) else None
 

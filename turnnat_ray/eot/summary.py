@@ -24,7 +24,7 @@ TURN_EDGES_US = (1_000_000, 3_000_001)
 
 
 class SliceFigures(Document):
-    """One detector's, at its first threshold and under its held-out policies."""
+    """One detector's figures in a slice, at its first threshold and under its held-out policies."""
 
     n_eot: int
     n_hold: int
@@ -141,9 +141,9 @@ class EotResults(PointResults):
     sweep: dict[str, BestPolicies]
     """By detector, and for the baseline."""
     thresholds_by_language: dict[str, dict[str, float]] = Field(default_factory=dict)
-    """Of the detectors that have one of their own."""
+    """Each language's threshold, for the detectors that have their own."""
     n_recordings_in_default_language: int = 0
-    """Those whose language was not stated."""
+    """How many recordings state no language."""
     checks: Literal["all", "sample"] = "all"
     n_points_checked: int | None = None
     """None if all scores were logged."""

@@ -102,7 +102,7 @@ class WordSource:
     vad: VadSettings
     cache_dir: str
     language: str | None = None
-    """Of recordings whose rows state none."""
+    """The language of recordings whose rows state none."""
     transcriber: Transcriber | None = None
     ignores_transcripts: bool = False
 

@@ -66,7 +66,7 @@ def parse_number(cell: str) -> float:
 MAX_MB = 1
 MAX_DEPTH = 30
 MAX_VALUES = 50_000
-"""With every alias expanded."""
+"""The most values in a YAML file, with every alias expanded."""
 
 # YAML 1.1 would turn the names 007, 1:30, 2024-05-01 and no into other things. As text they stay
 # names, and an option that wants a number or a switch still reads them as one.

@@ -37,7 +37,7 @@ class HeldSettings(ReadingSettings):
     timing: Location | None = None
     """A transcript or an annotation that goes with the audio."""
     duration_s: float | None = None
-    """Of a conversation that is given as spans; it lasts at least until the last ends."""
+    """The length of a conversation that is given as spans; at least to the last one's end."""
     segment_id: str | None = None
     """Its name in the results; by default that of its file."""
 

@@ -67,7 +67,7 @@ class Judged:
 
     @property
     def faults(self) -> pa.Table:
-        """Those of its voice agent, if it has one."""
+        """The faults of its voice agent, if it has one."""
         return self.table("faults")
 
     @property

@@ -44,9 +44,9 @@ class PerturbedClip:
     sample_rate: int | None
     edit_type: str
     edit_span_s: tuple[float, float]
-    """In the edited clip."""
+    """Where the edit lies in the edited clip."""
     durations_s: tuple[float, float]
-    """Of the natural clip and the edited one."""
+    """The lengths of the natural clip and the edited one."""
     edit_meta: Mapping[str, Any] = field(repr=False)
     """The record that the command writes into the clip's JSON."""
 

@@ -65,7 +65,7 @@ class Section:
 
 
 class TimelineView(NamedTuple):
-    """One timeline."""
+    """What is drawn of one recording or clip: its lanes of speech, and a plot below them."""
 
     title: str
     note: str
@@ -78,7 +78,7 @@ class TimelineView(NamedTuple):
     """What timeline.js draws below the lanes."""
     no_moments: str
     edit_s: SpanS | None = None
-    """Of a pair, in both its clips."""
+    """Where a pair's edit lies. Both of its clips show it."""
     judged_from_s: float = 0
 
 
@@ -110,11 +110,11 @@ class Explorer:
     """In the order in which they are listed, and are given audio."""
     kinds: Sequence[MomentKind] = ()
     counts: Sequence[MomentCount] = ()
-    """Of the whole run. Without them, the listed moments are counted."""
+    """The moments of the whole run, counted. Without this, those listed are counted."""
     audio: Mapping[str, AudioReference] = field(default_factory=dict)
-    """Of recordings that have no clips, by id."""
+    """The audio of the recordings that have no clips, by id."""
     has_agent: bool = False
-    """Its faults are then what is shown at first."""
+    """Whether there is an agent, whose faults are then shown first."""
     names_worst: bool = False
     """Whether the page's answer speaks of the first moment, so that a button can play it."""
     row_noun: str = "recording"

@@ -88,7 +88,7 @@ FALLBACK_REACH_S = 2.0
 
 
 class FrameNll(NamedTuple):
-    """In nats per model frame; NaN where there is no label."""
+    """The negative log-likelihood of each model frame, in nats; NaN where there is no label."""
 
     joint: Floats
     """[frames]: of both speakers' futures."""

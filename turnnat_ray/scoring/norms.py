@@ -44,7 +44,7 @@ NORMS_FIGURES = [
     if not (one.is_maximum if isinstance(one, Quantile) else one.is_count)
     and FaultLimits.model_fields.keys().isdisjoint(one.rests_on)
 ]
-"""Those that depend neither on a corpus's size nor on a run's limits."""
+"""The figures that depend neither on a corpus's size nor on a run's limits."""
 _SAMPLES = list({one.sample: None for one in NORMS_FIGURES if isinstance(one, Quantile)})
 _EVENT_COLUMNS = [field.name for field in fields(Events)]
 NORMS_ROW = pa.schema(

@@ -95,7 +95,7 @@ class ScoredBatch(NamedTuple):
     """Some entries' results: a row of `items` each, and rows per clip and per speaker."""
 
     positions: Ints
-    """Of its entries in the plan."""
+    """Its entries' positions in the plan."""
     items: pa.Table
     segments: pa.Table
     speakers: pa.Table

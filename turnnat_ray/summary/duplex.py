@@ -50,14 +50,14 @@ def measures_of(task: Task) -> list[Measure]:
 
 
 class TaskFigures(Document):
-    """Of one group's `n` samples of one task."""
+    """The figures of one group's `n` samples of one task."""
 
     task: str
     group: str
     n: int
     n_failed: int
     n_without_words: int
-    """Those whose take-over was judged by the length of the speech alone."""
+    """How many samples' take-over was judged by the length of the speech alone."""
     figures: dict[str, Estimate]
     rank: int | None = None
     worst_rank: int | None = None

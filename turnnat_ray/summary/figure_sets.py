@@ -22,9 +22,9 @@ class FigureSet(Document):
     figures: dict[str, Estimate]
     speakers: dict[str, dict[str, Estimate]]
     agent: dict[str, Estimate] | None = None
-    """Of the voice agent, whatever its name."""
+    """The figures of the voice agent, whatever its name."""
     channels: dict[str, dict[str, Estimate]] = Field(default_factory=dict)
-    """Of whoever is on each, where files have named the speakers."""
+    """The figures of whoever is on each channel, where files have named the speakers."""
 
     @classmethod
     def of(cls, estimates: Mapping[tuple[Whose, str], Estimate], **fields: Any) -> Self:

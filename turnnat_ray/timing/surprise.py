@@ -124,7 +124,7 @@ def pool(events: Events, surprise: Doubles, start_ms: int, end_ms: int) -> Windo
 
 
 FINDING_SEVERITY = 2.7
-"""With Switchboard's norms, a reply after about 1.25 s."""
+"""An event this severe is a finding. By Switchboard's norms, that is a reply after 1.25 s."""
 # A late reply matters more than an equally rare pause, and that more than a rare hesitation.
 _SALIENCE = {
     Category.REPLY: 1.0,

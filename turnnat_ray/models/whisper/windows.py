@@ -82,7 +82,7 @@ class SpeechPiece(NamedTuple):
     end_ms: int
     heard_from_ms: int
     heard_to_ms: int
-    """With the margins."""
+    """Like `heard_from_ms`, it includes the margin that Whisper hears."""
 
     @property
     def length_ms(self) -> int:

@@ -30,7 +30,7 @@ from turnnat_ray.timing.activity import join_close
 
 SAMPLE_RATE = 8000
 BUDGET_S = 1080
-"""As base64, 11.5 MB."""
+"""How much audio a report may embed. As base64 that is 11.5 MB."""
 PEAK, MAX_GAIN = 0.9, 10
 DECODING_THREADS = 4
 FOLDER = "excerpts"

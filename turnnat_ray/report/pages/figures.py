@@ -168,7 +168,7 @@ FIGURE_HELP = {
     **dict.fromkeys(("eot evaluate", "eot all"), _DETECTORS),
     "perturb-and-score": _PAIRS,
 }
-"""For each command that takes limits."""
+"""What `turnnat figures` says of each command that takes limits."""
 
 
 def holds_words(name: str, words: Sequence[str]) -> bool:

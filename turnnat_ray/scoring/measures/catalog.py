@@ -63,11 +63,11 @@ SPEAKER_FIGURES: list[Rate | Quantile] = [
     for one in _DECLARED
     if isinstance(one, Quantile) or (isinstance(one, Rate) and one.is_per_speaker)
 ]
-"""Those that pool a speaker's counts and samples."""
+"""The figures that pool a speaker's counts and samples."""
 ROLELESS_FIGURES = [one for one in SPEAKER_FIGURES if not one.of_agent]
-"""Those that people have too."""
+"""The speaker figures that people have as well as agents."""
 USUAL_FIGURES = [one for one in ROLELESS_FIGURES if "dialogue" not in one.shown_in]
-"""Those that speakers are set against the human norms by."""
+"""The figures by which speakers are compared with the human norms."""
 SPEAKER_COUNTS = list({c: None for rate in _RATES if rate.is_per_speaker for c in rate.counts})
 SAMPLES = list({one.sample: None for one in _DECLARED if isinstance(one, Quantile)})
 SAMPLES += [one for one in _DECLARED if isinstance(one, Sample) and one not in SAMPLES]

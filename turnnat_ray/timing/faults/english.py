@@ -11,7 +11,7 @@ from functools import lru_cache
 from turnnat_ray.timing.words import TRAILS_OFF, ends_sentence, has_question_mark, words
 
 MIN_TELLING_SHARE = 0.1
-"""Of English talk, about half is of the words below."""
+"""Talk is English if this share of it is the words below. In English, about half is."""
 MIN_OWN_WORDS = 12
 """A speaker with fewer is taken to speak the call's language."""
 

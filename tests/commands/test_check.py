@@ -1,6 +1,7 @@
 """A corpus with every kind of fault, through the commands."""
 
 import tarfile
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -37,12 +38,14 @@ def manifest(tmp_path_factory):
     return write_csv(folder / "m.csv", [*rows, blank | tarred | {"id": TARRED}])
 
 
-def test_check_gives_every_recording_a_row_and_scores_carry_its_warnings(
-    manifest, tmp_path, capsys
-):
+def test_check_gives_every_recording_a_row_and_scores_carry_its_warnings(manifest, tmp_path):
     assert run("check", "--manifest", manifest, "--output-dir", tmp_path / "check") == 3
-    assert "2 ok, 4 with warnings, 2 unusable" in capsys.readouterr().out
     health = by_id(tmp_path / "check" / "health.parquet")
+    assert Counter(row["status"] for row in health.values()) == {
+        "ok": 2,
+        "warning": 4,
+        "unusable": 2,
+    }
     assert (health[FINE]["format"], health[TARRED]["format"]) == ("mp4 aac", "flac pcm_16")
     assert (health[TARRED]["duration_s"], health[TARRED]["sample_rate"]) == (45, RATE)
     assert 0.2 < health[FINE]["channel_0_speech_share"] < 0.6

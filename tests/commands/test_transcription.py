@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 import turnnat_ray as tn
-from tests.stages.test_quotes import holding
+from tests.commands.test_quotes import holding
 from tests.support import DEMO, read_csv, run, write_csv
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.corpus.manifest import audio_recording

@@ -1,7 +1,6 @@
 """The commands as a user meets them."""
 
 import json
-import re
 import subprocess
 import sys
 from collections import Counter
@@ -11,6 +10,7 @@ import pytest
 import soundfile
 import yaml
 
+from tests.printed import assert_as_snapshot
 from tests.support import (
     DEMO_CALL,
     DEMO_MANIFEST,
@@ -26,7 +26,6 @@ from turnnat_ray.commands import demo
 from turnnat_ray.commands.job_file import read_job
 from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.summary.gate import TESTED
 
 
 def modules_after(arguments):
@@ -180,18 +179,10 @@ def test_the_demo_compares_two_agents_and_runs_every_stage(tmp_path, capsys):
         "overall",
     }
     shown = capsys.readouterr().out
-    assert "conversations are synthetic" in shown
-    assert "The new agent is worse, in cost per turn and spoilt turns." in shown
+    assert_as_snapshot(shown.replace(str(tmp_path), "FOLDER"), "demo")
     assert len(shown.splitlines()) <= 40
     assert max(len(line) for line in shown.splitlines() if str(tmp_path) not in line) <= 80
-    assert "made 18 timing faults" in shown
-    assert re.search(r"^  call_\d: \d:\d\d agent cut caller off", shown, re.MULTILINE)
-    assert "take-overs" not in shown
     assert (tmp_path / "eot" / "summary.json").exists() == livekit.is_installed()
     assert read_csv(tmp_path / "v1" / "faults.csv") == []
     found = Counter(row["fault"] for row in read_csv(tmp_path / "v2" / "faults.csv"))
     assert found == dict.fromkeys(demo.NEW_FAULTS, demo.N_CALLS)
-    assert all(f"{one.label} went from " in shown for one in TESTED)
-    assert "Spoilt turns went from 0% to " in shown
-    runs = ["v1", "v2", "calls", "scores"]
-    assert shown.endswith("".join(f"Report: {tmp_path / name / 'report.html'}\n" for name in runs))

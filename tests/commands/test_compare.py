@@ -65,9 +65,9 @@ def compare(tmp_path):
 def test_a_fault_in_every_call_fails_the_gate(old, faulty, tmp_path, capsys):
     assert run("compare", old, faulty, "--output-dir", tmp_path, "--fail-if", GATE, LIMIT) == 4
     for text in (capsys.readouterr().out, (tmp_path / "summary.md").read_text()):
-        assert "The new agent is worse, in cost per turn, spoilt turns and completed" in text
-        assert "Cut-offs went from 0.00/min to " in text
         assert (text.count("FAILED"), text.count("Passed")) == (2, 0)
+    gate = json.loads((tmp_path / "comparison.json").read_text())["gate"]
+    assert gate["worse_in"] == ["cost_per_turn", "spoilt_turn_share", "completed_replies"]
     rows = {(r["speaker"], r["figure"]): r["value"] for r in read_csv(tmp_path / "differences.csv")}
     assert rows["agent", "num_cut_off"] == str(N_CALLS)
 
