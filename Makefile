@@ -36,7 +36,7 @@ lint: $(INSTALLED_DEV)
 	$(BIN)/lint-imports --no-logo
 	$(BIOME) ci --error-on-warnings
 
-# Leaves out what takes long to start; `test` has it all.
+# Leaves out the tests that take a second or more; `test` has it all.
 quick: $(INSTALLED_DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -57,6 +57,7 @@ def changed(tmp_path_factory):
     return folder, done.stdout
 
 
+@pytest.mark.slow
 def test_a_changed_formula_gives_new_scores_in_an_old_folder(changed):
     before, after, fresh = (
         [

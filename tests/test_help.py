@@ -110,6 +110,7 @@ def test_an_inherited_option_without_effect_is_refused(command, option, capsys):
         all_commands()[command].options.model_validate({option: 1})
 
 
+@pytest.mark.slow
 def test_errors_break_at_spaces_on_a_terminal_and_never_in_a_pipe():
     line = [*TURNNAT, "score", "--fail-if", "gap"]
     (piped,) = subprocess.run(line, capture_output=True, text=True).stderr.splitlines()

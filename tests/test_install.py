@@ -67,6 +67,7 @@ def install(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_cpu_build_is_installed_once_and_only_where_no_card_is_wanted(install):
     assert not install(has_card=True)[0]
     assert not install(TORCH="cuda")[0]
@@ -74,6 +75,7 @@ def test_the_cpu_build_is_installed_once_and_only_where_no_card_is_wanted(instal
     assert not install()[1].stdout
 
 
+@pytest.mark.slow
 def test_an_index_out_of_reach_leaves_the_choice_to_pip(install):
     installed, done = install(TORCH_CPU_INDEX=f"http://127.0.0.1:{free_port()}")
     assert not installed

@@ -10,6 +10,7 @@ MANUAL = (ROOT / "docs" / "python.md").read_text()
 IN_MEMORY, COMMANDS_EXAMPLE = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_manual_goes_from_arrays_to_a_papers_table(capsys):
     names = {}
     exec(IN_MEMORY, names)

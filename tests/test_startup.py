@@ -23,6 +23,7 @@ def after_the_program(arguments, expression):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -43,6 +44,7 @@ def test_the_default_path_imports_nothing_heavy(tmp_path, words):
     assert telemetry_switch == "1"
 
 
+@pytest.mark.slow
 def test_a_users_own_code_can_still_have_pandas(tmp_path):
     frame = "sys.modules['pyarrow'].table({'a': [1, 2]}).to_pandas()"
     arguments = "score", DEMO_CALL, "--output-dir", tmp_path

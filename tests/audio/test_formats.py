@@ -53,6 +53,7 @@ def written(folder, name):
     return write_coded(folder / name, talk(rate=rate), rate, codec, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*PLAIN, *CODED])
 def test_every_format_gives_the_clean_turns_and_any_range(tmp_path, name):
     path, rate = written(tmp_path, name), (PLAIN | CODED)[name][0]

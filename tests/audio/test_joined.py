@@ -71,6 +71,7 @@ def test_a_header_across_two_scanned_blocks_is_found_once(tmp_path, monkeypatch)
             assert list(chunks.find_all(stream, b"RIFF....WAVE")) == [0, 16_044, 32_088, 48_132]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rate", "write"),
     [

@@ -24,6 +24,7 @@ def test_runs_hold_every_frame_as_ffmpeg_decodes_it(tmp_path, name, codec):
     np.testing.assert_array_equal(decoded, np.hstack([frame.to_ndarray() for frame in frames]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "codec", "options"),
     [

@@ -38,6 +38,7 @@ def manifest(tmp_path_factory):
     return write_csv(folder / "m.csv", [*rows, blank | tarred | {"id": TARRED}])
 
 
+@pytest.mark.slow
 def test_check_gives_every_recording_a_row_and_scores_carry_its_warnings(manifest, tmp_path):
     assert run("check", "--manifest", manifest, "--output-dir", tmp_path / "check") == 3
     health = by_id(tmp_path / "check" / "health.parquet")

@@ -42,6 +42,7 @@ def test_help_imports_nothing_heavy():
     assert not modules_after(["--help"]) & {"numpy", "pyarrow", "torch", "ray", "scipy"}
 
 
+@pytest.mark.slow
 def test_one_file_needs_no_ray_and_scores_as_in_a_manifest_or_pair(tmp_path):
     assert "ray" not in modules_after(["score", DEMO_CALL, "--output-dir", tmp_path / "one"])
     run("score", "--manifest", DEMO_MANIFEST, "--output-dir", tmp_path / "all")

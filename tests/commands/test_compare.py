@@ -62,6 +62,7 @@ def compare(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_fault_in_every_call_fails_the_gate(old, faulty, tmp_path, capsys):
     assert run("compare", old, faulty, "--output-dir", tmp_path, "--fail-if", GATE, LIMIT) == 4
     for text in (capsys.readouterr().out, (tmp_path / "summary.md").read_text()):
@@ -85,6 +86,7 @@ def test_each_side_has_the_figures_of_its_own_run(old, faulty, compare):
         assert {name: figures[f"{side}.{name}"] for name in own} == pytest.approx(own)
 
 
+@pytest.mark.slow
 def test_pairing_finds_what_the_scenarios_hide(old, scored, compare):
     slower = scored(extra_s=0.05, last_s=1.05, calls=range(N_CALLS, -1, -1))
     name = "new-old.agent.gap_p50_s"
@@ -102,6 +104,7 @@ def test_two_calls_pass_no_limit(old, scored, compare, limit, pair_by):
     assert (outcome.exit_code, outcome.summary["gate"]["verdict"]) == (4, "cannot be judged")
 
 
+@pytest.mark.slow
 def test_a_release_that_lacks_many_of_the_old_calls_passes_no_limit(scored, compare):
     whole, part = scored(calls=range(12)), scored(calls=range(8))
     for limit in (GATE, LIMIT):
@@ -138,6 +141,7 @@ def test_the_results_that_a_failed_score_left_behind_are_not_compared(old, score
     assert run("report", new) == run("compare", new, old, "--output-dir", tmp_path / "c") == 0
 
 
+@pytest.mark.slow
 def test_a_column_of_prompts_in_one_run_alone_is_an_error(old, scored, compare):
     with pytest.raises(InputError, match=r"--score-from \(0 s in the old run, 4.5 s"):
         compare(old, scored(columns=lambda n: {"Score_From_S": "4,5"}))
@@ -155,6 +159,7 @@ def test_prompts_that_differ_call_by_call_are_an_error(scored, compare):
         compare(short, long)
 
 
+@pytest.mark.slow
 def test_mono_calls_and_another_track_offset_are_noticed(tmp_path, compare):
     def scored(name, audio, *flags):
         assert run("score", audio, "--agent", 1, "--output-dir", tmp_path / name, *flags) == 0
@@ -230,6 +235,7 @@ def test_no_timing_figure_is_subtracted_across_editions_of_the_rules(old, compar
     assert subtracted == {"dialog_nll", "nll", "unscored_share", "num_scored"}
 
 
+@pytest.mark.slow
 def test_what_cannot_be_compared_is_an_error(old, scored, tmp_path, capsys):
     before = (old / "run.json").read_bytes()
     cases = {

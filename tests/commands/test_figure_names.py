@@ -106,6 +106,7 @@ def test_each_command_with_limits_has_a_legend_and_a_run_here():
     assert takers - {"eot all"} == {name for name, _ in RUNS.values()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", RUNS)
 def test_every_figure_of_a_run_was_foreseen(key, figures):
     limits = [f"{name}>0" for name in figures[key]]

@@ -34,6 +34,7 @@ def rows(tmp_path, monkeypatch):
     return rows
 
 
+@pytest.mark.slow
 def test_inputs_of_one_name_get_a_default_folder_each():
     for version, latency_s in (("v1", 1), ("v2", 3), ("v1", 1.5), ("v2", 3)):
         (folder := Path(version, "calls")).mkdir(parents=True, exist_ok=True)
@@ -73,6 +74,7 @@ def test_half_an_emoji_is_replaced():
     assert "so \ufffd \U0001f600" in read_csv("out/faults.csv")[0]["agent_said"]
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_changes_no_exit_code():
     Path("0.json").write_text(Path("0.json").read_text().replace('"text": ""', '"text": "é"'))
     done = turnnat(*SCORE, env=os.environ | {"PYTHONIOENCODING": "ascii"})
@@ -126,6 +128,7 @@ def test_a_run_goes_on_without_a_cache_that_it_cannot_write(own_cache, monkeypat
     assert not list(own_cache.glob("profiles/*/*"))
 
 
+@pytest.mark.slow
 def test_a_killed_runs_half_written_cache_entry_is_removed(own_cache):
     (left := own_cache / ".partial" / f".{'0' * 32}.partial").parent.mkdir(parents=True)
     left.write_text("half")

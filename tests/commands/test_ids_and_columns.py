@@ -60,6 +60,7 @@ def test_training_finds_the_files_of_such_ids(tmp_path):
     assert n_frames == sorted(set(n_frames))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "table"),
     [("score --no-report", "segment_scores"), (f"eot evaluate {DETECTOR}", "recordings")],

@@ -65,6 +65,7 @@ def test_workers_and_row_order_change_nothing(pairs, tmp_path):
     assert len(read_csv(tmp_path / "scores1" / "pair_scores.csv")) == 15
 
 
+@pytest.mark.slow
 def test_parts_are_disjoint_and_make_up_the_whole(pairs, tmp_path):
     perturb(tmp_path, num_shards=3, shard_index=0)
     assert len(list((tmp_path / "test" / "audio").iterdir())) == 5
@@ -87,6 +88,7 @@ def test_a_run_killed_while_rendering_resumes_to_the_same_result(pairs, tmp_path
     assert result_files(tmp_path) == result_files(pairs)
 
 
+@pytest.mark.slow
 def test_a_new_plan_removes_only_its_own_stale_files(pairs, tmp_path):
     shutil.copytree(pairs, tmp_path, dirs_exist_ok=True)
     perturb(tmp_path, seed=1, per_type=4)
@@ -96,6 +98,7 @@ def test_a_new_plan_removes_only_its_own_stale_files(pairs, tmp_path):
     assert result_files(tmp_path) == result_files(pairs)
 
 
+@pytest.mark.slow
 def test_a_corrupt_file_costs_one_failure_row(tmp_path):
     (tmp_path / "bad.wav").write_bytes(b"RIFF but nothing more")
     rows = [{"id": "good", "audio_path": DEMO_CALL}, {"id": "bad", "audio_path": "bad.wav"}]
@@ -131,6 +134,7 @@ def test_a_shortfall_is_explained_and_no_pairs_is_a_fault(tmp_path):
     assert "under 20 s" in read_csv(tmp_path / "none" / "test_failures.csv")[0]["reason"]
 
 
+@pytest.mark.slow
 def test_timing_only_pairs_are_told_apart(tmp_path):
     perturb(tmp_path / "pairs", timing_corpus(tmp_path, 10), per_type=20)
     assert not (tmp_path / "pairs" / "test" / "audio").exists()
@@ -163,6 +167,7 @@ def test_thresholds_change_without_decoding_again(tmp_path, monkeypatch):
     assert np.array_equal(activity(), usual)
 
 
+@pytest.mark.slow
 def test_real_calls_give_pairs_of_every_type(shared, tmp_path):
     outcome = perturb(tmp_path, shared / "data" / "natural.csv", per_type=10)
     counts = Counter(outcome.tables["test"]["edit_type"].to_pylist())
@@ -170,6 +175,7 @@ def test_real_calls_give_pairs_of_every_type(shared, tmp_path):
     assert counts.total() >= 40
 
 
+@pytest.mark.slow
 def test_tables_have_the_reference_columns(shared, tmp_path):
     golden = json.loads((shared / "golden" / "scores_checkpoint_dualturn256.json").read_text())
     outcome = evaluate_pairs(

@@ -16,6 +16,7 @@ def call(tmp_path, monkeypatch):
     write_csv("m.csv", [{"audio_path": shutil.copy(DEMO_CALL, "call.ogg")}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -93,6 +93,7 @@ def test_a_file_that_is_added_during_a_step_is_kept():
     assert stored_ids("square") == ["n001"]
 
 
+@pytest.mark.slow
 def test_a_run_that_was_killed_among_its_tables_resumes():
     kill_at_the_summary = (
         "import os, sys; from turnnat_ray.commands import score;"
@@ -147,6 +148,7 @@ def test_another_command_in_the_folder_leaves_the_scores_their_report(rows, othe
     assert [name for name in names_in("out") if "failures" in name] == ["failures.csv"]
 
 
+@pytest.mark.slow
 def test_a_rerun_keeps_only_the_rows_that_it_uses(rows):
     # By way of a link, the file can be away for a while without being changed.
     Path("talk0.json").symlink_to(Path("talk0.json").rename("behind.json"))
@@ -185,6 +187,7 @@ def test_stale_textgrids_go_and_edited_ones_stay(rows, capsys):
     assert Path("out/textgrid/talk0.TextGrid").read_text() == "my corrections"
 
 
+@pytest.mark.slow
 def test_stale_timelines_go():
     for name in "ab":
         write_csv("call.csv", [{"id": name, "audio_path": DEMO_CALL}])

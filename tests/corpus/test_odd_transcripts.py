@@ -109,6 +109,7 @@ def test_elans_media_offset_is_added_and_a_transcript_that_fits_badly_is_named(s
     assert ["each fit a channel" in one.scores["warnings"] for one in (fitting, shifted)] == [0, 1]
 
 
+@pytest.mark.slow
 def test_an_annotation_for_each_speaker_makes_one_conversation(saved, tmp_path, capsys):
     doctor, patient = (
         saved(f"{name}.csv", "speaker,start,end\n" + "".join(f"x,{a},{b}\n" for a, b in own))
@@ -172,6 +173,7 @@ def test_languages_are_found_under_whispers_codes():
     assert [*map(language_code, stated)] == ["no", "tl", "en", "de", "zh", "yue", "tl"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece", ["a", "[", "<", "(", "{", "[ ", "<v "])
 def test_a_megabyte_of_one_mark_is_read_to_its_end(saved, piece):
     """A pattern that started afresh at every mark would never finish."""
@@ -182,6 +184,7 @@ def test_a_megabyte_of_one_mark_is_read_to_its_end(saved, piece):
     assert words(f"{text} so")[-1] == tokens.tokens(f"{text} so", "en")[-1] == "so"
 
 
+@pytest.mark.slow
 def test_a_table_of_endless_empty_rows_is_refused(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"speaker,start,end\n" + b"\n" * 30_000_000))
     with pytest.raises(InputError, match="empty rows"):

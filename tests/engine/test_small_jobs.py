@@ -58,6 +58,7 @@ def work(folder, worker, payloads, cost_s, pool=None, **settings):
         return [row for _, row in rows], own.reasons("step")
 
 
+@pytest.mark.slow
 def test_a_small_job_starts_no_ray_says_so_and_gives_the_same_files(tmp_path):
     flags = "score", "--manifest", DEMO_MANIFEST, "--output-dir", tmp_path / "out"
     done = turnnat(*flags, "--cache-dir", tmp_path / "cold")
@@ -116,6 +117,7 @@ def test_threads_share_the_work_but_never_a_pools_model(tmp_path, pool, n_thread
     assert len({row["thread"] for row in rows}) == n_threads
 
 
+@pytest.mark.slow
 def test_a_bad_item_and_one_stuck_on_a_thread_cost_a_row_each(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     worker = Reader(bad=(2,), pipe=str(pipe))

@@ -230,6 +230,7 @@ def test_ray_trains_folders_need_no_right_to_the_bucket(s3, bucket):
     assert storage.read_bytes(f"{bucket}/train/a") == b"one"
 
 
+@pytest.mark.slow
 def test_gcs_gets_the_client_that_needs_no_grpc():
     pytest.importorskip("gcsfs")
     # The class is looked up, and no client made: that would look for credentials.

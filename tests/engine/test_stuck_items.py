@@ -67,6 +67,7 @@ def squares(folder, worker, pool=None, n_items=12, **settings):
         return [row["square"] for _, row in results.rows(["square"])], run.reasons("square")
 
 
+@pytest.mark.slow
 @EVERYWHERE
 @pytest.mark.parametrize("is_batching", [False, True], ids=["singly", "batched"])
 def test_a_stuck_item_costs_one_row(tmp_path, pipe, workers, pool, is_batching):
@@ -85,6 +86,7 @@ def test_native_code_that_stops_every_thread_costs_one_row(tmp_path):
     assert (rows, list(reasons)) == ([0, 4], ["n001"])
 
 
+@pytest.mark.slow
 def test_the_limit_is_for_each_item_and_not_for_its_shard(tmp_path):
     class Sleeper(Squarer):
         def process(self, number):
@@ -103,6 +105,7 @@ def test_the_default_limit_grows_with_the_item():
     assert (short, long) == (301, 6300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, pytest.param(None, marks=pytest.mark.ray)])
 def test_status_names_the_slow_item_and_counts_all_that_have_ended(tmp_path, pipe, workers):
     def seen():
@@ -125,6 +128,7 @@ def test_status_names_the_slow_item_and_counts_all_that_have_ended(tmp_path, pip
     assert not watch.read_notes(str(tmp_path / "out"))
 
 
+@pytest.mark.slow
 def test_a_pipe_as_audio_is_one_row_of_a_scoring_run(tmp_path):
     manifest = timing_corpus(tmp_path, 3, duration_s=20)
     flags = "--manifest", manifest, "--output-dir", tmp_path / "out", "--no-report"

@@ -108,6 +108,7 @@ def test_a_native_error_or_a_fallback_fails_the_run(manifest, tmp_path, capsys, 
     assert not (tmp_path / "predictions.csv").exists()
 
 
+@pytest.mark.slow
 def test_derived_labels_can_be_corrected_and_are_then_safe(manifest, tmp_path, capsys):
     assert eot("evaluate", manifest, tmp_path, *CHEAP) == 0
     derived, before = tmp_path / "derived-points.csv", read_json(tmp_path / "summary.json")
@@ -162,6 +163,7 @@ def test_a_mono_file_is_the_user_and_a_bad_recording_costs_only_itself(tmp_path)
     assert len(timeline["p_eot"][QUIETNESS]) == 60
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins processes")
 def test_processes_get_distinct_cores_until_none_is_free():
     # A prefix of its own keeps the test apart from real runs on this machine.
@@ -209,6 +211,7 @@ def test_eot_benchs_file_has_only_silences_that_are_scored_at_its_point(manifest
     assert (spans["span_index"], spans["silence_dur"][0]) == ([1, 1], 0.2)
 
 
+@pytest.mark.slow
 def test_sampled_checks_cost_about_one_request_a_point_and_change_no_figure(tmp_path, monkeypatch):
     monkeypatch.setenv("SPY_NOTES", str(notes := tmp_path / "notes"))
     flags = *write_logged_calls(tmp_path, {"logged": 1}, n_calls=20), "--no-report"

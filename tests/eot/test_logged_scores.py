@@ -25,6 +25,7 @@ def read(tmp_path, text):
     return logged_detectors(str(path), {"a"})
 
 
+@pytest.mark.slow
 def test_a_runs_own_scores_are_judged_as_it_was_and_gaps_are_counted(tmp_path, capsys):
     flags = "--manifest", DEMO_MANIFEST, "--limit", 2, "--no-livekit", "--detector", QUIETNESS
     assert evaluate(tmp_path / "first", *flags) == 0
@@ -129,6 +130,7 @@ def test_a_log_that_cannot_be_judged_stops_the_run_before_any_detector(
     assert not list(tmp_path.glob("out/shards/detector-*"))
 
 
+@pytest.mark.slow
 def test_the_speakers_column_says_who_the_user_is(tmp_path):
     def judged(name, rows, *flags):
         manifest = write_csv(tmp_path / f"{name}.csv", rows)

@@ -48,6 +48,7 @@ def best_rule(rows, name):
     return min(product(np.arange(101) / 100, np.arange(2, 11) / 10, np.arange(2, 8) / 2), key=merit)
 
 
+@pytest.mark.slow
 def test_held_out_figures_are_those_of_rules_chosen_without_the_recording(judged):
     summary, rows = judged[1], drawn_points(12, SKILLS)
     advice, folds = summary["recommendation"]["detectors"]["blunt"], {}
@@ -124,6 +125,7 @@ def test_without_a_better_detector_the_output_ends_with_silence_and_its_lines(tm
     assert f"user_speech_timeout={wait_s - 0.2:g}" in ending
 
 
+@pytest.mark.slow
 def test_a_wait_budget_minimises_cut_offs_and_says_where_none_keeps_it(tmp_path, capsys):
     flags = write_logged_calls(tmp_path, {"sharp": 4})
     summary = evaluate(tmp_path, *flags, "--max-wait-ms", 600)

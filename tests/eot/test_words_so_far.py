@@ -121,6 +121,7 @@ def test_an_own_detector_gets_the_id_the_time_and_no_later_word(call, notes, cap
     assert "better than a live recogniser's" in unwrapped(capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_a_changed_or_broken_transcript_is_noticed_and_costs_only_the_words(call, notes):
     flags = "--detector", SPY, "--no-report"
     evaluate(call, *flags)
@@ -134,6 +135,7 @@ def test_a_changed_or_broken_transcript_is_noticed_and_costs_only_the_words(call
     assert {note["words"] for note in notes()} == {None}
 
 
+@pytest.mark.slow
 def test_words_scores_only_where_it_can_read_and_says_why(call):
     points, recording = evaluate(call, "--detector", "words", command="all")
     assert recording["warnings"] == ""

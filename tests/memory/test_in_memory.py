@@ -88,6 +88,7 @@ def test_an_array_takes_a_transcript(call):
     )
 
 
+@pytest.mark.slow
 def test_it_writes_no_file_and_imports_no_ray(call, tmp_path):
     program = f"""
 import sys, soundfile, turnnat_ray as tn

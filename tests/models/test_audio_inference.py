@@ -83,6 +83,7 @@ def test_an_excerpt_equals_that_part_of_the_whole(tmp_path, file_rate):
         np.testing.assert_allclose(excerpt, whole[:, start:stop], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_score_does_not_depend_on_its_batch(info, nll):
     model = load_model(replace(info, window_s=16, context_s=4))
     np.testing.assert_allclose(nll(model, 3), nll(model, 1), atol=2e-5)
@@ -106,6 +107,7 @@ def test_a_batch_too_big_for_the_device_is_halved(info, nll):
         nll(Forgetful(info, 0))
 
 
+@pytest.mark.slow
 def test_bf16_moves_the_nll_only_a_little(info, nll):
     change = np.abs(nll(load_model(replace(info, precision="bf16"))) - nll(load_model(info)))
     assert 1e-4 < np.nanmean(change) < 0.1

@@ -182,6 +182,7 @@ def test_dualturns_repository_may_hold_extras_but_no_gaps_or_lora(small):
         load("lora", added="backbone.model.model.layers.0.mlp.up_proj.lora_A.default.weight")
 
 
+@pytest.mark.slow
 def test_the_published_checkpoint_is_asked_for_and_its_hash_checked(
     trained_vap, capsys, monkeypatch
 ):

@@ -179,6 +179,7 @@ def test_equal_groups_tie(score):
     assert slowest.startswith("They are equally quick to reply")
 
 
+@pytest.mark.slow
 def test_with_a_reference_the_closest_is_named_and_not_the_quickest(score):
     calls = versions(6, human=1.5, near=1.5, quick=0.3)
     best, *_ = score(calls, "--group-by", "v", "--reference-group", "human")
@@ -243,6 +244,7 @@ def detectors(tmp_path_factory):
     return EotSummary.read(str(folder / "out" / "summary.json"))
 
 
+@pytest.mark.slow
 def test_the_detector_to_use_and_what_it_gives(detectors):
     use, gives, saves, _ = checked(eot_answer(detectors))
     setting, figures = detectors.recommendation.detectors["sharp"].setting, detectors.figures

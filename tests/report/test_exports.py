@@ -77,6 +77,7 @@ def test_a_point_lies_at_its_value_below_zero_too():
     assert chart.find("{*}circle").get("cx") == ticks["-0.5"]
 
 
+@pytest.mark.slow
 def test_pair_tables_export_and_a_rerun_removes_all_but_what_was_edited(tmp_path):
     timing_corpus(tmp_path, 3, 30)
     pairs = [

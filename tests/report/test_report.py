@@ -4,6 +4,7 @@ import re
 import shutil
 
 import numpy as np
+import pytest
 import soundfile
 from praatio import textgrid
 
@@ -111,6 +112,7 @@ def test_audio_that_moments_or_detectors_share_is_paid_for_once():
     assert planned(1, spans_s, groups=("one", "other")) == [[(0, excerpts.BUDGET_S)]]
 
 
+@pytest.mark.slow
 def test_the_file_stays_under_20_mb_with_all_its_audio_and_endless_text(tmp_path):
     noise, text = tmp_path / "noise.wav", "語<" * 300
     samples = np.random.default_rng(0).uniform(-0.9, 0.9, 8000 * excerpts.BUDGET_S)
@@ -139,6 +141,7 @@ def test_examples_are_drawn_across_kinds_and_groups():
     assert listed == ["s0", "cut", "user", "mild", "s1", "s2", "s3", "s4"]
 
 
+@pytest.mark.slow
 def test_a_rare_kind_gets_a_timeline_among_many_worse_recordings(tmp_path):
     calls = {f"slow{n}": ([5, 6], {}) for n in range(65)} | {"rare": ([0.5], {"caller_waits_s": 2})}
     data = embedded(score_calls(tmp_path, calls) / "report.html")
@@ -146,6 +149,7 @@ def test_a_rare_kind_gets_a_timeline_among_many_worse_recordings(tmp_path):
     assert (len(data["rows"]), len(drawn), drawn[-1]) == (66, 60, "rare")
 
 
+@pytest.mark.slow
 def test_the_worst_of_many_recordings_comes_first_and_many_names_go_by_channel(tmp_path):
     usual = write_timing(tmp_path / "usual.json", scripted_talk(0, 10))
     late = write_timing(tmp_path / "late.json", Segments.of([(0, 0, 3, ""), (1, 8, 11, "")]))

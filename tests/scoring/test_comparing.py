@@ -60,6 +60,7 @@ def compare(tmp_path_factory):
     return compare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score_from", [0, PROMPT_END_S + 0.1])
 def test_mute_and_nonstop_systems_never_rank_first(compare, score_from):
     summary = compare(score_from=score_from, pair_by="question").summary
@@ -72,12 +73,14 @@ def test_mute_and_nonstop_systems_never_rank_first(compare, score_from):
     )
 
 
+@pytest.mark.slow
 def test_a_system_that_leaves_the_prompt_hanging_shows_as_unanswered(compare):
     figures = compare().summary["figures"]
     assert figures["gives_up.agent.unanswered_share"] == 1
     assert figures["prompt.agent.unanswered_share"] == 0
 
 
+@pytest.mark.slow
 def test_pairing_on_prompts_finds_a_difference_that_the_prompts_would_hide(compare):
     name = "slower-prompt.agent.gap_p50_s"
     apart, paired = (compare(pair_by=one).summary["figures"] for one in (None, "question"))
@@ -85,6 +88,7 @@ def test_pairing_on_prompts_finds_a_difference_that_the_prompts_would_hide(compa
     assert apart[f"{name}.ci95_low"] < 0 < paired[f"{name}.ci95_low"]
 
 
+@pytest.mark.slow
 def test_dealing_recordings_into_blocks_changes_no_figure(compare, monkeypatch):
     def values():
         figures = compare(pair_by="question").summary["figures"]
@@ -95,6 +99,7 @@ def test_dealing_recordings_into_blocks_changes_no_figure(compare, monkeypatch):
     assert values() == pytest.approx(one_each)
 
 
+@pytest.mark.slow
 def test_groups_merged_from_shards_give_the_figures_of_one_pass(compare, monkeypatch):
     whole, add = compare(pair_by="question").summary, score_groups.Groups.add
 
@@ -115,12 +120,14 @@ def test_groups_merged_from_shards_give_the_figures_of_one_pass(compare, monkeyp
     assert len(whole["figures"]) > 1000
 
 
+@pytest.mark.slow
 def test_the_prompt_is_out_of_the_units_too(compare):
     tables = compare().tables
     assert min(tables["units"]["end_time"].to_pylist()) > PROMPT_END_S
     assert min(tables["events"]["end_time"].to_pylist()) > PROMPT_END_S
 
 
+@pytest.mark.slow
 def test_pooled_quantiles_equal_those_of_the_turns(compare):
     outcome = compare()
     turns = outcome.tables["turns"].to_pylist()
@@ -130,6 +137,7 @@ def test_pooled_quantiles_equal_those_of_the_turns(compare):
         assert figure == pytest.approx(np.quantile(gaps, share))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "exit_code"),
     [
@@ -214,6 +222,7 @@ def test_too_little_talk_gives_no_norms(tmp_path, capsys):
     assert "too small for norms" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_harper_valleys_slow_replies_show(shared, tmp_path):
     manifest = shared / "data" / "natural.csv"
     summary = score_recordings(

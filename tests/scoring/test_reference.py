@@ -31,6 +31,7 @@ def groups():
     } | {name: judged(map(edit, others)) for name, edit in EDITS.items()}
 
 
+@pytest.mark.slow
 def test_what_is_smoother_than_people_wins_only_without_a_reference(groups):
     three = {name: groups[name] for name in ("people", "unedited")}
     three["brisk"] = judged(
@@ -105,6 +106,7 @@ def manifest(tmp_path):
     return write_csv(tmp_path / "m.csv", rows)
 
 
+@pytest.mark.slow
 def test_the_command_gives_what_the_functions_give_and_counts_failures(manifest, tmp_path, capsys):
     flags = "--group-by", "system", "--reference-group", 1, "--trust-timing", "--max-failed", 3
     limit = "--fail-if", "2.reference_distance>0.3"
@@ -148,6 +150,7 @@ def test_a_wrong_reference_stops_the_run_before_it_starts(
     assert not (tmp_path / "o").exists()
 
 
+@pytest.mark.slow
 def test_on_switchboard_every_edited_copy_ranks_behind_an_unedited_sample(shared):
     corpus = str(shared / "data" / "timing" / "switchboard.parquet")
     talks = read_talks(corpus, InputSettings(partition="test", sample=120))

@@ -182,6 +182,7 @@ def test_mono_withholds_what_needs_both_voices_and_plays_in_the_report(tmp_path,
     assert '"mulaw":' in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_mono_beside_two_channels_waters_no_rate_down_and_gets_no_rank(
     tmp_path, score, mono, stereo
 ):
@@ -232,6 +233,7 @@ def test_perturb_refuses_mono_even_with_labels(tmp_path, mono):
     assert "each voice on a channel of its own" in (tmp_path / "o" / "failures.csv").read_text()
 
 
+@pytest.mark.slow
 def test_no_real_recording_is_distrusted(shared, cache_dir):
     folders = [f"data/{name}" for name in ("calls", "agents", "samples")]
     corpora = [f"data/timing/{name}.parquet" for name in ("maptask", "primock57", "clinic_agent")]

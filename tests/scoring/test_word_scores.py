@@ -182,6 +182,7 @@ def corpus(folder, **scripts):
     return write_csv(folder / "corpus.csv", rows)
 
 
+@pytest.mark.slow
 def test_groups_rank_by_turn_surprise_only_if_all_have_words(tmp_path, capsys):
     def ranked(**scripts):
         flags = "--group-by", "system", "--output-dir", tmp_path / "out"
@@ -275,6 +276,7 @@ def test_audio_with_a_transcript_beside_it_gets_the_scores(tmp_path):
     assert (row["words_from"], row["no_turn_surprise_reason"]) == ("transcript", "")
 
 
+@pytest.mark.slow
 def test_on_switchboards_dev_part_all_five_types_are_caught_without_the_shortcut(
     shared, tmp_path, capsys
 ):

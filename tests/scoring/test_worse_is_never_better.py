@@ -127,6 +127,7 @@ def standing(old, new):
     return compared.figures["new.agent.ranking_score"], row["rank"] or 3
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(CALLS, harms())
 @example(
@@ -142,6 +143,7 @@ def test_no_harm_improves_a_calls_headline(call, named_harm):
             assert (agents(after)[name] or 0) >= (agents(before)[name] or 0) - 1e-6
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.lists(CALLS, min_size=7, max_size=7),
@@ -202,6 +204,7 @@ def test_a_reply_that_is_left_out_is_not_called_good():
     assert (row["num_faults"], row["num_long_waits"], row["completed_replies"]) == (0, 1, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("are_paired", [True, False])
 @pytest.mark.parametrize("n_calls", [6, 12, 60])
 def test_an_equal_agent_seldom_fails(n_calls, are_paired):

@@ -80,6 +80,7 @@ def test_people_in_the_prompt_do_not_water_down_a_model_that_talks_over_every_tu
     assert "channel 1: nonstop speech" in judged.scores["breakdown"]
 
 
+@pytest.mark.slow
 def test_nothing_of_switchboards_first_half_minute_counts(shared):
     corpus = str(shared / "data" / "timing" / "switchboard.parquet")
     for talk in read_talks(corpus, InputSettings(limit=40)):

@@ -18,6 +18,7 @@ def judged(demo_recordings, cache_dir, tmp_path_factory):
     return judge_spliced(voices, range(2000, 2005), tmp_path_factory.mktemp("spliced"))
 
 
+@pytest.mark.slow
 def test_spliced_faults_are_found_and_controls_stay_clean(judged):
     without_words, with_words = judged.tallies[NO_WORDS], judged.tallies["segments"]
     assert not judged.untrusted
@@ -29,6 +30,7 @@ def test_spliced_faults_are_found_and_controls_stay_clean(judged):
     assert without_words.false | with_words.false <= Counter(false_stop=1)
 
 
+@pytest.mark.slow
 def test_words_find_what_audio_alone_cannot(tmp_path):
     tallies = judge_spliced(
         [*scripted_voices()], range(2000, 2003), tmp_path, worded_scenes

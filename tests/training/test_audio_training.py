@@ -232,6 +232,7 @@ def test_caches_give_what_training_from_audio_gives(small, dualturn, train_here,
         train_here(recipe, set=f"mimi_feature_root={tmp_path}/none")
 
 
+@pytest.mark.slow
 def test_evaluations_between_epochs_and_their_curves(small, train_here, pairs, tmp_path, caplog):
     recipe = write_recipe(
         tmp_path,
@@ -288,6 +289,7 @@ def test_what_cannot_run_is_an_error_at_once(dualturn, tmp_path, options, messag
         stage.train_model(TrainOptions(recipe=write_recipe(tmp_path, **dualturn), **options))
 
 
+@pytest.mark.slow
 def test_the_naturalness_check_leaves_out_what_follows_a_dead_channel(
     small, train_here, short_pair, judged_in_training, tmp_path
 ):

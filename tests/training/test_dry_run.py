@@ -73,6 +73,7 @@ def test_every_recipe_is_priced_without_ray_a_connection_or_a_new_file(tmp_path)
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_batches", [None, 2])
 def test_the_steps_and_the_audio_are_those_of_the_real_run(
     vap, train_here, tmp_path, monkeypatch, max_batches

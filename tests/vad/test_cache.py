@@ -189,6 +189,7 @@ def test_recomputing_catches_a_replacement_that_the_disk_hides(monkeypatch):
     assert [loud_from_s("a.wav"), loud_from_s("kept.wav")] == [15, 14]
 
 
+@pytest.mark.slow
 def test_the_benchmarks_links_are_entries_of_their_own(tmp_path):
     for manifest in (linked_corpus(tmp_path / "a", 0.3), write_corpus(tmp_path / "b", 9, 1, 8000)):
         for one in read_recordings(str(manifest), InputSettings()):

@@ -64,6 +64,7 @@ def test_suppression_reaches_perturbs_turns_through_the_cache(tmp_path, source):
     assert spoken_ms("b.wav", leaky, suppress_leakage=True) == pytest.approx(clean_ms, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_real_calls_are_healthy_and_a_leak_in_them_is_undone(tmp_path, shared):
     agreements = []
     for path in sorted(shared.glob("data/calls/*/*.flac")):

@@ -27,6 +27,7 @@ def stock():
     torch.set_num_threads(threads)
 
 
+@pytest.mark.slow
 def test_blocks_equal_the_stock_loop(stock):
     samples, rate = soundfile.read(DEMO_CALL, dtype="float32")
     expected = stock.load_silero_vad().audio_forward(torch.from_numpy(samples.T.copy()), rate)

@@ -294,6 +294,7 @@ def doubted(tmp_path):
     return write_plain(tmp_path / "doubted.wav", samples)
 
 
+@pytest.mark.slow
 def test_a_doubted_line_withholds_our_figures_and_none_of_the_published_ones(doubted, tmp_path):
     found, trusted = (tn.judge(str(doubted), trust_timing=one).scores for one in (False, True))
     assert (found["timing_surprise"], found["dialog_nll"]) == (None, trusted["dialog_nll"])
