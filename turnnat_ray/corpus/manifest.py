@@ -65,7 +65,7 @@ def _annotated(path: str, recording_id: str) -> list[Recording]:
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """Pause the garbage collector, which nearly doubles the time to read a million entries."""
+    """Pause the garbage collector, which adds a seventh to the time of reading a large manifest."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -119,7 +119,7 @@ def _entry(start: Any, end: Any, channel: Any, speaker: Any, text: Any) -> RawSp
 
 
 def _plain_spans(table: pa.Table) -> list[Span] | None:
-    """Take a usual corpus as it is, at a third of the cost; None if any rule might apply."""
+    """Return spans that need no checks, which saves `norms` a quarter of its time; else None."""
     types = [table[name].type for name in ("start", "end", "channel")]
     if "speaker" in table.column_names or not (
         all(map(pa.types.is_floating, types[:2])) and pa.types.is_integer(types[2])

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import repeat
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from turnnat_ray.corpus.formats.draft import (
@@ -204,33 +202,8 @@ class RecordReader:
             entry.words = entry.words or _aligned_words(record.get("alignment"))
         return entry
 
-    def _plain_entries(self, records: Sequence[Any]) -> list[RawSpan] | None:
-        """Read a list quickly if it is as this project writes it, which a corpus mostly is."""
-        keys = records[0].keys() if records and isinstance(records[0], dict) else {}.keys()
-        if keys - {"channel", "speaker"} != {"start", "end", "text"} or len(keys) != 4:
-            return None
-        voice, kind = ("channel", int) if "channel" in keys else ("speaker", str)
-        try:
-            starts, ends, texts, voices = zip(
-                *map(itemgetter("start", "end", "text", voice), records), strict=True
-            )
-        except (KeyError, TypeError):
-            return None
-        kinds = [set(map(type, column)) for column in (starts + ends, texts, voices)]
-        if kinds != [{float}, {str}, {kind}] or max(map(len, records)) > 4:
-            return None
-        self.layout(tuple(keys))
-        stripped = map(str.strip, texts)
-        if kind is str:
-            return list(map(RawSpan, starts, ends, stripped, map(name_of, voices)))
-        return (
-            list(map(RawSpan, starts, ends, stripped, repeat(""), voices))
-            if min(voices) >= 0
-            else None
-        )
-
     def entries(self, records: Sequence[Any]) -> list[RawSpan]:
-        return self._plain_entries(records) or [
+        return [
             entry
             for number, record in enumerate(records, 1)
             if isinstance(record, dict) and (entry := self.entry(record, number))
