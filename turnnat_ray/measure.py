@@ -30,7 +30,8 @@ class Measure:
 
     def digits_of(self, value: float, signed: bool = False) -> str:
         """Write a value, without its unit."""
-        scaled, commas = 100 * value if self.unit == "%" else value, "," * (self.unit == " ms")
+        scaled = 100 * value if self.unit == "%" else value
+        commas = "," if self.unit == " ms" else ""
         return f"{scaled:{'+' if signed else ''}z{commas}.{self.digits}f}"
 
     @property

@@ -112,7 +112,7 @@ class Recording:
         # Only where they are stated, as stored training runs are found by this.
         picks = self.stated_speakers
         version += [picks] if picks != CHANNEL_NAMES and not self.has_audio else []
-        return version + ["trusted"] * self.reading.trust_timing
+        return [*version, "trusted"] if self.reading.trust_timing else version
 
     def estimated_duration_s(self) -> float:
         if self.stated_duration_s:

@@ -61,7 +61,7 @@ class Section:
     def terms(self) -> list[Cell]:
         """The tables' headings that need explaining, each once."""
         terms = {c.text: c for table in self.all_tables for c in table.header if c.note}.values()
-        return [*terms, *[_NATS] * any("nats" in term.note for term in terms)]
+        return [*terms, _NATS] if any("nats" in term.note for term in terms) else [*terms]
 
 
 class TimelineView(NamedTuple):

@@ -109,7 +109,8 @@ def grid_lines(table: Table, width: int) -> Iterator[str]:
         columns = _with_whole_headings(block, width)
         headings = [wrapped(one.heading, one.width) for one in columns]
         height = max(map(len, headings))
-        yield from [""] * (number > 0)
+        if number:
+            yield ""
         yield from _row(columns, [[""] * (height - len(own)) + own for own in headings])
         yield "-" * min(width, _width(columns))
         for cells in zip(*(one.cells for one in columns), strict=True):
@@ -157,7 +158,8 @@ def _lines(display: Iterable[Block], width: int) -> Iterator[_Line]:
     has_begun = owes_blank = False
     for text, style in (line for entry in display for line in _entry(entry, width)):
         if text:
-            yield from [("", None)] * owes_blank
+            if owes_blank:
+                yield "", None
             yield text, style
             has_begun = True
         owes_blank = has_begun and not text

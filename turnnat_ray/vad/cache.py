@@ -70,7 +70,7 @@ def _without_leaks(
         return entry if is_same and np.array_equal(entry.levels, profile.levels) else compute()
 
     suppressed = replace(source, suppress_leakage=True)
-    depends_on = [weights_sha256(), *["centred"] * profile.is_centred]
+    depends_on = [weights_sha256(), "centred"] if profile.is_centred else [weights_sha256()]
     entry = PROFILE.load(cache_dir, suppressed, compute, *depends_on, amend=amend)
     return replace(profile, probabilities=entry.probabilities, leaks_are_suppressed=True)
 
