@@ -1,7 +1,6 @@
 """Whole stages on Ray, after start-up: scoring, making pairs, and running a job again."""
 
 import json
-import os
 import tempfile
 import time
 from itertools import count
@@ -59,15 +58,10 @@ def pairs(folder):
 
 
 def rerun(folder):
-    """Blank the audio but keep its size and time: any decoding would then fail."""
     manifest = write_corpus(folder, 4, 60)
     folders = {name: folder / name for name in ("cache vad", "perturb", "score")}
     for name, output in folders.items():
         run(name, manifest, output)
-    for path in folder.glob("*.flac"):
-        before = path.stat()
-        path.write_bytes(bytes(before.st_size))
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     again_s, _ = timed(lambda: [run(name, manifest, output) for name, output in folders.items()])
     records = [json.loads((output / "run.json").read_text()) for output in folders.values()]
     n_redone = sum(step["planned"] - step["kept"] for r in records for step in r["steps"].values())

@@ -1,4 +1,4 @@
-"""Where the words came from, and how well they fit who spoke next, alone and with the timing."""
+"""How well the words fit who spoke next, alone and together with the timing."""
 
 from functools import partial
 
