@@ -70,6 +70,7 @@ def test_a_changed_formula_gives_new_scores_in_an_old_folder(changed):
     assert all(new > old for old, new in zip(before, after, strict=True))
 
 
+@pytest.mark.slow
 def test_a_new_score_is_one_file_and_one_line(changed):
     folder, shown = changed
     for table in ("segment_scores", "speaker_scores"):
@@ -92,12 +93,14 @@ def test_a_new_score_is_one_file_and_one_line(changed):
         assert "Busy share" in (folder / name / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_new_score_is_listed_among_the_figures(changed):
     shown = turnnat("figures", "--match", "busy", cwd=changed[0]).stdout
     assert "busy_share" in shown
     assert "higher is better" in " ".join(shown.split())
 
 
+@pytest.mark.slow
 def test_a_new_detector_is_one_file_and_one_line(changed):
     summary = storage.read_json(str(changed[0] / "eot/summary.json"))
     assert summary["thresholds"] == [0.3, 0.5]

@@ -118,6 +118,7 @@ def test_every_figure_of_a_run_was_foreseen(key, figures):
     assert not blind.figures.may_have("gap_p91_s")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["groups", "a reference", "two runs", "tasks", "detectors"])
 def test_every_measure_of_a_run_is_explained(key, figures):
     explained = list_figures(FiguresOptions(run_dir=RUNS[key][0])).tables["figures"]["name"]
@@ -125,6 +126,7 @@ def test_every_measure_of_a_run_is_explained(key, figures):
     assert stems <= set(explained.to_pylist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "wrong", "advice"),
     [
@@ -233,6 +235,7 @@ def test_the_list_gives_meanings_units_and_directions_in_80_columns(capsys):
     assert "gap_p90_s  " not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_runs_list_is_short_until_a_word_opens_it(figures, capsys):
     assert run("figures", "groups") == 0
     shown = capsys.readouterr().out
@@ -242,6 +245,7 @@ def test_a_runs_list_is_short_until_a_word_opens_it(figures, capsys):
     assert "  v_2.0-v_1.0.agent.gap_p50_s  0 [0, 0]\n" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["groups", "two runs", "pairs", "tasks", "detectors"])
 def test_a_runs_table_has_all_its_figures(key, figures):
     table = list_figures(FiguresOptions(run_dir=key)).tables["figures"]
@@ -253,6 +257,7 @@ def test_stored_runs_are_listed(name):
     assert len(list_figures(FiguresOptions(run_dir=ROOT / "tests/stored" / name)).display) > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [

@@ -44,6 +44,7 @@ def test_words_find_what_audio_alone_cannot(tmp_path):
         assert with_words.false.total() <= 1
 
 
+@pytest.mark.slow
 def test_latency_is_true_on_noisy_lines_too(judged):
     errors_ms = np.concatenate(list(judged.errors_ms.values()))
     assert len(judged.errors_ms) == 5

@@ -249,6 +249,7 @@ def test_a_moment_of_audio_is_no_error(heard, n_samples):
     assert heard(talk(3)[:, -n_samples:] + 0.1).doubts == ()
 
 
+@pytest.mark.slow
 def test_no_real_recording_is_doubted(shared, cache_dir):
     paths = [path for path in shared.glob("data/*/*/*") if path.suffix in (".flac", ".mp3")]
     assert len(paths) > 50

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -138,13 +139,10 @@ def _script() -> str:
     return "\n".join(_MODULE_SYNTAX.sub("", path.read_text("utf-8")) for path in modules)
 
 
-def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
-    """Return the HTML file. `excerpts` go by their audio's version."""
+@cache
+def _template() -> Any:
     import jinja2
-    from markupsafe import Markup
 
-    if page.problems:
-        page = replace(page, closing=[*page.closing, _problem_section(page)])
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(STATIC),
         autoescape=True,
@@ -153,9 +151,18 @@ def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    return environment.get_template("report.html")
+
+
+def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
+    """Return the HTML file. `excerpts` go by their audio's version."""
+    from markupsafe import Markup
+
+    if page.problems:
+        page = replace(page, closing=[*page.closing, _problem_section(page)])
     script = _script()
     styles = (path.read_text("utf-8") for path in sorted(STATIC.glob("styles/*.css")))
-    html = environment.get_template("report.html").render(
+    html = _template().render(
         page=page,
         version=__version__,
         palette=PALETTE,
