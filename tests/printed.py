@@ -10,10 +10,9 @@ OF_THE_MACHINE = re.compile(r"\(\d+ CPUs")
 DECIMAL = re.compile(r"(-?\d+\.\d+)")
 
 
-def _words_and_decimals(text):
-    text = " ".join(OF_THE_MACHINE.sub("?", re.sub(r"-{3,}", "---", text)).split())
-    parts = DECIMAL.split(text)
-    return parts[::2], parts[1::2]
+def _on_one_line(text):
+    """Drop the layout, and what depends on the machine."""
+    return " ".join(OF_THE_MACHINE.sub("?", re.sub(r"-{3,}", "---", text)).split())
 
 
 def _is_same(sample, printed):
@@ -24,10 +23,9 @@ def _is_same(sample, printed):
 
 def shows(printed, sample, is_whole=False):
     """Tell whether the printed text holds the sample, however its lines are wrapped."""
-    words, decimals = _words_and_decimals(sample)
+    text, parts = _on_one_line(printed), DECIMAL.split(_on_one_line(sample))
+    words, decimals = parts[::2], parts[1::2]
     pattern = DECIMAL.pattern.join(map(re.escape, words))
-    own_words, own_decimals = _words_and_decimals(printed)
-    text = "".join(map("".join, zip(own_words, [*own_decimals, ""], strict=True)))
     found = re.finditer(rf"^{pattern}$" if is_whole else rf"(?<!\d)(?={pattern}(?!\d))", text)
     return any(all(map(_is_same, decimals, one.groups())) for one in found)
 

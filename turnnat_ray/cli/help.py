@@ -138,15 +138,6 @@ def unknown_words(command: Command, words: Sequence[str]) -> str:
     if flag is None:
         return f"{command.name} cannot place {words[0]!r}; files go together, before the options"
     fields = command.options.model_fields
-    known = [
-        *map(flag_of, command.options.model_fields),
-        *command.aliases.values(),
-        "--help",
-        "--help-all",
-    ]
-    known += [
-        flag_of(f"no_{name}")
-        for name in command.options.model_fields
-        if fields[name].default is True
-    ]
+    known = [*map(flag_of, fields), *command.aliases.values(), "--help", "--help-all"]
+    known += [flag_of(f"no_{name}") for name, field in fields.items() if field.default is True]
     return _with_nearest(f"{command.name} has no option {flag}", flag, known)

@@ -76,10 +76,8 @@ def compare_runs(options: CompareOptions) -> Outcome:
         for name, table in tables.items():
             write_table(run.folder, name, table)
         comparison.write(run.path(COMPARISON_FILE))
-        figures, gate = (
-            Figures(group_rows(comparison.groups, [comparison.difference])),
-            comparison.gate,
-        )
+        figures = Figures(group_rows(comparison.groups, [comparison.difference]))
+        gate = comparison.gate
         verdicts = limit_verdicts(
             options.fail_if, figures, {WORSE: (gate.fails, gate_reason(gate))}
         )

@@ -122,8 +122,6 @@ def run_demo(options: DemoOptions) -> Outcome:
         return Stage(all_commands()[command], kind.model_validate(values | taken))
 
     outcomes = run_stages(stage(*step) for step in _steps(options.output_dir, cache_dir))
-    outcome, done = (
-        joined_outcomes(outcomes),
-        {storage.stem(one.output_dir): one for one in outcomes},
-    )
+    outcome = joined_outcomes(outcomes)
+    done = {storage.stem(one.output_dir): one for one in outcomes}
     return outcome if outcome.exit_code else replace(outcome, display=list(_story(done)))

@@ -1,7 +1,9 @@
 """`duplex-bench`: Full-Duplex-Bench's figures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -79,14 +81,12 @@ def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
     labels, is_paired = _labels(trials, options)
     _planned(labels).require(options.fail_if)
     by_id = {one.recording.id: one for one in trials}
-    planned = recording_items(
+    planned: Sequence[Item[Any]] = recording_items(
         (one.recording for one in trials),
         method_version(),
         lambda one: (by_id[one.id].version(), call_version(one)),
     )
-    items = [
-        Item(one.id, one.fingerprint, one.cost_s, by_id[one.id], one.change_mark) for one in planned
-    ]
+    items = [replace(one, payload=by_id[one.id]) for one in planned]
     with Run("duplex-bench", _folder(options), options, vad_model(), FILES) as run:
         worker = FunctionWorker[Trial](partial(judge_trial, cache_dir=run.cache_dir), RESULT)
         results = run.map("duplex", items, worker)
@@ -100,8 +100,6 @@ def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
         for name, table in tables.items():
             write_table(run.folder, name, table)
         metrics.write(run.path(METRICS_FILE))
-        page, verdicts = (
-            duplex_page(metrics),
-            limit_verdicts(options.fail_if, metrics.all_figures()),
-        )
+        page = duplex_page(metrics)
+        verdicts = limit_verdicts(options.fail_if, metrics.all_figures())
         return conclude(run, page, len(results), tables, metrics, verdicts, ReportSettings())

@@ -202,10 +202,8 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
         page = eot_page(summary, run.folder, redact_all(run.record.settings["manifest"]))
         storage.write_bytes(run.path(READING_FILE), full_markdown(page).encode())
         n_usable = summary.n_recordings if timelines else summary.n_points
-        stored, verdicts = (
-            StoredTables(run.folder, *EOT_TABLES),
-            limit_verdicts(options.fail_if, figures),
-        )
+        stored = StoredTables(run.folder, *EOT_TABLES)
+        verdicts = limit_verdicts(options.fail_if, figures)
         return conclude(run, page, n_usable, stored, summary, verdicts, options)
 
 

@@ -159,9 +159,10 @@ class RunTotals:
         for (name, other), trial in trials.items():
             add(trial, name, acts_us[other][:, 0] > 0)
         group, thresholds = self._groups.get(table.recording.id), self._thresholds_in(table)
+        all_scores = {name: table.scores_at_points(name) for name in choices}
         for is_held, tallies in self._slices.holding(table.points, group):
             for name, tally in tallies.items():
-                is_scored = is_held & ~np.isnan(scores := table.scores_at_points(name))
+                is_scored = is_held & ~np.isnan(scores := all_scores[name])
                 tally.points.add(table.is_eot[is_scored], scores[is_scored], thresholds[name][:1])
                 add(tally.trial, name, is_held)
         for name, worst in mistakes.items():

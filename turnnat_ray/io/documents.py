@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -13,6 +13,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.settings import explain
+
+
+def upgraded(stored: Any, upgrade: Callable[[Any], Any]) -> Any:
+    """Apply a migration to a file's JSON. Damaged JSON stays as it is, for validation to refuse."""
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        return upgrade(stored)
+    return stored
 
 
 class Document(BaseModel):
@@ -31,10 +38,7 @@ class Document(BaseModel):
     @classmethod
     def read(cls, location: str) -> Self:
         """Return a file's content, or raise an `InputError` that says what is wrong with it."""
-        stored = storage.read_json(location, storage.MAX_WHOLE_FILE_MB)
-        # What cannot be upgraded is damaged, and validation says how.
-        with suppress(AttributeError, LookupError, TypeError, ValueError):
-            stored = cls.upgrade(stored)
+        stored = upgraded(storage.read_json(location, storage.MAX_WHOLE_FILE_MB), cls.upgrade)
         try:
             return cls.model_validate(stored)
         except ValidationError as error:

@@ -212,10 +212,8 @@ def moments_of(recording_id: str, analysis: Analysis) -> Iterator[Moment]:
         agent = call.agent or 0
         said = [(c, fault_quote(call.quotable, fault, c)) for c in (1 - agent, agent)]
         who = recording_id, "", fault.kind.name, call.speakers[agent], agent
-        span_s, action = (
-            (fault.start_ms / 1000, fault.end_ms / 1000),
-            fault.describe(*call.agent_and_user),
-        )
+        span_s = (fault.start_ms / 1000, fault.end_ms / 1000)
+        action = fault.describe(*call.agent_and_user)
         yield Moment(
             *who, *span_s, round(fault.severity, 4), action, _on_one_line(said, call.speakers)
         )

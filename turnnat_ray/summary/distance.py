@@ -50,7 +50,9 @@ def _curves(tally: Tally, weights: Doubles) -> Iterator[_Curves]:
     time_s, speakers = (weights @ dialogue_s)[:, None, None], tally.of_both_speakers()
     for sample in DISTANCE_PARTS.values():
         lengths = speakers.histogram(sample.name)
-        yield _Curves.of(sample, lengths.values / 1, weights @ lengths.counts, time_s)
+        yield _Curves.of(
+            sample, lengths.values.astype(np.float64), weights @ lengths.counts, time_s
+        )
 
 
 class Distance(NamedTuple):

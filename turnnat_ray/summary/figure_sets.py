@@ -94,7 +94,10 @@ class GroupDifference(FigureSet):
 
 
 def _reversed(row: Figure) -> Figure:
-    value, high, low = (None if one is None else 0 - one for one in row[3:6])
+    """Turn a figure of one group less another into that of the other less the one."""
+    # Subtracting from 0 gives no negative zero.
+    estimate = row.value, row.ci95_high, row.ci95_low
+    value, low, high = (None if one is None else 0 - one for one in estimate)
     sides = dict(reversed([*row.sides.items()]))
     return Figure(row.minus, row.speaker, row.measure, value, low, high, sides, row.group)
 
@@ -132,7 +135,11 @@ def comparison_tables(
     """Return the tables `groups` and `differences`, in which a blank `speaker` means both."""
     text, count = pa.string(), pa.int64()
     of_groups = (
-        (dict(group) | {"speaker": row.speaker or None, "n_behind": row.sides[group.name][0]}, row)
+        (
+            dict(group)
+            | {"speaker": row.speaker or None, "n_behind": row.sides[group.name].n_behind},
+            row,
+        )
         for group in groups
         for row in group.rows(group)
     )
@@ -141,10 +148,8 @@ def comparison_tables(
         for difference in differences
         for row in _difference_rows(groups, difference)
     )
-    first, last = (
-        {"name": text, "rank": count, "n": count, "speaker": text},
-        ("worst_rank", "n_behind"),
-    )
+    first = {"name": text, "rank": count, "n": count, "speaker": text}
+    last = ("worst_rank", "n_behind")
     return {
         "groups": figure_table(of_groups, first, dict.fromkeys(last, count)),
         "differences": figure_table(

@@ -151,10 +151,8 @@ def _pooled(sums: BlockSums, measure: Pooled, weights: Doubles) -> Doubles:
         totals = {count.name: weights @ sums[measure.name, count.name] for count in measure.counts}
         return np.where(weights @ sums[measure.name, "counted"] > 0, measure.pool(totals), np.nan)
     # No draw can exceed a maximum, so a bootstrap says nothing true of one.
-    lengths, weights = (
-        sums.histogram(measure.sample.name),
-        weights[: 1 if measure.is_maximum else None],
-    )
+    lengths = sums.histogram(measure.sample.name)
+    weights = weights[: 1 if measure.is_maximum else None]
     return measure.pool(measure.sample.totals(lengths.values, weights @ lengths.counts))
 
 

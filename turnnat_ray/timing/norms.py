@@ -1,6 +1,5 @@
 """Human norms: how long each category of event is in a corpus, and how its talk scores."""
 
-from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -11,6 +10,7 @@ from turnnat_ray import migrations
 from turnnat_ray.arrays import Doubles, Ints
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.io.documents import upgraded
 from turnnat_ray.settings import Settings, explain
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.events import MAX_MEASURE_FRAMES, Category, Events
@@ -86,9 +86,7 @@ class Norms(Settings):
 
 def read_norms(location: str | None) -> Norms:
     """Read a file that `turnnat norms` wrote, or the built-in norms."""
-    stored = storage.read_json(location or BUILT_IN_NORMS)
-    with suppress(AttributeError, LookupError, TypeError, ValueError):  # Validation says why.
-        stored = migrations.norms(stored)
+    stored = upgraded(storage.read_json(location or BUILT_IN_NORMS), migrations.norms)
     try:
         return Norms.model_validate(stored)
     except ValidationError as error:

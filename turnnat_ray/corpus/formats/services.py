@@ -299,11 +299,9 @@ def _google_words(results: list[Json], recording: str) -> list[RawSpan]:
         ):
             words.append(RawSpan(None, None, text_of(text), channel=channel))
         for item in items:
-            start, end, text = (
-                _google_time(item, "start"),
-                _google_time(item, "end"),
-                text_of(item.get("word")),
-            )
+            start = _google_time(item, "start")
+            end = _google_time(item, "end")
+            text = text_of(item.get("word"))
             start = 0.0 if start is None else start  # A time of 0 is not written.
             speaker = diarised_name(at(item, "speakerLabel") or at(item, "speakerTag") or None)
             # With diarisation, the last result repeats every word to add its speaker.

@@ -262,10 +262,8 @@ class WordModel:
 
     def surprise(self, script: TokenTimeline, events: Events) -> WordSurprise:
         """Return -ln of the share of natural events of each category whose words are as odd."""
-        ids, excerpts = (
-            token_ids(script.tokens, self.ids),
-            script.excerpts(EventBoundaries.of(events)),
-        )
+        ids = token_ids(script.tokens, self.ids)
+        excerpts = script.excerpts(EventBoundaries.of(events))
         found = oddness(self.weights, ids, excerpts, events.category)
         nats = np.full_like(found, np.nan)
         for part, category in np.ndindex(self.levels.shape[:2]):

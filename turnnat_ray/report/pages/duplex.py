@@ -129,10 +129,8 @@ def _section(groups: Sequence[TaskFigures], name: str) -> Section:
 def duplex_page(metrics: DuplexMetrics) -> Page:
     """Return the page of `duplex-bench`."""
     sections = [_section(groups, metrics.name) for groups in by_task(metrics)]
-    counted, notes = (
-        format_count(sum(one.n for one in metrics.tasks), "sample"),
-        [*duplex_notes(metrics)],
-    )
+    counted = format_count(sum(one.n for one in metrics.tasks), "sample")
+    notes = [*duplex_notes(metrics)]
     return Page(
         metrics.title,
         duplex_answer(metrics),

@@ -50,7 +50,7 @@ def _speaker(cast: SpeakerRoles, channel: int) -> str:
     return f"{CHANNEL_NAMES[channel]} is the {role}" + (f" ({names})" if names else "")
 
 
-def _cast(cast: SpeakerRoles) -> str:
+def _who_is_who(cast: SpeakerRoles) -> str:
     parts = [
         _speaker(cast, 0),
         _speaker(cast, 1),
@@ -63,7 +63,7 @@ def who_is_who(casts: Sequence[SpeakerRoles], lead: str = "Speakers") -> str:
     """Say in a sentence which speaker has which role."""
     alike: Counter[str] = Counter()
     for cast in casts:
-        alike[_cast(cast)] += cast.n
+        alike[_who_is_who(cast)] += cast.n
     shown = [
         text + (f", in {format_count(n, 'recording')}" if len(alike) > 1 else "")
         for text, n in alike.most_common(SHOWN_ROLE_SETS)
