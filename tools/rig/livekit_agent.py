@@ -1,0 +1,194 @@
+"""A LiveKit `AgentSession` on the line, with no room and only local models."""
+
+import asyncio
+import logging
+import time
+import uuid
+from typing import Any
+
+import numpy as np
+from livekit import rtc
+from livekit.agents import Agent, AgentSession, function_tool, inference, llm, stt
+from livekit.agents.voice import io
+from livekit.agents.voice.report import SessionReport
+from livekit.local_inference import EOT
+
+from tools.rig.caller import Caller
+from tools.rig.line import Line
+from tools.rig.script import PARDON
+from tools.rig.speech import FRAME_S, RATE
+from tools.rig.stages import Stages
+
+
+def audio_frame(audio: bytes) -> rtc.AudioFrame:
+    return rtc.AudioFrame(audio, RATE, 1, len(audio) // 2)
+
+
+class LineInput(io.AudioInput):
+    def __init__(self) -> None:
+        super().__init__(label="line")
+        self.frames: asyncio.Queue[bytes] = asyncio.Queue()
+
+    async def __anext__(self) -> rtc.AudioFrame:
+        return audio_frame(await self.frames.get())
+
+
+class LineOutput(io.AudioOutput):
+    """Play, pause and clear as a room's output does, and report playback in the same way."""
+
+    def __init__(self, line: Line) -> None:
+        capabilities = io.AudioOutputCapabilities(pause=True)
+        super().__init__(label="line", capabilities=capabilities, sample_rate=RATE)
+        self.line = line
+        self.n_sent = 0
+        self.has_started = self.is_flushed = False
+
+    async def capture_frame(self, frame: rtc.AudioFrame) -> None:
+        await super().capture_frame(frame)
+        self.line.send(bytes(frame.data))
+        self.n_sent += round(frame.duration / FRAME_S)
+
+    def flush(self) -> None:
+        super().flush()
+        self.is_flushed = self.n_sent > 0
+
+    def clear_buffer(self) -> None:
+        if self.n_sent:
+            super().flush()
+            n_played = self.n_sent - len(self.line.from_agent)
+            self.line.clear()
+            self._finish(n_played, interrupted=True)
+
+    def pause(self) -> None:
+        self.line.pause()
+
+    def resume(self) -> None:
+        self.line.is_paused = False
+
+    def report(self) -> None:
+        if not self.has_started and self.n_sent > len(self.line.from_agent):
+            self.has_started = True
+            self.on_playback_started(created_at=time.time())
+        if self.is_flushed and not self.line.from_agent:
+            self._finish(self.n_sent, interrupted=False)
+
+    def _finish(self, n_played: int, interrupted: bool) -> None:
+        self.n_sent = 0
+        self.has_started = self.is_flushed = False
+        self.on_playback_finished(playback_position=n_played * FRAME_S, interrupted=interrupted)
+
+
+class NoSTT(stt.STT):
+    """The session runs an agent's STT and LLM nodes only if it has been given such models."""
+
+    async def _recognize_impl(self, *args: Any, **kwargs: Any) -> stt.SpeechEvent:
+        raise NotImplementedError
+
+
+class NoLLM(llm.LLM):
+    def chat(self, **kwargs: Any) -> llm.LLMStream:
+        raise NotImplementedError
+
+
+class ScriptedAgent(Agent):
+    def __init__(self, stages: Stages) -> None:
+        super().__init__(instructions="Follow the script.")
+        self.stages = stages
+
+    @function_tool
+    async def look_up(self, turn: int) -> str:
+        """Look up what the caller asked for."""
+        return await self.stages.call_tool(turn)
+
+    async def stt_node(self, audio, model_settings):
+        async def listen() -> None:
+            async for frame in audio:
+                self.stages.hear(bytes(frame.data))
+
+        listening, kinds = asyncio.create_task(listen()), stt.SpeechEventType
+        try:
+            async for text, is_final in self.stages.transcripts():
+                kind = kinds.FINAL_TRANSCRIPT if is_final else kinds.INTERIM_TRANSCRIPT
+                yield stt.SpeechEvent(kind, alternatives=[stt.SpeechData("en", text, confidence=1)])
+        finally:
+            listening.cancel()
+
+    async def llm_node(self, chat_ctx, tools, model_settings):
+        turn = self.stages.turn
+        calls_tool = self.stages.needs_tool(turn)
+        async for word in self.stages.generate(turn, calls_tool):
+            yield word
+        if calls_tool:
+            key = uuid.uuid4().hex
+            call = llm.FunctionToolCall(
+                name="look_up", arguments=f'{{"turn": {turn}}}', call_id=key
+            )
+            yield llm.ChatChunk(id=key, delta=llm.ChoiceDelta(tool_calls=[call]))
+
+    async def tts_node(self, text, model_settings):
+        sentence = ""
+        async for piece in text:
+            for character in piece:
+                sentence += character
+                if character in ".?":
+                    async for audio in self.stages.synthesise(sentence.strip()):
+                        yield audio_frame(audio)
+                    sentence = ""
+
+
+async def hold_call(stages: Stages) -> dict:
+    """Hold the call, and return the session's report."""
+    logging.getLogger("livekit.agents").setLevel(logging.ERROR)
+    settings, line = stages.script.settings, stages.line
+    # The adaptive mode of interruption and the default turn detector can call LiveKit's cloud.
+    handling: dict[str, Any] = {"interruption": {"mode": "vad"}, "turn_detection": "vad"}
+    if settings["turn_detection"] == "v1-mini":
+        handling["turn_detection"] = inference.TurnDetector(version="v1-mini")
+        EOT().predict(np.zeros(RATE, np.int16))  # The first prediction loads the model.
+    for name, value in settings.items():
+        if "." in name:
+            group, key = name.split(".")
+            handling.setdefault(group, {})[key] = value
+    session = AgentSession(
+        stt=NoSTT(capabilities=stt.STTCapabilities(streaming=True, interim_results=True)),
+        llm=NoLLM(),
+        vad=inference.VAD(model="silero"),
+        turn_handling=handling,
+        aec_warmup_duration=settings["aec_warmup_duration"],
+        transcription_timeout=settings["transcription_timeout"],
+        session_close_transcript_timeout=0,
+    )
+    session.input.audio = source = LineInput()
+    session.output.audio = sink = LineOutput(line)
+
+    @session.on("user_transcription_timeout")
+    def ask_again(event: Any) -> None:
+        async def audio():
+            async for chunk in stages.synthesise(text):
+                yield audio_frame(chunk)
+
+        text = stages.script.replies[PARDON].sentences[0]
+        if session.current_speech is None:
+            session.say(text, audio=audio())
+
+    async def to_agent(audio: bytes) -> None:
+        source.frames.put_nowait(audio)
+        sink.report()
+
+    await session.start(ScriptedAgent(stages), record=False)
+    session.generate_reply()
+    await Caller(stages).call(to_agent)
+    await session.interrupt(force=True)
+    await session.aclose()
+    # These are the fields that `JobContext.make_session_report` fills in.
+    return SessionReport(
+        job_id=stages.script.id,
+        room_id="",
+        room="",
+        options=session.options,
+        events=session._recorded_events,
+        chat_history=session.history.copy(),
+        audio_recording_started_at=line.started_at,
+        started_at=session._started_at,
+        model_usage=session.usage.model_usage,
+    ).to_dict()
