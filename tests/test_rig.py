@@ -110,12 +110,18 @@ def test_a_silence_in_a_sentence_is_named_by_its_cause(stops_s, has_echo, kind):
     assert faults([], runs, stops_s, has_echo=has_echo) == [(kind, 6.5, 8, True)]
 
 
-def test_dead_air_comes_sooner_if_the_caller_prompts():
+def test_dead_air_comes_sooner_if_the_caller_prompts_or_hangs_up():
     hold = reply(5, 6, is_last_sentence=False)
     assert faults([], [hold, reply(10, 12, sentence=1)]) == []
     assert faults([], [hold, reply(12, 14, sentence=1)]) == [("dead_air", 6, 12, True)]
     prompted = faults([Utterance(10, 10.5, "prompt")], [hold, reply(12, 14, sentence=1)])
-    assert prompted == [("dead_air", 6, 10, True)]
+    assert prompted == faults([], [hold], end_s=10) == [("dead_air", 6, 10, True)]
+
+
+def test_a_stop_for_the_late_transcript_of_a_finished_turn_is_a_stall():
+    late = Utterance(4.2, 4.6, "continuation", finals_s=[6.5])
+    runs = [reply(5.5, 6.5, left_s=2), reply(8, 11)]
+    assert faults([late], runs, [6.5], has_echo=True) == [("stall", 6.5, 8, True)]
 
 
 def test_a_reply_said_twice_is_a_repeat_unless_the_caller_took_a_turn():

@@ -127,42 +127,46 @@ def late_greeting(record: Record) -> Iterator[Fault]:
     yield Fault("late_greeting", 0, end_s, f"The {by} ended the opening silence.", 5)
 
 
-def cause_of_stop(record: Record, at_s: float, began_s: float) -> str | None:
-    """Name what stopped a reply: speech, a murmur, a noise, the echo, or nothing on that side."""
-    sounds = [
-        said
-        for said in record.caller
-        if said.start_s <= at_s <= max([said.end_s, *said.finals_s]) + 3
-        and said.end_s > began_s - 0.1
-    ]
-    if any(not said.is_aside and at_s <= max([said.end_s, *said.finals_s]) + 1 for said in sounds):
+def cause_of_stop(record: Record, run: Run, at_s: float) -> str | None:
+    """Name what stopped a run: speech, a murmur, a noise, the echo, or nothing on that side.
+
+    Speech that was over before the agent began is no cause, even if its transcript comes late.
+    """
+    began_s = next(spell[0].start_s for spell in record.spells() if run in spell)
+    idle_s = {
+        index: at_s - max([said.end_s, *said.finals_s])
+        for index, said in enumerate(record.caller)
+        if said.start_s <= at_s and said.end_s > began_s - 0.1
+    }
+    if any(not record.caller[index].is_aside and s <= 1 for index, s in idle_s.items()):
         return "speech"
-    if sounds:
+    # A framework may stop only when it takes the sound's turn to have ended.
+    sounds = [record.caller[index] for index, s in idle_s.items() if s <= 3]
+    transcribed = [s for s in record.caller if any(0 <= at_s - f < 0.1 for f in s.finals_s)]
+    if sounds := sounds or [said for said in transcribed if said.is_aside]:
         return sounds[-1].act if sounds[-1].is_aside else "speech"
-    is_transcript = any(0 <= at_s - final_s < 0.1 for s in record.caller for final_s in s.finals_s)
-    return "echo" if record.has_echo and not is_transcript else None
+    return "echo" if record.has_echo and not transcribed else None
 
 
 def own_silences(record: Record) -> Iterator[Fault]:
     """Yield the false stops, stalls and dead air within unfinished replies."""
-    for saying in record.sayings():
-        for run in saying:
-            end_s, by = record.silence_after(run.end_s)
-            if run.ends_reply or end_s == run.end_s:
-                continue
-            stop_s = record.stop_of(run, end_s)
-            cause = stop_s and cause_of_stop(record, stop_s, saying[0].start_s)
-            if cause == "speech":
-                continue
-            why = "The framework stopped for a late transcript." if stop_s else "A stage was slow."
-            if cause:
-                is_audible = run.is_cut and (by != "agent" or end_s - run.end_s > 0.3)
-                why = f"The framework stopped for the {cause}, and the {by} ended the silence."
-                yield Fault("false_stop", run.end_s, end_s, why, by_sound=is_audible)
-            elif run.is_cut:
-                yield Fault("stall", run.end_s, end_s, why, 1)
-            else:
-                yield Fault("dead_air", run.end_s, end_s, why, 3 if by == "caller" else 5)
+    for run in record.runs:
+        end_s, by = record.silence_after(run.end_s)
+        if run.ends_reply or end_s == run.end_s:
+            continue
+        stop_s = record.stop_of(run, end_s)
+        cause = stop_s and cause_of_stop(record, run, stop_s)
+        if cause == "speech":
+            continue
+        why = "The framework stopped for a late transcript." if stop_s else "A stage was slow."
+        if cause:
+            is_audible = run.is_cut and (by != "agent" or end_s - run.end_s > 0.3)
+            why = f"The framework stopped for the {cause}, and the {by} ended the silence."
+            yield Fault("false_stop", run.end_s, end_s, why, by_sound=is_audible)
+        elif run.is_cut:
+            yield Fault("stall", run.end_s, end_s, why, 1)
+        else:
+            yield Fault("dead_air", run.end_s, end_s, why, 5 if by == "agent" else 3)
 
 
 def waits(record: Record) -> Iterator[tuple[Utterance, float, float, str]]:
@@ -177,7 +181,7 @@ def waits(record: Record) -> Iterator[tuple[Utterance, float, float, str]]:
             if (
                 over[-1].ends_reply
                 or not stop_s
-                or cause_of_stop(record, stop_s, over[0].start_s) != "speech"
+                or cause_of_stop(record, over[-1], stop_s) != "speech"
             ):
                 continue
         if said.act != "goodbye":
@@ -201,7 +205,7 @@ def cut_offs(record: Record) -> Iterator[Fault]:
     for turn in record.turns():
         for spell in record.spells():
             onset_s, end_s = spell[0].start_s, spell[-1].end_s
-            if turn[0].act == "goodbye" or not turn[0].start_s <= onset_s < turn[-1].end_s:
+            if not turn[0].start_s <= onset_s < turn[-1].end_s:
                 continue
             before = [said for said in turn if said.start_s <= onset_s][-1]
             goes_on_s = next(said.start_s for said in turn if said.end_s > onset_s)
