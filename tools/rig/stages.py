@@ -106,7 +106,9 @@ class Stages:
     async def synthesise(self, text: str) -> AsyncIterator[bytes]:
         """Stream a sentence and the silence after it, several times faster than it plays."""
         if text not in self.script.takes:
-            self.unknown_texts.append(text)
+            # Pipecat flushes the start of a sentence when it cancels the LLM, and then drops it.
+            if not any(sentence.startswith(text) for sentence in self.script.takes):
+                self.unknown_texts.append(text)
             return
         number, reply = next((n, r) for n, r in self.script.replies.items() if text in r.sentences)
         sentence = reply.sentences.index(text)
