@@ -3,14 +3,10 @@
     python -m tools.judge_faults --seeds 1000 1300
     python -m tools.judge_faults --manifest calls.csv --seeds 0 50 --keep results/spliced
     python -m tools.judge_faults --worded --seeds 1000 1010 --whisper
-    python -m tools.judge_faults --clips barge_ins.csv --whisper
 
 Each seed gives a call with one fault of every kind, and a control call in which the agent
 does all that resembles one. Voices, times, levels, noise and sample rate vary with the seed.
 Settings were chosen on seeds below 1000, so report on others.
-
-With --clips nothing is spliced: it lists the faults of real recordings, whose agent is channel 1,
-without and with words.
 """
 
 import argparse
@@ -32,8 +28,6 @@ from turnnat_ray.commands.demo import DEMO_MANIFEST
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
-from turnnat_ray.corpus.transcripts import read_transcript
-from turnnat_ray.measure import clock
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.perturb.splicing import scenes
@@ -48,7 +42,6 @@ from turnnat_ray.perturb.splicing.call import (
     voices_of,
 )
 from turnnat_ray.scoring.analysis import Rules, analyse
-from turnnat_ray.scoring.moments import fault_quote
 from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 
@@ -56,7 +49,6 @@ NOISE_BELOW_DB = (np.inf, 40, 30, 20, 15)
 MATCH_S = 0.5
 SCRIPTED = Path(__file__).parent / "scripted_voices"
 NO_WORDS, WHISPER = "audio alone", "Whisper"
-LABEL_COLUMNS = ("onset_s", "should_yield", "did_yield", "seconds_to_yield")
 
 
 def scripted_voices():
@@ -133,7 +125,7 @@ def show_tallies(tallies):
 
 def latency_errors_ms(call, analysis):
     """Yield each spliced reply's error; NaN for one that has no row in turns.csv."""
-    replies = [reply for reply in analysis.replies if reply.channel == AGENT]
+    replies = [reply for reply in analysis.account.replies if reply.channel == AGENT]
     for prompt_end_s, start_s in call.replies_s:
         near = (one for one in replies if abs(one.start_ms / 1000 - start_s) < MATCH_S)
         yield next((one.latency_ms - 1000 * (start_s - prompt_end_s) for one in near), np.nan)
@@ -182,28 +174,6 @@ def judge_spliced(voices, seeds, folder, play=scenes, hear=None):
     return results
 
 
-def show_clips(recordings, cache_dir, hear=None):
-    """List each recording's faults. Words add those marked +, and remove those marked -."""
-    for recording in recordings:
-        speech = find_speech(recording, VadSettings(), cache_dir)
-        if speech.doubts:
-            print(recording.id, "is not trusted:", *speech.doubts)
-            continue
-        words = hear(recording, speech) if hear else read_transcript(recording, speech.activity)
-        labels = [
-            f"{name}={cell}" for name in LABEL_COLUMNS if (cell := recording.columns.get(name))
-        ]
-        print(recording.id, *labels, "" if words else "(no words)")
-        without, with_words = (set(judged(speech, own).faults) for own in (None, words))
-        for fault in sorted(without | with_words, key=lambda one: (one.start_ms, one.kind.name)):
-            mark = "+" if fault not in without else "-" if fault not in with_words else " "
-            sentence = f"{clock(fault.start_ms / 1000)} {fault.describe('agent', 'user')}"
-            print(f"  {mark} {fault.kind.name}: {sentence}")
-            if words and mark != " ":
-                for channel, name in enumerate(("user", "agent")):
-                    print(f"      {name}: {fault_quote(words, fault, channel)}")
-
-
 def whisper(cache_dir):
     """Return a function from a recording and its speech to Whisper's words."""
     transcriber = Transcriber.of(WhisperSettings(), cache_dir)
@@ -215,7 +185,6 @@ def main():
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--manifest", default=DEMO_MANIFEST, help="where the voices come from")
     source.add_argument("--worded", action="store_true", help="the scenes that turn on words")
-    source.add_argument("--clips", help="a manifest of real recordings")
     parser.add_argument("--seeds", type=int, nargs=2, default=(1000, 1100), help="first and stop")
     parser.add_argument("--whisper", action="store_true", help="judge with Whisper's words too")
     parser.add_argument("--keep", help="a folder to keep the calls, their truth and the cache in")
@@ -223,10 +192,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(options.keep or scratch).absolute()).mkdir(parents=True, exist_ok=True)
         hear = whisper(str(folder / "cache")) if options.whisper else None
-        recordings = read_recordings(options.clips or options.manifest, InputSettings())
-        if options.clips:
-            show_clips(recordings, str(folder / "cache"), hear)
-            return
+        recordings = read_recordings(options.manifest, InputSettings())
         recorded = (voice for recording in recordings for voice in voices_of(recording, None))
         voices = list(scripted_voices() if options.worded else recorded)
         if len(voices) < 2:

@@ -22,13 +22,15 @@ import soundfile
 from tools import line_sounds as sounds
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.source import AudioSource, open_audio
+from turnnat_ray.call import Call
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.errors import InputError
+from turnnat_ray.scoring.account import account_of
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.events import find_events
-from turnnat_ray.timing.turns import Floor
+from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech
@@ -46,7 +48,7 @@ def heard(source, cache_dir):
 
 
 def replies(voices):
-    return Floor.of(voices.turn_edges_ms).replies
+    return account_of(Call(voices), FaultLimits()).replies
 
 
 def figures(voices):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
+from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, resolve_speakers
 from turnnat_ray.corpus.transcripts import labels_version, read_transcript
@@ -21,7 +22,7 @@ from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech, distrust
 
-SCORE_FROM_COLUMN = "score_from_s"
+SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN = "score_from_s", "score_until_s"
 
 
 class Basis(Flag):
@@ -73,6 +74,10 @@ class Call:
     excerpts: Segments | None = None
     """What Whisper heard around the faults or findings, which serves only for quotes."""
     may_quote: bool = True
+    score_until_s: float = math.inf
+    """What comes after this enters no figure."""
+    redactions_ms: Sequence[tuple[int, int]] = ()
+    """The stretches that were silenced, in which either may have spoken."""
 
     @property
     def quotable(self) -> Segments | None:
@@ -121,19 +126,28 @@ class Call:
         return first.searchsorted(ends_ms) <= last.searchsorted(starts_ms, "right")
 
 
-def _prompt_s(recording: Recording, default_s: float) -> float:
-    if not (cell := recording.columns.get(SCORE_FROM_COLUMN)):
+def _time_s(recording: Recording, column: str, default_s: float) -> float:
+    if not (cell := recording.columns.get(column)):
         return default_s
     with suppress(ValueError):
         if 0 <= (time_s := parse_number(cell)) < math.inf:
             return time_s
-    raise InputError(f"{SCORE_FROM_COLUMN}: {cell!r} is not a time in seconds")
+    raise InputError(f"{column}: {cell!r} is not a time in seconds")
+
+
+def _redactions_ms(recording: Recording) -> list[tuple[int, int]]:
+    if not isinstance(source := recording.source, AudioSource):
+        return []
+    return [
+        (round(1000 * (start_s + source.delays_s[c])), round(1000 * (end_s + source.delays_s[c])))
+        for c, start_s, end_s in source.redactions()
+    ]
 
 
 def call_version(recording: Recording) -> list[Any]:
     """Return what `load_call` reads beside the recording's own version, for a fingerprint."""
-    cells = [recording.columns.get(name) for name in (SPEAKERS_COLUMN, SCORE_FROM_COLUMN)]
-    return [labels_version(recording), cells]
+    columns = SPEAKERS_COLUMN, SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN
+    return [labels_version(recording), [recording.columns.get(name) for name in columns]]
 
 
 def load_call(
@@ -142,11 +156,15 @@ def load_call(
     cache_dir: str | None,
     agent: str | None = None,
     score_from_s: float = 0,
+    score_until_s: float | None = None,
 ) -> Call:
     """Find a recording's speech, read its transcript, and work out who is who.
 
-    `agent` is `--agent`. A manifest's row outranks `score_from_s`.
+    `agent` is `--agent`. A manifest's row outranks `score_from_s` and `score_until_s`.
     """
+    from_s = _time_s(recording, SCORE_FROM_COLUMN, score_from_s)
+    if (until_s := _time_s(recording, SCORE_UNTIL_COLUMN, score_until_s or math.inf)) <= from_s:
+        raise InputError(f"scoring would end at {until_s:g} s, and it starts at {from_s:g} s")
     speech = find_speech(recording, vad, cache_dir)
     transcript, error_text, warnings = speech.annotation, None, tuple[str, ...]()
     if not speech.annotation:
@@ -168,10 +186,12 @@ def load_call(
     return Call(
         speech,
         names,
-        _prompt_s(recording, score_from_s),
+        from_s,
         agent_channel,
         words=transcript if transcript and any(transcript.texts) else None,
         own_names=own_names,
         transcript_error=error_text,
         word_warnings=warnings,
+        score_until_s=until_s,
+        redactions_ms=_redactions_ms(recording),
     )

@@ -79,13 +79,13 @@ def format_list(names: Iterable[str], last_word: str = "and") -> str:
     return f" {last_word} ".join(filter(None, (", ".join(listed[:-1]), *listed[-1:])))
 
 
-def format_rate(per_min: float) -> str:
-    """Write the rate of some faults, which must read as none only if there are none.
+def format_share(share: float) -> str:
+    """Write a share as a percentage, which must read as none or all only if it is.
 
-    >>> format_rate(0.5), format_rate(0.001), format_rate(0)
-    ('0.50', 'under 0.01', '0.00')
+    >>> [format_share(share) for share in (0.25, 0.001, 0, 0.999)]
+    ['25%', 'under 1%', '0%', 'over 99%']
     """
-    return "under 0.01" if 0 < per_min < 0.005 else f"{per_min:.2f}"
+    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def format_size(n_bytes: float) -> str:

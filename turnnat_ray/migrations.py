@@ -109,7 +109,7 @@ def scoring_metrics(stored: Json) -> Json:
         stored = stored | {"groups": _with_tied_ranks(groups, stored["differences"])}
     agent = stored.get("headline", {}).get("agent")
     if agent and "cost_per_turn" not in agent:
-        stored = stored | {"agents_ranked_by": "faults", "rates_per": "a minute"}
+        stored = stored | {"agents_ranked_by": "faults"}
     return stored
 
 

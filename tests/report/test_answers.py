@@ -1,5 +1,6 @@
 """The sentences that output opens with, on inputs whose truth is known."""
 
+from turnnat_ray.timing.segments import Segments
 import json
 import shutil
 
@@ -74,9 +75,10 @@ def versions(n_calls, **waits_s):
 
 def test_an_agent_is_judged_by_its_own_replies_however_slow_its_caller(score):
     assert score({"a": agent_call([0.4, 0.5, 0.6], caller_waits_s=3)}, "--agent", 1) == [
-        "The agent's timing is good: it made no faults.",
+        "The agent's timing is good: it made no faults in 8 chances, though no barge-in or "
+        "backchannel was tried.",
         "It usually replies after 0.50 s, and at the slowest after 0.60 s; people usually take "
-        "0.35 s.",
+        "0.35 s, and five commercial platforms 1.3 to 1.7 s at the caller's end.",
         "Its waits and faults cost 0.02 a turn, on a scale from 0 to 1.",
     ]
 
@@ -84,11 +86,9 @@ def test_an_agent_is_judged_by_its_own_replies_however_slow_its_caller(score):
 def test_faults_are_counted_by_kind_and_the_worst_is_placed(score):
     calls = {"fine": agent_call([0.5] * 8), "slow": agent_call([0.5, 2.5, 4])}
     faults, replies, _, worst = score(calls, "--agent", 1)
-    assert faults.startswith("The agent made 2 timing faults, or ")
-    assert faults.endswith(" a minute of speech: 2 slow replies.")
-    assert replies == (
-        "It usually replies after 0.50 s, and one time in ten after more than 2.50 s; people take "
-        "0.35 s and 1.05 s."
+    assert faults == "The agent made 2 timing faults in 26 chances: 2 slow replies."
+    assert replies.startswith(
+        "It usually replies after 0.50 s, and one time in ten after more than 2.50 s; people"
     )
     assert worst == "The worst is at 0:22 in slow: the agent replied after 4.0 s."
 
@@ -106,6 +106,12 @@ def test_an_agent_is_not_called_good_where_calls_failed(score):
     assert gaps == "Of the 2 recordings, 1 failed."
 
 
+def test_an_agent_is_not_called_good_on_few_chances_or_with_many_unclear(score):
+    assert "which is too little to call it good" in score({"a": agent_call([0.5])}, "--agent", 1)[0]
+    call = Segments.of([(1, 0, 2, ""), (0, 3, 5, ""), *((1, s, s + 2, "") for s in (5.5, 9, 13))])
+    assert "(2 unclear), but too much is unclear" in score({"a": call}, "--agent", 1)[0]
+
+
 def test_a_run_in_which_all_failed_says_so(score):
     assert score({"a": None, "b": None}) == [
         "None of the 2 recordings could be judged.",
@@ -119,7 +125,7 @@ def test_mono_audio_is_never_called_free_of_faults(tmp_path):
     shutil.copy(DEMO_CALL.with_suffix(".json"), tmp_path / "mono.json")
     run("score", tmp_path / "mono.wav", "--agent", 1, "--output-dir", tmp_path / "agent")
     first, *_, last = answer_in(tmp_path / "agent")
-    assert first.endswith("mono audio shows; it hides cut-offs, talk-overs and false stops.")
+    assert first.endswith("it hides cut-offs, talk-overs, false stops and stalls.")
     assert last == "Not everything could be judged in this recording."
     run("score", tmp_path / "mono.wav", "--output-dir", tmp_path / "people")
     assert answer_in(tmp_path / "people")[0].endswith("could not be set against people's.")

@@ -201,7 +201,7 @@ def test_a_fault_spoils_one_turn(fault):
 def test_a_reply_that_is_left_out_is_not_called_good():
     muted = Exchange(0.5, answers_s=2, is_muted=True)
     row = agents(Call((Exchange(0.5), muted, Exchange(0.5))).judged())
-    assert (row["num_faults"], row["num_long_waits"], row["completed_replies"]) == (0, 1, 2)
+    assert (row["num_faults"], row["num_long_waits"], row["completed_replies"]) == (1, 1, 2)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 
 from turnnat_ray.call import Call
 from turnnat_ray.scoring.analysis import Rules, analyse
-from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.loading import annotated_speech
 from turnnat_ray.vad.settings import VadSettings
@@ -41,7 +41,7 @@ FAULTY = {
     "coming in and giving up": ([(U, 4, 9), (A, 6, 6.8), (A, 10, 12)], ("cut_off", 6, 6.8)),
     "coming in on a pause": ([(U, 4, 6), (A, 6.5, 10), (U, 6.9, 9)], ("cut_off", 6.9, 9)),
     "the user insists": ([*ASKED, (U, 10, 15), (A, 16, 18)], ("talk_over", 10, 13)),
-    "the user gives up": ([*ASKED, (U, 10, 11.2)], ("talk_over", 10, 13)),
+    "the user gives up": ([*ASKED, (U, 10, 11.5)], ("talk_over", 10, 13)),
     "on into the next sentence": (
         [*ASKED, (U, 12.5, 15), (A, 13.45, 17)],
         ("talk_over", 12.5, 17),
@@ -96,7 +96,7 @@ def test_a_hang_up_is_no_answer_but_a_goodbye_is_not():
     ("name", "limit"),
     [
         ("a slow reply", {"slow_reply_s": 2.6}),
-        ("the user asks again", {"dead_air_s": 6.5}),
+        ("the user asks again", {"no_answer_s": 6.5}),
         ("one moment", {"dead_air_s": 7.5}),
         ("the user gives up", {"talk_over_s": 3.5}),
     ],

@@ -2,8 +2,8 @@
 
 import pytest
 
-from turnnat_ray.timing.faults import english
-from turnnat_ray.timing.faults.english import speaks_english
+from turnnat_ray.timing.floor import english
+from turnnat_ray.timing.floor.english import speaks_english
 from turnnat_ray.timing.words import words
 
 UNFINISHED = [

@@ -1,6 +1,7 @@
 """The three things that words decide, in every form that a transcript takes."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,13 +11,10 @@ from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.scoring.analysis import Rules, analyse
-from turnnat_ray.timing.faults.agent_call import AgentCall
-from turnnat_ray.timing.faults.finders import find_faults
-from turnnat_ray.timing.faults.kinds import FaultLimits
 from turnnat_ray.timing.segments import Segments
-from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad.loading import annotated_speech, find_speech
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import Speech
 
 U, A = 0, 1
 GREETING = (A, 0.5, 3, "Hello, how can I help?")
@@ -36,6 +34,11 @@ def found(rows, transcript=None, greeting=GREETING):
 
 def kinds(*args, **options):
     return [fault.kind.name for fault in found(*args, **options)]
+
+
+def heard(activity, levels, words):
+    call = Call(replace(Speech.of(activity), levels=levels), agent=A, words=Segments.of(words))
+    return [fault.kind.name for fault in analyse(call, Rules()).faults]
 
 
 def by_word(rows, late_s=0):
@@ -197,16 +200,16 @@ def test_an_okay_does_not_speak_for_sound_that_has_no_words():
 
 @pytest.mark.parametrize(("end_ms", "expected"), [(3500, []), (7000, ["talk_over"])])
 def test_a_recognisers_okay_for_seconds_of_sound_is_not_believed(end_ms, expected):
-    floor = Floor.of([np.array([[1000, end_ms]]), np.array([[0, 9000]])], A)
-    words = Segments.of([(U, 1, end_ms / 1000, "Okay.")])
-    call = AgentCall(floor, A, 9000, np.ones((2, 450), bool), np.ones((2, 450), np.float32), words)
-    assert [fault.kind.name for fault in find_faults(call, FaultLimits())] == expected
+    activity = np.zeros((2, 500), bool)
+    activity[U, 50 : end_ms // 20] = activity[A, :450] = True
+    levels = np.where(activity, 0.1, 1e-4).astype(np.float32)
+    assert heard(activity, levels, [(U, 1, end_ms / 1000, "Okay.")]) == expected
 
 
 def test_a_misheard_murmur_is_no_cut_off():
     assert kinds([(U, 4, 10, "I would like to book."), (A, 6, 6.3, "Mom.")]) == []
     assert kinds([OPEN, (A, 7.5, 7.8, "you"), (U, 9, 11, "five five one.")]) == []
-    assert kinds([QUESTION, (A, 7.5, 13, ANSWER[3]), (U, 8, 8.3, "Now,")]) == []
+    assert kinds([QUESTION, (A, 7.5, 13, ANSWER[3]), (U, 8.1, 8.4, "Now,")]) == []
 
 
 def test_the_echo_of_the_agents_wait_is_no_barge_in():
@@ -233,29 +236,6 @@ def test_a_user_of_another_language_is_judged_apart_from_the_agent():
     assert kinds([(U, 4, 7, german), REPLY]) == ["slow_reply"]
 
 
-@pytest.mark.parametrize(
-    ("text", "last_dbfs", "expected"),
-    [
-        ("We open at nine.", -32, []),
-        ("We open at nine.", -20, ["false_stop"]),
-        ("We think that.", -32, ["false_stop"]),
-        ("Is nine too early?", -20, []),
-        ("is there anything else", -20, []),
-        ("", -32, ["false_stop"]),
-    ],
-)
-def test_only_a_stop_at_full_level_overrules_words_that_could_end(text, last_dbfs, expected):
-    """The agent speaks at -20 dBFS, ends crisply 0.5 s after an "okay", and is silent 1.5 s."""
-    edges_ms = [np.array([[2500, 2800]]), np.array([[0, 3000], [4500, 7000]])]
-    activity = np.zeros((2, 400), bool)
-    activity[U, 125:140] = activity[A, :150] = activity[A, 225:350] = True
-    levels = np.where(activity, 0.1, 1e-4).astype(np.float32)
-    levels[A, 135:150] = 10 ** (last_dbfs / 20)
-    words = Segments.of([(A, 0, 3, text), (U, 2.5, 2.8, "Okay."), (A, 4.5, 7, "Have you got it?")])
-    call = AgentCall(Floor.of(edges_ms, A), A, 8000, activity, levels, words)
-    assert [fault.kind.name for fault in find_faults(call, FaultLimits())] == expected
-
-
 def test_real_calls_transcripts_make_no_cut_off_of_a_whole_sentence(shared, cache_dir):
     """SpokenWOZ times a last word after its sound; a Harper Valley turn ends on "are"."""
     recordings = read_recordings(str(shared / "data" / "natural.csv"), InputSettings())
@@ -266,5 +246,5 @@ def test_real_calls_transcripts_make_no_cut_off_of_a_whole_sentence(shared, cach
         found_in[one.id] = [fault.kind.name for fault in analyse(call, Rules()).faults]
     assert found_in == {
         "SNG0480": [],
-        "ff0296d00e5e4184": ["slow_reply"] * 3,
+        "ff0296d00e5e4184": ["late_greeting", *["slow_reply"] * 3],
     }

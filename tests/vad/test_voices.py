@@ -12,10 +12,10 @@ from tests.audio.media import RATE, source_of, talk, write_plain
 from tests.support import drawn, read_csv, run, write_csv
 from tools import judge_lines, line_sounds
 from turnnat_ray.audio.resample import resample
+from turnnat_ray.call import Call
 from turnnat_ray.corpus.recording import Reading, Recording
 from turnnat_ray.io.documents import npz_bytes, parse_npz
-from turnnat_ray.timing.edges import heard_edges_ms
-from turnnat_ray.timing.turns import Floor
+from turnnat_ray.scoring.analysis import Rules, analyse
 from turnnat_ray.vad import cache, profile
 from turnnat_ray.vad.background import ChannelLevels
 from turnnat_ray.vad.loading import find_speech
@@ -107,8 +107,8 @@ def test_a_blip_does_not_end_the_wait_for_an_agent(heard, clean):
     samples, expected_ms = with_wait(clean, np.pad(blip, (RATE // 5, 3 * RATE)))
     own = heard(samples)
     assert (own.warnings, own.doubts) == ((), ())
-    floor = Floor.of(list(map(heard_edges_ms, own.activity, own.levels)), agent_channel=1)
-    assert [one.latency_ms for one in floor.replies] == pytest.approx(expected_ms, abs=40)
+    replies = analyse(Call(replace(own, doubtful=None), agent=1), Rules()).account.replies
+    assert [one.latency_ms for one in replies] == pytest.approx(expected_ms, abs=40)
 
 
 def test_talk_throughout_is_no_interruption_and_leaves_the_line_alive(heard, clean):

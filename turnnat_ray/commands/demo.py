@@ -25,7 +25,7 @@ from turnnat_ray.perturb.splicing.call import RATE, LineSound, SplicedCall, Voic
 from turnnat_ray.report.blocks import Block, ListItem
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.pages.comparison import gate_figures
-from turnnat_ray.report.pages.recordings import worst_faults
+from turnnat_ray.report.pages.priorities import advice_blocks, advice_on
 from turnnat_ray.summary.gate import Gate
 
 N_CALLS = 6
@@ -97,7 +97,8 @@ def _end_of_turn(outcome: Outcome) -> str:
 def _story(done: dict[str, Outcome]) -> Iterator[Block]:
     highlights = Highlights.read(storage.join(done["v2"].output_dir, HIGHLIGHTS_FILE))
     yield from (OPENING, "", "The second version (turnnat score):", *_said(done["v2"], 2))
-    yield from worst_faults(highlights, is_alone=False)
+    advice = advice_on(highlights, done["v2"].summary["num_segments"])
+    yield from advice_blocks([one._replace(examples=one.examples[:1]) for one in advice[:2]])
     yield from ("", "Against the first version (turnnat compare):", *_said(done["comparison"], 1))
     yield from gate_figures(Gate.model_validate(done["comparison"].summary["gate"]))
     yield from (

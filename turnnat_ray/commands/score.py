@@ -88,7 +88,7 @@ from turnnat_ray.summary.summarisers import (
     Summariser,
     planned_pair_figures,
 )
-from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.work import Item
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from turnnat_ray.audio.files import File
 from turnnat_ray.corpus.formats.catalog import GOOGLE, read_file
-from turnnat_ray.corpus.formats.draft import Span, Transcript
+from turnnat_ray.corpus.formats.draft import TRANSFER_TARGET, Span, Transcript
 from turnnat_ray.corpus.pairing import pair_up
 from turnnat_ray.corpus.recording import HeldTiming, Recording, TimingSource
 from turnnat_ray.corpus.span_corpus import read_conversation
@@ -110,7 +110,12 @@ def transcript_in(file: File, *names: str) -> Transcript:
 
 def annotation_of(where: str, transcript: Transcript, given: Sequence[GivenSpeaker]) -> Segments:
     """Return the speech of a transcript's two speakers."""
-    pairing = pair_up(where, transcript, given)
+    is_wanted = any(TRANSFER_TARGET in one for one in given)
+    targets_s = [
+        s.start_s for s in transcript.spans if s.speaker == TRANSFER_TARGET and not is_wanted
+    ]
+    two = [span for span in transcript.spans if not targets_s or span.speaker != TRANSFER_TARGET]
+    pairing = pair_up(where, replace(transcript, spans=two), given)
     rows, others_s = [], list(transcript.untimed_s)
     for start_s, end_s, text, speaker, own_channel, _ in transcript.spans:
         if (channel := pairing.channel_of.get((speaker, own_channel))) is None:
@@ -124,6 +129,7 @@ def annotation_of(where: str, transcript: Transcript, given: Sequence[GivenSpeak
         speakers=pairing.names,
         has_channels=pairing.has_channels,
         others_ms=others_ms[lengths(others_ms) >= MIN_OTHERS_MS],
+        transfer_ms=round(1000 * min(targets_s)) if targets_s else None,
         warnings=(*transcript.warnings, *pairing.warnings),
     )
 

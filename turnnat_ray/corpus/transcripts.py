@@ -14,7 +14,7 @@ from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.annotations import annotation_of, read_annotation, transcript_in
 from turnnat_ray.corpus.formats.catalog import SUFFIXES, read_vad_spans
-from turnnat_ray.corpus.formats.draft import Span, Transcript, UnknownFormatError
+from turnnat_ray.corpus.formats.draft import TRANSFER_TARGET, Span, Transcript, UnknownFormatError
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, names_by_channel
 from turnnat_ray.errors import InputError
@@ -31,19 +31,27 @@ def _annotation(
     spans: Sequence[Span], channels: Sequence[int], source: AudioSource, warnings: Sequence[str]
 ) -> Segments | None:
     """Shift the spans with their tracks, and name each channel after whoever has it alone."""
-    rows, delays_s = [], source.delays_s
+    rows, targets_ms, delays_s = [], [], source.delays_s
     seconds: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
     for span, channel in zip(spans, channels, strict=True):
         if channel != NOBODY:
             delay_s = delays_s[channel]
             rows.append((channel, span.start_s + delay_s, span.end_s + delay_s, span.text))
-            seconds[channel][span.speaker] += span.end_s - span.start_s  # type: ignore[assignment]
+            if span.speaker == TRANSFER_TARGET:
+                targets_ms.append(round(1000 * (span.start_s + delay_s)))
+            else:
+                seconds[channel][span.speaker] += span.end_s - span.start_s  # type: ignore[assignment]
     names = tuple(
         next((name for name, own_s in own.items() if own_s > CLEAR_SHARE * own.total()), "")
         for own in seconds
     )
     speakers = names if len(set(map(name_key, names))) == 2 else ()
-    return replace(Segments.of(rows), speakers=speakers, warnings=(*warnings,)) if rows else None
+    if not rows:
+        return None
+    transfer_ms = min(targets_ms, default=None)
+    return replace(
+        Segments.of(rows), speakers=speakers, transfer_ms=transfer_ms, warnings=(*warnings,)
+    )
 
 
 def one_per_speaker(

@@ -61,6 +61,11 @@ class Judged:
         return self.table("events")
 
     @property
+    def floor(self) -> pa.Table:
+        """Its chances, each with its outcome and the reason."""
+        return self.table("floor")
+
+    @property
     def turns(self) -> pa.Table:
         """Its replies, with their latencies."""
         return self.table("turns")

@@ -168,7 +168,9 @@ class PairTables:
         split = self._split
         # The source's own names and times would be read as the pair's.
         manifest = CarriedColumns(
-            self._recordings, MANIFEST, [*MANIFEST.names, "pair_id", "duration_s", "score_from_s"]
+            self._recordings,
+            MANIFEST,
+            [*MANIFEST.names, "pair_id", "duration_s", "score_from_s", "score_until_s"],
         )
         generated = CarriedColumns(self._recordings, GENERATED)
         with (

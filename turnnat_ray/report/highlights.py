@@ -12,6 +12,7 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS, Moment
 from turnnat_ray.scoring.timeline import Caption
+from turnnat_ray.summary.priorities import Priority
 from turnnat_ray.summary.trend import Trend
 
 HIGHLIGHTS_FILE = "highlights.json"
@@ -153,6 +154,8 @@ class Highlights(Document):
     index: RunIndex
     """It is empty for pairs."""
     trends: list[Trend] = Field(default_factory=list)
+    priorities: list[Priority] = Field(default_factory=list)
+    """An agent's kinds of fault, the costliest first."""
 
     def write(self, location: str) -> None:
         """Write it on one line, as its curves would take one for each number."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.io import storage
-from turnnat_ray.report.blocks import Block, Cell, Code, Table
+from turnnat_ray.report.blocks import Block, Cell, Code, ListItem, Table
 from turnnat_ray.report.charts import Chart
 from turnnat_ray.report.highlights import MomentCount
 from turnnat_ray.scoring.moments import Moment, MomentKind, SpanS
@@ -132,6 +132,16 @@ class Problem(NamedTuple):
     text: str
 
 
+class ThingToFix(NamedTuple):
+    """One thing to fix: how often it happens, where to hear it, and what to change."""
+
+    headline: str
+    details: str
+    examples: Sequence[tuple[ListItem, str]]
+    """Each with its address in the explorer."""
+    remedy: str
+
+
 @dataclass(frozen=True)
 class Page:
     """All that a finished run shows, but for its audio."""
@@ -150,6 +160,8 @@ class Page:
     problems: Sequence[Problem] = ()
     """The first few of `n_problems`."""
     n_problems: int = 0
+    advice: Sequence[ThingToFix] = ()
+    """What to fix first in an agent. The brief has it too."""
     left_out: str = ""
     """What a copy to share does not hold, and what it still does."""
 

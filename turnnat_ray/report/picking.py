@@ -22,7 +22,7 @@ from turnnat_ray.corpus.recording import (
     clips_of,
 )
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
-from turnnat_ray.io.tables import Row
+from turnnat_ray.io.tables import Row, unnested
 from turnnat_ray.report.highlights import (
     BIN_S,
     MAX_LISTED_PROBLEMS,
@@ -49,6 +49,7 @@ from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
 from turnnat_ray.stats import binned
 from turnnat_ray.summary.groups import MAX_NAMED_SPEAKERS, Groups
+from turnnat_ray.summary.priorities import PriorityCounter
 from turnnat_ray.summary.trend import Trends
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.norms import Norms
@@ -338,6 +339,7 @@ class HighlightPicker:
         self._recordings = WorstRecordings(recordings, groups, with_audio)
         self._pairs = ExamplePairs(entries, with_audio)
         self._trends = Trends(recordings, group_by)
+        self._priorities = PriorityCounter()
         self._has_pairs = not recordings
         self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
         self._without_turn_surprise: Counter[str] = Counter()
@@ -362,6 +364,7 @@ class HighlightPicker:
         self.n_untrusted += batch.segments[JUDGED_S.name].null_count
         (self._pairs if self._has_pairs else self._recordings).add(batch)
         self._trends.add(batch)
+        self._priorities.add(unnested(batch.items["floor"]))
 
     def highlights(self, groups: Groups, norms: Norms) -> Highlights:
         """Return what was picked, with the reply gaps of the `groups` and of the norms."""
@@ -373,5 +376,6 @@ class HighlightPicker:
             gaps=gap_counts(groups, norms),
             index=self._recordings.index(),
             trends=self._trends.finish(),
+            priorities=self._priorities.priorities(),
             without_turn_surprise=dict(self._without_turn_surprise.most_common()),
         )

@@ -9,21 +9,18 @@ import numpy as np
 from turnnat_ray.arrays import Bools
 from turnnat_ray.call import Basis, Call
 from turnnat_ray.models.words.model import WordModel, read_word_model
+from turnnat_ray.scoring.account import Account, account_of
 from turnnat_ray.scoring.dialog_nll import DialogScore, FrameNll, score_dialog
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.words import WordAnalysis, analyse_words
 from turnnat_ray.timing.activity import FRAME_HZ, join_close, lengths
 from turnnat_ray.timing.dialogue import Dialogue
-from turnnat_ray.timing.faults.agent_call import AgentCall
-from turnnat_ray.timing.faults.cost import UserTurn, user_turns
-from turnnat_ray.timing.faults.finders import find_faults
-from turnnat_ray.timing.faults.kinds import Fault, FaultLimits
+from turnnat_ray.timing.floor.chances import Fault, FaultLimits
 from turnnat_ray.timing.labels import HORIZON_FRAMES
 from turnnat_ray.timing.norms import Norms, read_norms
-from turnnat_ray.timing.region import Breakdown, Prompt, ScoredRegion, first_death_s, scored_region
+from turnnat_ray.timing.region import Breakdown, ScoredRegion, first_death_s, scored_region
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.timing.surprise import TimingAnalysis, analyse_timing
-from turnnat_ray.timing.turns import Floor, Reply
 from turnnat_ray.vad.speech import Speech
 
 
@@ -45,12 +42,8 @@ class Analysis:
 
     conversation: Call
     rules: Rules
-    replies: list[Reply]
-    """The replies after any prompt."""
-    faults: list[Fault]
-    """The agent's faults in order of start. There are none without an agent."""
-    user_turns: list[UserTurn]
-    """The turns of the agent's user, with what each one cost."""
+    account: Account
+    """Its chances, of which its replies and its agent's faults are views."""
     talk_s: float
     """For how long either speaks. Rates go by this, so that idle time cannot water them down."""
     dialogue: Dialogue
@@ -59,7 +52,7 @@ class Analysis:
     """Why the call is no whole conversation, if it is none."""
     words: WordAnalysis
     nll: FrameNll
-    """The model's NLL, which is NaN in the prompt and where a dead line lies ahead."""
+    """The model's NLL, which is NaN in the prompt and where the end or a dead line lies ahead."""
     is_scored_frame: Bools
     """Which of the model's frames have an NLL and lie after its context."""
     dialog: DialogScore | None
@@ -70,48 +63,31 @@ class Analysis:
         """The speech of the whole recording."""
         return self.conversation.speech
 
-
-def _replies(call: Call, floor: Floor, prompt: Prompt) -> list[Reply]:
-    return [
-        one
-        for one in prompt.later_replies([] if call.lacks(Basis.EDGES) else floor.replies)
-        if one.latency_ms <= 0 or call.is_theirs_alone(one.prompt_end_ms, one.start_ms)
-    ]
+    @property
+    def faults(self) -> list[Fault]:
+        """The agent's faults in order of start."""
+        return self.account.faults
 
 
-def _faults_and_costs(
-    call: Call, floor: Floor, prompt: Prompt, replies: list[Reply], end_ms: int, limits: FaultLimits
-) -> tuple[list[Fault], list[UserTurn]]:
-    if call.agent is None or call.lacks(Basis.EDGES):
-        return [], []
-    speech = call.speech
-    agent_call = AgentCall(floor, call.agent, end_ms, speech.activity, speech.levels, call.words)
-    found = find_faults(agent_call, limits, hears_both=not call.lacks(Basis.OVERLAP))
-    later = prompt.later_faults(found, call.agent, limits)
-    faults = [fault for fault in later if call.is_theirs_alone(fault.start_ms, fault.end_ms)]
-    return faults, [
-        turn
-        for turn in user_turns(agent_call, replies, faults, limits)
-        if turn.said.end_ms >= prompt.waits_from_ms
-        and call.is_theirs_alone(turn.said.end_ms, turn.said.end_ms + turn.wait_ms)
-    ]
-
-
-def _dialogue(call: Call, prompt: Prompt) -> Dialogue:
-    """Find dGSLM's units after the prompt. Without audio, the stated times are taken exactly."""
+def _dialogue(call: Call, account: Account) -> Dialogue:
+    """Find dGSLM's units in the scored part. Without audio, the stated times are taken exactly."""
     speech = call.speech
     stated = speech.annotation if speech.levels is None else None
-    found = Dialogue.of((stated or Segments.of_spans(speech.edges_ms)).after(prompt.end_ms))
+    said = (stated or Segments.of_spans(speech.edges_ms)).after(account.prompt.end_ms)
+    until_ms = round(1000 * min(account.until_s, said.duration_ms / 1000))
+    found = Dialogue.of(replace(said, spans_ms=np.minimum(said.spans_ms, until_ms)))
     pauses, gaps = (
         one.where(call.is_theirs_alone(*one.spans_ms.T)) for one in (found.pauses, found.gaps)
     )
     return found._replace(pauses=pauses, gaps=gaps)
 
 
-def _region(call: Call, prompt: Prompt) -> ScoredRegion:
+def _region(call: Call, account: Account) -> ScoredRegion:
     """Return the scored region, with only the events that the call can show."""
     speech = call.speech
-    region = scored_region(speech.activity, speech.edges_ms, prompt, speech.dead_from_s)
+    region = scored_region(
+        speech.activity, speech.edges_ms, account.prompt, speech.dead_from_s, account.until_s
+    )
     events = region.events
     is_known = np.where(
         events.are_silences,
@@ -125,7 +101,8 @@ def _judged_nll(call: Call, nll: FrameNll | None) -> FrameNll:
     if nll is None or call.lacks(Basis.MODEL):
         return FrameNll.joined([], FRAME_HZ)
     times_s = np.arange(len(nll.joint)) / nll.frame_hz
-    stop_s = first_death_s(call.speech.dead_from_s) - HORIZON_FRAMES / FRAME_HZ
+    end_s = min(first_death_s(call.speech.dead_from_s), call.score_until_s)
+    stop_s = end_s - HORIZON_FRAMES / FRAME_HZ
     is_judged = (times_s >= call.score_from_s) & (times_s < stop_s)
     return nll._replace(joint=np.where(is_judged, nll.joint, np.float32("nan")))
 
@@ -134,19 +111,12 @@ def analyse(call: Call, rules: Rules, model_nll: FrameNll | None = None) -> Anal
     """Work out everything about a call. `model_nll` is of the whole recording."""
     speech, settings = call.speech, rules.settings
 
-    # Turns count until the line of anyone but the agent dies. A silent agent is still judged.
-    deaths_s = [dead_s for c, dead_s in enumerate(speech.dead_from_s) if c != call.agent]
-    end_ms = round(1000 * min(first_death_s(deaths_s), speech.duration_s))
-    floor = Floor.of([own[own[:, 0] < end_ms] for own in speech.turn_edges_ms], call.agent)
-    prompt_ms = round(1000 * call.score_from_s)
-    prompt = Prompt.of(floor, prompt_ms) if prompt_ms else Prompt()
-    talk_ms = join_close(np.concatenate(speech.edges_ms), 0).clip(min(prompt_ms, end_ms), end_ms)
+    account = account_of(call, rules.limits)
+    scored_ms = min(account.prompt.end_ms, account.end_ms), account.end_ms
+    talk_ms = join_close(np.concatenate(speech.edges_ms), 0).clip(*scored_ms)
 
-    replies = _replies(call, floor, prompt)
-    faults, costs = _faults_and_costs(call, floor, prompt, replies, end_ms, rules.limits)
-
-    region = _region(call, prompt)
-    timing = analyse_timing(region, speech.edges_ms, rules.norms, call.agent, faults)
+    region = _region(call, account)
+    timing = analyse_timing(region, speech.edges_ms, rules.norms, call.agent, account.faults)
 
     nll, activity, dialog = _judged_nll(call, model_nll), speech.published_activity, None
     if len(nll.joint) and activity.any():
@@ -156,11 +126,9 @@ def analyse(call: Call, rules: Rules, model_nll: FrameNll | None = None) -> Anal
     return Analysis(
         conversation=call,
         rules=rules,
-        replies=replies,
-        faults=faults,
-        user_turns=costs,
+        account=account,
         talk_s=int(lengths(talk_ms).sum()) / 1000,
-        dialogue=_dialogue(call, prompt),
+        dialogue=_dialogue(call, account),
         timing=timing,
         breakdown=region.breakdown(call.speakers),
         words=analyse_words(call, timing, rules.word_model),

@@ -109,7 +109,7 @@ def judge(call: Call, rules: Rules, nll: FrameNll | None = None) -> Judgement:
     }
     speakers = _judge_speaker(analysis, 0), _judge_speaker(analysis, 1)
 
-    warnings = call.warnings
+    warnings = call.warnings + analysis.account.warnings
     if analysis.dialog and analysis.dialog.units[0].unit.utterance is None:
         warnings += ("no utterance edge could be scored, so the score is a fallback",)
     unscored_reason = _unscored_reason(analysis, has_model=nll is not None)

@@ -10,7 +10,7 @@ import numpy as np
 from turnnat_ray.measure import clock
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.timing.events import KINDS, EventBoundaries, Events
-from turnnat_ray.timing.faults.kinds import FAULT_KINDS, Fault
+from turnnat_ray.timing.floor.chances import FAULT_KINDS, Fault
 from turnnat_ray.timing.segments import Segment, Segments
 
 T = TypeVar("T")

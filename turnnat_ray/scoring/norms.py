@@ -21,7 +21,6 @@ from turnnat_ray.scoring.measures.latency import GAPS
 from turnnat_ray.stats import Histogram, plain
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.events import Category, Events
-from turnnat_ray.timing.faults.kinds import FaultLimits
 from turnnat_ray.timing.norms import (
     N_MEASURES,
     PERCENTILES,
@@ -42,9 +41,9 @@ NORMS_FIGURES = [
     one
     for one in USUAL_FIGURES
     if not (one.is_maximum if isinstance(one, Quantile) else one.is_count)
-    and FaultLimits.model_fields.keys().isdisjoint(one.rests_on)
+    and "slow_reply_s" not in one.rests_on
 ]
-"""The figures that depend neither on a corpus's size nor on a run's limits."""
+"""The figures that depend neither on a corpus's size nor on what a run calls slow."""
 _SAMPLES = list({one.sample: None for one in NORMS_FIGURES if isinstance(one, Quantile)})
 _EVENT_COLUMNS = [field.name for field in fields(Events)]
 NORMS_ROW = pa.schema(

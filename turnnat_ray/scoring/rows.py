@@ -74,6 +74,12 @@ DIALOGUE_TABLE = "dialogue_stats"
 DETAIL_TABLES = {
     "events": _EVENT,
     "speaker_scores": _SPEAKER,
+    "floor": pa.schema(
+        {"segment_id": _TEXT, "chance": _TEXT, "speaker": _TEXT}
+        | dict.fromkeys(("start_time", "end_time"), _FLOAT)
+        | dict.fromkeys(("outcome", "fault", "reason", "follows"), _TEXT)
+        | {"latency_s": _FLOAT, "channel": _INT, "role": _TEXT}
+    ),
     "turns": pa.schema(
         {"segment_id": _TEXT, "speaker": _TEXT}
         | dict.fromkeys(("prompt_end_s", "start_s", "end_s", "latency_s"), _FLOAT)
@@ -201,6 +207,27 @@ def event_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     return rows
 
 
+def _floor_rows(segment_id: str, analysis: Analysis) -> list[Row]:
+    call = analysis.conversation
+    return [
+        {
+            "segment_id": segment_id,
+            "chance": chance.kind.value,
+            "speaker": call.speakers[chance.owner],
+            "start_time": chance.start_ms / 1000,
+            "end_time": chance.end_ms / 1000,
+            "outcome": chance.verdict.outcome.value,
+            "fault": chance.fault and chance.fault.name,
+            "reason": chance.verdict.reason,
+            "follows": chance.follows or None,
+            "latency_s": chance.reply and chance.reply.latency_ms / 1000,
+            "channel": chance.owner,
+            "role": role_of(chance.owner, call.agent),
+        }
+        for chance in analysis.account.chances
+    ]
+
+
 def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     return [
         {
@@ -213,7 +240,7 @@ def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "channel": reply.channel,
             "role": role_of(reply.channel, analysis.conversation.agent),
         }
-        for reply in analysis.replies
+        for reply in analysis.account.replies
     ]
 
 
@@ -273,6 +300,7 @@ def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str
             for number, unit in enumerate(analysis.dialog.units if analysis.dialog else ())
         ],
         "events": event_rows(segment_id, analysis),
+        "floor": _floor_rows(segment_id, analysis),
         "turns": _turn_rows(segment_id, analysis),
         "faults": _fault_rows(segment_id, analysis),
         DIALOGUE_TABLE: [_dialogue_row(segment_id, judged)],

@@ -2,13 +2,20 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from turnnat_ray.corpus.settings import SpeakerSettings
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.whisper.settings import WordSettings
 from turnnat_ray.settings import Location, Settings
-from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -63,6 +70,9 @@ class TimingSettings(SpeakerSettings):
     """A words.safetensors from `turnnat train`; by default the built-in one, for English."""
     score_from: NonNegativeFloat = 0
     """The seconds of a prompt, kept as context but out of every figure. A manifest's `score_from_s`
+    column outranks it."""
+    score_until: PositiveFloat | None = None
+    """The second at which scoring ends, as at a transfer to a person. A manifest's `score_until_s`
     column outranks it."""
 
 

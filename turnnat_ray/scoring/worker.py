@@ -27,7 +27,7 @@ from turnnat_ray.scoring.judge import judge
 from turnnat_ray.scoring.moments import quoted_segments
 from turnnat_ray.scoring.rows import ITEM, item_rows
 from turnnat_ray.scoring.settings import JudgingSettings, ScoreSettings
-from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.timing.norms import read_norms
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.work import Worker, reason_for
@@ -170,6 +170,7 @@ def make_worker(
         cache_dir=cache_dir,
         agent=options.agent,
         score_from_s=options.score_from,
+        score_until_s=options.score_until,
     )
     words = WordSettings.part_of(options)
     shared = model, load, rules, options.save_frame_scores, words, transcriber

@@ -59,7 +59,7 @@ class RoleCounter:
 
 
 METRICS_FILE = "metrics.json"
-METRIC_VERSIONS = {"events": 3, "latency": 4, "faults": 5, "dialogue": 2}
+METRIC_VERSIONS = {"events": 3, "latency": 5, "faults": 6, "dialogue": 2}
 """Raise a version when its figures change, so that `compare` does not take that for a change in the
 calls.
 """
@@ -135,8 +135,6 @@ class RunMetrics(RunHeader):
 
     figures: FigureValues
     casts: list[SpeakerRoles] = Field(default_factory=list)
-    rates_per: str = "a minute of speech"
-    """What the rates of faults are counted in."""
     group_by: str | None = None
     segment_scores: list[Row] | None = None
     """The table's rows, in a run without a manifest."""

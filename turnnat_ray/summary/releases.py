@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnnat_ray import migrations
-from turnnat_ray.call import SCORE_FROM_COLUMN
+from turnnat_ray.call import SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import ANY_NAME, Figures, FigureValues, PlannedFigures
@@ -38,7 +38,7 @@ from turnnat_ray.summary.metrics import (
 )
 from turnnat_ray.summary.planned import planned_figures
 from turnnat_ray.summary.tally import RANKING_SCORE, TURN_RANKING_SCORE, UNSCORED_SHARE
-from turnnat_ray.timing.faults.kinds import FaultLimits
+from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 
 SPEECH = "speech"
@@ -300,7 +300,12 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
         )
         for run, own in zip((old, new), each, strict=True)
     ]
-    offsets = unlike_option(old, new, "track_offset_s", "track_offset_s")
+    effects = {
+        unlike_option(old, new, "track_offset_s", "track_offset_s"): "moves every reply time",
+        unlike_option(
+            old, new, "score_until", SCORE_UNTIL_COLUMN
+        ): "sets how much of a call counts",
+    }
     unjudged = withheld.get(COST_PER_TURN.name)
     agents = (run.metrics.headline.agent for run in (old, new))
     if any(own and COST_PER_TURN.name not in own for own in agents):
@@ -316,7 +321,7 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
         difference=difference,
         withheld=withheld,
         gate=Gate.unjudged(unjudged) if unjudged else _gate(old, new, pair_by, n_dropped),
-        notes=[f"Note that {offsets}, which moves every reply time."] if offsets else [],
+        notes=[f"Note that {how}, which {effect}." for how, effect in effects.items() if how],
     )
 
 

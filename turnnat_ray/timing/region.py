@@ -1,4 +1,4 @@
-"""The region of a recording that is scored: after any prompt, and before a line goes dead."""
+"""The region of a recording that is scored: after any prompt, and before its end or a dead line."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,8 +12,8 @@ from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.measure import clock
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, lengths, runs
 from turnnat_ray.timing.events import FULL_TURN_FRAMES, Events, find_events
-from turnnat_ray.timing.faults.kinds import Fault, FaultLimits
-from turnnat_ray.timing.turns import Floor, Reply
+from turnnat_ray.timing.floor.chances import Chance, ChanceKind
+from turnnat_ray.timing.turns import Floor
 
 ABOUT_MS = 500
 """A turn that ends within this of the prompt's stated end is what the prompt ends with."""
@@ -60,30 +60,19 @@ class Prompt(NamedTuple):
         speech_from_ms = (end_ms, answer_ms) if answerer else (answer_ms, end_ms)
         return cls(end_ms, speech_from_ms, 0, question.channel)
 
-    def _wait_from_ms(self, start_ms: int) -> int:
+    def wait_from_ms(self, start_ms: int) -> int:
+        """Return from when a silence that starts at this time counts."""
         return start_ms if start_ms >= self.waits_from_ms else self.end_ms
 
-    def later_replies(self, replies: Iterable[Reply]) -> Iterator[Reply]:
-        """Yield the replies after the prompt, each with the part of its wait that follows it."""
-        for reply in replies:
-            if reply.start_ms >= self.speech_from_ms[reply.channel]:
-                yield reply._replace(prompt_end_ms=self._wait_from_ms(reply.prompt_end_ms))
-
-    def later_faults(
-        self, faults: Iterable[Fault], agent: int, limits: FaultLimits
-    ) -> Iterator[Fault]:
-        """Yield the faults after the prompt. A silence counts only by the part that follows it."""
-        from_ms = self.speech_from_ms[agent]
-        for fault in faults:
-            kind, own = fault.kind, fault._replace(start_ms=self._wait_from_ms(fault.start_ms))
-            if kind.needs_both_voices and not fault.is_in_pause:
-                is_models = fault.start_ms >= from_ms
-            elif own != fault and kind.limit:
-                is_models = own.measure_s > getattr(limits, kind.limit)
-            else:
-                is_models = fault.end_ms >= from_ms
-            if is_models:
-                yield own
+    def later(self, chances: Iterable[Chance]) -> Iterator[Chance]:
+        """Yield the chances that are taken after the prompt, without any replies begun in it."""
+        for chance in chances:
+            is_wait = chance.is_silence and chance.kind is not ChanceKind.BACKCHANNEL
+            taken_ms = chance.end_ms if is_wait else chance.start_ms
+            if taken_ms >= self.speech_from_ms[chance.owner]:
+                reply = chance.reply
+                is_early = reply and reply.start_ms < self.speech_from_ms[reply.channel]
+                yield replace(chance, reply=None) if is_early else chance
 
 
 MAX_MONOLOGUE_S = 30
@@ -214,12 +203,18 @@ def _after(prompt: Prompt, events: Events, activity: Bools, edges_ms: Sequence[I
 
 
 def scored_region(
-    activity: Bools, edges_ms: Sequence[Ints], prompt: Prompt, dead_from_s: Sequence[float | None]
+    activity: Bools,
+    edges_ms: Sequence[Ints],
+    prompt: Prompt,
+    dead_from_s: Sequence[float | None],
+    until_s: float = math.inf,
 ) -> ScoredRegion:
-    """Leave out the prompt, and all that follows a channel's death."""
+    """Leave out the prompt, and all that follows a channel's death or `until_s`."""
+    # A line that dies once the scoring has ended, as after a transfer, does no harm.
+    dead_from_s = [None if dead_s and dead_s >= until_s else dead_s for dead_s in dead_from_s]
     is_clip = activity.shape[1] <= MAX_MONOLOGUE_S * FRAME_HZ
     end_s = 0 if has_mute_channel(dead_from_s) and not is_clip else first_death_s(dead_from_s)
-    if end_s < math.inf:
+    if (end_s := min(end_s, until_s)) < math.inf:
         activity = activity[:, : round(end_s * FRAME_HZ)]
     events = _after(prompt, find_events(activity), activity, edges_ms)
     return ScoredRegion(activity, prompt, events, dead_from_s)

@@ -51,6 +51,8 @@ class Segments:
     """False if the file does not say who is on channel 0, so that the speakers go by name."""
     others_ms: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     """Where somebody else speaks, so that a silence of the two is no wait."""
+    transfer_ms: int | None = None
+    """When whoever the agent hands the call to first speaks."""
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     """The reasons why these times cannot stand in for audio."""
@@ -115,7 +117,8 @@ class Segments:
         spans_ms, others_ms = (
             np.maximum(0, own + by_ms) for own in (self.spans_ms, self.others_ms)
         )
-        return replace(self, spans_ms=spans_ms, others_ms=others_ms)
+        transfer_ms = self.transfer_ms and self.transfer_ms + by_ms
+        return replace(self, spans_ms=spans_ms, others_ms=others_ms, transfer_ms=transfer_ms)
 
     def spans_of(self, channel: int) -> Ints:
         """Return one speaker's spans in milliseconds, as they are stated."""

@@ -10,7 +10,7 @@ import numpy as np
 from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.timing.activity import FRAME_MS, runs
 from turnnat_ray.timing.events import Category, Events
-from turnnat_ray.timing.faults.kinds import Fault
+from turnnat_ray.timing.floor.chances import Fault
 from turnnat_ray.timing.norms import Norms
 from turnnat_ray.timing.region import ScoredRegion
 

@@ -1,10 +1,10 @@
-"""Who holds the floor, and how soon each speaker takes it. Times are true ones, in milliseconds."""
+"""Each speaker's utterances, and which of them take the floor. Times are in milliseconds."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 from turnnat_ray.arrays import Ints
@@ -18,8 +18,6 @@ SENTENCE_PAUSE_MS = 800
 """A speaker who goes on within this has kept the floor. Synthetic voices pause longer than we."""
 EAGER_MS, VERY_EAGER_MS = 250, 600
 """How long before a question's end a brief answer may end; more if its speaker says no more."""
-FILLER_MS, PAUSE_AFTER_FILLER_MS = 600, 1500
-"""An agent's "um" with such a pause after it is no reply, or it would hide the wait for one."""
 
 
 class Utterances:
@@ -29,6 +27,17 @@ class Utterances:
         joined = join_close(edges_ms, UTTERANCE_BREAK_MS).tolist()
         self.utterances = [Segment(start, end, channel) for start, end in joined]
         self._starts_ms = [start for start, _ in joined]
+        self._edges_ms, self._channel = edges_ms, channel
+
+    @cached_property
+    def passages(self) -> list[Segment]:
+        """Its utterances, joined across the pauses between sentences."""
+        joined = join_close(self._edges_ms, SENTENCE_PAUSE_MS).tolist()
+        return [Segment(start, end, self._channel) for start, end in joined]
+
+    def passage_of(self, said: Segment) -> Segment:
+        """Return the passage that one of its utterances is in."""
+        return self.passages[bisect_left(self.passages, (said.start_ms + 1,)) - 1]
 
     def latest(self, time_ms: int) -> Segment | None:
         """Return the last utterance that starts before a time."""
@@ -56,20 +65,6 @@ class Turn(NamedTuple):
         return self.utterances[-1].end_ms
 
 
-class Reply(NamedTuple):
-    """A turn that follows one of the partner's."""
-
-    channel: int
-    prompt_end_ms: int
-    start_ms: int
-    end_ms: int
-
-    @property
-    def latency_ms(self) -> int:
-        """Negative if it starts before the prompt has ended."""
-        return self.start_ms - self.prompt_end_ms
-
-
 def _takes_floor(own: Segment, speaker: Utterances, partner: Utterances) -> bool:
     if (before := partner.latest(own.start_ms)) is None:
         return True
@@ -83,21 +78,14 @@ def _takes_floor(own: Segment, speaker: Utterances, partner: Utterances) -> bool
     return before.end_ms - own.end_ms <= (VERY_EAGER_MS if is_all else EAGER_MS)
 
 
-def _start_after_fillers_ms(turn: Turn) -> int:
-    for said, following in pairwise(turn.utterances):
-        if said.length_ms > FILLER_MS or following.start_ms - said.end_ms <= PAUSE_AFTER_FILLER_MS:
-            return said.start_ms
-    return turn.utterances[-1].start_ms
-
-
 @dataclass(frozen=True)
 class Floor:
-    """A conversation's turns.
+    """A conversation's utterances, with what their timing alone says about its turns.
 
     >>> import numpy as np
     >>> floor = Floor.of([np.array([[0, 3000], [5800, 9000]]), np.array([[2900, 3300]])])
-    >>> [(reply.channel, reply.latency_ms) for reply in floor.replies]
-    [(1, -100), (0, 2500)]
+    >>> [(turn.channel, turn.start_ms) for turn in floor.turns]
+    [(0, 0), (1, 2900), (0, 5800)]
     """
 
     speakers: tuple[Utterances, Utterances]
@@ -108,23 +96,22 @@ class Floor:
         """Take each channel's [start, end) spans of speech."""
         return cls((Utterances(edges_ms[0], 0), Utterances(edges_ms[1], 1)), agent_channel)
 
+    @property
+    def utterances(self) -> list[Segment]:
+        return [*self.speakers[0].utterances, *self.speakers[1].utterances]
+
     @cached_property
-    def turns(self) -> list[Turn]:
-        """The turns in order. Backchannels and failed interruptions belong to none."""
-        holding = sorted(
+    def holding(self) -> frozenset[Segment]:
+        """The utterances that take or keep the floor, unlike a backchannel or a failed bid."""
+        return frozenset(
             utterance
             for own, partner in (self.speakers, self.speakers[::-1])
             for utterance in own.utterances
             if _takes_floor(utterance, own, partner)
         )
-        return [Turn(c, list(own)) for c, own in groupby(holding, lambda span: span.channel)]
 
-    @cached_property
-    def replies(self) -> list[Reply]:
-        """The replies in order of start."""
-        replies = []
-        for prompt, turn in pairwise(self.turns):
-            is_agents = turn.channel == self.agent_channel
-            start_ms = _start_after_fillers_ms(turn) if is_agents else turn.start_ms
-            replies.append(Reply(turn.channel, prompt.end_ms, start_ms, turn.end_ms))
-        return replies
+    @property
+    def turns(self) -> list[Turn]:
+        """The utterances that hold the floor, in order and by turn."""
+        by_speaker = groupby(sorted(self.holding), lambda said: said.channel)
+        return [Turn(channel, list(own)) for channel, own in by_speaker]

@@ -24,6 +24,10 @@ class Span(NamedTuple):
     recording: str = ""
 
 
+TRANSFER_TARGET = "transfer_target"
+"""The name of whoever an agent hands the call to, as Retell writes it."""
+
+
 @dataclass(frozen=True)
 class Transcript:
     """A file's speech, of any number of speakers and recordings."""

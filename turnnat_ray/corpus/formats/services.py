@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from turnnat_ray.corpus.formats.draft import Draft, Json, RawSpan, end_of, name_of, seconds, text_of
+from turnnat_ray.corpus.formats.draft import (
+    TRANSFER_TARGET,
+    Draft,
+    Json,
+    RawSpan,
+    end_of,
+    name_of,
+    seconds,
+    text_of,
+)
 from turnnat_ray.io import storage
 
 SLACK_S = 1
@@ -339,7 +348,7 @@ def read_google(document: Json) -> Draft | None:
 
 
 _KEYS = ("transcript_object", "transcript_with_tool_calls", "scrubbed_transcript_with_tool_calls")
-_RETELL_ROLES = ("agent", "user", "transfer_target")
+_RETELL_ROLES = ("agent", "user", TRANSFER_TARGET)
 
 
 def _utterance(item: Json) -> RawSpan:

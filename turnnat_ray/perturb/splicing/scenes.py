@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from turnnat_ray.perturb.splicing.call import AGENT, RATE, USER, Phrase, Placed, SplicedCall
+from turnnat_ray.perturb.splicing.call import (
+    AGENT,
+    RATE,
+    SOUND_LATENCY_S,
+    USER,
+    Phrase,
+    Placed,
+    SplicedCall,
+)
 
 Scene = Callable[[SplicedCall], object]
 
@@ -83,7 +91,8 @@ def _slow_reply(call: SplicedCall) -> None:
 def _no_answer(call: SplicedCall) -> None:
     first, again = call.user_speaks(), call.user_speaks(call.between(5.3, 9))
     call.note("no_answer", first.end_s, again.start_s)
-    call.agent_replies(again)
+    # The wait for the reply runs from the first try.
+    call.agent_replies(first, again.end_s - first.end_s + call.between(*SOUND_LATENCY_S))
 
 
 def _dead_air(call: SplicedCall) -> None:

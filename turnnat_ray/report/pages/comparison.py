@@ -10,7 +10,7 @@ from turnnat_ray.report.blocks import Block, ListItem, format_interval
 from turnnat_ray.report.page import Page
 from turnnat_ray.report.pages.scored import who_is_who
 from turnnat_ray.scoring.measures.catalog import RANKED_BY, shown_in
-from turnnat_ray.scoring.measures.faults import BY_KIND
+from turnnat_ray.scoring.measures.faults import BY_KIND, UNCLEAR_SHARE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.gate import TESTED, Gate, ReleaseVerdict
@@ -152,7 +152,7 @@ def comparison_page(comparison: RunComparison) -> Page:
     measures: list[Measure] = [*shown_in("differences")]
     if has_agent := any(one.agent for one in comparison.groups):
         measures = [one for one in shown_in("agent groups") if one not in TESTED]
-        measures[1:1] = [rate for _, rate in BY_KIND.values()]
+        measures[1:1] = [*(own.rate for own in BY_KIND.values()), UNCLEAR_SHARE]
     changes = _changes(comparison, [*measures, UNSCORED_SHARE])
     clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
     verdict = f"{capitalised(gate_reason(comparison.gate))}."

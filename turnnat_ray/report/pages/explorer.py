@@ -5,23 +5,22 @@ from collections.abc import Sequence
 from urllib.parse import urlencode
 
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
-from turnnat_ray.measure import MISSING, clock, format_rate
+from turnnat_ray.measure import MISSING, clock
 from turnnat_ray.report.blocks import Cell, Table
 from turnnat_ray.report.highlights import Highlights, ListedRecording
 from turnnat_ray.report.page import Explorer, ExplorerRow, Section
-from turnnat_ray.report.pages.scored import sortable, timeline_view, worth_showing
+from turnnat_ray.report.pages.scored import fault_cell, sortable, timeline_view, worth_showing
 from turnnat_ray.report.picking import listed_recording
 from turnnat_ray.scoring.measures.catalog import shown_in
-from turnnat_ray.scoring.measures.faults import BY_KIND
 from turnnat_ray.scoring.moments import (
     SCORED_KINDS,
     Moment,
     MomentKind,
     across_kinds,
 )
-from turnnat_ray.stats import NO_ESTIMATE
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import RecordingMetrics
+from turnnat_ray.timing.floor.chances import KIND_NAMED
 
 
 def _listed(highlights: Highlights) -> tuple[list[ListedRecording], list[Moment]]:
@@ -85,19 +84,13 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
     )
 
 
-_FIGURES = {kind.name: figures for kind, figures in BY_KIND.items()}
-
-
 def _count_cell(kind: MomentKind, n: int, group: GroupFigures | None) -> Cell:
+    counted = Cell(f"{n:,}" if n else "none")
     if not (kind.is_fault and group):
-        return Cell(f"{n:,}" if n else "none")
-    n_judged, per_min = (
-        (group.agent or {}).get(one.name, NO_ESTIMATE).value for one in _FIGURES[kind.name]
-    )
-    if not n:
-        return Cell(MISSING, "not judged") if n_judged is None else Cell("none")
+        return counted
+    judged = fault_cell(KIND_NAMED[kind.name], group.agent or {})
     # Recordings that --pair-by leaves out are listed, but are in no rate.
-    return Cell(f"{n:,}", f"{format_rate(per_min)} a minute" if per_min and n == n_judged else "")
+    return judged if not n or judged.text == counted.text else counted
 
 
 def _count_table(

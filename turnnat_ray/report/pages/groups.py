@@ -7,14 +7,13 @@ from turnnat_ray.figures import MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.measure import (
     MISSING,
     Measure,
-    format_rate,
     format_value,
 )
 from turnnat_ray.report.blocks import TIES, Block, Cell, ListItem, Table
 from turnnat_ray.report.charts import Chart, interval_chart
 from turnnat_ray.report.page import Section
 from turnnat_ray.report.pages.dialogue import dialogue_table, distances_table, figure_chart
-from turnnat_ray.report.pages.scored import SHOWN_ROWS, with_legend, worth_showing
+from turnnat_ray.report.pages.scored import SHOWN_ROWS, fault_cell, with_legend, worth_showing
 from turnnat_ray.scoring.measures.catalog import (
     HEADLINE,
     RANKED_BY,
@@ -22,7 +21,7 @@ from turnnat_ray.scoring.measures.catalog import (
     SPEAKER_SCORES,
     shown_in,
 )
-from turnnat_ray.scoring.measures.faults import BY_KIND, NUM_FAULTS
+from turnnat_ray.scoring.measures.faults import BY_KIND
 from turnnat_ray.scoring.measures.kinds import CallMeasure
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
@@ -315,22 +314,18 @@ def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool
 
 
 def faults_table(groups: Sequence[GroupFigures]) -> Table:
-    """Return a row for each kind of fault, with its count and rate in each group."""
-
-    def cell(group: GroupFigures, count: str, rate: str) -> Cell:
-        n, per_min = ((group.agent or {}).get(name, NO_ESTIMATE).value for name in (count, rate))
-        if n == 0:
-            return Cell("none")
-        return Cell(format_value(NUM_FAULTS, n), f"({format_rate(per_min)}/min)" if per_min else "")
-
+    """Return a row for each kind of fault that was found, with its count in each group."""
+    agents = [group.agent or {} for group in groups]
+    found = [
+        k
+        for k, own in BY_KIND.items()
+        if any(a.get(own.n_faults.name, NO_ESTIMATE).value for a in agents)
+    ]
     return Table(
         "Faults by kind",
         [Cell("Fault"), *(Cell(group.name if len(groups) > 1 else "Count") for group in groups)],
-        [
-            [Cell(kind.name), *(cell(group, count.name, rate.name) for group in groups)]
-            for kind, (count, rate) in BY_KIND.items()
-        ],
-        caption="All are in faults.csv.",
+        [[Cell(kind.name), *(fault_cell(kind, agent) for agent in agents)] for kind in found],
+        caption="Each count is out of the chances for that fault.",
     )
 
 

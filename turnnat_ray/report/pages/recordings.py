@@ -1,20 +1,20 @@
 """The page of `score`: how the agent, or the talk, did."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from turnnat_ray.measure import MISSING, clock, format_count, format_list, format_rate, format_value
+from turnnat_ray.measure import MISSING, Measure, clock, format_count, format_list, format_value
 from turnnat_ray.report.blocks import Block, Cell
 from turnnat_ray.report.highlights import Highlights
-from turnnat_ray.report.page import Page, Tile
+from turnnat_ray.report.page import Page, ThingToFix, Tile
 from turnnat_ray.report.pages.dialogue import dialogue_section
 from turnnat_ray.report.pages.explorer import counts_sections, recording_explorer
 from turnnat_ray.report.pages.groups import group_section, groups_answer, groups_brief
+from turnnat_ray.report.pages.priorities import advice_blocks, advice_on
 from turnnat_ray.report.pages.scored import (
     closing_notes,
-    moment_list,
     norms_note,
     page_title,
     scores_table,
@@ -27,19 +27,31 @@ from turnnat_ray.report.pages.scored import (
 )
 from turnnat_ray.report.pages.trends import trend_answer, trend_section
 from turnnat_ray.scoring.measures.catalog import SPEAKER_SCORES, shown_in
-from turnnat_ray.scoring.measures.faults import BY_KIND, FAULTS_PER_MIN, NUM_FAULTS
+from turnnat_ray.scoring.measures.faults import (
+    ALL_KINDS,
+    BY_KIND,
+    NUM_CHANCES,
+    NUM_UNCLEAR,
+    UNCLEAR_SHARE,
+)
+from turnnat_ray.scoring.measures.kinds import Detail
 from turnnat_ray.scoring.measures.latency import LONGEST_GAP, REPLIES, SLOW_GAP, USUAL_GAP
 from turnnat_ray.scoring.measures.timing_surprise import (
     FINDINGS_PER_MIN,
     HUMAN_PERCENTILE,
 )
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, LONG_WAITS
-from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS, Moment
+from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics
+from turnnat_ray.timing.floor.chances import FALSE_STOP, TALK_OVER
 
 MIN_REPLIES_FOR_A_TENTH = 10
+MIN_CHANCES, MAX_UNCLEAR_SHARE = 5, 0.1
+"""An agent is called good only after this many chances, of which at most this share are unclear."""
+PLATFORMS = "five commercial platforms 1.3 to 1.7 s at the caller's end"
+"""Their lowest and highest median (openbenchmarks-labs/voice-agent-latency, August 2026)."""
 _TALK_VERDICTS = (
     (25, "smoother than most people's"),
     (75, "much like people's"),
@@ -111,57 +123,71 @@ def _is_slow(agent: Estimates, norms: NormsUsed) -> bool:
     return usual_s is not None and limit_s is not None and usual_s > limit_s
 
 
+def _count(agent: Estimates, figure: Measure | Detail) -> int:
+    return round(_value(agent, figure.name) or 0)
+
+
+def _in_chances(agent: Estimates) -> str:
+    """Say how many chances the agent had, and how many of them could not be settled."""
+    n_chances, n_unclear = _count(agent, NUM_CHANCES), _count(agent, NUM_UNCLEAR)
+    unclear = f" ({n_unclear:,} unclear)" if n_unclear else ""
+    return f" in {format_count(n_chances, 'chance')}{unclear}" if n_chances else ""
+
+
 def _no_faults(metrics: RecordingMetrics, agent: Estimates, is_whole: bool) -> str:
-    if hidden := [
-        k.label.lower() for k, (n, _) in BY_KIND.items() if _value(agent, n.name) is None
-    ]:
+    counts = {
+        kind: own.n_faults.name for kind, own in BY_KIND.items() if own.n_faults.name in agent
+    }
+    if hidden := [k.label.lower() for k, name in counts.items() if _value(agent, name) is None]:
         return f"The agent made no faults that mono audio shows; it hides {format_list(hidden)}."
     if not is_whole:
         return "The agent made no faults in what could be judged."
     if not _value(agent, REPLIES.name):
         return "The agent made no faults, but it never had a turn to reply to."
-    if n_waits := round(_value(agent, LONG_WAITS.name) or 0):
-        return f"The agent made no faults, but it left {format_count(n_waits, 'turn')} waiting."
+    none = f"made no faults{_in_chances(agent)}"
+    if n_waits := _count(agent, LONG_WAITS):
+        return f"The agent {none}, but it left {format_count(n_waits, 'turn')} waiting."
+    if (_value(agent, UNCLEAR_SHARE.name) or 0) > MAX_UNCLEAR_SHARE:
+        return f"The agent {none}, but too much is unclear to call it good; floor.csv says why."
     if _is_slow(agent, metrics.norms):
-        return "The agent made no faults, but it is slower than people."
-    return "The agent's timing is good: it made no faults."
+        return f"The agent {none}, but it is slower than people."
+    if _count(agent, ALL_KINDS.n_chances) < MIN_CHANCES:
+        return f"The agent {none}, which is too little to call it good."
+    kinds = (k for k in (TALK_OVER, FALSE_STOP) if not _count(agent, BY_KIND[k].n_chances))
+    untried = format_list((kind.chance_noun for kind in kinds), "or")
+    though = f", though no {untried} was tried" if untried else ""
+    return f"The agent's timing is good: it {none}{though}."
 
 
 def _faults(metrics: RecordingMetrics, agent: Estimates, is_whole: bool) -> str:
-    counts = {kind: _value(agent, count.name) for kind, (count, _) in BY_KIND.items()}
+    counts = {kind: _value(agent, own.n_faults.name) for kind, own in BY_KIND.items()}
     found = {kind: round(n) for kind, n in counts.items() if n}
     if all(n is None for n in counts.values()):
         return "The agent's faults could not be judged."
     if not found:
         return _no_faults(metrics, agent, is_whole)
-    total, per_min = sum(found.values()), _value(agent, FAULTS_PER_MIN.name)
     kinds = format_list(
         f"{found[kind]:,} {kind.nouns[found[kind] != 1]}"
         for kind in sorted(found, key=lambda k: -found[k])
     )
-    # The rate leaves out mono recordings, whose faults are among these.
-    has_rate = per_min and total == round(_value(agent, NUM_FAULTS.name) or 0)
-    rate = f", or {format_rate(per_min)} {metrics.rates_per}" if per_min and has_rate else ""
+    total = format_count(sum(found.values()), "timing fault")
     subject = "In all groups together the agent" if len(metrics.groups or ()) > 1 else "The agent"
-    return f"{subject} made {format_count(total, 'timing fault')}{rate}: {kinds}."
+    return f"{subject} made {total}{_in_chances(agent)}: {kinds}."
 
 
 def _agents_replies(agent: Estimates, norms: NormsUsed) -> Iterator[str]:
     if (usual_s := _value(agent, USUAL_GAP.name)) is None:
         yield "It gave no reply after a silence, so it has no reply time."
         return
-    n_replies = _value(agent, REPLIES.name) or 0
-    human_s, human_slow_s = (norms.figures.get(one.name) for one in (USUAL_GAP, SLOW_GAP))
-    own, human = f"It usually replies after {_seconds(usual_s)}", _seconds(human_s)
+    n_replies, own = _count(agent, REPLIES), f"It usually replies after {_seconds(usual_s)}"
     if n_replies == 1:
         own = f"Its one reply came after {_seconds(usual_s)}"
     elif n_replies < MIN_REPLIES_FOR_A_TENTH:
         own += f", and at the slowest after {_seconds(_value(agent, LONGEST_GAP.name))}"
     else:
         own += f", and one time in ten after more than {_seconds(_value(agent, SLOW_GAP.name))}"
-        yield own + (f"; people take {human} and {_seconds(human_slow_s)}." if human_s else ".")
-        return
-    yield own + (f"; people usually take {human}." if human_s else ".")
+    human_s = norms.figures.get(USUAL_GAP.name)
+    yield own + (f"; people usually take {_seconds(human_s)}, and {PLATFORMS}." if human_s else ".")
 
 
 def _cost(agent: Estimates) -> Iterator[str]:
@@ -251,26 +277,17 @@ def _speakers(metrics: RecordingMetrics) -> Iterator[Block]:
         )
 
 
-def worst_faults(highlights: Highlights, is_alone: bool) -> list[Block]:
-    """List the agent's worst fault of each kind."""
-    firsts: dict[str, Moment] = {}
-    for one in highlights.index.moments:
-        if one.kind in FAULT_NAMES:
-            firsts.setdefault(one.kind, one)
-    heading = "The worst of each kind (all are in faults.csv):"
-    return moment_list(heading, list(firsts.values()), with_ids=not is_alone)
-
-
-def _brief(metrics: RecordingMetrics, highlights: Highlights) -> Iterator[Block]:
+def _brief(
+    metrics: RecordingMetrics, highlights: Highlights, advice: Sequence[ThingToFix]
+) -> Iterator[Block]:
     if not has_figures(metrics):
         yield from ("", *closing_notes(metrics, highlights))
         return
     clips = [(clip.id, clip) for clip in highlights.recordings]
     agent, is_alone = metrics.headline.agent, metrics.headline.n == 1
-    faults = worst_faults(highlights, is_alone)
     if metrics.groups:
-        yield from groups_brief(metrics, has_faults=bool(faults))
-    yield from faults if agent else worst_findings(clips, is_alone)
+        yield from groups_brief(metrics, has_faults=bool(advice))
+    yield from advice_blocks(advice) if agent else worst_findings(clips, is_alone)
     yield from word_findings(highlights.index.moments, is_alone)
     if not metrics.groups:
         yield from _speakers(metrics)
@@ -283,13 +300,15 @@ def recordings_page(
 ) -> Page:
     """Return the page of `score`."""
     explorer = recording_explorer(metrics, highlights)
+    advice = advice_on(highlights, metrics.num_segments)
     # The groups' own sentences answer for the column that they are grouped by.
     trends = [one for one in highlights.trends if one.column != metrics.group_by or one.points[2:]]
     trends = [] if metrics.pair_by else trends  # Unpaired, they could contradict those.
     page = Page(
         page_title(manifest or metrics.manifest, explorer),
         [*recordings_answer(metrics, highlights), *chain(*map(trend_answer, trends))],
-        list(_brief(metrics, highlights)),
+        list(_brief(metrics, highlights, advice)),
+        advice=advice,
         tiles=_tiles(metrics.headline),
         sections=[
             *counts_sections(metrics, explorer),

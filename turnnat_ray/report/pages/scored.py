@@ -5,7 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES, role_of
-from turnnat_ray.measure import Measure, clock, format_count, format_value, norms_label
+from turnnat_ray.measure import (
+    MISSING,
+    Measure,
+    clock,
+    format_count,
+    format_share,
+    format_value,
+    norms_label,
+)
 from turnnat_ray.report.blocks import Block, Cell, ListItem, Table
 from turnnat_ray.report.charts import Chart, HistogramAxis, Outline, colour, histogram_chart, shares
 from turnnat_ray.report.highlights import (
@@ -24,16 +32,17 @@ from turnnat_ray.scoring.measures.catalog import (
     USUAL_FIGURES,
     shown_in,
 )
-from turnnat_ray.scoring.measures.faults import NUM_FAULTS
+from turnnat_ray.scoring.measures.faults import ALL_KINDS, BY_KIND
 from turnnat_ray.scoring.measures.kinds import CallMeasure
 from turnnat_ray.scoring.measures.latency import SLOW_GAP, USUAL_GAP
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.moments import BY_WORDS, Moment, SpanS
-from turnnat_ray.stats import Estimate
+from turnnat_ray.stats import NO_ESTIMATE, Estimate
 from turnnat_ray.summary.distance import DISTANCE
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics, RunMetrics, SpeakerRoles
+from turnnat_ray.timing.floor.chances import FaultKind
 
 SHOWN_ROLE_SETS = 3
 
@@ -105,7 +114,7 @@ def _speakers(group: GroupFigures) -> Mapping[str, Mapping[str, Estimate]]:
 
 
 def _with_role(name: str, own: Mapping[str, Estimate], group: GroupFigures) -> str:
-    is_agent = group.agent and own.items() <= group.agent.items() and NUM_FAULTS.name in own
+    is_agent = group.agent and own.items() <= group.agent.items() and ALL_KINDS.n_faults.name in own
     return f"{name} (agent)" if is_agent and AGENT not in name.casefold() else name
 
 
@@ -124,6 +133,21 @@ def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
     human = (Cell(format_value(measure, norms.figures.get(measure.name))) for measure in measures)
     rows.append([Cell(norms.name), *human])
     return Table("Speakers", [Cell("Speaker"), *map(Cell.heading, measures)], rows)
+
+
+def fault_cell(kind: FaultKind, agent: Mapping[str, Estimate]) -> Cell:
+    """Show how many faults of a kind an agent made, and out of how many chances."""
+    n, n_chances, share, _ = (agent.get(one.name, NO_ESTIMATE).value for one in BY_KIND[kind])
+    if n is None:
+        return Cell(MISSING, "not judged")
+    if n_chances == 0:
+        return Cell(MISSING, f"no {kind.chance_noun}")
+    of_all = f"of {n_chances:,.0f}" if n_chances else ""
+    return (
+        Cell(f"{n:,.0f}", f"{of_all} ({format_share(share)})")
+        if n and share
+        else Cell(f"{n:,.0f}" if n else "none", of_all)
+    )
 
 
 def gap_charts(gaps: GapCounts, human_name: str) -> list[Chart]:

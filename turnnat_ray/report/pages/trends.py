@@ -9,7 +9,7 @@ from turnnat_ray.report.charts import trend_chart
 from turnnat_ray.report.page import Section
 from turnnat_ray.report.pages.groups import side_by_side
 from turnnat_ray.scoring.measures.catalog import shown_in
-from turnnat_ray.scoring.measures.faults import FAULTS_PER_MIN
+from turnnat_ray.scoring.measures.faults import ALL_KINDS
 from turnnat_ray.scoring.measures.kinds import CallMeasure
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
@@ -83,7 +83,7 @@ def trend_section(trend: Trend, number: int) -> Section:
         f"Each {trend.step} is a point, of all its recordings with no grouping or pairing.",
         "Bars are 95% intervals.",
     ]
-    if trend.change and (reason := trend.change.withheld.get(FAULTS_PER_MIN.name)):
+    if trend.change and (reason := trend.change.withheld.get(ALL_KINDS.rate.name)):
         intro.append(f"The faults at its two ends cannot be compared, as {reason}.")
     if trend.n_left_out:
         left_out = format_count(trend.n_left_out, "recording")

@@ -15,9 +15,13 @@ from turnnat_ray.timing.segments import Segments
 LENGTH_STEP = 1.05
 """Pooled lengths are rounded to powers of this, which keeps their histograms small."""
 
-DIALOGUE_S = Detail(
-    "dialogue_s", pa.float64(), lambda a: max(0, a.speech.duration_s - a.conversation.score_from_s)
-)
+
+def _dialogue_s(analysis: Analysis) -> float:
+    end_s = min(analysis.speech.duration_s, analysis.account.until_s)
+    return max(0, end_s - analysis.conversation.score_from_s)
+
+
+DIALOGUE_S = Detail("dialogue_s", pa.float64(), _dialogue_s)
 
 
 class DialogueMeasures(NamedTuple):

@@ -1,7 +1,9 @@
-"""An agent's faults by kind, and what its waits and faults cost the user for each turn."""
+"""An agent's faults by kind: their counts, their chances and their rates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -9,7 +11,14 @@ from turnnat_ray.call import Basis
 from turnnat_ray.corpus.speakers import role_of
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Count, Detail, Rate, View, per_minute
-from turnnat_ray.timing.faults.kinds import FAULT_KINDS, FaultKind
+from turnnat_ray.timing.floor.chances import (
+    FAULT_KINDS,
+    SLOW_REPLY,
+    Chance,
+    ChanceOutcome,
+    FaultKind,
+    FaultLimits,
+)
 
 
 def _agent_s(analysis: Analysis, channel: int) -> float | None:
@@ -38,39 +47,99 @@ JUDGED_FROM_PARTS = {
 """Each value of the column `judged_from`, with its kind of input and whether there were words."""
 
 
-def _figures(
-    name: str, label: str, meaning: str, kinds: Sequence[FaultKind], shown_in: tuple[View, ...] = ()
-) -> tuple[Count, Rate]:
-    def count(analysis: Analysis, channel: int) -> int | None:
-        is_agent = channel == analysis.conversation.agent
-        return sum(fault.kind in kinds for fault in analysis.faults) if is_agent else None
+def _counter(name: str, is_counted: Callable[[Chance], bool], basis: Basis) -> Detail:
+    """Return a column that counts some of the agent's chances."""
 
+    def count(analysis: Analysis, channel: int) -> int | None:
+        if channel != analysis.conversation.agent:
+            return None
+        return sum(one.owner == channel and is_counted(one) for one in analysis.account.chances)
+
+    return Detail(name, pa.int64(), of_speaker=count, basis=basis)
+
+
+class FaultFigures(NamedTuple):
+    """The figures of one kind of fault, or of all kinds together."""
+
+    n_faults: Count
+    n_chances: Count
+    rate: Rate
+    per_min: Rate
+
+
+RESTS_ON = ("latency", "faults", "words", *FaultLimits.model_fields)
+_Count = partial(Count, of_agent=True, rests_on=RESTS_ON)
+_Rate = partial(Rate, better="lower", of_agent=True, rests_on=RESTS_ON)
+
+
+def _figures(
+    names: tuple[str, str], label: str, meaning: str, kinds: Sequence[FaultKind], *shown_in: View
+) -> FaultFigures:
+    """`names` are what the figures' names call one such fault, and several."""
+    (name, plural), at = names, {chance for kind in kinds for chance in kind.chances}
     basis = Basis.TIMING if any(kind.needs_both_voices for kind in kinds) else Basis.EDGES
-    column = Detail(f"num_{name}", pa.int64(), of_speaker=count, basis=basis)
-    rests_on = ("latency", "faults", "words", *{kind.limit: 0 for kind in kinds if kind.limit})
-    return Count(
-        column.name, label, meaning, counts=(column,), of_agent=True, rests_on=rests_on
-    ), Rate(
-        f"{name}_per_min",
-        label,
-        f"{meaning} Counted for each minute in which either speaks.",
-        unit="/min",
-        better="lower",
-        counts=(column, AGENT_S),
-        formula=per_minute,
-        of_agent=True,
-        rests_on=rests_on,
-        shown_in=shown_in,
+    faults = _counter(f"num_{plural}", lambda one: one.fault in kinds, basis)
+    chances = _counter(f"num_{name}_chances", lambda one: one.is_judged and one.kind in at, basis)
+    rests_on = tuple(one for one in RESTS_ON if one != "slow_reply_s" or SLOW_REPLY in kinds)
+    count, rate = partial(_Count, rests_on=rests_on), partial(_Rate, rests_on=rests_on)
+    noun = "chance" if kinds[1:] else kinds[0].chance_noun
+    return FaultFigures(
+        count(faults.name, label, meaning, counts=(faults,)),
+        count(
+            chances.name, f"{label}: chances", f"The {noun}s that were judged.", counts=(chances,)
+        ),
+        rate(
+            f"{name}_rate",
+            label,
+            f"{meaning} As a share of the {noun}s that were judged.",
+            unit="%",
+            digits=0,
+            counts=(faults, chances),
+            shown_in=shown_in,
+        ),
+        rate(
+            f"{plural}_per_min",
+            f"{label} a minute",
+            f"{meaning} Counted for each minute in which either speaks.",
+            unit="/min",
+            counts=(faults, AGENT_S),
+            formula=per_minute,
+        ),
     )
 
 
-NUM_FAULTS, FAULTS_PER_MIN = _figures(
-    "faults",
+ALL_KINDS = _figures(
+    ("fault", "faults"),
     "Faults",
     "The agent's faults of all kinds.",
     FAULT_KINDS,
-    ("agent headline", "agent groups"),
+    "agent headline",
+    "agent groups",
 )
-BY_KIND = {kind: _figures(kind.name, kind.label, kind.meaning, [kind]) for kind in FAULT_KINDS}
+BY_KIND = {
+    kind: _figures((kind.name, kind.name), kind.label, kind.meaning, [kind]) for kind in FAULT_KINDS
+}
+_UNCLEAR = _counter(
+    "num_unclear", lambda one: one.verdict.outcome is ChanceOutcome.UNCLEAR, Basis.EDGES
+)
+_SEEN = _counter(
+    "num_chances", lambda one: one.verdict.outcome is not ChanceOutcome.EXCUSED, Basis.EDGES
+)
+NUM_CHANCES = _Count(_SEEN.name, "Chances", "The agent's chances, unless excused.", counts=(_SEEN,))
+NUM_UNCLEAR = _Count(
+    _UNCLEAR.name, "Unclear chances", "Chances that the evidence leaves open.", counts=(_UNCLEAR,)
+)
+UNCLEAR_SHARE = _Rate(
+    "unclear_share",
+    "Unclear",
+    "The share of the agent's chances that the evidence leaves open.",
+    unit="%",
+    digits=0,
+    counts=(_UNCLEAR, _SEEN),
+)
 
-DECLARED = (NUM_FAULTS, FAULTS_PER_MIN, ROLE, JUDGED_FROM, *chain(*BY_KIND.values()))
+DECLARED = (
+    *ALL_KINDS,
+    *(NUM_CHANCES, NUM_UNCLEAR, UNCLEAR_SHARE, ROLE, JUDGED_FROM),
+    *chain(*BY_KIND.values()),
+)

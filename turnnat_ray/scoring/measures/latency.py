@@ -11,7 +11,9 @@ from turnnat_ray.scoring.measures.kinds import Count, Detail, Quantile, Rate, Sa
 
 def latencies_ms(analysis: Analysis, channel: int) -> Ints:
     """Return the latency of each reply of a speaker; negative for one that overlaps."""
-    return np.array([one.latency_ms for one in analysis.replies if one.channel == channel], int)
+    return np.array(
+        [one.latency_ms for one in analysis.account.replies if one.channel == channel], int
+    )
 
 
 def _gaps_ms(analysis: Analysis, channel: int) -> Ints:
@@ -41,7 +43,7 @@ def _gap(name: str, label: str, meaning: str, share: float, *shown_in: View) -> 
         sample=GAPS,
         share=share,
         shown_in=shown_in,
-        rests_on=("latency",),
+        rests_on=("latency", "no_answer_s"),
     )
 
 
@@ -65,7 +67,7 @@ DECLARED = (
         better="lower",
         counts=(OVER_LIMIT, REPLIES),
         shown_in=("agent headline",),
-        rests_on=("latency", "slow_reply_s"),
+        rests_on=("latency", "no_answer_s", "slow_reply_s"),
     ),
     Count(
         REPLIES.name,

@@ -7,10 +7,10 @@ from turnnat_ray.arrays import Ints
 from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, OfSpeaker, Quantile, Rate, Sample, per_minute
+from turnnat_ray.scoring.measures.latency import REPLIES
 from turnnat_ray.stats import ratio
 from turnnat_ray.timing.activity import FRAME_HZ
-from turnnat_ray.timing.events import Category
-from turnnat_ray.timing.region import UNANSWERED_MS, has_mute_channel
+from turnnat_ray.timing.region import has_mute_channel
 
 INTERRUPTION_MS = 500
 
@@ -34,13 +34,9 @@ def _yield_ms(analysis: Analysis, channel: int) -> Ints:
 
 def _unanswered(analysis: Analysis, channel: int) -> int:
     """Count the partner's turns that were followed by a long silence and no reply."""
-    region, events = analysis.timing.region, analysis.timing.events
-    if has_mute_channel(region.dead_from_s):
+    if has_mute_channel(analysis.speech.dead_from_s):
         return 0
-    ignored = (events.category == Category.PAUSE) & (events.measure_ms >= UNANSWERED_MS)
-    count = int((ignored & (events.channel != channel)).sum())
-    # Calls end in silence too, so a last turn counts only if nobody ever replied.
-    return count + int(not events.are_replies.any() and region.leaves_hanging(channel))
+    return sum(one.owner == channel and one.is_unanswered for one in analysis.account.chances)
 
 
 def _own_name(analysis: Analysis, channel: int) -> str | None:
@@ -120,12 +116,12 @@ DECLARED = (
     Rate(
         "unanswered_share",
         "Unanswered",
-        "The partner's turns that got 3 s of silence and no reply.",
+        "The partner's turns that got --no-answer-s of silence and no reply.",
         unit="%",
         digits=0,
-        counts=(MISSED_REPLIES, TURNS),
-        rests_on=("events",),
-        formula=lambda missed, turns: ratio(missed, turns + missed),
+        counts=(MISSED_REPLIES, REPLIES),
+        rests_on=("latency", "no_answer_s"),
+        formula=lambda missed, replies: ratio(missed, replies + missed),
         better="lower",
         shown_in=("groups", "agent groups"),
     ),

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.scoring.measures.faults import NUM_FAULTS
+from turnnat_ray.scoring.measures.faults import RESTS_ON
 from turnnat_ray.scoring.measures.kinds import Detail, Rate, Score, per_minute
 from turnnat_ray.scoring.moments import worst_moment
 from turnnat_ray.timing.activity import FRAME_HZ
@@ -68,7 +68,7 @@ FINDINGS_PER_MIN = Rate(
     counts=(FINDINGS, TALK_S),
     formula=per_minute,
     # The user's findings within an agent's faults do not count.
-    rests_on=("norms", *NUM_FAULTS.rests_on),
+    rests_on=("norms", *RESTS_ON),
     shown_in=("headline",),
 )
 

@@ -7,17 +7,16 @@ from statistics import fmean
 import pyarrow as pa
 
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.scoring.measures.faults import NUM_FAULTS
+from turnnat_ray.scoring.measures.faults import RESTS_ON
 from turnnat_ray.scoring.measures.kinds import Count, Detail, OfSpeaker, Score
-from turnnat_ray.timing.faults.cost import UserTurn
+from turnnat_ray.timing.floor.cost import UserTurn
 
-_RESTS_ON = NUM_FAULTS.rests_on
-_Score = partial(Score, of_agent=True, rests_on=_RESTS_ON, shown_in=())
+_Score = partial(Score, of_agent=True, rests_on=RESTS_ON, shown_in=())
 
 
 def _over_turns(pool: Callable[[list[float]], float], of: Callable[[UserTurn], float]) -> OfSpeaker:
     def value(analysis: Analysis, channel: int) -> float | None:
-        is_agent, turns = channel == analysis.conversation.agent, analysis.user_turns
+        is_agent, turns = channel == analysis.conversation.agent, analysis.account.user_turns
         return float(pool([of(turn) for turn in turns])) if is_agent and turns else None
 
     return value
@@ -26,7 +25,9 @@ def _over_turns(pool: Callable[[list[float]], float], of: Callable[[UserTurn], f
 def _n_long_waits(analysis: Analysis, channel: int) -> int | None:
     limit_ms = 1000 * analysis.rules.limits.slow_reply_s
     is_agent = channel == analysis.conversation.agent
-    return sum(turn.wait_ms > limit_ms for turn in analysis.user_turns) if is_agent else None
+    return (
+        sum(turn.wait_ms > limit_ms for turn in analysis.account.user_turns) if is_agent else None
+    )
 
 
 COST_PER_TURN = _Score(
@@ -68,7 +69,7 @@ LONG_WAITS = Count(
     "The user's turns with a wait over --slow-reply-s, whoever ended it.",
     counts=(Detail("num_long_waits", pa.int64(), of_speaker=_n_long_waits),),
     of_agent=True,
-    rests_on=_RESTS_ON,
+    rests_on=RESTS_ON,
 )
 
 DECLARED = (COST_PER_TURN, SPOILT_TURN_SHARE, COMPLETED_REPLIES, EXCHANGES, LONG_WAITS)

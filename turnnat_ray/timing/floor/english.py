@@ -56,6 +56,9 @@ def speaks_english(own_words: Sequence[str], partners_words: Sequence[str]) -> b
     return sum(word in _TELLING for word in counted) >= MIN_TELLING_SHARE * len(counted)
 
 
+_LITTLE_WORDS = frozenset("a an i we he me my is am was be do to in on at of for by as so".split())  # noqa: SIM905
+"""As common as those above, but found in other languages too."""
+ENDING_WORDS = 3
 CLAUSE_WORDS = 10
 """Where the text has no punctuation, this many stand for its last clause."""
 
@@ -133,6 +136,14 @@ def _last_clause(text: str) -> str:
     return ""
 
 
+def _ends_in_english(clause: str) -> bool:
+    """Tell whether the last word is English too. In mixed speech, "the" may be Hindi for "were"."""
+    before = clause.split()[:-1][-ENDING_WORDS:]
+    return len(before) < ENDING_WORDS or any(
+        word in _TELLING or word in _LITTLE_WORDS or _NUMBER.fullmatch(word) for word in before
+    )
+
+
 def count_words(text: str) -> int:
     """Count the words of the last clause, but not its "um"s."""
     return len(_last_clause(text).split())
@@ -145,6 +156,8 @@ def is_unfinished(text: str) -> bool:
     [True, False, False]
     """
     clause = _last_clause(text)
+    if not _ends_in_english(clause):
+        return False
     if _NEVER_LAST.search(clause) or _CLEFT.search(clause):
         return True
     if _CUT_WORD.search(text):
@@ -307,3 +320,72 @@ def is_farewell(text: str) -> bool:
 def prompts_again(text: str) -> bool:
     """Tell whether words ask for an answer that has not come."""
     return bool(_PROMPTS_AGAIN.search(_plain(text)))
+
+
+_QUESTION = re.compile(
+    rf"{_LEAD_IN}(and |so )?((what|when|where|which|who|why|how)\b|"
+    r"(is|are|was|do|does|did|can|could|would|will|may|shall|have) (i|you|we|it|that|this|there)\b)"
+)
+
+
+def is_question(text: str) -> bool:
+    """Tell whether the last words ask something, even if the text has no punctuation."""
+    is_bare = not ends_sentence(text) and _QUESTION.match(_plain(sentences(text)[-1]))
+    return wants_an_answer(text) or bool(is_bare)
+
+
+_PHONE_NUMBER = r"\b(phone|telephone|mobile|cell|callback|contact) number"
+_DIGIT = r"\d|\b(?:zero|oh|one|two|three|four|five|six|seven|eight|nine|double|triple)\b"
+MIN_PHONE_DIGITS = 7
+
+
+def asks_for_phone_number(text: str) -> bool:
+    """Tell whether the last words ask for a whole telephone number."""
+    last = _plain(_last_sentence(text))
+    return bool(re.search(_PHONE_NUMBER, last)) and "digits" not in last
+
+
+def is_half_a_phone_number(text: str) -> bool:
+    """Tell whether words end in digits, of which there are too few for a telephone number.
+
+    >>> [is_half_a_phone_number(one) for one in ("It's 715.", "seven one five", "715-139-0787")]
+    [True, True, False]
+    """
+    plain = _plain(text)
+    if re.search(r"(teen|ty|hundred|eleven|twelve)\b", plain):
+        return False
+    n_digits = len(re.findall(_DIGIT, plain))
+    return 1 < n_digits < MIN_PHONE_DIGITS and bool(re.search(rf"({_DIGIT})$", plain))
+
+
+_REQUESTS = {
+    "a date of birth": r"\bbirth",
+    "a telephone number": _PHONE_NUMBER,
+    "a spelling": r"\bspell",
+    "an email address": r"\be ?mail",
+    "an address": r"\b(address|zip|postcode|post code)\b",
+    "a name": r"\bname\b",
+    "a number": r"\b(number|digits|id|code)\b",
+    "a day or a time": r"\b(day|date|time|when)\b",
+    "anything else": r"\banything else\b",
+    "a confirmation": r"\b(correct|confirm|is that right|speaking with)\b",
+}
+
+
+def what_is_asked_for(text: str) -> str | None:
+    """Name what the last words ask for, if it is one of the things that agents often ask."""
+    last = _plain(_last_sentence(text))
+    asked = (name for name, pattern in _REQUESTS.items() if re.search(pattern, last))
+    return next(asked, None) if is_question(text) or "please" in last else None
+
+
+_TRANSFER = re.compile(
+    r"(^|[.!]\s+|\b(i['’]m|i am) )(now |just )?(transferring|connecting|putting) (you|your call)"
+    r"\W+(now|to|with|through|over|please)\b",
+    re.IGNORECASE,
+)
+
+
+def find_transfer(text: str) -> int | None:
+    """Return the place in a text where it last says that the call is being transferred."""
+    return max((found.end() for found in _TRANSFER.finditer(text)), default=None)

@@ -1,0 +1,156 @@
+"""A call's account of the floor: gathering the evidence, walking it, and its views."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from turnnat_ray.arrays import Ints
+from turnnat_ray.call import Basis, Call
+from turnnat_ray.measure import clock, format_list
+from turnnat_ray.timing.activity import lengths
+from turnnat_ray.timing.floor import excuses
+from turnnat_ray.timing.floor.chances import Chance, ChanceKind, Fault, FaultLimits, Reply, excused
+from turnnat_ray.timing.floor.contexts import what_it_follows
+from turnnat_ray.timing.floor.cost import UserTurn, user_turns
+from turnnat_ray.timing.floor.evidence import AgentCall
+from turnnat_ray.timing.floor.sound import Sound
+from turnnat_ray.timing.floor.walk import Walk
+from turnnat_ray.timing.region import Prompt, first_death_s
+from turnnat_ray.timing.turns import Floor
+
+LEAST_ECHO_DB = -35
+"""A fainter echo of its own voice does not set off an agent's detector of speech."""
+SOMEBODY_ELSE = excused("somebody else speaks")
+
+
+@dataclass(frozen=True)
+class Account:
+    """Every chance of a call, from any prompt to where the scoring ends."""
+
+    prompt: Prompt
+    until_s: float
+    """Where `--score-until` or a transfer ends the scoring; otherwise infinity."""
+    end_ms: int
+    """Where the walk ends, which is sooner if the line of anyone but the agent dies."""
+    chances: list[Chance] = field(default_factory=list)
+    user_turns: list[UserTurn] = field(default_factory=list)
+    """The turns of an agent's user, with what each one cost."""
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def replies(self) -> list[Reply]:
+        """Both speakers' replies, in order of start."""
+        return sorted((one.reply for one in self.chances if one.reply), key=lambda r: r.start_ms)
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        """The agent's faults in order of start. There are none without an agent."""
+        return [Fault.of(one) for one in self.chances if one.fault]
+
+
+def _without_tones(edges_ms: Ints, tones_ms: Ints) -> Ints:
+    """Leave out the tones that the detector took for speech."""
+    shared_ms = np.minimum(edges_ms[:, 1:], tones_ms[:, 1]) - np.maximum(
+        edges_ms[:, :1], tones_ms[:, 0]
+    )
+    return edges_ms[2 * shared_ms.clip(0).sum(axis=1) <= lengths(edges_ms)]
+
+
+def _agent_call(call: Call, floor: Floor, end_ms: int, limits: FaultLimits) -> AgentCall:
+    speech, hears_both, sounds = call.speech, not call.lacks(Basis.OVERLAP), None
+    if speech.levels is not None and hears_both:
+        leaks = speech.profile.leaks if speech.profile else (None, None)
+        has_echo = [leak is not None and leak.gain_db >= LEAST_ECHO_DB for leak in leaks]
+        sounds = [*map(Sound, floor.speakers, speech.activity, speech.levels, has_echo)]
+    assert call.agent is not None
+    return AgentCall(
+        floor, call.agent, end_ms, limits, sounds, call.words, call.language, hears_both
+    )
+
+
+def _excuses(call: Call, agent: int, tones_ms: Sequence[Ints]) -> Iterator[excuses.Excuse]:
+    yield from excuses.tone_excuses(tones_ms, agent) if tones_ms else ()
+    yield from (excuses.Excuse(*span_ms, excuses.REDACTED) for span_ms in call.redactions_ms)
+    yield from excuses.masked_words(call.words) if call.words else ()
+
+
+def _unread_words(call: Call, agent_call: AgentCall) -> Iterator[str]:
+    if channels := agent_call.unread_channels:
+        names = format_list(call.speakers[channel] for channel in channels)
+        yield (
+            f"the words of {names} are not English, so faults were judged without them: "
+            "a brief “stop” passes for a murmur, and a long “yes” for a barge-in"
+        )
+
+
+def _floor_until(call: Call, edges_ms: Sequence[Ints], until_s: float) -> tuple[Floor, Account]:
+    """Return the speech that is scored, and an account that has no chances yet."""
+    # Turns count until the line of anyone but the agent dies. A silent agent is still judged.
+    deaths_s = [dead_s for c, dead_s in enumerate(call.speech.dead_from_s) if c != call.agent]
+    end_ms = round(1000 * min(first_death_s(deaths_s), call.speech.duration_s, until_s))
+    floor = Floor.of([own[own[:, 0] < end_ms] for own in edges_ms], call.agent)
+    prompt_ms = round(1000 * call.score_from_s)
+    return floor, Account(Prompt.of(floor, prompt_ms) if prompt_ms else Prompt(), until_s, end_ms)
+
+
+def _walked(call: Call, walk: Walk) -> list[Chance]:
+    """Return a walk's chances after the prompt. Those that a third speaker is in are excused."""
+    chances = list(walk.prompt.later(walk.chances()))
+    spans_ms = np.reshape([(one.start_ms, one.end_ms) for one in chances], (-1, 2))
+    for chance in compress(chances, ~call.is_theirs_alone(*spans_ms.T)):
+        chance.verdict, chance.wait_ms = SOMEBODY_ELSE, 0
+        chance.reply = None if chance.is_silence else chance.reply
+    return chances
+
+
+def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
+    speech, tones_ms = call.speech, []
+    edges_ms = speech.turn_edges_ms
+    if speech.profile and not speech.is_mono:
+        tones_ms = [excuses.find_tones_ms(own) for own in speech.profile.levels]
+        edges_ms = [*map(_without_tones, edges_ms, tones_ms)]
+    transfer_ms = None
+    if call.score_until_s == math.inf:  # A user who states the end knows better than any sign.
+        stated = call.words or speech.annotation
+        transfer_ms = excuses.transfer_ms(edges_ms[agent], agent, tones_ms, stated)
+    until_s = transfer_ms / 1000 if transfer_ms else call.score_until_s
+    floor, account = _floor_until(call, edges_ms, until_s)
+
+    agent_call = _agent_call(call, floor, account.end_ms, limits)
+    causes = [*_excuses(call, agent, tones_ms)]
+    chances = _walked(call, Walk(floor, account.end_ms, limits, agent_call, account.prompt, causes))
+    for chance in (one for one in chances if one.owner == agent):
+        chance.follows = what_it_follows(agent_call, chance)
+    turns = user_turns(agent_call, chances)
+    turns = [turn for turn in turns if turn.said.end_ms >= account.prompt.waits_from_ms]
+
+    warnings = [*_unread_words(call, agent_call)]
+    if (
+        slip_ms := excuses.slipped_from_ms([one.reply for one in chances if one.reply])
+    ) is not None:
+        # The turns keep their cost, so that a mere suspicion can never improve a rank or a gate.
+        excuses.doubt_after_slip(chances, slip_ms)
+        warnings.append(f"from {clock(slip_ms / 1000)} all is unclear, as {excuses.SLIPPED}")
+    if transfer_ms:
+        span_ms = transfer_ms, max(transfer_ms, round(1000 * speech.duration_s))
+        chances.append(Chance(ChanceKind.OWN_TURN, agent, *span_ms, excused(excuses.TRANSFERRED)))
+        warnings.append(
+            f"scoring ends at {clock(until_s)}, where the agent transfers the call "
+            "(--score-until sets another end)"
+        )
+    return replace(account, chances=chances, user_turns=turns, warnings=tuple(warnings))
+
+
+def account_of(call: Call, limits: FaultLimits) -> Account:
+    """Walk a call once, and return each moment at which its floor is open or contested."""
+    if call.agent is not None and not call.lacks(Basis.EDGES):
+        return _agents_account(call, call.agent, limits)
+    floor, account = _floor_until(call, call.speech.turn_edges_ms, call.score_until_s)
+    if call.lacks(Basis.EDGES):
+        return account
+    walk = Walk(floor, account.end_ms, limits, prompt=account.prompt)
+    return replace(account, chances=_walked(call, walk))

@@ -1,0 +1,96 @@
+"""A voice agent's kinds of fault, ranked by what they cost its callers."""
+
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnnat_ray.corpus.speakers import AGENT
+from turnnat_ray.io.documents import Document
+from turnnat_ray.timing.floor.chances import FAULT_KINDS, KIND_NAMED, ChanceOutcome, FaultKind
+from turnnat_ray.timing.floor.cost import fault_cost
+
+MIN_FAULTS_AFTER = 3
+MIN_TIMES_AS_OFTEN = 1.5
+"""A setting is named only if the fault is this much more frequent after it than elsewhere."""
+COST_STEPS = 10**6
+"""Costs are summed in whole steps, so that their order does not matter."""
+
+
+class Follows(Document):
+    """What a kind of fault follows more often than chance would have it."""
+
+    what: str
+    n_faults: int
+    n_chances: int
+
+
+class Priority(Document):
+    """One kind of fault in a whole run."""
+
+    kind: str
+    n_faults: int
+    n_chances: int
+    n_calls: int
+    """The calls that have it."""
+    cost_share: float
+    """Its part of what all the agent's faults cost."""
+    follows: Follows | None
+
+
+class PriorityCounter:
+    """Counts rows of `floor` as they pass, in memory that does not grow."""
+
+    def __init__(self) -> None:
+        self._chances: Counter[tuple[str, str | None, str | None]] = Counter()
+        """By the kind of chance, any fault, and what it follows."""
+        self._costs: Counter[str] = Counter()
+        self._calls: Counter[str] = Counter()
+
+    def add(self, floor: pa.Table) -> None:
+        """Take all the rows of some calls."""
+        is_judged = pc.field("outcome").isin([ChanceOutcome.FINE.value, ChanceOutcome.FAULT.value])
+        judged, keys = (
+            floor.filter((pc.field("role") == AGENT) & is_judged),
+            ["chance", "fault", "follows"],
+        )
+        for row in judged.group_by(keys).aggregate([([], "count_all")]).to_pylist():
+            self._chances[row["chance"], row["fault"], row["follows"]] += row["count_all"]
+        faults = judged.filter(pc.field("fault").is_valid())
+        rows = faults.select(["segment_id", "fault", "start_time", "end_time"]).to_pylist()
+        self._calls.update(name for _, name in {(row["segment_id"], row["fault"]) for row in rows})
+        for row in rows:
+            cost = fault_cost(
+                KIND_NAMED[row["fault"]], 1000 * (row["end_time"] - row["start_time"])
+            )
+            self._costs[row["fault"]] += round(COST_STEPS * cost)
+
+    def _priority(self, kind: FaultKind) -> Priority:
+        faults, chances = Counter[str | None](), Counter[str | None]()
+        for (chance, fault, follows), n in self._chances.items():
+            faults[follows] += n * (fault == kind.name)
+            chances[follows] += n * (chance in kind.chances)
+
+        def rate_elsewhere(what: str) -> float:
+            return (faults.total() - faults[what]) / max(1, chances.total() - chances[what])
+
+        telling = [
+            Follows(what=what, n_faults=faults[what], n_chances=chances[what])
+            for what in sorted(filter(None, faults))
+            if faults[what] >= MIN_FAULTS_AFTER
+            and chances[what] < chances.total()
+            and faults[what] / chances[what] >= MIN_TIMES_AS_OFTEN * rate_elsewhere(what)
+        ]
+        return Priority(
+            kind=kind.name,
+            n_faults=faults.total(),
+            n_chances=chances.total(),
+            n_calls=self._calls[kind.name],
+            cost_share=self._costs[kind.name] / max(1, self._costs.total()),
+            follows=max(telling, key=lambda one: one.n_faults, default=None),
+        )
+
+    def priorities(self) -> list[Priority]:
+        """Return each kind that was found, the costliest first."""
+        found = [self._priority(kind) for kind in FAULT_KINDS if self._calls[kind.name]]
+        return sorted(found, key=lambda one: -one.cost_share)
