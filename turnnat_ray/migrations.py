@@ -27,6 +27,7 @@ _MISREAD_OGG_SIGN = "without packets were filled"
 _NEEDLESS_DOUBT = "speech may be up to 0.1"
 _MIN_OFFSET, _STEADY_QUANTILES, _STEADY_DB = 10 ** (-62 / 20), (0.05, 0.15), 0.5
 _PADDING_FRAMES, _N_NORM_BINS = 3, 1501
+_FIGURES_OF_PADDED_TURNS: tuple[str, ...] = ("yield_", "interruption_", "backchannels_")
 _QUOTED_ENTRY = re.compile("after (“.*”, where|words at which) people rarely do")
 
 
@@ -66,16 +67,19 @@ def must_measure_again(profile: Mapping[str, Any]) -> bool:
 
 
 def norms(stored: Json) -> Json:
-    """Give norms without `gap_counts` some, and drop their figures of padded gaps."""
-    if stored.get("gap_counts") is not None:
+    """Give norms without `gap_counts` some, and drop the figures that padded speech gave."""
+    if "figures_version" in stored:
         return stored
-    padded = np.zeros(_N_NORM_BINS, np.int64)
-    for replies in stored["distributions"][:2]:
-        padded[: len(replies["counts"])] += replies["counts"]
+    outdated = _FIGURES_OF_PADDED_TURNS
+    if stored.get("gap_counts") is None:
+        padded = np.zeros(_N_NORM_BINS, np.int64)
+        for replies in stored["distributions"][:2]:
+            padded[: len(replies["counts"])] += replies["counts"]
+        stored = stored | {"gap_counts": [0] * _PADDING_FRAMES + padded[:-_PADDING_FRAMES].tolist()}
+        outdated += ("gap_",)
     figures = stored.get("figures", {})
     return stored | {
-        "gap_counts": [0] * _PADDING_FRAMES + padded[:-_PADDING_FRAMES].tolist(),
-        "figures": {name: value for name, value in figures.items() if not name.startswith("gap_")},
+        "figures": {n: value for n, value in figures.items() if not n.startswith(outdated)}
     }
 
 

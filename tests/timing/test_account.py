@@ -146,6 +146,21 @@ def test_a_stated_language_outranks_words_that_look_english():
     assert notable(judged(rows, language="de")) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [("This call may be recorded.", "excused"), ("Hello there.", "fault"), ("", "unclear")],
+)
+def test_a_recorded_notice_does_not_talk_over_the_user(text, outcome):
+    rows = [
+        (A, 0.05, 5, text),
+        (U, 1, 3, text and "I would like to book."),
+        (A, 7, 9, text and "Hi."),
+    ]
+    assert [r["outcome"] for r in judged(rows).floor.to_pylist() if r["chance"] == "barge_in"] == [
+        outcome
+    ]
+
+
 def test_each_rate_is_out_of_the_chances_for_its_fault():
     obeyed = [(A, 8, 13), (U, 12.5, 16), (A, 17, 22), (U, 21.5, 25)]
     row = agents(judged(bare([GREETING, QUESTION, *obeyed, (A, 26, 34), (U, 28, 30)])))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,20 +18,34 @@ from turnnat_ray.timing.floor.chances import Chance, ChanceKind, Fault, FaultLim
 from turnnat_ray.timing.floor.contexts import what_it_follows
 from turnnat_ray.timing.floor.cost import UserTurn, user_turns
 from turnnat_ray.timing.floor.evidence import AgentCall
+from turnnat_ray.timing.floor.overlaps import NOTICES
 from turnnat_ray.timing.floor.sound import Sound
 from turnnat_ray.timing.floor.walk import Walk
 from turnnat_ray.timing.region import Prompt, first_death_s
-from turnnat_ray.timing.turns import Floor
+from turnnat_ray.timing.segments import Segment
+from turnnat_ray.timing.turns import BRIEF_MS, Floor
 
 LEAST_ECHO_DB = -35
 """A fainter echo of its own voice does not set off an agent's detector of speech."""
 SOMEBODY_ELSE = excused("somebody else speaks")
 
 
+class Overlap(NamedTuple):
+    """An utterance that starts inside one of the partner's."""
+
+    entry: Segment
+    held: Segment
+
+    @property
+    def both_speak_ms(self) -> int:
+        return min(self.entry.end_ms, self.held.end_ms) - self.entry.start_ms
+
+
 @dataclass(frozen=True)
 class Account:
     """Every chance of a call, from any prompt to where the scoring ends."""
 
+    floor: Floor
     prompt: Prompt
     until_s: float
     """Where `--score-until` or a transfer ends the scoring; otherwise infinity."""
@@ -50,6 +65,27 @@ class Account:
     def faults(self) -> list[Fault]:
         """The agent's faults in order of start. There are none without an agent."""
         return [Fault.of(one) for one in self.chances if one.fault]
+
+    def _scored(self, channel: int) -> Iterator[Segment]:
+        from_ms = self.prompt.speech_from_ms[channel]
+        return (one for one in self.floor.speakers[channel].utterances if one.start_ms >= from_ms)
+
+    @cached_property
+    def overlaps(self) -> list[Overlap]:
+        """Both speakers' utterances that start inside the partner's and are no backchannels."""
+        unjudged_ms = {one.start_ms for one in self.chances if one.verdict in NOTICES}
+        found = []
+        for channel in (0, 1):
+            for said in (one for one in self._scored(channel) if one.length_ms > BRIEF_MS):
+                held = self.floor.speakers[1 - channel].latest(said.start_ms)
+                if held and held.end_ms > said.start_ms and said.start_ms not in unjudged_ms:
+                    found.append(Overlap(said, held))
+        return found
+
+    def backchannels(self, channel: int) -> list[Segment]:
+        """Return a speaker's brief utterances that take no turn."""
+        brief = (one for one in self._scored(channel) if one.length_ms <= BRIEF_MS)
+        return [one for one in brief if one not in self.floor.holding]
 
 
 def _without_tones(edges_ms: Ints, tones_ms: Ints) -> Ints:
@@ -87,14 +123,14 @@ def _unread_words(call: Call, agent_call: AgentCall) -> Iterator[str]:
         )
 
 
-def _floor_until(call: Call, edges_ms: Sequence[Ints], until_s: float) -> tuple[Floor, Account]:
-    """Return the speech that is scored, and an account that has no chances yet."""
+def _opened(call: Call, edges_ms: Sequence[Ints], until_s: float) -> Account:
+    """Return an account that has the speech that is scored, but no chances yet."""
     # Turns count until the line of anyone but the agent dies. A silent agent is still judged.
     deaths_s = [dead_s for c, dead_s in enumerate(call.speech.dead_from_s) if c != call.agent]
     end_ms = round(1000 * min(first_death_s(deaths_s), call.speech.duration_s, until_s))
     floor = Floor.of([own[own[:, 0] < end_ms] for own in edges_ms], call.agent)
     prompt_ms = round(1000 * call.score_from_s)
-    return floor, Account(Prompt.of(floor, prompt_ms) if prompt_ms else Prompt(), until_s, end_ms)
+    return Account(floor, Prompt.of(floor, prompt_ms) if prompt_ms else Prompt(), until_s, end_ms)
 
 
 def _walked(call: Call, walk: Walk) -> list[Chance]:
@@ -118,7 +154,8 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         stated = call.words or speech.annotation
         transfer_ms = excuses.transfer_ms(edges_ms[agent], agent, tones_ms, stated)
     until_s = transfer_ms / 1000 if transfer_ms else call.score_until_s
-    floor, account = _floor_until(call, edges_ms, until_s)
+    account = _opened(call, edges_ms, until_s)
+    floor = account.floor
 
     agent_call = _agent_call(call, floor, account.end_ms, limits)
     causes = [*_excuses(call, agent, tones_ms)]
@@ -149,8 +186,8 @@ def account_of(call: Call, limits: FaultLimits) -> Account:
     """Walk a call once, and return each moment at which its floor is open or contested."""
     if call.agent is not None and not call.lacks(Basis.EDGES):
         return _agents_account(call, call.agent, limits)
-    floor, account = _floor_until(call, call.speech.turn_edges_ms, call.score_until_s)
+    account = _opened(call, call.speech.turn_edges_ms, call.score_until_s)
     if call.lacks(Basis.EDGES):
         return account
-    walk = Walk(floor, account.end_ms, limits, prompt=account.prompt)
+    walk = Walk(account.floor, account.end_ms, limits, prompt=account.prompt)
     return replace(account, chances=_walked(call, walk))

@@ -48,6 +48,7 @@ class Norms(Settings):
     """In the order of `Category`."""
     figures: dict[str, float | None] = Field(default_factory=dict)
     """A speaker's usual figures, over the whole corpus."""
+    figures_version: Literal[2] = 2
     gap_counts: Annotated[list[NonNegativeInt], Field(max_length=N_MEASURES)] = Field(
         default_factory=list
     )

@@ -1,12 +1,14 @@
 """A speaker's usual figures: how often they come in, how soon they yield, how much they talk."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.call import Basis
 from turnnat_ray.scoring.analysis import Analysis
-from turnnat_ray.scoring.measures.kinds import Detail, OfSpeaker, Quantile, Rate, Sample, per_minute
+from turnnat_ray.scoring.measures.kinds import Detail, Quantile, Rate, Sample, per_minute
 from turnnat_ray.scoring.measures.latency import REPLIES
 from turnnat_ray.stats import ratio
 from turnnat_ray.timing.activity import FRAME_HZ
@@ -15,21 +17,27 @@ from turnnat_ray.timing.region import has_mute_channel
 INTERRUPTION_MS = 500
 
 
-def _own_lengths_ms(analysis: Analysis, channel: int, kind: str) -> Ints:
-    events = analysis.timing.events
-    return events.measure_ms[(events.channel == channel) & events.are(kind)]
+def _n_overlaps(analysis: Analysis, channel: int, min_ms: int = 0) -> int:
+    own = (one for one in analysis.account.overlaps if one.entry.channel == channel)
+    return sum(one.both_speak_ms >= min_ms for one in own)
 
 
-def _count_of(*kinds: str, min_ms: int = 0) -> OfSpeaker:
-    return lambda analysis, channel: sum(
-        int((_own_lengths_ms(analysis, channel, kind) >= min_ms).sum()) for kind in kinds
+def _n_turns(analysis: Analysis, channel: int) -> int:
+    """Count a speaker's replies, and their bids for the floor that fail."""
+    account = analysis.account
+    starts_ms = {one.start_ms for one in account.replies if one.channel == channel}
+    return len(
+        starts_ms | {one.entry.start_ms for one in account.overlaps if one.entry.channel == channel}
     )
 
 
+def _n_backchannels(analysis: Analysis, channel: int) -> int:
+    return len(analysis.account.backchannels(channel))
+
+
 def _yield_ms(analysis: Analysis, channel: int) -> Ints:
-    events = analysis.timing.events
-    is_partners = (events.channel != channel) & events.are("overlap")
-    return (events.partner_end_ms - events.start_ms)[is_partners]
+    partners = (one for one in analysis.account.overlaps if one.held.channel == channel)
+    return np.array([one.held.end_ms - one.entry.start_ms for one in partners], np.int64)
 
 
 def _unanswered(analysis: Analysis, channel: int) -> int:
@@ -48,12 +56,12 @@ def _speech_s(analysis: Analysis, channel: int) -> float:
     return np.count_nonzero(analysis.timing.region.judged[channel]) / FRAME_HZ
 
 
-TURNS = Detail("num_turns", pa.int64(), of_speaker=_count_of("gap", "overlap"))
-OVERLAPS = Detail("num_overlaps", pa.int64(), of_speaker=_count_of("overlap"))
+TURNS = Detail("num_turns", pa.int64(), of_speaker=_n_turns)
+OVERLAPS = Detail("num_overlaps", pa.int64(), of_speaker=_n_overlaps)
 INTERRUPTIONS = Detail(
-    "num_interruptions", pa.int64(), of_speaker=_count_of("overlap", min_ms=INTERRUPTION_MS)
+    "num_interruptions", pa.int64(), of_speaker=partial(_n_overlaps, min_ms=INTERRUPTION_MS)
 )
-BACKCHANNELS = Detail("num_backchannels", pa.int64(), of_speaker=_count_of("backchannel"))
+BACKCHANNELS = Detail("num_backchannels", pa.int64(), of_speaker=_n_backchannels)
 MISSED_REPLIES = Detail("num_unanswered", pa.int64(), of_speaker=_unanswered)
 SPEECH_S = Detail("speech_s", pa.float64(), of_speaker=_speech_s, basis=Basis.EDGES)
 PARTNER_SPEECH_S = Detail(
@@ -89,7 +97,7 @@ DECLARED = (
         unit="%",
         digits=0,
         counts=(INTERRUPTIONS, TURNS),
-        rests_on=("events",),
+        rests_on=("latency",),
         shown_in=("speaker differences",),
     ),
     Rate(
@@ -99,7 +107,7 @@ DECLARED = (
         unit="/min",
         digits=1,
         counts=(BACKCHANNELS, PARTNER_SPEECH_S),
-        rests_on=("events",),
+        rests_on=("latency", "events"),
         formula=per_minute,
     ),
     Rate(

@@ -334,6 +334,14 @@ def is_question(text: str) -> bool:
     return wants_an_answer(text) or bool(is_bare)
 
 
+_NOTICE = re.compile(r"\b(call|conversation)s? (may|will|is|are)( be| being)? (recorded|monitored)")
+
+
+def is_notice(text: str) -> bool:
+    """Tell whether words say that the call is recorded."""
+    return bool(_NOTICE.search(_plain(text)))
+
+
 _PHONE_NUMBER = r"\b(phone|telephone|mobile|cell|callback|contact) number"
 _DIGIT = r"\d|\b(?:zero|oh|one|two|three|four|five|six|seven|eight|nine|double|triple)\b"
 MIN_PHONE_DIGITS = 7

@@ -9,6 +9,7 @@ from turnnat_ray.timing.floor.chances import (
     ChanceKind,
     ChanceVerdict,
     at_fault,
+    excused,
     fine,
     unclear,
 )
@@ -23,6 +24,9 @@ from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS
 from turnnat_ray.timing.words import has_question_mark
 
 YIELDED = fine("it yielded in time")
+OVER_NOTICE = excused("the user spoke over a recorded notice")
+MAYBE_OVER_NOTICE = unclear("words would show whether that was a recorded notice")
+NOTICES = (OVER_NOTICE, MAYBE_OVER_NOTICE)
 TOLERATED_OVERLAP_MS = 200
 AUDIBLE_OVERLAP_MS = 50
 AT_ONCE_MS = 400
@@ -32,6 +36,8 @@ MAX_OWN_PAUSE_MS = 2000
 MAX_HEAD_START_MS, NOTHING_HEARD_MS = 750, 550
 """Nobody murmurs assent before they have heard a word or two."""
 MIN_WORD_MS = 300
+RECORDED_FROM_MS = 300
+"""Speech that begins this soon in a call was not made in it, and may be a notice."""
 LONG_MURMUR_MS = 1300
 """Bare timing cannot tell a barge-in this short from an "oh, I see"."""
 OPEN_PAUSE_MS = 500
@@ -229,6 +235,9 @@ def _verdict_on_sound(
         return ChanceKind.BOTH_START, fine("both opened the call at once")
     if call.is_agents_backchannel(said) and not goes_on(call, said):
         return ChanceKind.PAUSE, fine("it only murmured")
+    is_opening = said == call.agent.utterances[0]
+    if is_opening and english.is_notice(call.text(said)):
+        return ChanceKind.BARGE_IN, OVER_NOTICE
     is_bid = sound in call.unheard_halts or _opens_bid(call, sound, talks_on_ms)
     is_in_time = talks_on_ms <= 1000 * call.limits.talk_over_s
     is_eager = talks_on_ms <= TOLERATED_OVERLAP_MS or (
@@ -247,6 +256,8 @@ def _verdict_on_sound(
         return ChanceKind.BACKCHANNEL, fine("it talked on through a brief sound")
     if is_in_time:
         return ChanceKind.BARGE_IN, YIELDED
+    if is_opening and said.start_ms < RECORDED_FROM_MS and not call.text(said):
+        return ChanceKind.BARGE_IN, MAYBE_OVER_NOTICE
     if sound.length_ms <= LONG_MURMUR_MS and not (
         call.sounds or call.text(sound) or sound in call.unheard_halts
     ):

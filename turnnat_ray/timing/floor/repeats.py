@@ -87,7 +87,12 @@ def _has_cause(call: AgentCall, again: Segment) -> bool:
 
 def find_repeats(call: AgentCall, turn: Sequence[Segment]) -> Iterator[Chance]:
     """Yield each time that one of the agent's turns starts all over again."""
-    openings = (one._replace(end_ms=turn[-1].end_ms) for one in turn[: MAX_LEAD_IN_UTTERANCES + 1])
+    # An opening must be mostly speech, as any two silences sound alike.
+    openings = (
+        one._replace(end_ms=turn[-1].end_ms)
+        for one in turn[: MAX_LEAD_IN_UTTERANCES + 1]
+        if call.passage_from(one).length_ms >= MIN_REPEAT_FRAMES * FRAME_MS
+    )
     again = next(filter(None, (_said_again(call, speech) for speech in openings)), None)
     while again:
         if not _has_cause(call, again):

@@ -222,6 +222,8 @@ class Walk:
             if chance.fault is STALL and abs(chance.end_ms - repeat.start_ms) <= LOOSE_EDGE_MS:
                 # What is said again in full was whole the first time, however it seemed to end.
                 chance.verdict, chance.wait_ms = fine("it paused between sentences"), 0
-            elif repeat.start_ms - LOOSE_EDGE_MS <= chance.end_ms <= repeat.end_ms:
+            elif (
+                chance.start_ms < repeat.end_ms and repeat.start_ms - LOOSE_EDGE_MS < chance.end_ms
+            ):
                 return  # It starts again after another fault, which accounts for that.
         self._found.append(repeat)
