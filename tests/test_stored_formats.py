@@ -119,6 +119,7 @@ def test_stored_norms_give_their_percentiles_but_not_their_padded_gaps(tmp_path)
     assert sum(float(event["percentile"]) for event in events) == pytest.approx(1072.0, abs=0.01)
     figures = json.loads((tmp_path / "o" / "metrics.json").read_text())["norms"]["figures"]
     assert ("overlap_rate" in figures, "gap_p50_s" in figures) == (True, False)
+    assert "yield_p50_s" not in figures
 
 
 def test_a_run_folder_gives_its_status_and_its_report(tmp_path, capsys):

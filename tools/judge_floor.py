@@ -107,7 +107,7 @@ def recording_at(path):
 def rig_calls(folder, split):
     """Yield each of the rig's recordings, its agent's channel and its truth."""
     for row in read_rows(folder / "calls.csv"):
-        if row["split"] == split:
+        if split in (row["split"], "all"):
             truth = json.loads((folder / "truth" / f"{row['id']}.json").read_text())
             listed = [(one, one["by_sound"]) for one in truth["faults"]]
             listed += [(one, False) for one in truth["borderline"]]
@@ -126,7 +126,7 @@ def by_recording(rows, clones):
 
 
 def labelled_calls(clones, split):
-    rows = (row for row in read_rows(LABELS) if row["split"] == split)
+    rows = (row for row in read_rows(LABELS) if split in (row["split"], "all"))
     for recording, agent, own in by_recording(rows, clones):
         each = ((row["label"], float(row["start_s"]), float(row["end_s"])) for row in own)
         truths = [
@@ -199,7 +199,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("evidence", choices=("rig", "labels", "audit", "clips", "tau"))
     parser.add_argument("path", type=Path)
-    parser.add_argument("--split", choices=("tune", "test"), default="test")
+    parser.add_argument("--split", choices=("tune", "test", "all"), default="test")
     parser.add_argument("--audit", help="the table of audited moments")
     parser.add_argument("--whisper", action="store_true", help="judge with Whisper's words")
     options = parser.parse_args()

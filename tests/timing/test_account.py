@@ -84,6 +84,40 @@ WITH_WORDS = {
         [(A, 0.5, 3, "What are the last digits of your phone number?"), (U, 4, 6, "0787."), NEXT],
         [],
     ),
+    "no number at all": ([PHONE, (U, 4, 6, "Oh, I don't have one."), NEXT], []),
+    "thanks that are no goodbye": (
+        [GREETING, (U, 4, 7, "No, thanks."), HELLO],
+        [("no_answer", 7, 22)],
+    ),
+    "an order that sounds like a request for time": (
+        [GREETING, (U, 4, 7, "Let me get a large pizza."), (U, 22, 23, "Um, hello?")],
+        [("no_answer", 7, 22)],
+    ),
+    "prompts in quick succession": (
+        [GREETING, QUESTION, (U, 9.5, 10, "Hello?"), (A, 11, 13, ANSWER[3])],
+        [("no_answer", 7, 9.5)],
+    ),
+    "a row of fillers": (
+        [
+            GREETING,
+            QUESTION,
+            *((A, s, s + 0.7, "Um.") for s in (7.5, 9, 10.5)),
+            (A, 13, 15, "At nine."),
+        ],
+        [("slow_reply", 7, 13)],
+    ),
+    "an okay to a question": (
+        [GREETING, QUESTION, (A, 7.5, 8, "Okay."), (U, 19, 22, "I asked when you open.")],
+        [("no_answer", 7, 19)],
+    ),
+    "no end of waiting for the rest of a sentence": (
+        [GREETING, (U, 4, 7, "I would like to speak to my"), (A, 37, 39, "Who is that?")],
+        [("slow_reply", 7, 37)],
+    ),
+    "a cut-off, and then a talk-over": (
+        [GREETING, QUESTION, (A, 6.5, 30, ANSWER[3]), (U, 7.6, 12, "That is not what I asked.")],
+        [("cut_off", 6.5, 7), ("talk_over", 7.6, 30)],
+    ),
     "a Hindi verb that is spelt like an article": (
         [GREETING, (U, 4, 6, "I have a problem with my card, hum kal branch gaye the"), NEXT],
         [],
@@ -199,6 +233,9 @@ HANDED_OVER = [(U, 20, 22, "My bill is too high."), (A, 27, 30, "I can see that.
     [
         ("I'm putting you through now.", True),
         ("Thanks. Connecting you to a colleague.", True),
+        ("Please hold while I transfer your call.", True),
+        ("I'm transferring you to the Premium plan.", False),
+        ("I'll transfer you after we have checked this.", False),
         ("I can try transferring you to a colleague.", False),
         ("Sorry, I had trouble connecting you to the line.", False),
     ],
@@ -229,7 +266,8 @@ def test_a_transcript_that_names_the_next_speaker_ends_the_scoring(tmp_path):
 def test_nothing_after_score_until_enters_a_figure():
     rows = bare([GREETING, QUESTION, ANSWER, *HANDED_OVER])
     cut, short = judged(rows, score_until=14), judged(rows[:3], tail_s=1)
-    assert (cut.floor, cut.turns, cut.events) == (short.floor, short.turns, short.events)
+    assert (cut.faults, cut.turns, cut.events) == (short.faults, short.turns, short.events)
+    assert notable(judged(rows, score_until=26.9)) == []  # A wait that it cuts off is no hang-up.
     assert cut.dialogue_stats == short.dialogue_stats
     for name in ("timing_surprise", "talk_s", "judged_s"):
         assert cut.scores[name] == short.scores[name]
@@ -273,7 +311,7 @@ def test_every_silence_and_overlap_is_accounted_for_once(user, agent):
     rows, n_tenths = result.floor.to_pylist(), round(10 * max(user[-1][1], agent[-1][1]))
     in_tenths = [np.rint(10 * np.array(own)).astype(int) for own in (user, agent)]
     users, agents_own = (fill(own, n_tenths) for own in in_tenths)
-    contested = [row for row in rows if row["reason"] != "it spoke without a hitch"]
+    contested = [row for row in rows if row["reason"] != "it had the floor"]
     covered = np.rint([(10 * row["start_time"], 10 * row["end_time"]) for row in contested])
     silences = runs(~(users | agents_own))
     # The agent's sentences may be 0.8 s apart, and an overlap may lead up to the row about it.

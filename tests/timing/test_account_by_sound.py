@@ -155,9 +155,17 @@ def test_a_wait_counts_from_the_last_key_or_the_beep(line, tones, reply_after_s,
     assert "excused" in result.floor["outcome"].to_pylist()
 
 
-def test_the_agent_cannot_hide_a_wait_behind_beeps_of_its_own(line):
-    for _ in range(4):
-        line.tone(A, BEEP_HZ, 0.2, 0.8)
+def test_a_key_does_not_excuse_the_freeze_before_it(line):
+    line.break_off(2, 0.8)
+    line.tone(U, DTMF_HZ, 0.15, 11)
+    line.say(A, 3, 0.7)
+    assert line.kinds() == ["dead_air"]
+
+
+@pytest.mark.parametrize("lengths_s", [[0.2] * 4, [0.4] * 2, [1]])
+def test_the_agent_cannot_hide_a_wait_behind_beeps_of_its_own(line, lengths_s):
+    for length_s in lengths_s:
+        line.tone(A, BEEP_HZ, length_s, 0.8)
     line.say(A, 2, 0.5)
     assert line.kinds() == ["slow_reply"]
 

@@ -201,7 +201,7 @@ def test_an_okay_does_not_speak_for_sound_that_has_no_words():
 @pytest.mark.parametrize(("end_ms", "expected"), [(3500, []), (7000, ["talk_over"])])
 def test_a_recognisers_okay_for_seconds_of_sound_is_not_believed(end_ms, expected):
     activity = np.zeros((2, 500), bool)
-    activity[U, 50 : end_ms // 20] = activity[A, :450] = True
+    activity[U, 50 : end_ms // 20] = activity[A, 20:450] = True
     levels = np.where(activity, 0.1, 1e-4).astype(np.float32)
     assert heard(activity, levels, [(U, 1, end_ms / 1000, "Okay.")]) == expected
 

@@ -96,16 +96,17 @@ def _without_tones(edges_ms: Ints, tones_ms: Ints) -> Ints:
     return edges_ms[2 * shared_ms.clip(0).sum(axis=1) <= lengths(edges_ms)]
 
 
-def _agent_call(call: Call, floor: Floor, end_ms: int, limits: FaultLimits) -> AgentCall:
-    speech, hears_both, sounds = call.speech, not call.lacks(Basis.OVERLAP), None
+def _agent_call(call: Call, account: Account, limits: FaultLimits) -> AgentCall:
+    speech, floor = call.speech, account.floor
+    hears_both, sounds = not call.lacks(Basis.OVERLAP), None
     if speech.levels is not None and hears_both:
         leaks = speech.profile.leaks if speech.profile else (None, None)
         has_echo = [leak is not None and leak.gain_db >= LEAST_ECHO_DB for leak in leaks]
         sounds = [*map(Sound, floor.speakers, speech.activity, speech.levels, has_echo)]
     assert call.agent is not None
-    return AgentCall(
-        floor, call.agent, end_ms, limits, sounds, call.words, call.language, hears_both
-    )
+    heard = sounds, call.words, call.language, hears_both
+    is_cut_short = account.until_s < speech.duration_s
+    return AgentCall(floor, call.agent, account.end_ms, limits, *heard, is_cut_short)
 
 
 def _excuses(call: Call, agent: int, tones_ms: Sequence[Ints]) -> Iterator[excuses.Excuse]:
@@ -128,7 +129,7 @@ def _opened(call: Call, edges_ms: Sequence[Ints], until_s: float) -> Account:
     # Turns count until the line of anyone but the agent dies. A silent agent is still judged.
     deaths_s = [dead_s for c, dead_s in enumerate(call.speech.dead_from_s) if c != call.agent]
     end_ms = round(1000 * min(first_death_s(deaths_s), call.speech.duration_s, until_s))
-    floor = Floor.of([own[own[:, 0] < end_ms] for own in edges_ms], call.agent)
+    floor = Floor.of([own[own[:, 0] < end_ms].clip(0, end_ms) for own in edges_ms], call.agent)
     prompt_ms = round(1000 * call.score_from_s)
     return Account(floor, Prompt.of(floor, prompt_ms) if prompt_ms else Prompt(), until_s, end_ms)
 
@@ -157,7 +158,7 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
     account = _opened(call, edges_ms, until_s)
     floor = account.floor
 
-    agent_call = _agent_call(call, floor, account.end_ms, limits)
+    agent_call = _agent_call(call, account, limits)
     causes = [*_excuses(call, agent, tones_ms)]
     chances = _walked(call, Walk(floor, account.end_ms, limits, agent_call, account.prompt, causes))
     for chance in (one for one in chances if one.owner == agent):

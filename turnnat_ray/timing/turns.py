@@ -36,8 +36,10 @@ class Utterances:
         return [Segment(start, end, self._channel) for start, end in joined]
 
     def passage_of(self, said: Segment) -> Segment:
-        """Return the passage that one of its utterances is in."""
-        return self.passages[bisect_left(self.passages, (said.start_ms + 1,)) - 1]
+        """Return the passage that a sound is in. One that is no utterance stands alone."""
+        index = bisect_left(self.passages, (said.start_ms + 1,)) - 1
+        is_inside = index >= 0 and said.end_ms <= self.passages[index].end_ms
+        return self.passages[index] if is_inside else said
 
     def latest(self, time_ms: int) -> Segment | None:
         """Return the last utterance that starts before a time."""

@@ -95,7 +95,7 @@ FALSE_STOP = FaultKind(
     "The agent broke off for a backchannel, a noise or its own echo.",
     "broke off for a backchannel or a noise, and was silent for {length}",
     base_severity=2,
-    chances=(ChanceKind.BACKCHANNEL, ChanceKind.BOTH_START),
+    chances=(ChanceKind.BACKCHANNEL,),
     chance_noun="backchannel",
     spoils_turn=True,
     needs_both_voices=True,

@@ -237,7 +237,8 @@ _REQUEST = re.compile(
     r"\b(please (say|tell|give|enter|state|spell)|(can|could|may) (you|i have))\b"
 )
 _PROMPTS_AGAIN = re.compile(
-    r"\b(still (there|with)|are you there|hear me|(didn['’]t|did not) (catch|hear))\b|^hello$"
+    r"\b(still (there|with)|are you there|hear me|(didn['’]t|did not) (catch|hear))\b|"
+    r"\b(any|some)(one|body) there\b|^((um|uh|er) )*((hello|hi|hey) ?)+$"
 )
 
 
@@ -256,6 +257,11 @@ def _last_sentence(text: str) -> str:
 def is_assent(text: str) -> bool:
     """Tell whether there are words, and all are of the kind that a listener murmurs."""
     return bool(_ASSENT.fullmatch(f"{_plain(text)} "))
+
+
+def is_hesitation(text: str) -> bool:
+    """Tell whether words only take note, as "okay" and "hmm" do, and say neither yes nor no."""
+    return bool(re.fullmatch(r"((u+[hm]+|h+m+|er|oh|ok|okay|i see|got it) ?)+", _plain(text)))
 
 
 def says_something(text: str) -> bool:
@@ -356,14 +362,14 @@ def asks_for_phone_number(text: str) -> bool:
 def is_half_a_phone_number(text: str) -> bool:
     """Tell whether words end in digits, of which there are too few for a telephone number.
 
-    >>> [is_half_a_phone_number(one) for one in ("It's 715.", "seven one five", "715-139-0787")]
-    [True, True, False]
+    >>> [is_half_a_phone_number(one) for one in ("It's 715.", "715-139-0787", "Oh, use this one")]
+    [True, False, False]
     """
     plain = _plain(text)
-    if re.search(r"(teen|ty|hundred|eleven|twelve)\b", plain):
+    if re.search(r"(teen|ty|hundred|eleven|twelve|ending|ends|extension|last)\b", plain):
         return False
-    n_digits = len(re.findall(_DIGIT, plain))
-    return 1 < n_digits < MIN_PHONE_DIGITS and bool(re.search(rf"({_DIGIT})$", plain))
+    ends_in_digits = re.search(rf"(?:{_DIGIT}) ?(?:{_DIGIT})$", plain)
+    return bool(ends_in_digits) and len(re.findall(_DIGIT, plain)) < MIN_PHONE_DIGITS
 
 
 _REQUESTS = {
@@ -387,9 +393,15 @@ def what_is_asked_for(text: str) -> str | None:
     return next(asked, None) if is_question(text) or "please" in last else None
 
 
+_A_PERSON = (
+    r"representative|agent|colleague|team|person|human|operator|specialist|department|staff|"
+    r"some(one|body)|support|desk|manager|supervisor"
+)
 _TRANSFER = re.compile(
-    r"(^|[.!]\s+|\b(i['’]m|i am) )(now |just )?(transferring|connecting|putting) (you|your call)"
-    r"\W+(now|to|with|through|over|please)\b",
+    r"((^|[.!,]\s+|\b(i['’]m|i am) )(now |just )?(transferring|connecting|putting)|"
+    r"\b(let me|i['’]ll|i will|while i) (transfer|connect|put)) (you|your call)( through| over)?"
+    # The sentence must end there, or it may go on with "to the premium plan" or "after this".
+    rf"( (to|with) (\w+ ){{0,3}}({_A_PERSON})s?)?( now| right away)?(\s*[.!]|\s*$|,? please\b)",
     re.IGNORECASE,
 )
 

@@ -42,6 +42,8 @@ class AgentCall:
     language: str | None = None
     hears_both: bool = True
     """False for mono audio, which hides whoever speaks under the other."""
+    is_cut_short: bool = False
+    """Whether the call goes on after `end_ms`, so that its last silence is no hang-up."""
     _known_texts: dict[Segment, SpokenText] = field(default_factory=dict, init=False, compare=False)
 
     @property

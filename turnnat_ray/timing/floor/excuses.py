@@ -28,13 +28,15 @@ KEYPAD, BEEP, RINGING = "the user pressed keys", "there was a beep", "the line w
 REDACTED = "what was said here is redacted"
 
 LEAST_TONE_DBFS = -45
-MIN_TONE_FRAMES, MIN_BEEP_FRAMES, MIN_RING_FRAMES = 6, 15, 18
+MIN_TONE_FRAMES, MIN_BEEP_FRAMES = 6, 15
 TONE_RIPPLE_DB, RINGING_RIPPLE_DB = 0.6, 2.6
 """No voice is as steady as a tone. The two pitches of a ring beat slowly enough to show."""
 TONE_OVER_AROUND_DB = 15
-MAX_BETWEEN_TONES_MS = 5000
-"""Rings are up to 4 s apart, and people look for the next digit of a number."""
-MIN_RINGING_MS = 900
+MIN_RING_MS, MAX_BETWEEN_RINGS_MS = 900, 5000
+MIN_HALF_RING_MS, MAX_WITHIN_RING_MS = 360, 300
+"""In some countries each ring is a double one."""
+MIN_AGENTS_RINGS = 2
+"""On the agent's side, one long tone may be its own sound for thinking."""
 
 
 def find_tones_ms(levels: Floats) -> Ints:
@@ -48,7 +50,7 @@ def find_tones_ms(levels: Floats) -> Ints:
     if not len(spans):
         return spans
     # A tone fills only part of its first and last frame, and a codec smears a long one further.
-    is_long = FRAME_MS * lengths(spans) >= MIN_RINGING_MS
+    is_long = FRAME_MS * lengths(spans) >= MIN_RING_MS
     inner = (spans + np.outer(1 + is_long, [1, -1])).ravel()
     highest, lowest = (f.reduceat(dbfs, inner)[::2] for f in (np.maximum, np.minimum))
     around = np.r_[-np.inf, dbfs, -np.inf].take(spans + np.array([-1, 2]), mode="clip").max(axis=1)
@@ -56,12 +58,12 @@ def find_tones_ms(levels: Floats) -> Ints:
     return FRAME_MS * spans[is_steady & (lowest - around >= TONE_OVER_AROUND_DB)]
 
 
-def _rings_ms(tones_ms: Ints) -> Ints:
-    """Return the stretches in which long tones recur, or one lasts as long as a ring."""
-    joined = join_close(
-        tones_ms[lengths(tones_ms) >= MIN_RING_FRAMES * FRAME_MS], MAX_BETWEEN_TONES_MS
-    )
-    return joined[lengths(joined) >= MIN_RINGING_MS]
+def _rings_ms(tones_ms: Ints, n_least: int = MIN_AGENTS_RINGS) -> Ints:
+    """Return the stretches that hold at least so many rings in a row."""
+    rings_ms = join_close(tones_ms[lengths(tones_ms) >= MIN_HALF_RING_MS], MAX_WITHIN_RING_MS)
+    rings_ms = rings_ms[lengths(rings_ms) >= MIN_RING_MS]
+    joined = join_close(rings_ms, MAX_BETWEEN_RINGS_MS)
+    return joined[lengths(rings_ms[:, 0].searchsorted(joined)) >= n_least]
 
 
 def tone_excuses(tones_ms: Sequence[Ints], agent: int) -> Iterator[Excuse]:
@@ -69,7 +71,9 @@ def tone_excuses(tones_ms: Sequence[Ints], agent: int) -> Iterator[Excuse]:
 
     The agent's own beeps excuse nothing, or it could hide its waits behind them.
     """
-    rings_ms = join_close(np.concatenate([*map(_rings_ms, tones_ms)]), 0).tolist()
+    rings_ms = join_close(
+        np.concatenate([_rings_ms(tones_ms[agent]), _rings_ms(tones_ms[1 - agent], 1)]), 0
+    ).tolist()
     yield from (Excuse(first, last, RINGING) for first, last in rings_ms)
     for start_ms, end_ms in tones_ms[1 - agent].tolist():
         if not any(first <= start_ms < last for first, last in rings_ms):

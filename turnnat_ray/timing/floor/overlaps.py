@@ -13,11 +13,7 @@ from turnnat_ray.timing.floor.chances import (
     fine,
     unclear,
 )
-from turnnat_ray.timing.floor.evidence import (
-    LIKELY_CHOPPED,
-    SURELY_CHOPPED,
-    AgentCall,
-)
+from turnnat_ray.timing.floor.evidence import LIKELY_CHOPPED, SURELY_CHOPPED, AgentCall
 from turnnat_ray.timing.floor.stops import MAX_REACTION_MS, MIN_REACTION_MS
 from turnnat_ray.timing.segments import Segment
 from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS
@@ -31,13 +27,14 @@ TOLERATED_OVERLAP_MS = 200
 AUDIBLE_OVERLAP_MS = 50
 AT_ONCE_MS = 400
 """Two who start within this of each other had no time to hear the other start."""
-# The user has "promptly gone on" if the pause was short and the agent had barely begun.
-MAX_OWN_PAUSE_MS = 2000
-MAX_HEAD_START_MS, NOTHING_HEARD_MS = 750, 550
-"""Nobody murmurs assent before they have heard a word or two."""
+MAX_OWN_PAUSE_MS, MAX_HEAD_START_MS = 2000, 750
+"""The user has gone on at once if their pause was this short, and the agent had barely begun."""
+NOTHING_HEARD_MS = 550
+"""Nobody murmurs assent so soon, before they have heard a word or two."""
 MIN_WORD_MS = 300
+NOTICE_MS = 6000
 RECORDED_FROM_MS = 300
-"""Speech that begins this soon in a call was not made in it, and may be a notice."""
+"""Speech that begins this soon in a call was recorded beforehand, and may be a notice."""
 LONG_MURMUR_MS = 1300
 """Bare timing cannot tell a barge-in this short from an "oh, I see"."""
 OPEN_PAUSE_MS = 500
@@ -58,18 +55,14 @@ def _has_yielded(call: AgentCall, said: Segment, later: Segment) -> bool:
     return starts_afresh and bool(call.breaks_off(said, LIKELY_CHOPPED))
 
 
-def goes_on(call: AgentCall, said: Segment) -> bool:
+def _goes_on(call: AgentCall, said: Segment) -> bool:
     """Tell whether the agent had the floor already, and only paused between sentences."""
     before = call.agent.latest(said.start_ms)
     if before is None or (pause_ms := said.start_ms - before.end_ms) > SENTENCE_PAUSE_MS:
         return False
     users = call.user.latest(said.start_ms)
-    if (
-        pause_ms > OPEN_PAUSE_MS
-        and users
-        and users.start_ms > before.end_ms
-        and call.bids_for_floor(users)
-    ):
+    is_taken = users is not None and users.start_ms > before.end_ms and call.bids_for_floor(users)
+    if is_taken and pause_ms > OPEN_PAUSE_MS:
         return False
     return not call.is_agents_backchannel(before) and not _has_yielded(call, before, said)
 
@@ -83,10 +76,10 @@ def _both_open_the_call(call: AgentCall, agents: Segment, users: Segment) -> boo
     return are_first and abs(agents.start_ms - users.start_ms) <= TOLERATED_OVERLAP_MS
 
 
-def _loses_words(call: AgentCall, said: Segment, entry: Segment) -> bool:
-    """Tell whether the user gives up in mid-word under the agent's voice."""
-    is_under = said.length_ms > AT_ONCE_MS and said.end_ms <= entry.end_ms + MIN_REACTION_MS
-    return is_under and call.chopped(said) >= SURELY_CHOPPED
+def _loses_words(call: AgentCall, said: Segment, agents: Segment) -> bool:
+    """Tell whether the user gives up in mid-word, once they have had time to hear the agent."""
+    is_under = agents.start_ms + MIN_REACTION_MS <= said.end_ms <= agents.end_ms + MIN_REACTION_MS
+    return is_under and said.length_ms > AT_ONCE_MS and call.chopped(said) >= SURELY_CHOPPED
 
 
 def _is_no_murmur(call: AgentCall, said: Segment) -> bool:
@@ -164,7 +157,7 @@ def _in_mid_sentence(call: AgentCall, held: Segment, entry: Segment) -> Chance |
 
 def judge_entry(call: AgentCall, entry: Segment) -> Chance | None:
     """Judge how the agent begins to speak. Return None unless it meets the user's turn."""
-    if (held := call.user.latest(entry.start_ms)) is None or goes_on(call, entry):
+    if (held := call.user.latest(entry.start_ms)) is None or _goes_on(call, entry):
         return None
     is_overlap = held.end_ms > entry.start_ms
     if call.is_agents_backchannel(entry) and not (is_overlap and _loses_words(call, held, entry)):
@@ -190,7 +183,7 @@ def _talks_until_ms(call: AgentCall, said: Segment, barge_in: Segment, text: str
     """Follow the agent from sentence to sentence, unless it has stopped for the user in time."""
     # Anything more than "stop" may have been answered by what the agent says next.
     only_halts, limit_ms = english.is_bare_halt(text), 1000 * call.limits.talk_over_s
-    while (later := call.agent.following(said.start_ms)) and goes_on(call, later):
+    while (later := call.agent.following(said.start_ms)) and _goes_on(call, later):
         is_in_time = (
             later.start_ms > barge_in.end_ms and said.end_ms - barge_in.start_ms <= limit_ms
         )
@@ -233,9 +226,9 @@ def _verdict_on_sound(
 ) -> tuple[ChanceKind, ChanceVerdict]:
     if _both_open_the_call(call, said, sound):
         return ChanceKind.BOTH_START, fine("both opened the call at once")
-    if call.is_agents_backchannel(said) and not goes_on(call, said):
+    if call.is_agents_backchannel(said) and not _goes_on(call, said):
         return ChanceKind.PAUSE, fine("it only murmured")
-    is_opening = said == call.agent.utterances[0]
+    is_opening = said == call.agent.utterances[0] and sound.start_ms - said.start_ms < NOTICE_MS
     if is_opening and english.is_notice(call.text(said)):
         return ChanceKind.BARGE_IN, OVER_NOTICE
     is_bid = sound in call.unheard_halts or _opens_bid(call, sound, talks_on_ms)
@@ -258,9 +251,8 @@ def _verdict_on_sound(
         return ChanceKind.BARGE_IN, YIELDED
     if is_opening and said.start_ms < RECORDED_FROM_MS and not call.text(said):
         return ChanceKind.BARGE_IN, MAYBE_OVER_NOTICE
-    if sound.length_ms <= LONG_MURMUR_MS and not (
-        call.sounds or call.text(sound) or sound in call.unheard_halts
-    ):
+    is_bare_timing = not (call.sounds or call.text(sound) or sound in call.unheard_halts)
+    if is_bare_timing and sound.length_ms <= LONG_MURMUR_MS:
         reason = "it talked on through a short sound; words would show whether that was a murmur"
         return ChanceKind.BARGE_IN, unclear(reason)
     return ChanceKind.BARGE_IN, at_fault(TALK_OVER, "it talked on through the user's words")

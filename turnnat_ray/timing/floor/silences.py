@@ -1,5 +1,7 @@
 """Judging an open floor: whose silence it is, and whether the agent kept the user waiting."""
 
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from turnnat_ray.timing.floor import english
@@ -19,6 +21,7 @@ from turnnat_ray.timing.floor.chances import (
 )
 from turnnat_ray.timing.floor.evidence import LIKELY_CHOPPED, AgentCall
 from turnnat_ray.timing.floor.excuses import KEYPAD, Excuse
+from turnnat_ray.timing.floor.overlaps import TRAILED_OFF_MS
 from turnnat_ray.timing.floor.stops import MAX_REACTION_MS
 from turnnat_ray.timing.segments import Segment
 from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS
@@ -84,21 +87,30 @@ def _reply_in(call: AgentCall, silence: Silence) -> ChanceVerdict:
 def _hang_up(call: AgentCall, silence: Silence, turn: Segment, text: str) -> Judged:
     """Judge the silence after the user's last words."""
     question = call.text(agents := call.agent.latest(turn.start_ms))
-    is_owed = english.wants_an_answer(text) or silence.follows_try
-    if not is_owed and english.is_farewell(question):
+    is_owed = silence.follows_try or english.wants_an_answer(text) or english.calls_a_halt(text)
+    if english.is_farewell(text) or (english.is_farewell(question) and not is_owed):
         return ChanceKind.REPLY, excused("the call ended after a farewell"), False
     is_owed = is_owed or bool(text and english.is_question(question))
     may_be_goodbye = not is_owed and turn.length_ms <= MAX_PHRASE_MS and bool(agents)
     if silence.length_s < call.limits.no_answer_s:
-        return (
-            ChanceKind.REPLY,
-            excused("the call ended before a reply was due"),
-            not may_be_goodbye,
-        )
+        verdict = excused("the call ended before a reply was due")
+        return ChanceKind.REPLY, verdict, not may_be_goodbye
     if may_be_goodbye or not (is_owed or text or silence.length_s >= call.limits.dead_air_s):
         reason = "the user's last words may be a goodbye" + ("" if text else "; words would show")
         return ChanceKind.REPLY, unclear(reason), False
     return ChanceKind.REPLY, at_fault(NO_ANSWER, "the call ended without a reply"), True
+
+
+def _before_reply(call: AgentCall, silence: Silence, said: Segment) -> Judged:
+    """Judge the silence between the user's words and the agent's."""
+    # To wait for the rest of a sentence is not to be late, until the user has long trailed off.
+    patience_s = TRAILED_OFF_MS / 1000 + call.limits.dead_air_s
+    if silence.length_s > patience_s or not call.is_left_unfinished(said):
+        return ChanceKind.REPLY, _reply_in(call, silence), True
+    if not call.hears_both:
+        reason = "it may have cut into a sentence; two channels would show"
+        return ChanceKind.PAUSE, unclear(reason), False
+    return ChanceKind.PAUSE, fine("it waited for the rest of a sentence"), False
 
 
 def _after_user(call: AgentCall, silence: Silence, turn: Segment, said: Segment) -> Judged:
@@ -108,24 +120,21 @@ def _after_user(call: AgentCall, silence: Silence, turn: Segment, said: Segment)
     if is_on_hold and length_s >= limits.dead_air_s:
         return ChanceKind.OWN_TURN, at_fault(DEAD_AIR, "it had asked the user to wait"), True
     if after and after.channel == call.agent_channel:
-        if call.is_left_unfinished(said):
-            if not call.hears_both:
-                reason = "it may have cut into a sentence; two channels would show"
-                return ChanceKind.PAUSE, unclear(reason), False
-            return ChanceKind.PAUSE, fine("it waited for the rest of a sentence"), False
-        return ChanceKind.REPLY, _reply_in(call, silence), True
+        return _before_reply(call, silence, said)
+    gave_up = at_fault(NO_ANSWER, "the user gave up waiting and spoke again")
+    if english.prompts_again(call.text(after)) and length_s > limits.slow_reply_s:
+        return ChanceKind.REPLY, gave_up, True
     if english.asks_for_time(spoken.text) or english.may_go_on(spoken.ending):
+        if after is None and length_s >= limits.dead_air_s:
+            reason = "the user seemed to have more to say, but the call ended in silence"
+            return ChanceKind.REPLY, unclear(reason), True
         return ChanceKind.PAUSE, fine("it waited, as the user had more to say"), False
-    if english.is_farewell(spoken.text):
-        return ChanceKind.REPLY, excused("the user had said goodbye"), False
     if after is None:
         return _hang_up(call, silence, turn, spoken.text)
+    if english.is_farewell(spoken.text) and english.is_farewell(call.text(after)):
+        return ChanceKind.REPLY, excused("the user was saying goodbye"), False
     if length_s >= limits.no_answer_s:
-        return (
-            ChanceKind.REPLY,
-            at_fault(NO_ANSWER, "the user gave up waiting and spoke again"),
-            True,
-        )
+        return ChanceKind.REPLY, gave_up, True
     return ChanceKind.PAUSE, fine("it waited, and the user went on"), True
 
 
@@ -149,7 +158,7 @@ def _owes_the_next_words(
         return after.channel != said.channel
     if after.channel == said.channel:
         return may_hold or None
-    return (may_hold or None) if not text and _is_prompt(call, after) else False
+    return ((may_hold and not text) or None) if _is_prompt(call, after) else False
 
 
 def _broken_off(call: AgentCall, said: Segment, is_long: bool) -> ChanceVerdict:
@@ -192,7 +201,9 @@ def _after_agent(call: AgentCall, silence: Silence, turn: Segment, said: Segment
 def judge_silence(call: AgentCall, silence: Silence) -> Chance | None:
     """Judge the agent in a silence. Return None if the silence is the user's, or a mere breath."""
     judged: Judged | None
-    if silence.turn is None or silence.before is None:
+    if silence.after is None and call.is_cut_short:
+        judged = ChanceKind.REPLY, excused("the scoring ends here"), False
+    elif silence.turn is None or silence.before is None:
         judged = _greeting(call, silence)
     elif silence.turn.channel == call.agent_channel:
         judged = _after_agent(call, silence, silence.turn, silence.before)
@@ -201,19 +212,27 @@ def judge_silence(call: AgentCall, silence: Silence) -> Chance | None:
     return judged and silence.chance(judged[0], call.agent_channel, *judged[1:])
 
 
-def judge_excused(call: AgentCall, silence: Silence, excuse: Excuse) -> list[Chance]:
-    """Excuse a silence up to the end of its cause, and judge any wait that is left."""
-    agent, after = call.agent_channel, silence.after
-    cause = silence._replace(end_ms=min(excuse.end_ms, silence.end_ms))
+def judge_excused(call: AgentCall, silence: Silence, excuses: Sequence[Excuse]) -> list[Chance]:
+    """Excuse a silence up to the end of its last cause, and judge any wait that is left."""
+    agent, after, found = call.agent_channel, silence.after, []
+    first, last = min(excuses), max(excuses, key=attrgetter("end_ms"))
+    cause = silence._replace(end_ms=min(last.end_ms, silence.end_ms))
+    if (
+        first.reason == KEYPAD
+        and first.start_ms - silence.start_ms >= 1000 * call.limits.dead_air_s
+    ):
+        # People also press keys to wake an agent that has frozen.
+        key = Segment(first.start_ms, first.end_ms, 1 - agent)
+        before = judge_silence(call, silence._replace(end_ms=key.start_ms, after=key))
+        if before and before.fault:
+            found, cause = [before], cause._replace(start_ms=key.start_ms)
     rest = silence._replace(start_ms=cause.end_ms)
-    kind, verdict, waits = ChanceKind.REPLY, excused(excuse.reason), False
+    kind, verdict, waits = ChanceKind.REPLY, excused(last.reason), False
     if silence.before is None:
         kind, verdict, waits = _greeting(call, rest)
     elif after and after.channel == agent:
         verdict, waits = _reply_in(call, rest), True
-    elif excuse.reason == KEYPAD and rest.length_s >= call.limits.no_answer_s:
+    elif last.reason == KEYPAD and rest.length_s >= call.limits.no_answer_s:
         verdict, waits = at_fault(NO_ANSWER, "the user's keys got no reply"), True
-    return [
-        cause.chance(kind, agent, excused(excuse.reason)),
-        rest.chance(kind, agent, verdict, waits),
-    ]
+    excusing = cause.chance(kind, agent, excused(last.reason))
+    return [*found, excusing, rest.chance(kind, agent, verdict, waits)]

@@ -14,6 +14,7 @@ from turnnat_ray.timing.floor.chances import (
     PERSON_DID_NOT_REPLY,
     PERSON_REPLIED,
     STALL,
+    TALK_OVER,
     Chance,
     ChanceKind,
     FaultLimits,
@@ -21,6 +22,7 @@ from turnnat_ray.timing.floor.chances import (
     excused,
     fine,
 )
+from turnnat_ray.timing.floor.english import is_hesitation, wants_an_answer
 from turnnat_ray.timing.floor.evidence import SURELY_CHOPPED, AgentCall
 from turnnat_ray.timing.floor.excuses import Excuse
 from turnnat_ray.timing.floor.overlaps import YIELDED, judge_entry, judge_sound
@@ -37,12 +39,17 @@ EARLY = fine("the reply began as the partner finished")
 PART_OF_FAULT = excused("it is part of the fault before it")
 
 
-def _is_filler(call: AgentCall, said: Segment) -> bool:
-    more, users = call.agent.following(said.start_ms), call.user.following(said.start_ms)
-    if more is None or (users and users.start_ms <= more.start_ms):
-        return False
-    is_brief = said.length_ms <= FILLER_MS and call.chopped(said) < SURELY_CHOPPED
-    return is_brief and more.start_ms - said.end_ms > PAUSE_AFTER_FILLER_MS
+def _is_filler(call: AgentCall, said: Segment, prompt: Segment) -> bool:
+    """Tell whether the agent only fills the silence after a prompt, as with "um" or "okay"."""
+    more: Segment | None = said
+    users = call.user.following(said.start_ms)
+    while more and (users is None or more.start_ms < users.start_ms):
+        is_brief = more.length_ms <= FILLER_MS and call.chopped(more) < SURELY_CHOPPED
+        if not (is_brief or call.is_assent(more)):
+            return more.start_ms - said.end_ms > PAUSE_AFTER_FILLER_MS
+        more = call.agent.following(more.start_ms)
+    # It says no more. An "okay" is a whole reply to a statement, but none to a question.
+    return is_hesitation(call.text(said)) and wants_an_answer(call.text(call.passage(prompt)))
 
 
 @dataclass
@@ -67,7 +74,8 @@ class Walk:
         """The end of all speech so far that took or held the floor."""
         self._first_try_ms: int | None = None
         """The end of the user's words in this turn that first went unanswered."""
-        self._collision_until_ms = -1
+        self._collision_until_ms = -SENTENCE_PAUSE_MS
+        """The end of the latest cut-off or talk-over."""
         self._stop: Chance | None = None
         """The agent's latest false stop."""
 
@@ -86,9 +94,11 @@ class Walk:
             return
         contest = self._contest(said)
         if self._takes_floor(said, contest):
-            # A cut-off accounts for the pause that it was made in.
-            is_cut_off = contest is not None and contest.kind is ChanceKind.PAUSE and contest.fault
-            silence = None if is_cut_off else self._silence_before(said)
+            if contest and contest.kind is ChanceKind.PAUSE and contest.fault:
+                silence = None
+                self._pause_before(contest, said)
+            else:
+                silence = self._silence_before(said)
             if self._turn and self._turn[0].channel != said.channel:
                 self._hand_over(said, silence, contest)
             self._turn.append(said)
@@ -96,13 +106,24 @@ class Walk:
         self._found += [contest] if contest else []
         self._look_for_false_stop(said)
 
+    def _pause_before(self, cut_off: Chance, entry: Segment) -> None:
+        """Account for the pause that the agent came in on, unless the cut-off is that pause."""
+        if self._quiet_from_ms < entry.start_ms and not cut_off.is_silence:
+            span_ms, verdict = (
+                (self._quiet_from_ms, entry.start_ms),
+                excused("it leads up to a cut-off"),
+            )
+            self._found.append(Chance(ChanceKind.PAUSE, entry.channel, *span_ms, verdict, True))
+
     def _look_for_false_stop(self, said: Segment) -> None:
         call = self.call
         if not (call and call.hears_both and said.channel == call.agent_channel):
             return
-        if said.end_ms > self._collision_until_ms and (stop := find_false_stop(call, said)):
-            if excuse := self._excuse(stop.start_ms - MAX_REACTION_MS, stop.end_ms):
-                stop.verdict = excused(excuse.reason)
+        if said.end_ms > self._collision_until_ms + SENTENCE_PAUSE_MS and (
+            stop := find_false_stop(call, said)
+        ):
+            if excuses := self._excuses_in(stop.start_ms - MAX_REACTION_MS, stop.start_ms):
+                stop.verdict = excused(excuses[0].reason)
             self._found.append(stop)
             self._stop, self._quiet_from_ms = stop, max(self._quiet_from_ms, stop.end_ms)
 
@@ -119,11 +140,16 @@ class Walk:
         judge = judge_entry if said.channel == call.agent_channel else judge_sound
         if not (contest := judge(call, said)):
             return None
-        # Two who take a breath and go on talking at once are still in one collision.
-        if contest.start_ms < self._collision_until_ms:
+        # Two who take a breath and go on talking at once are still in one collision. But to talk
+        # over a user who has heard the agent, and tries again, is a fault of its own.
+        agents = call.agent.latest(said.start_ms + 1)
+        has_heard = agents is not None and said.start_ms - agents.start_ms > MAX_REACTION_MS
+        breath_ms = 0 if contest.fault is TALK_OVER and has_heard else SENTENCE_PAUSE_MS
+        is_in_stop = self._is_in_false_stop(contest.start_ms + 1)
+        if is_in_stop or contest.start_ms < self._collision_until_ms + breath_ms:
             contest.verdict = PART_OF_FAULT
         elif contest.fault:
-            self._collision_until_ms = contest.end_ms + SENTENCE_PAUSE_MS
+            self._collision_until_ms = contest.end_ms
         return contest
 
     def _takes_floor(self, said: Segment, contest: Chance | None) -> bool:
@@ -132,16 +158,15 @@ class Walk:
             return holds
         if said.channel == call.agent_channel:
             is_reply = bool(self._turn) and self._turn[0].channel != said.channel
-            return holds and not (is_reply and _is_filler(call, said))
+            return holds and not (is_reply and _is_filler(call, said, self._turn[-1]))
         # A barge-in that is obeyed takes the floor, even if it ends before the agent stops.
         is_obeyed = contest is not None and contest.verdict is YIELDED
         return holds or (is_obeyed and said not in call.unheard_halts)
 
-    def _excuse(self, start_ms: int, end_ms: int) -> Excuse | None:
-        """Return the excuse in a stretch that ends last. A loosely timed one may only graze it."""
+    def _excuses_in(self, start_ms: int, end_ms: int) -> list[Excuse]:
+        """Return the excuses in a stretch. One that is loosely timed may only graze its start."""
         from_ms = start_ms + LOOSE_EDGE_MS
-        inside = (one for one in self.excuses if one.start_ms < end_ms and one.end_ms > from_ms)
-        return max(inside, key=attrgetter("end_ms"), default=None)
+        return [one for one in self.excuses if one.start_ms < end_ms and one.end_ms > from_ms]
 
     def _is_in_false_stop(self, time_ms: int) -> bool:
         return self._stop is not None and self._stop.start_ms < time_ms <= self._stop.end_ms
@@ -155,9 +180,9 @@ class Walk:
         before = self._turn[-1] if self._turn else None
         turn = before and before._replace(start_ms=self._turn[0].start_ms)
         silence = Silence(start_ms, end_ms, turn, before, after, self._first_try_ms is not None)
-        if self.call and (excuse := self._excuse(start_ms, end_ms)):
+        if self.call and (excuses := self._excuses_in(start_ms, end_ms)):
             self._first_try_ms = None
-            self._found += judge_excused(self.call, silence, excuse)
+            self._found += judge_excused(self.call, silence, excuses)
             return self._found[-1]
         agents = judge_silence(self.call, silence) if self.call else None
         if not (chance := agents or self._persons(silence)):
@@ -212,7 +237,7 @@ class Walk:
             self._add_repeat(repeat)
         if not any(one.kind is ChanceKind.OWN_TURN for one in self._found[self._n_before_turn :]):
             span_ms = turn[0].start_ms, turn[-1].end_ms
-            verdict = fine("it spoke without a hitch")
+            verdict = fine("it had the floor")
             self._found.append(Chance(ChanceKind.OWN_TURN, call.agent_channel, *span_ms, verdict))
 
     def _add_repeat(self, repeat: Chance) -> None:
