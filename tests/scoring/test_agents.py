@@ -84,7 +84,7 @@ def test_no_fault_is_a_zero(score):
     names = [name for kind in (*KINDS, "faults") for name in (f"num_{kind}", f"{kind}_per_min")]
     assert {outcome.summary["figures"][f"agent.{name}"] for name in names} == {0}
     assert outcome.exit_code == 0
-    assert "The agent made no faults, but it is slower than people." in shown(outcome)
+    assert "made no faults in 6 chances, but it is slower than people." in shown(outcome)
 
 
 def test_latency_from_an_annotation_is_exact(score):

@@ -147,7 +147,7 @@ def test_pooled_quantiles_equal_those_of_the_turns(compare):
     ],
 )
 def test_limits_set_the_exit_code(compare, limit, exit_code):
-    assert compare(fail_if=limit, report=False).exit_code == exit_code
+    assert compare(fail_if=limit, score_from=PROMPT_END_S, report=False).exit_code == exit_code
 
 
 def test_a_bad_cell_costs_its_row_and_counts_as_unscored(tmp_path):

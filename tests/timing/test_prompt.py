@@ -66,6 +66,11 @@ def test_the_answer_to_a_question_counts_however_early_or_late(
     assert judged.faults["fault"].to_pylist() == faults
 
 
+def test_a_long_pause_within_the_question_is_not_added_to_the_wait():
+    judged = after_prompt([(20, 22), (26, 29.9)], [(30.5, 44)], speakers="caller,agent")
+    assert (judged.turns["latency_s"].to_pylist(), len(judged.faults)) == ([0.6], 0)
+
+
 def test_a_listener_who_was_heard_in_the_prompt_is_one_of_its_speakers():
     assert starts_s(after_prompt([(1, 29.9)], [(10, 10.4), (29.7, 44)])) == ([], [], [])
 

@@ -127,11 +127,11 @@ _SEEN = _counter(
 )
 NUM_CHANCES = _Count(_SEEN.name, "Chances", "The agent's chances, unless excused.", counts=(_SEEN,))
 NUM_UNCLEAR = _Count(
-    _UNCLEAR.name, "Unclear chances", "Chances that the evidence leaves open.", counts=(_UNCLEAR,)
+    _UNCLEAR.name, "Unclear", "Chances that the evidence leaves open.", counts=(_UNCLEAR,)
 )
 UNCLEAR_SHARE = _Rate(
     "unclear_share",
-    "Unclear",
+    "Unclear chances",
     "The share of the agent's chances that the evidence leaves open.",
     unit="%",
     digits=0,

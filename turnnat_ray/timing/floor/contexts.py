@@ -7,6 +7,7 @@ from turnnat_ray.timing.turns import BRIEF_MS
 
 LONG_TURN_MS = 8000
 EARLY_IN_SPEECH_MS = 1500
+_AT_AGENTS_START = (ChanceKind.PAUSE, ChanceKind.BOTH_START)
 _IN_AGENTS_SPEECH = (ChanceKind.BARGE_IN, ChanceKind.BACKCHANNEL)
 
 
@@ -16,6 +17,8 @@ def what_it_follows(call: AgentCall, chance: Chance) -> str:
     if chance.kind in _IN_AGENTS_SPEECH and agents:
         is_early = chance.start_ms - agents.start_ms <= EARLY_IN_SPEECH_MS
         return "the first words of a sentence of the agent's" if is_early else ""
+    if agents and chance.kind in _AT_AGENTS_START and not chance.is_silence:
+        users = call.user.latest(agents.start_ms + 1)
     if chance.kind is ChanceKind.GREETING or users is None:
         return ""
     if chance.kind is ChanceKind.OWN_TURN and english.asks_for_time(call.text(agents)):

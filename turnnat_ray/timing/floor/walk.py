@@ -140,11 +140,10 @@ class Walk:
         judge = judge_entry if said.channel == call.agent_channel else judge_sound
         if not (contest := judge(call, said)):
             return None
-        # Two who take a breath and go on talking at once are still in one collision. But to talk
-        # over a user who has heard the agent, and tries again, is a fault of its own.
-        agents = call.agent.latest(said.start_ms + 1)
-        has_heard = agents is not None and said.start_ms - agents.start_ms > MAX_REACTION_MS
-        breath_ms = 0 if contest.fault is TALK_OVER and has_heard else SENTENCE_PAUSE_MS
+        # Two who take a breath and go on talking at once are still in one collision. But a brief
+        # one must not hide a long talk-over.
+        is_long = contest.end_ms - contest.start_ms >= 1000 * self.limits.dead_air_s
+        breath_ms = 0 if contest.fault is TALK_OVER and is_long else SENTENCE_PAUSE_MS
         is_in_stop = self._is_in_false_stop(contest.start_ms + 1)
         if is_in_stop or contest.start_ms < self._collision_until_ms + breath_ms:
             contest.verdict = PART_OF_FAULT
@@ -187,7 +186,8 @@ class Walk:
         agents = judge_silence(self.call, silence) if self.call else None
         if not (chance := agents or self._persons(silence)):
             return None
-        if chance.fault is NO_ANSWER and self._first_try_ms is None:
+        is_scored = end_ms >= self.prompt.speech_from_ms[chance.owner]
+        if chance.fault is NO_ANSWER and is_scored and self._first_try_ms is None:
             self._first_try_ms = start_ms
         self._found.append(chance)
         return chance
