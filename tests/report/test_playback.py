@@ -138,6 +138,15 @@ def test_the_answer_names_the_moment_that_its_button_plays(scored, visit):
     expect(page.locator("#status")).to_have_text("Paused")
 
 
+def test_an_example_of_what_to_fix_first_leads_to_its_moment(scored, visit):
+    page = visit(scored)
+    (link := page.locator("#advice a").first).click()
+    chosen = page.locator("#list [aria-current] span")
+    expect(chosen).to_contain_text(link.inner_text().partition(": ")[2])
+
+
+
+
 def test_without_audio_nothing_looks_playable(scored, tmp_path, visit):
     assert run("report", scored, "--no-audio", "--output", tmp_path / "report.html") == 0
     page = visit(tmp_path)

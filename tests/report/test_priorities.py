@@ -37,10 +37,10 @@ def scored(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("wait_s", "order"), [(2.1, ["cut_off", "slow_reply"]), (9, ["slow_reply", "cut_off"])]
+    ("wait_s", "order"), [(2.1, ["cut_off", "slow_reply"]), (3, ["slow_reply", "cut_off"])]
 )
 def test_problems_are_ranked_by_their_cost_and_not_by_their_number(scored, wait_s, order):
-    priorities = scored([(NAME, wait_s)] * 3 + [(NAME, -0.6), (NAME, 0.5)]).priorities
+    priorities = scored([(NAME, wait_s)] * 2 + [(NAME, -0.6), (NAME, 0.5)]).priorities
     assert [one.kind for one in priorities] == order
     assert sum(one.cost_share for one in priorities) == pytest.approx(1)
 

@@ -159,7 +159,7 @@ def test_a_cut_off_says_that_both_spoke_only_if_they_did(start_s, sentence, meas
 
 def test_a_longer_wait_makes_no_worse_cut_off():
     quick, late = (found([OPEN, (A, at_s, 12, "I will block it.")])[0] for at_s in (7.5, 10.5))
-    assert quick.severity == late.severity == 3
+    assert quick.severity == late.severity == 5
 
 
 REPLY = (A, 9.5, 12, "I will block it.")

@@ -364,7 +364,7 @@ class HighlightPicker:
         self.n_untrusted += batch.segments[JUDGED_S.name].null_count
         (self._pairs if self._has_pairs else self._recordings).add(batch)
         self._trends.add(batch)
-        self._priorities.add(unnested(batch.items["floor"]))
+        self._priorities.add(unnested(batch.items["floor"]), batch.faults)
 
     def highlights(self, groups: Groups, norms: Norms) -> Highlights:
         """Return what was picked, with the reply gaps of the `groups` and of the norms."""

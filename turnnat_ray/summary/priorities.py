@@ -7,12 +7,11 @@ import pyarrow.compute as pc
 
 from turnnat_ray.corpus.speakers import AGENT
 from turnnat_ray.io.documents import Document
-from turnnat_ray.timing.floor.chances import FAULT_KINDS, KIND_NAMED, ChanceOutcome, FaultKind
-from turnnat_ray.timing.floor.cost import fault_cost
+from turnnat_ray.timing.floor.chances import FAULT_KINDS, ChanceOutcome, FaultKind
 
 MIN_FAULTS_AFTER = 3
 MIN_TIMES_AS_OFTEN = 1.5
-"""A setting is named only if the fault is this much more frequent after it than elsewhere."""
+"""What a fault follows is named only if it is this much more frequent there than overall."""
 COST_STEPS = 10**6
 """Costs are summed in whole steps, so that their order does not matter."""
 
@@ -39,7 +38,7 @@ class Priority(Document):
 
 
 class PriorityCounter:
-    """Counts rows of `floor` as they pass, in memory that does not grow."""
+    """Counts a run's chances and faults as they pass, in memory that does not grow."""
 
     def __init__(self) -> None:
         self._chances: Counter[tuple[str, str | None, str | None]] = Counter()
@@ -47,8 +46,8 @@ class PriorityCounter:
         self._costs: Counter[str] = Counter()
         self._calls: Counter[str] = Counter()
 
-    def add(self, floor: pa.Table) -> None:
-        """Take all the rows of some calls."""
+    def add(self, floor: pa.Table, faults: pa.Table) -> None:
+        """Take all the rows that some calls have in these two tables."""
         is_judged = pc.field("outcome").isin([ChanceOutcome.FINE.value, ChanceOutcome.FAULT.value])
         judged, keys = (
             floor.filter((pc.field("role") == AGENT) & is_judged),
@@ -56,14 +55,10 @@ class PriorityCounter:
         )
         for row in judged.group_by(keys).aggregate([([], "count_all")]).to_pylist():
             self._chances[row["chance"], row["fault"], row["follows"]] += row["count_all"]
-        faults = judged.filter(pc.field("fault").is_valid())
-        rows = faults.select(["segment_id", "fault", "start_time", "end_time"]).to_pylist()
+        rows = faults.select(["segment_id", "fault", "severity"]).to_pylist()
         self._calls.update(name for _, name in {(row["segment_id"], row["fault"]) for row in rows})
         for row in rows:
-            cost = fault_cost(
-                KIND_NAMED[row["fault"]], 1000 * (row["end_time"] - row["start_time"])
-            )
-            self._costs[row["fault"]] += round(COST_STEPS * cost)
+            self._costs[row["fault"]] += round(COST_STEPS * row["severity"])
 
     def _priority(self, kind: FaultKind) -> Priority:
         faults, chances = Counter[str | None](), Counter[str | None]()
@@ -71,15 +66,11 @@ class PriorityCounter:
             faults[follows] += n * (fault == kind.name)
             chances[follows] += n * (chance in kind.chances)
 
-        def rate_elsewhere(what: str) -> float:
-            return (faults.total() - faults[what]) / max(1, chances.total() - chances[what])
-
+        least_rate = MIN_TIMES_AS_OFTEN * faults.total() / chances.total()
         telling = [
             Follows(what=what, n_faults=faults[what], n_chances=chances[what])
             for what in sorted(filter(None, faults))
-            if faults[what] >= MIN_FAULTS_AFTER
-            and chances[what] < chances.total()
-            and faults[what] / chances[what] >= MIN_TIMES_AS_OFTEN * rate_elsewhere(what)
+            if faults[what] >= max(MIN_FAULTS_AFTER, least_rate * chances[what])
         ]
         return Priority(
             kind=kind.name,

@@ -1,6 +1,5 @@
 """The rows of the account: the kinds of chance, their outcomes, and a voice agent's faults."""
 
-import math
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -55,7 +54,6 @@ class FaultKind:
     meaning: str
     wording: str
     """Follows the agent's name; takes `user` and `length`."""
-    base_severity: float
     chances: tuple[ChanceKind, ...]
     """The chances at which it can happen, which are the denominator of its rate."""
     chance_noun: str
@@ -70,7 +68,6 @@ CUT_OFF = FaultKind(
     ("cut-off", "cut-offs"),
     "The agent came in while the user was still speaking, or in mid-sentence.",
     "cut {user} off, and both spoke for {length}",
-    base_severity=3,
     chances=(ChanceKind.PAUSE, ChanceKind.BOTH_START),
     chance_noun="pause",
     spoils_turn=True,
@@ -82,7 +79,6 @@ TALK_OVER = FaultKind(
     ("talk-over", "talk-overs"),
     "The user barged in, and the agent talked on.",
     "talked on for {length} after {user} barged in",
-    base_severity=3,
     chances=(ChanceKind.BARGE_IN,),
     chance_noun="barge-in",
     spoils_turn=True,
@@ -94,7 +90,6 @@ FALSE_STOP = FaultKind(
     ("false stop", "false stops"),
     "The agent broke off for a backchannel, a noise or its own echo.",
     "broke off for a backchannel or a noise, and was silent for {length}",
-    base_severity=2,
     chances=(ChanceKind.BACKCHANNEL,),
     chance_noun="backchannel",
     spoils_turn=True,
@@ -106,7 +101,6 @@ NO_ANSWER = FaultKind(
     ("missing answer", "missing answers"),
     "The user finished, heard nothing, and spoke again or hung up.",
     "gave {user} no answer in {length}",
-    base_severity=3,
     chances=(ChanceKind.REPLY,),
     chance_noun="user turn",
     spoils_turn=True,
@@ -117,7 +111,6 @@ DEAD_AIR = FaultKind(
     ("spell of dead air", "spells of dead air"),
     "The agent owed the next words, and was silent for long or until the user spoke up.",
     "fell silent for {length} in its own turn",
-    base_severity=2,
     chances=(ChanceKind.OWN_TURN,),
     chance_noun="agent turn",
 )
@@ -127,7 +120,6 @@ SLOW_REPLY = FaultKind(
     ("slow reply", "slow replies"),
     "The agent started late after the user's turn.",
     "replied after {length}",
-    base_severity=1,
     chances=(ChanceKind.REPLY,),
     chance_noun="user turn",
 )
@@ -137,7 +129,6 @@ STALL = FaultKind(
     ("stall", "stalls"),
     "The agent's voice stopped within a sentence, for no cause on the user's side.",
     "stalled in mid-sentence for {length}",
-    base_severity=1.5,
     chances=(ChanceKind.OWN_TURN,),
     chance_noun="agent turn",
     needs_both_voices=True,
@@ -148,7 +139,6 @@ LATE_GREETING = FaultKind(
     ("late greeting", "late greetings"),
     "The call began with a long silence.",
     "left the line silent for the first {length}",
-    base_severity=1.5,
     chances=(ChanceKind.GREETING,),
     chance_noun="greeting",
 )
@@ -158,7 +148,6 @@ REPEAT = FaultKind(
     ("repeat", "repeats"),
     "The agent said its reply again, without being asked.",
     "said the same again, for {length}",
-    base_severity=1,
     chances=(ChanceKind.OWN_TURN,),
     chance_noun="agent turn",
 )
@@ -248,6 +237,21 @@ class Chance:
         return self.fault is NO_ANSWER or self.verdict is PERSON_DID_NOT_REPLY
 
 
+HALF_COST_WAIT_MS = 3500
+"""People rate a gap of 3 to 4 s halfway up a scale of awkwardness (Templeton et al., 2023)."""
+SAYING_AGAIN_MS = 3500
+"""What a user loses beside the fault itself, when their turn is spoilt."""
+
+
+def wait_cost(wait_ms: float) -> float:
+    """Return what a wait costs, from 0 for none towards 1.
+
+    >>> [round(wait_cost(wait_ms), 2) for wait_ms in (500, 2000, 3500, 9000)]
+    [0.02, 0.25, 0.5, 0.87]
+    """
+    return wait_ms**2 / (wait_ms**2 + HALF_COST_WAIT_MS**2)
+
+
 class Fault(NamedTuple):
     """A chance at which the agent did wrong."""
 
@@ -270,9 +274,14 @@ class Fault(NamedTuple):
 
     @property
     def severity(self) -> float:
-        """What single faults are ranked by."""
+        """What it costs the user, from 0 to 10: as much as a wait of its length, or of more.
+
+        >>> [round(Fault(*one).severity, 1) for one in ((CUT_OFF, 0, 400), (SLOW_REPLY, 0, 9000))]
+        [5.5, 8.7]
+        """
         # To have waited longer before cutting in is no worse.
-        return self.kind.base_severity + (0 if self.is_in_pause else math.log1p(self.measure_s))
+        length_ms = 0 if self.is_in_pause else self.end_ms - self.start_ms
+        return 10 * wait_cost(length_ms + SAYING_AGAIN_MS * self.kind.spoils_turn)
 
     def describe(self, agent: str, user: str) -> str:
         """Say what the agent did, calling the two speakers by these names.

@@ -10,26 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from turnnat_ray.timing.floor.chances import CUT_OFF, Chance, FaultKind
+from turnnat_ray.timing.floor.chances import CUT_OFF, Chance, wait_cost
 from turnnat_ray.timing.floor.evidence import AgentCall
 from turnnat_ray.timing.segments import Segment
-
-HALF_COST_WAIT_MS = 3500
-"""People rate a gap of 3 to 4 s halfway up a scale of awkwardness (Templeton et al., 2023)."""
-
-
-def wait_cost(wait_ms: float) -> float:
-    """Return what a wait costs, from 0 for none towards 1.
-
-    >>> [round(wait_cost(wait_ms), 2) for wait_ms in (500, 2000, 3500, 9000)]
-    [0.02, 0.25, 0.5, 0.87]
-    """
-    return wait_ms**2 / (wait_ms**2 + HALF_COST_WAIT_MS**2)
-
-
-def fault_cost(kind: FaultKind, length_ms: float) -> float:
-    """Return what one fault costs: as much as its wait, or 1 if it spoils the user's turn."""
-    return 1 if kind.spoils_turn else wait_cost(length_ms)
 
 
 @dataclass
