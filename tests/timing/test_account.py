@@ -182,7 +182,12 @@ def test_a_stated_language_outranks_words_that_look_english():
 
 @pytest.mark.parametrize(
     ("text", "outcome"),
-    [("This call may be recorded.", "excused"), ("Hello there.", "fault"), ("", "unclear")],
+    [
+        ("This call may be recorded.", "excused"),
+        ("Recorded for quality.", "excused"),
+        ("Hello there.", "fault"),
+        ("", "unclear"),
+    ],
 )
 def test_a_recorded_notice_does_not_talk_over_the_user(text, outcome):
     rows = [

@@ -340,7 +340,7 @@ def is_question(text: str) -> bool:
     return wants_an_answer(text) or bool(is_bare)
 
 
-_NOTICE = re.compile(r"\b(call|conversation)s? (may|will|is|are)( be| being)? (recorded|monitored)")
+_NOTICE = re.compile(r"\b((calls? (is|are)|be|being) (recorded|monitored)|recorded for quality)\b")
 
 
 def is_notice(text: str) -> bool:
