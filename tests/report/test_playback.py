@@ -145,8 +145,6 @@ def test_an_example_of_what_to_fix_first_leads_to_its_moment(scored, visit):
     expect(chosen).to_contain_text(link.inner_text().partition(": ")[2])
 
 
-
-
 def test_without_audio_nothing_looks_playable(scored, tmp_path, visit):
     assert run("report", scored, "--no-audio", "--output", tmp_path / "report.html") == 0
     page = visit(tmp_path)

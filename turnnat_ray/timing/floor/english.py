@@ -126,6 +126,7 @@ _CLOSING = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def _last_clause(text: str) -> str:
     """Return the last words in lower case, from a sentence's start, without fillers."""
     for sentence in reversed(sentences(_SPOKEN_NO.sub("no", text).replace("’", "'"))):
@@ -247,6 +248,7 @@ def _plain(text: str) -> str:
     return " ".join(words(text))
 
 
+@lru_cache(maxsize=1024)
 def _last_sentence(text: str) -> str:
     """Pass over a closing "Thanks.", which changes nothing of what was asked."""
     telling = [one for one in sentences(text) if not is_assent(one)] or [text]
@@ -386,6 +388,7 @@ _REQUESTS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def what_is_asked_for(text: str) -> str | None:
     """Name what the last words ask for, if it is one of the things that agents often ask."""
     last = _plain(_last_sentence(text))

@@ -57,11 +57,21 @@ def _again_by_sound(sound: Sound, speech: Segment) -> Segment | None:
 
 def _again_by_words(transcript: Segments, speech: Segment) -> Segment | None:
     """Return the first stretch that has the very words before it. This holds in any language."""
-    middles_ms = transcript.spans_ms.mean(axis=1)
-    is_inside = (speech.start_ms <= middles_ms) & (middles_ms < speech.end_ms)
-    own = transcript.where(is_inside & (transcript.channels == speech.channel))
-    each = zip(own.texts, own.spans_ms.tolist(), strict=True)
-    timed = [(word, span_ms) for text, span_ms in each for word in words(text)]
+    first, stop = transcript.starts_ms.searchsorted(
+        [speech.start_ms - LOOSE_EDGE_MS, speech.end_ms]
+    )
+    each = zip(
+        transcript.channels[first:stop].tolist(),
+        transcript.texts[first:stop],
+        transcript.spans_ms[first:stop].tolist(),
+        strict=True,
+    )
+    timed = [
+        (word, span_ms)
+        for channel, text, span_ms in each
+        if channel == speech.channel and sum(span_ms) >= 2 * speech.start_ms
+        for word in words(text)
+    ]
     said = [word for word, _ in timed]
     for n in range(MIN_REPEAT_WORDS, len(said) // 2 + 1):
         if said[:n] == said[n : 2 * n] and timed[n][1][0] > speech.start_ms + LOOSE_EDGE_MS:
