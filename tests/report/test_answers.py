@@ -1,6 +1,5 @@
 """The sentences that output opens with, on inputs whose truth is known."""
 
-from turnnat_ray.timing.segments import Segments
 import json
 import shutil
 
@@ -31,6 +30,7 @@ from turnnat_ray.report.pages.pairs import by_type, pairs_answer, pairs_tables
 from turnnat_ray.report.pages.recordings import recordings_answer
 from turnnat_ray.summary.duplex import DuplexMetrics
 from turnnat_ray.summary.metrics import PairMetrics, RecordingMetrics
+from turnnat_ray.timing.segments import Segments
 
 STORED = ROOT / "tests" / "stored"
 

@@ -97,8 +97,8 @@ def _end_of_turn(outcome: Outcome) -> str:
 def _story(done: dict[str, Outcome]) -> Iterator[Block]:
     highlights = Highlights.read(storage.join(done["v2"].output_dir, HIGHLIGHTS_FILE))
     yield from (OPENING, "", "The second version (turnnat score):", *_said(done["v2"], 2))
-    advice = advice_on(highlights, done["v2"].summary["num_segments"])
-    yield from advice_blocks([one._replace(examples=one.examples[:1]) for one in advice[:2]])
+    first, *_ = advice_on(highlights, done["v2"].summary["num_segments"])
+    yield from advice_blocks([first._replace(examples=first.examples[:1])])
     yield from ("", "Against the first version (turnnat compare):", *_said(done["comparison"], 1))
     yield from gate_figures(Gate.model_validate(done["comparison"].summary["gate"]))
     yield from (
