@@ -118,7 +118,7 @@ def test_a_large_run_says_what_its_lists_leave_out(tmp_path, visit, monkeypatch)
 
 
 def test_people_among_agents_have_findings_and_no_faults(tmp_path, visit):
-    calls = {"bot": ([3], {"speakers": ""}), "people": ([4, 4], {"speakers": "ann,bob"})}
+    calls = {"bot": ([2.1], {"speakers": ""}), "people": ([4, 4], {"speakers": "ann,bob"})}
     page = visit(score_calls(tmp_path, calls), "#recording=people")
     assert page.locator("#list td:nth-child(3)").all_inner_texts() == ["-", "1"]
     expect(page.locator(".moments .line")).to_have_count(2)

@@ -138,8 +138,8 @@ def test_the_answer_names_the_moment_that_its_button_plays(scored, visit):
     expect(page.locator("#status")).to_have_text("Paused")
 
 
-def test_an_example_of_what_to_fix_first_leads_to_its_moment(scored, visit):
-    page = visit(scored)
+def test_an_example_of_what_to_fix_first_leads_to_its_moment(releases, visit):
+    page = visit(releases)
     (link := page.locator("#advice a").first).click()
     chosen = page.locator("#list [aria-current] span")
     expect(chosen).to_contain_text(link.inner_text().partition(": ")[2])

@@ -133,7 +133,7 @@ def test_a_talk_over_is_the_agents_and_is_quoted_everywhere(score, tmp_path):
 def test_many_slow_replies_do_not_bury_a_cut_off(score):
     outcome = score(agent_call([9] * 20 + [-0.5]), agent=1)
     assert "the agent cut the user off" in shown(outcome)
-    assert shown(outcome).count("replied after") == 3
+    assert shown(outcome).count("replied after") == 4  # The worst moment, and three examples.
 
 
 def test_the_roles_change_no_published_score(score):
