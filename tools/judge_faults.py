@@ -20,6 +20,7 @@ import numpy as np
 import soundfile
 
 from tools import worded_scenes
+from tools.judge_floor import MATCH_S, matches
 from tools.transcript_forms import FORMS
 from turnnat_ray.audio.resample import resample
 from turnnat_ray.audio.source import AudioSource
@@ -46,7 +47,6 @@ from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 
 NOISE_BELOW_DB = (np.inf, 40, 30, 20, 15)
-MATCH_S = 0.5
 SCRIPTED = Path(__file__).parent / "scripted_voices"
 NO_WORDS, WHISPER = "audio alone", "Whisper"
 
@@ -79,12 +79,6 @@ def write(call, noise_below_db, path):
     soundfile.write(path, resample(call.render(lines), RATE, rate).T, rate)
     truth = {"segments": call.annotation().to_json(), "faults": call.faults}
     path.with_suffix(".truth.json").write_text(json.dumps(truth))
-
-
-def matches(fault, true):
-    start_s, end_s = fault.start_ms / 1000, fault.end_ms / 1000
-    is_near = start_s < true.end_s + MATCH_S and end_s > true.start_s - MATCH_S
-    return is_near and fault.kind.name == true.kind
 
 
 class Tally:

@@ -10,7 +10,7 @@ import numpy as np
 from turnnat_ray.measure import clock
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.timing.events import KINDS, EventBoundaries, Events
-from turnnat_ray.timing.floor.chances import FAULT_KINDS, Fault
+from turnnat_ray.timing.floor.chances import FAULT_KINDS, KIND_NAMED, Fault
 from turnnat_ray.timing.segments import Segment, Segments
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ SCORED_KINDS = (
     MomentKind("backchannel", "Hasty backchannels", "One “mm-hm” followed another unusually soon."),
     BY_WORDS,
 )
-FAULT_NAMES = frozenset(one.name for one in FAULT_KINDS)
+FAULT_NAMES = frozenset(KIND_NAMED)
 TIMING_FINDINGS = frozenset(KINDS)
 
 

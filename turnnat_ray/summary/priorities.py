@@ -49,10 +49,8 @@ class PriorityCounter:
     def add(self, floor: pa.Table, faults: pa.Table) -> None:
         """Take all the rows that some calls have in these two tables."""
         is_judged = pc.field("outcome").isin([ChanceOutcome.FINE.value, ChanceOutcome.FAULT.value])
-        judged, keys = (
-            floor.filter((pc.field("role") == AGENT) & is_judged),
-            ["chance", "fault", "follows"],
-        )
+        judged = floor.filter((pc.field("role") == AGENT) & is_judged)
+        keys = ["chance", "fault", "follows"]
         for row in judged.group_by(keys).aggregate([([], "count_all")]).to_pylist():
             self._chances[row["chance"], row["fault"], row["follows"]] += row["count_all"]
         rows = faults.select(["segment_id", "fault", "severity"]).to_pylist()

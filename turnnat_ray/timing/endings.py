@@ -24,13 +24,19 @@ MAX_DEPTH_DB = 45
 UNIT_DB = 20
 
 
+def usual_speech_dbfs(dbfs: Doubles, active: Bools) -> float:
+    """Return the level at which a channel's speaker usually speaks, or 0 if they never do."""
+    spoken = dbfs[: len(active)][active]
+    return float(np.percentile(spoken, USUAL_PERCENTILE)) if len(spoken) else 0
+
+
 def end_windows(dbfs: Doubles, active: Bools, ends_ms: Ints) -> Floats:
     """Return the levels around each end, relative to the usual speech, as [ends, 3, frames].
 
     The rows are the level, the highest level from each frame on, and the noise, under which
     neither falls. After the recording's end its last level goes on, since no fall was heard.
     """
-    usual = np.percentile(dbfs[: len(active)][active], USUAL_PERCENTILE)
+    usual = usual_speech_dbfs(dbfs, active)
     noise = max(over_noise_dbfs(active, dbfs), usual - MAX_DEPTH_DB)
     frames = ends_ms[:, None] // FRAME_MS + np.arange(-FRAMES_BEFORE, FRAMES_AFTER)
     near = np.where(frames < 0, SILENCE_DBFS, dbfs[frames.clip(0, len(active) - 1)])

@@ -8,7 +8,7 @@ import numpy as np
 from turnnat_ray.arrays import Bools, Doubles, Floats
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.edges import level_dbfs, over_noise_dbfs
-from turnnat_ray.timing.endings import chopped_probabilities
+from turnnat_ray.timing.endings import chopped_probabilities, usual_speech_dbfs
 from turnnat_ray.timing.segments import Segment
 from turnnat_ray.timing.turns import Utterances
 
@@ -34,8 +34,7 @@ class Sound:
 
     @cached_property
     def _speech_dbfs(self) -> float:
-        spoken = self._dbfs[: len(self.active)][self.active]
-        return float(np.percentile(spoken, 75)) if len(spoken) else 0
+        return usual_speech_dbfs(self._dbfs, self.active)
 
     @cached_property
     def _chopped_by_end(self) -> dict[int, float]:

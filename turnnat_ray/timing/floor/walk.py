@@ -109,10 +109,8 @@ class Walk:
     def _pause_before(self, cut_off: Chance, entry: Segment) -> None:
         """Account for the pause that the agent came in on, unless the cut-off is that pause."""
         if self._quiet_from_ms < entry.start_ms and not cut_off.is_silence:
-            span_ms, verdict = (
-                (self._quiet_from_ms, entry.start_ms),
-                excused("it leads up to a cut-off"),
-            )
+            span_ms = self._quiet_from_ms, entry.start_ms
+            verdict = excused("it leads up to a cut-off")
             self._found.append(Chance(ChanceKind.PAUSE, entry.channel, *span_ms, verdict, True))
 
     def _look_for_false_stop(self, said: Segment) -> None:
@@ -210,10 +208,8 @@ class Walk:
         """Note the reply with which the floor changes hands."""
         prompt_end_ms = self.prompt.wait_from_ms(self._turn[-1].end_ms)
         self._close_turn()
-        opener, is_prompt = (
-            silence or contest,
-            silence and silence.fault and silence.owner != said.channel,
-        )
+        opener = silence or contest
+        is_prompt = silence and silence.fault and silence.owner != said.channel
         if self._is_in_false_stop(said.start_ms) or is_prompt:
             opener = None  # The user ends a silence that was the agent's, and so does not reply.
         elif opener is None:
