@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from tests.engine.servers import free_port
 from tests.support import TURNNAT, timing_corpus, turnnat, wait_until
 from turnnat_ray.engine.resources import cpus_and_memory, scratch_folder
+from turnnat_ray.engine.scheduler import POLL_S
 
 GB = 1 << 30
 ON_RAY = "--address", "local"
@@ -103,20 +105,28 @@ def ray_processes(run):
     return started
 
 
+def send(number, processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
 @pytest.mark.ray
 @pytest.mark.parametrize(
-    ("number", "reaches_all"),
-    [(signal.SIGINT, False), (signal.SIGTERM, False), (signal.SIGTERM, True)],
-    ids=["ctrl-c", "sigterm", "sigterm to every process, as from Slurm"],
+    ("number", "others"),
+    [(signal.SIGINT, ""), *((signal.SIGTERM, when) for when in ("", "after", "before"))],
+    ids=["ctrl-c", "sigterm", "to every process, as from Slurm", "to the driver last"],
 )
-def test_a_signal_ends_a_run_cleanly(tmp_path, temp_root, number, reaches_all):
+def test_a_signal_ends_a_run_cleanly(tmp_path, temp_root, number, others):
     with stuck_run(tmp_path, temp_root) as run:
         wait_until(lambda: any(tmp_path.glob("out/shards/vad/*.parquet")))
         started = ray_processes(run)
+        if others == "before":
+            send(number, started)
+            time.sleep(2 * POLL_S)  # By then the driver is waiting for a head that has died.
         os.killpg(run.pid, number) if number == signal.SIGINT else run.send_signal(number)
-        for process in started if reaches_all else ():
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(number)
+        if others == "after":
+            send(number, started)
         log = run.communicate(timeout=120)[1]
     assert run.returncode == 128 + number
     assert log.splitlines() == [

@@ -11,8 +11,10 @@ import os
 import secrets
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -132,18 +134,40 @@ def connect(address: str | None) -> None:
         _start_private()
 
 
-def cpu_count() -> int:
-    """Return the CPUs of the connected cluster, busy or not."""
+def _ask_head(question: Callable[[], Any]) -> Any:
+    """Ask the head node something, on a thread, so that a signal still ends this process.
+
+    Ray heeds none while it waits for a head that has died, as when Slurm ends a whole job.
+    """
+    answer: Future[Any] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(question())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return answer.result()
+
+
+def total_resources() -> dict[str, float]:
+    """Return the CPUs, GPUs and memory of the connected cluster, busy or not."""
     import ray
 
-    return int(ray.cluster_resources().get("CPU", 0))
+    return dict(_ask_head(ray.cluster_resources))
+
+
+def cpu_count() -> int:
+    """Return the CPUs of the connected cluster, busy or not."""
+    return int(total_resources().get("CPU", 0))
 
 
 def live_nodes() -> dict[str, dict[str, Any]]:
     """Return Ray's description of each node that is up, by the node's id."""
     import ray
 
-    return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+    return {node["NodeID"]: node for node in _ask_head(ray.nodes) if node["Alive"]}
 
 
 def on_node(node_id: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -26,9 +26,7 @@ N_RESULTS_HELD = 2
 
 def gpu_count() -> int:
     """Return the GPUs of the connected cluster, busy or not."""
-    import ray
-
-    return int(ray.cluster_resources().get("GPU", 0))
+    return int(cluster.total_resources().get("GPU", 0))
 
 
 def may_wait(settings: DeviceSettings) -> bool:
@@ -108,7 +106,7 @@ def map_on_cpus(function: Callable[[Any], Any], arguments: Iterable[Any]) -> Ite
     import ray
 
     task, shared = ray.remote(num_cpus=1)(_call), ray.put(function)
-    store_bytes = ray.cluster_resources()["object_store_memory"]
+    store_bytes = cluster.total_resources()["object_store_memory"]
     usable_bytes = USABLE_STORE_SHARE * store_bytes / max(1, gpu_count())
     running: deque[Any] = deque()
     n_ahead, largest_bytes = 0, 1

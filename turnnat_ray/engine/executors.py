@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from turnnat_ray.engine.cluster import cpu_count, is_private
+from turnnat_ray.engine.cluster import cpu_count, is_private, total_resources
 from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
 from turnnat_ray.work import Item, Worker
 
@@ -193,9 +193,7 @@ class ActorExecutor:
         self._nodes = spares.nodes if spares else set()
 
     def _n_fitting(self) -> int:
-        import ray
-
-        have = ray.cluster_resources()
+        have = total_resources()
         needs = {"CPU": self._pool.num_cpus, "GPU": self._pool.num_gpus}
         return max(1, min(int(have.get(name, 0) // need) for name, need in needs.items() if need))
 
