@@ -1,9 +1,10 @@
 """A call: one recording's speech, speakers, words and scored region, from one loader."""
 
 import math
+import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import cached_property
 from typing import Any
@@ -12,12 +13,22 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.logs.finding import log_file, read_log
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, resolve_speakers
+from turnnat_ray.corpus.speakers import (
+    AGENT,
+    CHANNEL_NAMES,
+    SPEAKERS_COLUMN,
+    USER,
+    resolve_speakers,
+)
 from turnnat_ray.corpus.transcripts import labels_version, read_transcript
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.text import parse_number
+from turnnat_ray.timing.logged.agent_log import AgentLog
+from turnnat_ray.timing.logged.joined import JoinedLog, join
 from turnnat_ray.timing.segments import Segments
+from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech, distrust
@@ -65,8 +76,8 @@ class Call:
     """What the recording's files call the speakers, by channel."""
     transcript_error: str | None = None
     """Why a transcript that lies beside the audio could not be read."""
-    word_warnings: tuple[str, ...] = ()
-    """What is amiss with the transcript, or why Whisper could not hear the call."""
+    file_warnings: tuple[str, ...] = ()
+    """What is amiss with the transcript or the log, or why Whisper could not hear the call."""
     is_transcribed: bool = False
     """Whether Whisper heard all of it, in place of any transcript."""
     language: str | None = None
@@ -78,6 +89,8 @@ class Call:
     """What comes after this enters no figure."""
     redactions_ms: Sequence[tuple[int, int]] = ()
     """The stretches that were silenced, in which either may have spoken."""
+    log: JoinedLog | None = None
+    """The agent's own account of the call."""
 
     @property
     def quotable(self) -> Segments | None:
@@ -87,7 +100,7 @@ class Call:
     @property
     def warnings(self) -> tuple[str, ...]:
         """All that a user should know about the audio and the words."""
-        return self.speech.warnings + self.word_warnings
+        return self.speech.warnings + self.file_warnings
 
     @property
     def agent_and_user(self) -> tuple[str, str]:
@@ -150,6 +163,25 @@ def call_version(recording: Recording) -> list[Any]:
     return [labels_version(recording), [recording.columns.get(name) for name in columns]]
 
 
+def _with_log(call: Call, log: AgentLog) -> Call:
+    """Tie a log to a call, and take the agent's channel and the words from it if need be."""
+    if call.lacks(Basis.EDGES):
+        return call
+    joined = join(log, Floor.of(call.speech.turn_edges_ms), call.speech.duration_s, call.agent)
+    speakers = call.speakers
+    if call.agent is None and joined.channel is not None and tuple(speakers) == CHANNEL_NAMES:
+        speakers = (USER, AGENT) if joined.channel else (AGENT, USER)
+    return replace(
+        call,
+        speakers=speakers,
+        agent=joined.channel,
+        # A log's words are too loosely timed to leave out those that were redacted.
+        words=call.words or (None if call.redactions_ms else joined.words()),
+        file_warnings=(*call.file_warnings, *joined.warnings),
+        log=joined,
+    )
+
+
 def load_call(
     recording: Recording,
     vad: VadSettings,
@@ -158,7 +190,7 @@ def load_call(
     score_from_s: float = 0,
     score_until_s: float | None = None,
 ) -> Call:
-    """Find a recording's speech, read its transcript, and work out who is who.
+    """Find a recording's speech, read its transcript and its log, and work out who is who.
 
     `agent` is `--agent`. A manifest's row outranks `score_from_s` and `score_until_s`.
     """
@@ -183,7 +215,7 @@ def load_call(
     names, agent_channel = resolve_speakers(
         recording.given_speakers, own_names, has_channels, agent
     )
-    return Call(
+    call = Call(
         speech,
         names,
         from_s,
@@ -191,7 +223,16 @@ def load_call(
         words=transcript if transcript and any(transcript.texts) else None,
         own_names=own_names,
         transcript_error=error_text,
-        word_warnings=warnings,
+        file_warnings=warnings,
         score_until_s=until_s,
         redactions_ms=_redactions_ms(recording),
     )
+    if not (file := log_file(recording)):
+        return call
+    try:
+        return _with_log(call, read_log(file))
+    except InputError as error:
+        if recording.reading.log_path:  # The user asked for this very file.
+            raise InputError(f"the log {file} cannot be used: {error}") from None
+        unused = f"the log {posixpath.basename(file.member or file.path)} was not used: {error}"
+        return replace(call, file_warnings=(*warnings, unused))

@@ -103,7 +103,7 @@ class Caller:
         if not last or last.reply != number or self.line.now_s < since_s + 1:
             return False
         lengths_s = [self.script.takes[text][0].length_s for text in reply.sentences]
-        first_s = 0.7 + (lengths_s[0] if reply.tool_s is not None else 0)
+        first_s = 0.7 + sum(lengths_s[: reply.n_before_tool])
         last_s = sum(lengths_s) - margin_s
         due_s = first_s + turn.reaction_share * max(0, last_s - first_s)
         return due_s <= sum(lengths_s[: last.sentence + 1]) - last.left_s <= last_s + 0.1

@@ -26,8 +26,8 @@ STAGGER_S = 0.7
 """Calls start this far apart, because loading their models at once would make the clocks late."""
 
 
-def truth_of(script: Script, line: Line) -> dict:
-    record = line.record
+def truth_of(stages: Stages) -> dict:
+    script, line, record = stages.script, stages.line, stages.line.record
 
     def fault_rows(faults: list[Fault]) -> list[dict]:
         return [{k: v for k, v in asdict(fault).items() if k != "limit_s"} for fault in faults]
@@ -52,6 +52,7 @@ def truth_of(script: Script, line: Line) -> dict:
         "agent": [asdict(run) | {"is_cut": run.is_cut} for run in record.runs],
         "stops_s": record.stops_s,
         "replies": replies,
+        "marks": [(name, round(at - line.started_at, 3)) for name, at in stages.marks],
         "faults": fault_rows(faults),
         "borderline": fault_rows(borderline),
     }
@@ -65,15 +66,14 @@ def hold(script: Script, folder: Path) -> None:
     gc.freeze()  # A full collection would stop the line for a tenth of a second.
     line = Line(script)
     stages = Stages(script, line)
-    log = asyncio.run(asyncio.wait_for(agent.hold_call(stages), 2 * LONGEST_CALL_S))
-    if stages.unknown_texts:
-        raise RuntimeError(f"The script has no sentence {stages.unknown_texts[0]!r}.")
     for name in ("logs", "truth"):
         (folder / name).mkdir(parents=True, exist_ok=True)
+    asyncio.run(asyncio.wait_for(agent.hold_call(stages, folder / "logs"), 2 * LONGEST_CALL_S))
+    if stages.unknown_texts:
+        raise RuntimeError(f"The script has no sentence {stages.unknown_texts[0]!r}.")
     soundfile.write(folder / f"{script.id}.flac", line.recording(), RATE)
-    (folder / "logs" / f"{script.id}.json").write_text(json.dumps(log, default=str) + "\n")
     partial = folder / "truth" / f"{script.id}.partial"
-    partial.write_text(json.dumps(truth_of(script, line), indent=1) + "\n")
+    partial.write_text(json.dumps(truth_of(stages), indent=1) + "\n")
     partial.replace(partial.with_suffix(".json"))
 
 

@@ -2,19 +2,27 @@
 
 import asyncio
 import logging
+import os
 import time
 import uuid
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from livekit import rtc
 from livekit.agents import Agent, AgentSession, function_tool, inference, llm, stt
+from livekit.agents.telemetry import set_tracer_provider
+from livekit.agents.testing import fake_job_context
+from livekit.agents.types import USERDATA_TTS_STARTED_TIME
 from livekit.agents.voice import io
-from livekit.agents.voice.report import SessionReport
 from livekit.local_inference import EOT
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tools.rig.caller import Caller
 from tools.rig.line import Line
+from tools.rig.saving import save_livekit_call, save_spans
 from tools.rig.script import PARDON
 from tools.rig.speech import FRAME_S, RATE
 from tools.rig.stages import Stages
@@ -100,6 +108,9 @@ class ScriptedAgent(Agent):
         """Look up what the caller asked for."""
         return await self.stages.call_tool(turn)
 
+    async def on_user_turn_completed(self, turn_ctx, new_message):
+        self.stages.note("decision")
+
     async def stt_node(self, audio, model_settings):
         async def listen() -> None:
             async for frame in audio:
@@ -131,13 +142,28 @@ class ScriptedAgent(Agent):
             for character in piece:
                 sentence += character
                 if character in ".?":
+                    # LiveKit's own TTS plugins say when they were given the sentence.
+                    asked = {USERDATA_TTS_STARTED_TIME: time.perf_counter()}
                     async for audio in self.stages.synthesise(sentence.strip()):
-                        yield audio_frame(audio)
+                        (frame := audio_frame(audio)).userdata.update(asked)
+                        yield frame
                     sentence = ""
 
 
-async def hold_call(stages: Stages) -> dict:
-    """Hold the call, and return the session's report."""
+async def hold_call(stages: Stages, folder: Path) -> None:
+    """Hold the call, and save the session's own recording, its report and its trace."""
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter := InMemorySpanExporter()))
+    set_tracer_provider(provider)
+    # This job has no server's address, so it uploads nothing.
+    os.environ.pop("LIVEKIT_OBSERVABILITY_URL", None)
+    with fake_job_context(job_id=stages.script.id) as ctx:
+        await converse(stages)
+        save_livekit_call(ctx, folder)
+    save_spans(folder / f"{stages.script.id}.trace.json", exporter)
+
+
+async def converse(stages: Stages) -> None:
     logging.getLogger("livekit.agents").setLevel(logging.ERROR)
     settings, line = stages.script.settings, stages.line
     # The adaptive mode of interruption and the default turn detector can call LiveKit's cloud.
@@ -161,6 +187,11 @@ async def hold_call(stages: Stages) -> dict:
     session.input.audio = source = LineInput()
     session.output.audio = sink = LineOutput(line)
 
+    @session.on("user_state_changed")
+    def note_quiet(event: Any) -> None:
+        if event.old_state == "speaking":
+            stages.note("quiet", event.created_at)
+
     @session.on("user_transcription_timeout")
     def ask_again(event: Any) -> None:
         async def audio():
@@ -175,20 +206,8 @@ async def hold_call(stages: Stages) -> dict:
         source.frames.put_nowait(audio)
         sink.report()
 
-    await session.start(ScriptedAgent(stages), record=False)
+    await session.start(ScriptedAgent(stages), record=True)
     session.generate_reply()
     await Caller(stages).call(to_agent)
     await session.interrupt(force=True)
     await session.aclose()
-    # These are the fields that `JobContext.make_session_report` fills in.
-    return SessionReport(
-        job_id=stages.script.id,
-        room_id="",
-        room="",
-        options=session.options,
-        events=session._recorded_events,
-        chat_history=session.history.copy(),
-        audio_recording_started_at=line.started_at,
-        started_at=session._started_at,
-        model_usage=session.usage.model_usage,
-    ).to_dict()

@@ -1,16 +1,14 @@
 """A Pipecat pipeline on the line, with an in-process transport and only local models."""
 
 import asyncio
-import base64
 import sys
 import uuid
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
-from google.protobuf.json_format import MessageToDict
 from loguru import logger
 from opentelemetry import trace
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pipecat.audio.turn.smart_turn.base_smart_turn import SmartTurnParams
 from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
@@ -24,6 +22,7 @@ from pipecat.processors.aggregators.llm_response_universal import (
     LLMContextAggregatorPair,
     LLMUserAggregatorParams,
 )
+from pipecat.processors.audio.audio_buffer_processor import AudioBufferProcessor
 from pipecat.services.llm_service import LLMService
 from pipecat.services.settings import LLMSettings, STTSettings, TTSSettings
 from pipecat.services.stt_service import STTService
@@ -41,6 +40,7 @@ from pipecat.workers.runner import WorkerRunner
 
 from tools.rig.caller import Caller
 from tools.rig.line import Line
+from tools.rig.saving import save_audio, save_spans
 from tools.rig.script import PARDON
 from tools.rig.speech import RATE
 from tools.rig.stages import Stages
@@ -91,6 +91,11 @@ class Scripted:
 class ScriptedSTT(Scripted, STTService):
     async def run_stt(self, audio):
         yield None
+
+    async def process_frame(self, frame, direction):
+        if isinstance(frame, frames.VADUserStoppedSpeakingFrame):
+            self.stages.note("quiet", frame.timestamp - frame.stop_secs)
+        await super().process_frame(frame, direction)
 
     async def relay(self) -> None:
         async for text, is_final in self.stages.transcripts():
@@ -171,33 +176,24 @@ def user_params(settings: dict[str, Any]) -> LLMUserAggregatorParams:
     )
 
 
-def otlp_json(exporter: InMemorySpanExporter) -> dict:
-    """Encode spans as OTLP JSON, which differs from Protobuf's JSON in its enums and hex ids."""
-    document = MessageToDict(
-        encode_spans(exporter.get_finished_spans()), use_integers_for_enums=True
-    )
-    for resource in document["resourceSpans"]:
-        for span in (span for scope in resource["scopeSpans"] for span in scope["spans"]):
-            for key in span.keys() & {"traceId", "spanId", "parentSpanId"}:
-                span[key] = base64.b64decode(span[key]).hex()
-    return document
-
-
-async def hold_call(stages: Stages) -> dict:
-    """Hold the call, and return its spans. Tracing is global, so a process can hold only one."""
+async def hold_call(stages: Stages, folder: Path) -> None:
+    """Hold the call, and save its recording and spans. Tracing is global, so a process has one."""
     logger.remove()
     logger.add(sys.stderr, level="ERROR")
     setup_tracing(exporter=(exporter := InMemorySpanExporter()))
     params = user_params(stages.script.settings)
     context = LLMContextAggregatorPair(LLMContext(), user_params=params)
+    context.user().add_event_handler("on_user_turn_stopped", lambda *_: stages.note("decision"))
     source = LineInput(TRANSPORT)
     stt = ScriptedSTT(stages, STTSettings, ttfs_p99_latency=1.0)
     llm = ScriptedLLM(stages, LLMSettings)
     llm.register_function("look_up", llm.look_up)
     tts = ScriptedTTS(stages, TTSSettings, push_start_frame=True, push_stop_frames=True)
     sink = LineOutput(stages.line)
+    recorder, path = AudioBufferProcessor(num_channels=2), folder / f"{stages.script.id}.wav"
+    recorder.add_event_handler("on_audio_data", lambda _, *audio: save_audio(path, *audio))
     worker = PipelineWorker(
-        Pipeline([source, stt, context.user(), llm, tts, sink, context.assistant()]),
+        Pipeline([source, stt, context.user(), llm, tts, sink, recorder, context.assistant()]),
         params=PipelineParams(audio_out_sample_rate=RATE, enable_metrics=True),
         conversation_id=stages.script.id,
         enable_tracing=True,
@@ -209,6 +205,7 @@ async def hold_call(stages: Stages) -> dict:
     await runner.add_workers(worker)
     running = asyncio.create_task(runner.run())
     await asyncio.wait_for(started.wait(), 60)
+    await recorder.start_recording()
     relaying = asyncio.create_task(stt.relay())
     await worker.queue_frame(frames.LLMRunFrame())
     await Caller(stages).call(
@@ -218,4 +215,4 @@ async def hold_call(stages: Stages) -> dict:
     await worker.cancel()
     await running
     trace.get_tracer_provider().force_flush()
-    return otlp_json(exporter)
+    save_spans(path.with_suffix(".json"), exporter)

@@ -67,17 +67,20 @@ SURROUNDINGS = {
     "murmur_rate": (0.5,),
     "length_s": (32, 36, 40),
 }
+ONLY_ON_REQUEST = {"silent_tools": False}
 
 
 @dataclass
 class Reply:
-    """What the agent says to one turn. With a tool, the first sentence asks the caller to wait."""
+    """What the agent says to one turn."""
 
     sentences: list[str]
     stt_s: float
     llm_s: float
     tts_s: float
     tool_s: float | None = None
+    n_before_tool: int = 0
+    """1 if its first sentence asks the caller to wait for the tool."""
     gap_frames: int = 15
     stall: tuple[int, float, float] | None = None
     """The sentence at which the TTS stream stalls, the share that comes first, and seconds."""
@@ -122,6 +125,7 @@ def draw_settings(framework: str, seed: int, overrides: dict[str, Any]) -> dict[
     is_tuned = overrides.get("well_tuned", is_tuned)
     for name, values in (COMMON | OWN[framework]).items():
         settings[name] = values[0] if is_tuned else rng.choice(values)
+    settings |= ONLY_ON_REQUEST
     if unknown := overrides.keys() - settings.keys():
         raise ValueError(
             f"{framework} has no setting {min(unknown)}. It has {', '.join(settings)}."
@@ -214,13 +218,16 @@ def write_script(
             uses = ["hold"] * (calls_tool and bool(unsaid["hold"])) + ["statement"] * n_statements
             if not n_statements or rng.random() < 0.9:
                 uses.append("short_question" if next_act == "answer" else "question")
+        has_tool = "hold" in uses
+        uses = uses[has_tool and settings["silent_tools"] :]
         reply = Reply(
             [unsaid[use].pop() for use in uses],
             *(
                 round(settings[f"{s}_s"] * rng.lognormvariate(0, 0.2), 3)
                 for s in ("stt", "llm", "tts")
             ),
-            tool_s=round(settings["tool_s"] * rng.uniform(0.8, 1.2), 3) if "hold" in uses else None,
+            tool_s=round(settings["tool_s"] * rng.uniform(0.8, 1.2), 3) if has_tool else None,
+            n_before_tool=uses.count("hold"),
             gap_frames=rng.randint(10, 24),
         )
         if stalls and len(uses) > 1 and rng.random() < 0.15:

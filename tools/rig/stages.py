@@ -1,6 +1,7 @@
 """Scripted STT, LLM, tool and TTS stages, which both frameworks wrap."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from random import Random
@@ -23,12 +24,17 @@ class Stages:
         """The latest turn that has a final transcript. The LLM answers this one."""
         self.unknown_texts: list[str] = []
         """What the framework gave the TTS that is no sentence of the script."""
+        self.marks: list[tuple[str, float]] = []
+        """When each stage began and gave its first result, by the rig's own watch."""
         self._transcripts: asyncio.Queue[tuple[str, bool]] = asyncio.Queue()
         self._muted_frames: set[int] = set()
         self._tools_done: set[int] = set()
         self._n_said: Counter[str] = Counter()
         self._cold_start_s = script.settings["greeting_s"]
         self._dither = np.random.default_rng(script.seed)
+
+    def note(self, name: str, at: float | None = None) -> None:
+        self.marks.append((name, at or time.time()))
 
     def hear(self, audio: bytes) -> None:
         """Note when the framework gives the STT silence in place of the caller."""
@@ -67,6 +73,7 @@ class Stages:
             if final:
                 self.turn = max(self.turn, said.turn)
                 said.finals_s.append(line.now_s)
+                self.note("transcript")
                 self._transcripts.put_nowait((" ".join(final), True))
 
         interim: list[str] = []
@@ -91,15 +98,18 @@ class Stages:
         """Yield the words of a turn's reply, or only those that come before its tool."""
         reply = self.script.replies[turn]
         cold_start_s, self._cold_start_s = self._cold_start_s, 0
+        self.note("llm")
         await asyncio.sleep(reply.llm_s + cold_start_s)
-        n_before = reply.tool_s is not None
-        for sentence in reply.sentences[:1] if calls_tool else reply.sentences[n_before:]:
+        n_before = reply.n_before_tool
+        for sentence in reply.sentences[:n_before] if calls_tool else reply.sentences[n_before:]:
             for word in sentence.split():
                 yield f"{word} "
                 await asyncio.sleep(0.008)
 
     async def call_tool(self, turn: int) -> str:
+        self.note("tool")
         await asyncio.sleep(self.script.replies[turn].tool_s)
+        self.note("result")
         self._tools_done.add(turn)
         return "found"
 
@@ -113,7 +123,9 @@ class Stages:
         number, reply = next((n, r) for n, r in self.script.replies.items() if text in r.sentences)
         sentence = reply.sentences.index(text)
         is_last = sentence == len(reply.sentences) - 1
+        self.note("tts")
         await asyncio.sleep(reply.tts_s)
+        self.note("audio")
         takes, n_said = self.script.takes[text], self._n_said[text]
         self._n_said[text] += 1
         # Half of the agents say a sentence again in the very same sound, as a cache would.

@@ -149,8 +149,7 @@ def _holds_spans(path: str) -> bool:
     return is_annotation or is_span_corpus(path) or is_span_table(path)
 
 
-def named_recordings(files: NamedFiles, recording_id: str | None = None) -> list[Recording]:
-    """Return the recordings that a command's options name: one, unless a file holds a corpus."""
+def _in_named_files(files: NamedFiles, recording_id: str | None) -> list[Recording]:
     if files.manifest:
         return read_recordings(files.manifest, files)
     timing = storage.absolute(files.timing) if files.timing else ""
@@ -177,6 +176,20 @@ def named_recordings(files: NamedFiles, recording_id: str | None = None) -> list
     names = names_in_stems(stems) if files.second_audio else ()
     reading = replace(reading_of(files), transcript_path=timing, file_names=names)
     return [Recording(recording_id or "+".join(stems), audio_source(files, paths), reading=reading)]
+
+
+def with_log(recording: Recording, log: str | None) -> Recording:
+    """Give a recording the log that an option names, if any."""
+    reading = replace(recording.reading, log_path=storage.absolute(log) if log else "")
+    return replace(recording, reading=reading)
+
+
+def named_recordings(files: NamedFiles, recording_id: str | None = None) -> list[Recording]:
+    """Return the recordings that a command's options name: one, unless a file holds a corpus."""
+    recordings = _in_named_files(files, recording_id)
+    if files.log and recordings[1:]:
+        raise InputError(f"--log is for one recording, and {files.timing} holds several")
+    return [with_log(recordings[0], files.log)] if files.log else recordings
 
 
 def read_recordings(manifest: str, settings: InputSettings) -> list[Recording]:

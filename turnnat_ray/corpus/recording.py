@@ -65,6 +65,8 @@ class Reading:
     trust_timing: bool = False
     transcript_path: str = ""
     """An annotation that goes with the audio."""
+    log_path: str = ""
+    """The voice agent's own log of the call."""
     file_names: tuple[str, ...] = ()
     """The speakers, as the names of their two files have them."""
     warnings: tuple[str, ...] = ()

@@ -135,7 +135,7 @@ DURATION_COLUMNS = ("duration_sec", "duration_s")
 OFFSET_COLUMN = "track_offset_s"
 OFFSET_NEEDS_AUDIO = "a track offset moves audio; shift an annotation's times in its file"
 INPUT_COLUMNS = frozenset(
-    {*SPEAKER_COLUMNS, *SIDECAR_COLUMNS, *TAR_COLUMNS, OFFSET_COLUMN}
+    {*SPEAKER_COLUMNS, *SIDECAR_COLUMNS, *TAR_COLUMNS, OFFSET_COLUMN, "log_path"}
     | {f"{side}{kind}_path" for side in ("", "natural_") for kind in ("audio", "timing", "json")}
 )
 KNOWN_COLUMNS = INPUT_COLUMNS.union(ID_COLUMNS, PAIR_ID_COLUMNS, TYPE_COLUMNS, DURATION_COLUMNS)
@@ -319,8 +319,10 @@ class RowReader:
             recording_id = storage.stem(file)
         (duration_s, warnings), reading = self._duration_s(row), self._reading
         transcript = self._path(row, "timing_path") if isinstance(source, AudioSource) else ""
-        if transcript or warnings:
-            reading = replace(reading, transcript_path=transcript, warnings=warnings)
+        if (log_path := self._path(row, "log_path")) or transcript or warnings:
+            reading = replace(
+                reading, transcript_path=transcript, log_path=log_path, warnings=warnings
+            )
         return Recording(recording_id, source, duration_s, self._columns(row), duration_s, reading)
 
     def _natural_source(self, row: InputRow) -> AudioSource | TimingSource | None:

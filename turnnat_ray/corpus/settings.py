@@ -160,6 +160,9 @@ class NamedFiles(InputSettings):
     """An annotation or transcript, in place of audio or to go with it."""
     second_timing: Location | None = None
     """The second speaker's annotation, if each has a file and there is no audio."""
+    log: Location | None = None
+    """The voice agent's own log of the call, which says why its replies were slow. A manifest
+    names logs in a `log_path` column."""
     manifest: Manifest | None = None
     """A manifest of recordings, or a folder of them."""
 
@@ -169,6 +172,8 @@ class NamedFiles(InputSettings):
             raise ValueError(
                 "give exactly one of --manifest and a recording (--audio, --timing or both)"
             )
+        if self.log and self.manifest:
+            raise ValueError("--log is for one recording; in a manifest, fill a log_path column")
         if self.second_audio and not self.audio:
             raise ValueError("--second-audio needs --audio")
         if self.second_timing and (self.audio or not self.timing):

@@ -15,8 +15,9 @@ from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.annotations import annotation_of, read_annotation, transcript_in
 from turnnat_ray.corpus.formats.catalog import SUFFIXES, read_vad_spans
 from turnnat_ray.corpus.formats.draft import TRANSFER_TARGET, Span, Transcript, UnknownFormatError
+from turnnat_ray.corpus.logs.finding import is_json_log, log_file, named_logs
 from turnnat_ray.corpus.recording import Recording, TimingSource
-from turnnat_ray.corpus.speakers import CHANNEL_NAMES, names_by_channel
+from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES, USER, names_by_channel
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.settings import name_key
@@ -149,15 +150,17 @@ def candidate_files(recording: Recording) -> list[list[File]]:
             if suffix != ".json"
         )
         found.append([file for file in (sidecar, *twins) if file.exists()])
-    return found
+    # The logs of Vapi and Retell are transcripts too, of both speakers.
+    logs = [one for one in named_logs(recording) if storage.suffix(one.path) == ".json"][:1]
+    return found if any(found) or not (logs and logs[0].exists()) else [logs]
 
 
 def _label_files(recording: Recording) -> list[File]:
     source = recording.source
     if isinstance(source, AudioSource) and source.member and not recording.reading.transcript_path:
         # The archive's stamp covers its members, and planning opens no recording's file.
-        return source.files
-    return [file for own in candidate_files(recording) for file in own]
+        return [*source.files, *named_logs(recording)]
+    return [*(file for own in candidate_files(recording) for file in own), *named_logs(recording)]
 
 
 def labels_version(recording: Recording) -> list[Any]:
@@ -194,7 +197,8 @@ def readable_transcripts(
             if (transcript := transcript_in(file, *names)).spans:
                 yield file, transcript
         except UnknownFormatError as error:
-            if recording.reading.transcript_path or not _is_only_notes(file):
+            is_named = bool(recording.reading.transcript_path)
+            if not is_json_log(file) and (is_named or not _is_only_notes(file)):
                 unknown.append(error)
     if unknown:
         raise unknown[0]
@@ -275,5 +279,6 @@ def own_names(recording: Recording, can_read: Callable[[str], bool]) -> set[str]
         if all(
             can_read(one.path) and one.exists() for one in (*map(File, recording.paths), *files)
         ):
-            return _names(recording, files) - {"", *CHANNEL_NAMES}
+            roles = {AGENT, USER} if log_file(recording) else set()
+            return _names(recording, files) - {"", *CHANNEL_NAMES} | roles
     return None

@@ -36,6 +36,8 @@ class HeldSettings(ReadingSettings):
 
     timing: Location | None = None
     """A transcript or an annotation that goes with the audio."""
+    log: Location | None = None
+    """The voice agent's own log of the call."""
     duration_s: float | None = None
     """The length of a conversation that is given as spans; at least to the last one's end."""
     segment_id: str | None = None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from turnnat_ray.corpus.manifest import with_log
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.devices import local_device
 from turnnat_ray.errors import InputError
@@ -158,7 +159,7 @@ def judge(
     ['0:03 agent replied after 2.5 s']
     """
     settings = JudgeOptions(**options)
-    recording = recording_of(audio, second_audio, sample_rate, settings)
+    recording = with_log(recording_of(audio, second_audio, sample_rate, settings), settings.log)
     may_need_torch = settings.whisper or backend_named(settings) != "timing"
     with one_numpy_thread(), as_guest_of_torch() if may_need_torch else nullcontext():
         # A training loop may write its checkpoint anew under the same name.

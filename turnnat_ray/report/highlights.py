@@ -11,7 +11,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row
 from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS, Moment
-from turnnat_ray.scoring.timeline import Caption
+from turnnat_ray.scoring.timeline import Caption, StageMark
 from turnnat_ray.summary.priorities import Priority
 from turnnat_ray.summary.trend import Trend
 
@@ -37,6 +37,7 @@ class Timeline(Document):
     speech_frames: list[list[int]]
     """Per channel, the start and the end of each run of speech, in turn."""
     phrases: list[Caption] = Field(default_factory=list)
+    stages: list[StageMark] = Field(default_factory=list)
     curve_hz: float
     curve: list[int]
     """In steps of `curve_step` nats, or `no_value`."""
@@ -156,6 +157,8 @@ class Highlights(Document):
     trends: list[Trend] = Field(default_factory=list)
     priorities: list[Priority] = Field(default_factory=list)
     """An agent's kinds of fault, the costliest first."""
+    agent_settings: dict[str, bool | float] = Field(default_factory=dict)
+    """Those that most of the agent's logs agree on."""
 
     def write(self, location: str) -> None:
         """Write it on one line, as its curves would take one for each number."""

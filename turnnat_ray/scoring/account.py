@@ -1,7 +1,7 @@
 """A call's account of the floor: gathering the evidence, walking it, and its views."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -21,6 +21,9 @@ from turnnat_ray.timing.floor.evidence import AgentCall
 from turnnat_ray.timing.floor.overlaps import NOTICES
 from turnnat_ray.timing.floor.sound import Sound
 from turnnat_ray.timing.floor.walk import Walk
+from turnnat_ray.timing.logged import evidence
+from turnnat_ray.timing.logged.joined import JoinedLog
+from turnnat_ray.timing.logged.stages import Wait
 from turnnat_ray.timing.region import Prompt, first_death_s
 from turnnat_ray.timing.segments import Segment
 from turnnat_ray.timing.turns import BRIEF_MS, Floor
@@ -55,6 +58,8 @@ class Account:
     user_turns: list[UserTurn] = field(default_factory=list)
     """The turns of an agent's user, with what each one cost."""
     warnings: tuple[str, ...] = ()
+    waits: Mapping[Reply, Wait] = field(default_factory=dict)
+    """The stages before those of the agent's replies that were found in its log."""
 
     @cached_property
     def replies(self) -> list[Reply]:
@@ -106,7 +111,7 @@ def _agent_call(call: Call, account: Account, limits: FaultLimits) -> AgentCall:
     assert call.agent is not None
     heard = sounds, call.words, call.language, hears_both
     is_cut_short = account.until_s < speech.duration_s
-    return AgentCall(floor, call.agent, account.end_ms, limits, *heard, is_cut_short)
+    return AgentCall(floor, call.agent, account.end_ms, limits, *heard, is_cut_short, call.log)
 
 
 def _excuses(call: Call, agent: int, tones_ms: Sequence[Ints]) -> Iterator[excuses.Excuse]:
@@ -144,6 +149,14 @@ def _walked(call: Call, walk: Walk) -> list[Chance]:
     return chances
 
 
+def _with_stages(account: Account, log: JoinedLog, agent: int) -> Account:
+    """Add what only the log shows: the causes of waits, and the replies that made no sound."""
+    evidence.add_causes(log, account.chances)
+    dropped = evidence.dropped_replies(log, agent, account.prompt.end_ms, account.end_ms)
+    chances = sorted([*account.chances, *dropped], key=lambda one: one.start_ms)
+    return replace(account, chances=chances, waits=evidence.explained_waits(log, account.replies))
+
+
 def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
     speech, tones_ms = call.speech, []
     edges_ms = speech.turn_edges_ms
@@ -163,10 +176,18 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
     chances = _walked(call, Walk(floor, account.end_ms, limits, agent_call, account.prompt, causes))
     for chance in (one for one in chances if one.owner == agent):
         chance.follows = what_it_follows(agent_call, chance)
+    doubted = evidence.doubt_contradicted_gaps(call.log, chances) if call.log else []
     turns = user_turns(agent_call, chances)
     turns = [turn for turn in turns if turn.said.end_ms >= account.prompt.waits_from_ms]
 
     warnings = [*_unread_words(call, agent_call)]
+    if doubted:
+        times = format_list(clock(one.start_ms / 1000) for one in doubted)
+        warnings.append(
+            f"the recording slips against the log at {times}, so the gap there is unclear"
+        )
+    for chance in doubted:
+        chance.reply = None
     if (
         slip_ms := excuses.slipped_from_ms([one.reply for one in chances if one.reply])
     ) is not None:
@@ -180,7 +201,8 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
             f"scoring ends at {clock(until_s)}, where the agent transfers the call "
             "(--score-until sets another end)"
         )
-    return replace(account, chances=chances, user_turns=turns, warnings=tuple(warnings))
+    account = replace(account, chances=chances, user_turns=turns, warnings=tuple(warnings))
+    return _with_stages(account, call.log, agent) if call.log else account
 
 
 def account_of(call: Call, limits: FaultLimits) -> Account:

@@ -54,7 +54,7 @@ def health_row(recording: Recording, vad: VadSettings, cache_dir: str) -> Row:
         row |= {"format": profile.encoding, "sample_rate": profile.sample_rate}
         row["n_channels"] = profile.n_channels
         row["has_transcript"] = bool(speech.annotation or call.words)
-        warnings += [call.transcript_error] if call.transcript_error else call.word_warnings
+        warnings += [call.transcript_error] if call.transcript_error else call.file_warnings
     for channel, health in enumerate(speech.health):
         leak = profile and profile.leaks[channel]
         values = health._asdict() | {

@@ -37,6 +37,7 @@ from turnnat_ray.scoring.moments import (
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
 from turnnat_ray.timing.events import KINDS, Category
+from turnnat_ray.timing.logged.stages import STAGES, UNEXPLAINED, Wait
 
 _TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
 SEGMENT = pa.schema(
@@ -84,12 +85,14 @@ DETAIL_TABLES = {
         {"segment_id": _TEXT, "speaker": _TEXT}
         | dict.fromkeys(("prompt_end_s", "start_s", "end_s", "latency_s"), _FLOAT)
         | {"channel": _INT, "role": _TEXT}
+        | {f"{one.name}_s": _FLOAT for one in STAGES}
+        | {"logged_latency_s": _FLOAT, f"{UNEXPLAINED.name}_s": _FLOAT}
     ),
     "faults": pa.schema(
         {"segment_id": _TEXT, "fault": _TEXT}
         | dict.fromkeys(("start_time", "end_time", "measure_s", "severity"), _FLOAT)
         | dict.fromkeys(("sentence", "agent_said", "user_said", "speaker"), _TEXT)
-        | {"channel": _INT}
+        | {"channel": _INT, "longest_stage": _TEXT}
     ),
     DIALOGUE_TABLE: pa.schema(
         {"segment_id": _TEXT, DIALOGUE_S.name: _FLOAT}
@@ -228,6 +231,14 @@ def _floor_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     ]
 
 
+def _stage_cells(wait: Wait | None) -> Row:
+    if wait is None:
+        return {}
+    lengths_ms = {stage.name: ms for stage, ms in wait.parts_ms.items()}
+    lengths_ms |= {} if wait.logged_ms is None else {"logged_latency": wait.logged_ms}
+    return {f"{name}_s": ms / 1000 for name, ms in lengths_ms.items()}
+
+
 def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     return [
         {
@@ -239,6 +250,7 @@ def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "latency_s": reply.latency_ms / 1000,
             "channel": reply.channel,
             "role": role_of(reply.channel, analysis.conversation.agent),
+            **_stage_cells(analysis.account.waits.get(reply)),
         }
         for reply in analysis.account.replies
     ]
@@ -261,6 +273,7 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "user_said": fault_quote(call.quotable, fault, 1 - agent),
             "speaker": call.speakers[agent],
             "channel": agent,
+            "longest_stage": fault.cause and fault.cause.longest.name,
         }
         for fault in analysis.faults
     ]

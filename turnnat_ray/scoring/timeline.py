@@ -32,6 +32,17 @@ class Caption(NamedTuple):
 _CAPTION = pa.struct(
     {"channel": pa.int8(), "start_s": pa.float64(), "end_s": pa.float64(), "text": pa.string()}
 )
+
+
+class StageMark(NamedTuple):
+    """A stage's part of a wait."""
+
+    stage: str
+    start_s: float
+    end_s: float
+
+
+_STAGE_MARK = pa.struct({"stage": pa.string(), "start_s": pa.float64(), "end_s": pa.float64()})
 TIMELINE = pa.schema(
     {
         "start_s": pa.float64(),
@@ -39,6 +50,7 @@ TIMELINE = pa.schema(
         "judged_from_s": pa.float64(),
         "speech_frames": pa.list_(pa.list_(pa.int32())),
         "phrases": pa.list_(_CAPTION),
+        "stages": pa.list_(_STAGE_MARK),
         "curve_hz": pa.float64(),
         "curve": pa.binary(),
         "breakdown_kind": pa.string(),
@@ -74,6 +86,18 @@ def captions(words: Segments | None, start_s: float, end_s: float) -> list[Capti
     ]
 
 
+def _stage_marks(analysis: Analysis) -> list[StageMark]:
+    """Return the stages of the waits for replies, and of the other waits that are faults."""
+    waits = analysis.account.waits
+    others = (
+        fault.cause
+        for fault in analysis.faults
+        if fault.cause and not any(r.prompt_end_ms <= fault.start_ms < r.start_ms for r in waits)
+    )
+    spans = sorted(span for wait in (*waits.values(), *others) for span in wait.spans)
+    return [StageMark(stage.name, first / 1000, last / 1000) for first, last, stage in spans]
+
+
 def timeline_row(analysis: Analysis) -> Row:
     """Return a row of `TIMELINE`; of a very long recording, the part near its worst window."""
     activity, timing, frame_hz = analysis.speech.activity, analysis.timing, analysis.nll.frame_hz
@@ -94,6 +118,9 @@ def timeline_row(analysis: Analysis) -> Row:
         "speech_frames": speech_frames(activity, start_s, end_s),
         "phrases": [
             one._asdict() for one in captions(analysis.conversation.quotable, start_s, end_s)
+        ],
+        "stages": [
+            one._asdict() for one in _stage_marks(analysis) if start_s <= one.start_s < end_s
         ],
         "curve_hz": frame_hz / stride,
         "curve": np.rint(steps).astype(np.uint8).tobytes(),

@@ -76,7 +76,7 @@ class ScoreWorker(Worker[Entry]):
             return call
         if reason := why_not_transcribable(call.speech):
             warning = f"it was not transcribed, as {reason}"
-            return replace(call, word_warnings=(*call.word_warnings, warning))
+            return replace(call, file_warnings=(*call.file_warnings, warning))
 
         around = None if wants_all else quoted_segments(analyse(call, self.rules))
         heard, language = self.transcriber.transcribe(clip, call.speech, around)

@@ -169,7 +169,7 @@ def _read_table(file: File, suffix: str) -> Transcript:
 
 
 @contextmanager
-def _laid_out_as(format_name: str, file: File) -> Iterator[None]:
+def laid_out_as(format_name: str, file: File | str) -> Iterator[None]:
     """Turn a reader's stumble over a value of the wrong type into an error for the user."""
     try:
         yield
@@ -179,7 +179,7 @@ def _laid_out_as(format_name: str, file: File) -> Iterator[None]:
 
 
 def _plain_json(document: object, file: File) -> Transcript:
-    with _laid_out_as("a list of spans", file):
+    with laid_out_as("a list of spans", file):
         draft = read_plain_json(document, str(file))
     if draft is None:
         raise _unknown(file)
@@ -197,11 +197,11 @@ def _read_json(file: File) -> Transcript:
     if is_agents_conversation(document):
         raise UnknownFormatError(
             f"{file} is a conversation of ElevenLabs Agents, which gives each turn's start in "
-            "whole seconds and no end times; score the call's recording instead"
+            "whole seconds and no end times; score the recording, with this as its --log"
         )
     if isinstance(document, dict) and not document.keys() <= OWN_KEYS:
         for vendor, read in VENDORS.items():
-            with _laid_out_as(f"JSON from {vendor}", file):
+            with laid_out_as(f"JSON from {vendor}", file):
                 draft = read(document)
             if draft:
                 return transcript_of(draft, name, vendor)
@@ -245,7 +245,7 @@ def read_vad_spans(file: File) -> Transcript | None:
         return None
     if "vad" not in (text := _text(file)) or _SECOND_OBJECT.match(text):
         return None
-    with _laid_out_as("a list of spans", file):
+    with laid_out_as("a list of spans", file):
         draft = read_vad(parse_json(text, str(file)))
     return transcript_of(draft, str(file), "JSON") if draft else None
 

@@ -26,6 +26,7 @@ MODULES = (
     "turnnat_ray.scoring.measures.speakers",
     "turnnat_ray.scoring.measures.dialogue",
     "turnnat_ray.scoring.measures.turn_cost",
+    "turnnat_ray.scoring.measures.stages",
 )
 
 RANKED_BY = TIMING_SURPRISE

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pydantic import PositiveFloat
 
 from turnnat_ray.settings import Settings
+from turnnat_ray.timing.logged.stages import UNEXPLAINED, Wait
 
 
 class FaultLimits(Settings):
@@ -32,6 +33,7 @@ class ChanceKind(StrEnum):
     BACKCHANNEL = "backchannel"
     OWN_TURN = "own_turn"
     BOTH_START = "both_start"
+    DROPPED_REPLY = "dropped_reply"
 
 
 class ChanceOutcome(StrEnum):
@@ -222,6 +224,8 @@ class Chance:
     """The turn that begins here, if the floor changes hands."""
     follows: str = ""
     """What comes before it, such as "a request for a name"."""
+    cause: Wait | None = None
+    """What the agent's log says was going on, if the chance is a fault of waiting."""
 
     @property
     def fault(self) -> FaultKind | None:
@@ -260,13 +264,14 @@ class Fault(NamedTuple):
     end_ms: int
     is_in_pause: bool = False
     """A cut-off in which the two never spoke at once. The stretch is the user's pause."""
+    cause: Wait | None = None
 
     @classmethod
     def of(cls, chance: Chance) -> "Fault":
         """Take a chance whose outcome is a fault."""
         assert chance.fault
         is_in_pause = chance.fault is CUT_OFF and chance.is_silence
-        return cls(chance.fault, chance.start_ms, chance.end_ms, is_in_pause)
+        return cls(chance.fault, chance.start_ms, chance.end_ms, is_in_pause, chance.cause)
 
     @property
     def measure_s(self) -> float:
@@ -292,4 +297,7 @@ class Fault(NamedTuple):
         'agent cut caller off in mid-sentence, after a pause of 2.5 s'
         """
         wording = IN_PAUSE_WORDING if self.is_in_pause else self.kind.wording
-        return f"{agent} {wording.format(user=user, length=f'{self.measure_s:.1f} s')}"
+        action = f"{agent} {wording.format(user=user, length=f'{self.measure_s:.1f} s')}"
+        if self.cause and (self.kind is SLOW_REPLY or self.cause.longest is not UNEXPLAINED):
+            return f"{action}, {self.cause.describe()}"
+        return action

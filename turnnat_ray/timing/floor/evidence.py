@@ -11,6 +11,8 @@ from turnnat_ray.timing.floor import english
 from turnnat_ray.timing.floor.aligned import AlignedWords, SpokenText
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.timing.floor.sound import Sound
+from turnnat_ray.timing.logged.joined import JoinedLog
+from turnnat_ray.timing.logged.stages import UNEXPLAINED
 from turnnat_ray.timing.segments import Segment, Segments
 from turnnat_ray.timing.turns import Floor, Utterances
 from turnnat_ray.timing.words import ends_sentence, words
@@ -44,6 +46,7 @@ class AgentCall:
     """False for mono audio, which hides whoever speaks under the other."""
     is_cut_short: bool = False
     """Whether the call goes on after `end_ms`, so that its last silence is no hang-up."""
+    log: JoinedLog | None = None
     _known_texts: dict[Segment, SpokenText] = field(default_factory=dict, init=False, compare=False)
 
     @property
@@ -103,6 +106,11 @@ class AgentCall:
         """Return when either next starts to speak, from a time on, or else the call's end."""
         following = (own.following(time_ms - 1) for own in self.floor.speakers)
         return min((one.start_ms for one in following if one), default=self.end_ms)
+
+    def is_at_work(self, start_ms: int, end_ms: int) -> bool:
+        """Tell whether the agent's log shows it preparing its words for most of a silence."""
+        work = self.log.work_in(start_ms, end_ms) if self.log else None
+        return work is not None and 2 * work.parts_ms[UNEXPLAINED] < work.length_ms
 
     def chopped(self, said: Segment) -> float:
         """Return how much an utterance sounds chopped off, from 0 to 1; 0 without audio."""

@@ -72,10 +72,10 @@ def _greeting(call: AgentCall, silence: Silence) -> Judged:
     is_agents = after is None or after.channel == call.agent_channel
     if silence.length_s < call.limits.dead_air_s:
         verdict = fine("it greeted in time" if is_agents else "the user spoke first")
-    elif after is None or is_agents or _is_prompt(call, after):
+    elif after is None or is_agents or _is_prompt(call, after) or call.is_at_work(*silence[:2]):
         verdict = at_fault(LATE_GREETING, "nobody spoke for long after the recording began")
     else:
-        verdict = unclear("the user began late; the log would show whether the agent was to greet")
+        verdict = unclear("the user began late, and nothing shows that the agent was to greet")
     return ChanceKind.GREETING, verdict, verdict.fault is not None
 
 
@@ -143,7 +143,7 @@ def _owes_the_next_words(
 ) -> bool | None:
     """Tell whether the agent has kept the floor after a whole sentence; None if nothing shows."""
     after, passage = silence.after, call.passage(said)
-    if english.asks_for_time(text := call.text(passage)):
+    if english.asks_for_time(text := call.text(passage)) or call.is_at_work(*silence[:2]):
         return True
     users = call.user.latest(said.start_ms)
     if english.is_question(text) or english.asks_for_time(call.text(users)):
@@ -167,7 +167,7 @@ def _broken_off(call: AgentCall, said: Segment, is_long: bool) -> ChanceVerdict:
         return at_fault(DEAD_AIR, "it froze in mid-sentence")
     users = call.user.latest(said.end_ms)
     if not call.hears_both or (users and users.end_ms >= said.end_ms - MAX_REACTION_MS):
-        return unclear("it broke off, perhaps for the user; its log would show")
+        return unclear("it broke off, perhaps for the user")
     return at_fault(STALL, "its voice stopped within a sentence")
 
 
@@ -187,8 +187,14 @@ def _after_agent(call: AgentCall, silence: Silence, turn: Segment, said: Segment
         reason = "it went on only after a long silence" if resumes else "the user gave up waiting"
         return ChanceKind.OWN_TURN, at_fault(DEAD_AIR, reason), True
     if owes is None and (is_long or after is None):
-        evidence = "its log" if call.text(said) else "words"
-        return ChanceKind.OWN_TURN, unclear(f"{evidence} would show who was to speak next"), False
+        evidence = (
+            "words would"
+            if not call.text(said)
+            else "its log does not"
+            if call.log
+            else "its log would"
+        )
+        return ChanceKind.OWN_TURN, unclear(f"{evidence} show who was to speak next"), False
     if not resumes or (not owes and length_s >= limits.no_answer_s):
         return None
     verdict = fine("it paused between sentences")

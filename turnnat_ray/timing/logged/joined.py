@@ -1,0 +1,228 @@
+"""An agent's log on the clock of its recording. Times are in milliseconds."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from turnnat_ray.errors import InputError
+from turnnat_ray.measure import format_count
+from turnnat_ray.timing.logged.agent_log import EXACT_S, AgentLog
+from turnnat_ray.timing.logged.matching import Matching, Onsets, match_by_clock, match_by_order
+from turnnat_ray.timing.logged.stages import TOOL, Stage, StageSpan, Wait, without_overlap
+from turnnat_ray.timing.segments import LOOSE_EDGE_MS, Segments
+from turnnat_ray.timing.turns import Floor
+
+MIN_SPEECHES_TO_REFUSE = 3
+"""Fewer say too little about whose call it is."""
+MIN_STEP_MS = 500
+
+
+def _ms(time_s: float) -> int:
+    return round(1000 * time_s)
+
+
+class Anchor(NamedTuple):
+    """A logged start of the agent's speech that was also heard."""
+
+    heard_ms: int
+    logged_ms: int
+    place: int
+    """In the log's `speeches`."""
+
+    @property
+    def offset_ms(self) -> int:
+        return self.heard_ms - self.logged_ms
+
+
+@dataclass(frozen=True)
+class JoinedLog:
+    """A log, and the points at which it is tied to the recording."""
+
+    log: AgentLog
+    floor: Floor
+    channel: int | None
+    """The agent's. None if the call is too short to tell."""
+    anchors: Sequence[Anchor]
+
+    @cached_property
+    def _spans(self) -> list[StageSpan]:
+        return [StageSpan(_ms(a), _ms(b), stage) for a, b, stage in self.log.stages_at_work()]
+
+    @cached_property
+    def _timed(self) -> set[Stage]:
+        return {TOOL, *(one.stage for one in self._spans)}  # A call may well need no tool.
+
+    @cached_property
+    def _place_at(self) -> dict[int, int]:
+        return {one.heard_ms: place for place, one in enumerate(self.anchors)}
+
+    @property
+    def _is_exact(self) -> bool:
+        return bool(self.anchors) and self.log.precision_s == EXACT_S
+
+    def _around(self, logged_ms: int) -> Sequence[Anchor]:
+        after = bisect_left(self.anchors, logged_ms, key=lambda one: one.logged_ms)
+        return self.anchors[max(0, after - 1) : after + 1]
+
+    def _heard_ms(self, logged_s: float) -> int:
+        time_ms = _ms(logged_s)
+        nearest = min(self._around(time_ms), key=lambda one: abs(one.logged_ms - time_ms))
+        return time_ms + nearest.offset_ms
+
+    def _wait(self, start_ms: int, end_ms: int, offset_ms: int, logged_ms: int | None) -> Wait:
+        from_ms, to_ms = start_ms - offset_ms, end_ms - offset_ms
+        spans = [
+            StageSpan(first + offset_ms, last + offset_ms, stage)
+            for first, last, stage in self._spans
+            if first < to_ms and last > from_ms
+        ]
+        if end_ms in self._place_at:  # A tool that is still running did not hold this speech up.
+            spans = [s for s in spans if s.stage is not TOOL or s.end_ms <= end_ms + LOOSE_EDGE_MS]
+        spans = without_overlap(spans, start_ms, end_ms)
+        return Wait(end_ms - start_ms, spans, logged_ms, self._timed)
+
+    def wait_for_speech(self, start_ms: int, end_ms: int) -> Wait | None:
+        """Explain a silence that the agent ends; None if that speech has no match in the log."""
+        if (place := self._place_at.get(end_ms)) is None:
+            return None
+        anchor = self.anchors[place]
+        latency_s = self.log.speeches[anchor.place].latency_s
+        logged_ms = None if latency_s is None else _ms(latency_s)
+        wait = self._wait(start_ms, end_ms, anchor.offset_ms, logged_ms)
+        return wait if wait.spans or logged_ms is not None else None
+
+    def work_in(self, start_ms: int, end_ms: int) -> Wait | None:
+        """Explain any silence; None if the log shows no work in it, or its clock is too rough."""
+        if end_ms in self._place_at or not self._is_exact:
+            return self.wait_for_speech(start_ms, end_ms)
+        nearest = min(self.anchors, key=lambda one: abs(one.heard_ms - start_ms))
+        wait = self._wait(start_ms, end_ms, nearest.offset_ms, None)
+        return wait if wait.spans else None
+
+    def contradicting_ms(self, start_ms: int, end_ms: int) -> int | None:
+        """Return the logged wait, if the recorder made this one longer or shorter than it was.
+
+        A wait that merely differs from the logged one may be true, as the log misses the network.
+        But if the recording also runs that much later from there on, the recorder added the time.
+        """
+        if not (self._is_exact and (place := self._place_at.get(end_ms))):
+            return None
+        before, anchor = self.anchors[place - 1 : place + 1]
+        if (latency_s := self.log.speeches[anchor.place].latency_s) is None:
+            return None
+        both_ms = anchor.offset_ms - before.offset_ms, end_ms - start_ms - _ms(latency_s)
+        has_slipped = min(both_ms) >= MIN_STEP_MS or max(both_ms) <= -MIN_STEP_MS
+        return _ms(latency_s) if has_slipped else None
+
+    def dropped_ms(self) -> list[tuple[int, int]]:
+        """Return when the agent worked on replies that were never heard."""
+        if not self._is_exact or self.channel is None:
+            return []
+        calls_s = [start_s for start_s, _, stage in self.log.stages if stage is TOOL]
+        found = [
+            (self._heard_ms(start_s), self._heard_ms(start_s) + _ms(end_s - start_s))
+            for start_s, end_s in self.log.dropped_s
+            if not any(start_s <= at_s <= end_s for at_s in calls_s)  # It may need no words.
+        ]
+        agent, matched = self.floor.speakers[self.channel], {one.place for one in self.anchors}
+        for place, speech in enumerate(self.log.speeches):
+            if speech.is_interrupted and place not in matched:
+                at_ms = self._heard_ms(speech.start_s)
+                near = agent.latest(at_ms + MIN_STEP_MS)
+                found += [(at_ms, at_ms)] if not near or near.end_ms < at_ms else []
+        return sorted(found)
+
+    def _heard_within(self, channel: int, start_ms: int, end_ms: int) -> list[tuple[int, int]]:
+        utterances = self.floor.speakers[channel].utterances
+        first = bisect_left(utterances, start_ms, key=lambda one: one.end_ms)
+        stop = bisect_left(utterances, (end_ms,))
+        return [(max(a, start_ms), min(b, end_ms)) for a, b, _ in utterances[first:stop]]
+
+    def _said(self, agent: int) -> Iterator[tuple[int, list[tuple[int, int]], str]]:
+        """Yield each logged text with its channel, and with the heard speech that it goes with."""
+        starts_s = [one.start_s for one in self.log.speeches]
+        for anchor in self.anchors:
+            until_ms = 2**62
+            if later_s := starts_s[anchor.place + 1 : anchor.place + 2]:
+                until_ms = self._heard_ms(later_s[0]) - LOOSE_EDGE_MS
+            heard = self._heard_within(agent, anchor.heard_ms, until_ms)
+            yield agent, heard, self.log.speeches[anchor.place].text
+        for start_s, end_s, text in self.log.user_words:
+            # The clocks may step between two anchors, so take the offset that fits better.
+            tries = (
+                self._heard_within(1 - agent, _ms(start_s) + offset_ms, _ms(end_s) + offset_ms)
+                for offset_ms in (one.offset_ms for one in self._around(_ms(start_s)))
+            )
+            yield 1 - agent, max(tries, key=lambda spans: sum(b - a for a, b in spans)), text
+
+    def words(self) -> Segments | None:
+        """Return the log's transcript, if it has words of both speakers."""
+        if self.channel is None or not (self.anchors and self.log.precision_s):
+            return None
+        rows = [
+            (channel, heard[0][0] / 1000, heard[-1][1] / 1000, text)
+            for channel, heard, text in self._said(self.channel)
+            if heard and text
+        ]
+        return Segments.of(rows) if len({row[0] for row in rows}) == 2 else None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        left_out = format_count(self.log.n_absurd, "absurd value")
+        absurd = [f"its log has {left_out}, which no figure uses"] if self.log.n_absurd else []
+        return *self.log.warnings, *absurd
+
+
+def _onsets(floor: Floor, channel: int) -> Onsets:
+    passages, partner = floor.speakers[channel].passages, floor.speakers[1 - channel]
+    waits_ms = []
+    for before, passage in pairwise([None, *passages]):
+        assert passage
+        prompt = partner.latest(passage.start_ms)
+        if prompt and (before is None or prompt.end_ms > before.end_ms - LOOSE_EDGE_MS):
+            waits_ms.append(float(passage.start_ms - prompt.end_ms))
+        else:
+            waits_ms.append(np.nan)
+    return Onsets(np.array([one.start_ms for one in passages]) / 1000, np.array(waits_ms) / 1000)
+
+
+def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> JoinedLog:
+    """Tie a log to its call, and find the agent's channel if that is not known.
+
+    Raises `InputError` if the log is not of this call, or not of this agent.
+    """
+    log.speeches.sort(key=lambda one: one.start_s)
+    starts_s = np.array([one.start_s - log.origin_s for one in log.speeches])
+    logged = Onsets(starts_s, np.array([one.latency_s for one in log.speeches], float))
+
+    def matching(channel: int) -> Matching:
+        if log.precision_s is None:
+            return match_by_order(logged, _onsets(floor, channel))
+        return match_by_clock(logged, _onsets(floor, channel), log.precision_s, duration_s)
+
+    found = {channel: matching(channel) for channel in (0, 1)}
+    best = max(found, key=lambda channel: found[channel].log_odds)
+    channel = best if agent is None else agent
+    if found[channel].log_odds <= 0 or found[channel].log_odds < found[best].log_odds / 2:
+        if len(log.speeches) < MIN_SPEECHES_TO_REFUSE:
+            return JoinedLog(log, floor, log.usual_channel if agent is None else agent, [])
+        if found[best].log_odds > 0:
+            raise InputError(
+                f"it is the log of the speaker on channel {best}, and the agent is on channel "
+                f"{agent}; check --agent and --speakers"
+            )
+        raise InputError(
+            f"the {len(log.speeches):,} times at which it has the agent speak fit neither channel, "
+            "so it is the log of another call"
+        )
+    passages = floor.speakers[channel].passages
+    anchors = [
+        Anchor(passages[heard].start_ms, _ms(log.speeches[place].start_s), place)
+        for place, heard in found[channel].heard_of_logged.items()
+    ]
+    return JoinedLog(log, floor, channel, anchors)
