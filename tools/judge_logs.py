@@ -8,6 +8,7 @@ of recordings with their logs beside them, and lists each match for reading. Bot
 log on other calls, and without its clock. Rules were chosen on the split `tune`.
 """
 
+from itertools import pairwise
 import argparse
 import json
 from collections import Counter, defaultdict
@@ -28,7 +29,7 @@ from turnnat_ray.vad.settings import VadSettings
 
 TOLERANCE_S, SAME_REPLY_S, SLOW_S = 0.05, 0.3, 2
 STAGES = "endpointing", "stt", "llm", "tool", "tts"
-N_OTHER_CALLS = 12
+N_OTHER_CALLS, TRANSCRIPT_ERROR_S = 12, 0.3
 
 
 def analysed(audio, log=None):
@@ -44,26 +45,32 @@ def set_timer_s(settings):
     return settings["vad.stop_secs"] + has_timeout * settings["user_speech_timeout"]
 
 
-def true_parts_s(truth, reply):
+def true_parts_s(truth, from_s, to_s):
     """Give each millisecond of a wait to the stage that held the reply up, by the rig's marks."""
-    from_s, to_s, marks = reply["prompt_end_s"], reply["start_s"], truth["marks"]
+    marks = truth["marks"]
     ticks_s = np.arange(from_s, to_s, 0.001)
     owners = np.full(len(ticks_s), "", object)
 
-    def times_s(name, after_s=-np.inf):
-        return [at_s for own, at_s in marks if own == name and after_s <= at_s <= to_s + 0.05]
+    def times_s(name, after_s=-np.inf, until_s=to_s + TOLERANCE_S):
+        return [at_s for own, at_s in marks if own == name and after_s <= at_s <= until_s]
 
     def give(stage, start_s, end_s):
         owners[(start_s <= ticks_s) & (ticks_s < end_s) & (owners == "")] = stage
 
     for decided_s in times_s("decision", from_s):
-        quiet_s = max((one for one in times_s("quiet") if one < decided_s), default=decided_s)
+        since_s = max((one for one in times_s("decision") if one < decided_s), default=-np.inf)
+        # If the VAD has missed the words, the framework's timer starts with their transcript.
+        starts_s = (times_s(name, since_s, decided_s) for name in ("quiet", "transcript"))
+        quiet_s = next(filter(None, starts_s), [decided_s])[-1]
         was_held_up = any(abs(one - decided_s) < TOLERANCE_S for one in times_s("transcript"))
         ran_out_s = quiet_s + set_timer_s(truth["settings"]) if was_held_up else decided_s
+        ran_out_s = max([ran_out_s, *times_s("verdict", quiet_s, decided_s)[:1]])
         give("endpointing", quiet_s, min(ran_out_s, decided_s))
         give("stt", quiet_s, decided_s)
-    for asked_s in times_s("llm"):
-        give("llm", asked_s, min(times_s("tts", asked_s) + times_s("tool", asked_s) + [to_s]))
+    for asked_s, again_s in pairwise([*times_s("llm"), to_s]):
+        # A request that gave nothing before the next one was cancelled.
+        ends_s = times_s("tts", asked_s, again_s) + times_s("tool", asked_s, again_s)
+        give("llm", asked_s, min(ends_s, default=asked_s))
     for stage, ending in (("tts", "audio"), ("tool", "result")):
         for start_s in times_s(stage):
             give(stage, start_s, min(times_s(ending, start_s), default=start_s))
@@ -78,19 +85,15 @@ def count_stages(counts, analysis, truth):
         offset_s += truth["started_at"]
     for true in truth["replies"]:
         heard = (one for one in account.replies if one.channel == 1 and one.latency_ms >= 0)
-        reply = next(
-            (
-                r
-                for r in heard
-                if abs(r.start_ms / 1000 - offset_s - true["start_s"]) < SAME_REPLY_S
-            ),
-            None,
-        )
+        start_s = true["start_s"] + offset_s
+        reply = next((r for r in heard if abs(r.start_ms / 1000 - start_s) < SAME_REPLY_S), None)
         if not reply:
             continue
         wait = account.waits.get(reply)
         found_s = {stage.name: ms / 1000 for stage, ms in wait.parts_ms.items()} if wait else {}
-        true_s = true_parts_s(truth, true | {"prompt_end_s": reply.prompt_end_ms / 1000 - offset_s})
+        # After a missed try, the wait runs from that try.
+        from_s = min(true["prompt_end_s"], true["start_s"] - reply.latency_ms / 1000)
+        true_s = true_parts_s(truth, from_s, true["start_s"])
         verdicts = {"matched": bool(wait)}
         for stage in STAGES:
             verdicts[stage] = (
@@ -106,8 +109,11 @@ def count_stages(counts, analysis, truth):
 
 
 def without_clock(log):
-    """Return only what Vapi and Retell would give: the waits, in order."""
-    return AgentLog(None, speeches=[one for one in log.speeches if one.latency_s is not None])
+    """Return what Vapi and Retell give: the waits in order, and a loosely timed transcript."""
+    replies = [one for one in log.speeches if one.latency_s is not None]
+    errors_s = np.random.default_rng(len(replies)).normal(0, TRANSCRIPT_ERROR_S, len(replies))
+    starts_s = [one.start_s - log.origin_s for one in replies] + errors_s
+    return AgentLog(None, speeches=replies, transcribed_starts_s=starts_s.tolist())
 
 
 def show_joins(analyses):

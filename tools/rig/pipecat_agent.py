@@ -152,7 +152,17 @@ class ScriptedTTS(Scripted, TTSService):
             yield frames.TTSAudioRawFrame(audio, RATE, 1, context_id=context_id)
 
 
-def user_params(settings: dict[str, Any]) -> LLMUserAggregatorParams:
+class WatchedSmartTurn(LocalSmartTurnAnalyzerV3):
+    stages: Stages
+
+    async def analyze_end_of_turn(self):
+        verdict = await super().analyze_end_of_turn()
+        self.stages.note("verdict")
+        return verdict
+
+
+def user_params(stages: Stages) -> LLMUserAggregatorParams:
+    settings = stages.script.settings
     interrupts = {"enable_interruptions": settings["enable_interruptions"]}
     start = [
         user_start.VADUserTurnStartStrategy(**interrupts),
@@ -162,7 +172,8 @@ def user_params(settings: dict[str, Any]) -> LLMUserAggregatorParams:
         start = [user_start.MinWordsUserTurnStartStrategy(min_words=min_words, **interrupts)]
     if settings["stop_strategy"] == "smart_turn":
         params = SmartTurnParams(stop_secs=settings["smart_turn.stop_secs"])
-        analyzer = LocalSmartTurnAnalyzerV3(params=params)
+        analyzer = WatchedSmartTurn(params=params)
+        analyzer.stages = stages
         stop = user_stop.TurnAnalyzerUserTurnStopStrategy(turn_analyzer=analyzer)
     else:
         timeout = settings["user_speech_timeout"]
@@ -181,7 +192,7 @@ async def hold_call(stages: Stages, folder: Path) -> None:
     logger.remove()
     logger.add(sys.stderr, level="ERROR")
     setup_tracing(exporter=(exporter := InMemorySpanExporter()))
-    params = user_params(stages.script.settings)
+    params = user_params(stages)
     context = LLMContextAggregatorPair(LLMContext(), user_params=params)
     context.user().add_event_handler("on_user_turn_stopped", lambda *_: stages.note("decision"))
     source = LineInput(TRANSPORT)

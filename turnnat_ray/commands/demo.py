@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,26 @@ from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.pages.comparison import gate_figures
 from turnnat_ray.report.pages.priorities import advice_blocks, advice_on
 from turnnat_ray.summary.gate import Gate
+from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, TTS
 
 N_CALLS = 6
 SCENES_PER_CALL = 2
 NEW_FAULTS = ("cut_off", "talk_over", "slow_reply")
 """What the second version does in every call."""
+ENDPOINTING_S, TTS_S = 0.35, 0.12
+
+
+def _write_log(location: str, call: SplicedCall) -> None:
+    """Write the log of an agent whose language model takes what its other stages leave."""
+    rows = []
+    for stop_s, start_s in call.replies_s:
+        if start_s - stop_s > ENDPOINTING_S + TTS_S:
+            edges_s = np.round([stop_s, stop_s + ENDPOINTING_S, start_s - TTS_S, start_s], 3)
+            spans = zip((ENDPOINTING, LLM, TTS), pairwise(edges_s), strict=True)
+            rows += [
+                {"stage": one.name, "start": first, "end": last} for one, (first, last) in spans
+            ]
+    write_csv(location, pa.Table.from_pylist(rows))
 
 
 def write_calls(folder: str, voices: Sequence[Voice], has_faults: bool) -> str:
@@ -46,6 +61,7 @@ def write_calls(folder: str, voices: Sequence[Voice], has_faults: bool) -> str:
         write_wav(
             storage.join(folder, f"{name}.wav"), call.render((LineSound(), LineSound())), RATE
         )
+        _write_log(storage.join(folder, f"{name}.log.csv"), call)
         rows.append({"id": name, "audio_path": f"{name}.wav", "speakers": "caller,agent"})
     write_csv(manifest := storage.join(folder, "calls.csv"), pa.Table.from_pylist(rows))
     return manifest
@@ -96,10 +112,10 @@ def _end_of_turn(outcome: Outcome) -> str:
 
 def _story(done: dict[str, Outcome]) -> Iterator[Block]:
     highlights = Highlights.read(storage.join(done["v2"].output_dir, HIGHLIGHTS_FILE))
-    yield from (OPENING, "", "The second version (turnnat score):", *_said(done["v2"], 2))
+    yield from (OPENING, "", "The second version (turnnat score):", *_said(done["v2"], 3))
     first, *_ = advice_on(highlights, done["v2"].summary["num_segments"])
     yield from advice_blocks([first._replace(examples=first.examples[:1])])
-    yield from ("", "Against the first version (turnnat compare):", *_said(done["comparison"], 1))
+    yield from ("", "Against the first version (turnnat compare):", *_said(done["comparison"], 2))
     yield from gate_figures(Gate.model_validate(done["comparison"].summary["gate"]))
     yield from (
         "",

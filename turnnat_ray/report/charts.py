@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -173,6 +173,29 @@ def interval_chart(
                 tooltip = f"{label or name}: {Cell.of(measure, estimate)}"
                 canvas.add("circle", tooltip, cx=x(value), cy=y, r=3.5, fill=shade)
     return canvas.chart(measure.label, bottom + BELOW)
+
+
+def stacked_chart(
+    title: str, parts: Sequence[tuple[str, str]], bars: Mapping[str, Sequence[float]]
+) -> Chart:
+    """Plot named bars of seconds, each divided among the named and coloured `parts`."""
+    canvas, row_height = Canvas(MEDIUM, parts), 34
+    top, bottom = canvas.top, canvas.top + row_height * len(bars)
+    left = 14 + CHARACTER_WIDTH * max(len(shortened(name)) for name in bars)
+    marks = ticks(0, max(map(sum, bars.values())), 5)
+    x = scale(0, marks[-1], left, MEDIUM - RIGHT)
+    for tick in marks:
+        canvas.rule(x(tick), top, x(tick), bottom)
+        canvas.text(x(tick), bottom + 14, f"{tick:g} s")
+    for row, (name, lengths_s) in enumerate(bars.items()):
+        y, edges_s = top + row_height * row + 6, accumulate(lengths_s, initial=0)
+        canvas.text(left - 10, y + 15, shortened(name), "end", INK, name)
+        for (label, shade), (from_s, to_s) in zip(parts, pairwise(edges_s), strict=True):
+            size = {"width": x(to_s) - x(from_s), "height": row_height - 12}
+            canvas.add(
+                "rect", f"{label}: {to_s - from_s:.2f} s", x=x(from_s), y=y, fill=shade, **size
+            )
+    return canvas.chart(title, bottom + 20)
 
 
 def _share_axes(

@@ -64,6 +64,15 @@ class Section:
         return [*terms, _NATS] if any("nats" in term.note for term in terms) else [*terms]
 
 
+class StageBar(NamedTuple):
+    """A stage's part of a wait, which is drawn below the lanes."""
+
+    label: str
+    shade: str
+    """A name in the page's palette."""
+    span_s: SpanS
+
+
 class TimelineView(NamedTuple):
     """What is drawn of one recording or clip: its lanes of speech, and a plot below them."""
 
@@ -80,6 +89,7 @@ class TimelineView(NamedTuple):
     edit_s: SpanS | None = None
     """Where a pair's edit lies. Both of its clips show it."""
     judged_from_s: float = 0
+    stages: Sequence[StageBar] = ()
 
 
 class ExplorerRow(NamedTuple):

@@ -1,5 +1,6 @@
 """Picking a scoring run's highlights as its results pass, in memory that does not grow."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -42,6 +43,7 @@ from turnnat_ray.report.highlights import (
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY, shown_in
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.latency import GAPS
+from turnnat_ray.scoring.measures.stages import AGENT_SETTINGS
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.word_surprise import MISSING_REASON
 from turnnat_ray.scoring.moments import BY_WORDS, FAULT_NAMES, Moment, across_kinds, faults_or_all
@@ -343,6 +345,8 @@ class HighlightPicker:
         self._has_pairs = not recordings
         self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
         self._without_turn_surprise: Counter[str] = Counter()
+        self._settings: Counter[tuple[str, bool | float]] = Counter()
+        self._n_with_settings = 0
         self.n_untrusted = 0
 
     def _add_notes(self, batch: ScoredBatch) -> None:
@@ -364,6 +368,9 @@ class HighlightPicker:
         self.n_untrusted += batch.segments[JUDGED_S.name].null_count
         (self._pairs if self._has_pairs else self._recordings).add(batch)
         self._trends.add(batch)
+        for cell in batch.segments[AGENT_SETTINGS.name].drop_null().to_pylist():
+            self._settings.update(json.loads(cell).items())
+            self._n_with_settings += 1
         self._priorities.add(unnested(batch.items["floor"]), batch.faults)
 
     def highlights(self, groups: Groups, norms: Norms) -> Highlights:
@@ -377,5 +384,8 @@ class HighlightPicker:
             index=self._recordings.index(),
             trends=self._trends.finish(),
             priorities=self._priorities.priorities(),
+            agent_settings=dict(
+                sorted(one for one, n in self._settings.items() if 2 * n > self._n_with_settings)
+            ),
             without_turn_surprise=dict(self._without_turn_surprise.most_common()),
         )

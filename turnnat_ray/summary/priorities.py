@@ -1,9 +1,10 @@
 """A voice agent's kinds of fault, ranked by what they cost its callers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from turnnat_ray.corpus.speakers import AGENT
 from turnnat_ray.io.documents import Document
@@ -35,6 +36,8 @@ class Priority(Document):
     cost_share: float
     """Its part of what all the agent's faults cost."""
     follows: Follows | None
+    longest_stages: dict[str, int] = Field(default_factory=dict)
+    """In how many of the faults each stage took longest, the commonest first."""
 
 
 class PriorityCounter:
@@ -45,6 +48,7 @@ class PriorityCounter:
         """By the kind of chance, any fault, and what it follows."""
         self._costs: Counter[str] = Counter()
         self._calls: Counter[str] = Counter()
+        self._stages: dict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, floor: pa.Table, faults: pa.Table) -> None:
         """Take all the rows that some calls have in these two tables."""
@@ -53,10 +57,11 @@ class PriorityCounter:
         keys = ["chance", "fault", "follows"]
         for row in judged.group_by(keys).aggregate([([], "count_all")]).to_pylist():
             self._chances[row["chance"], row["fault"], row["follows"]] += row["count_all"]
-        rows = faults.select(["segment_id", "fault", "severity"]).to_pylist()
+        rows = faults.select(["segment_id", "fault", "severity", "longest_stage"]).to_pylist()
         self._calls.update(name for _, name in {(row["segment_id"], row["fault"]) for row in rows})
         for row in rows:
             self._costs[row["fault"]] += round(COST_STEPS * row["severity"])
+            self._stages[row["fault"]].update(filter(None, [row["longest_stage"]]))
 
     def _priority(self, kind: FaultKind) -> Priority:
         faults, chances = Counter[str | None](), Counter[str | None]()
@@ -77,6 +82,7 @@ class PriorityCounter:
             n_calls=self._calls[kind.name],
             cost_share=self._costs[kind.name] / max(1, self._costs.total()),
             follows=max(telling, key=lambda one: one.n_faults, default=None),
+            longest_stages=dict(sorted(self._stages[kind.name].items(), key=lambda n: (-n[1], n))),
         )
 
     def priorities(self) -> list[Priority]:

@@ -28,8 +28,9 @@ def add_dropped_replies(log: AgentLog, states: Iterable[tuple[float, str]]) -> N
 
 def add_user_turn(log: AgentLog, stop_s: float, decision: Any, transcript: Any) -> None:
     """Add the delays from the end of the user's speech to the end of turn and to the transcript."""
-    log.add_from(stop_s, ENDPOINTING, decision)
-    log.add_from(stop_s, STT, transcript)
+    if decision:  # It is 0 if it was not measured.
+        log.add_from(stop_s, ENDPOINTING, decision)
+        log.add_from(stop_s, STT, transcript)
 
 
 def _add_message(log: AgentLog, item: Json) -> None:
@@ -47,6 +48,18 @@ def _add_message(log: AgentLog, item: Json) -> None:
         audio_s = start_s - (log.delay_s(metrics.get("playback_latency")) or 0)
         sentence_s = log.add_until(audio_s, TTS, metrics.get("tts_node_ttfb"))
         log.add_until(sentence_s, LLM, metrics.get("llm_node_ttfs", metrics.get("llm_node_ttft")))
+
+
+def _add_turns_without_speech(log: AgentLog, events: Iterable[Json]) -> None:
+    """Where the VAD missed the user's words, endpointing runs from their transcript."""
+    final_s = None
+    for event in events:
+        if event["type"] == "user_input_transcribed" and event["is_final"]:
+            final_s = event["created_at"]
+        elif final_s and at(event, "item", "role") == "user":
+            if not at(event, "item", "metrics", "end_of_turn_delay"):
+                log.add_from(final_s, ENDPOINTING, event["created_at"] - final_s)
+            final_s = None
 
 
 def _add_tools(log: AgentLog, items: list[Json]) -> None:
@@ -77,7 +90,8 @@ def read_session_report(report: Json) -> AgentLog | None:
     for item in (one for one in items if one["type"] == "message"):
         _add_message(log, item)
     _add_tools(log, items)
-    changes = (one for one in report.get("events") or () if one["type"] == "agent_state_changed")
+    _add_turns_without_speech(log, events := report.get("events") or ())
+    changes = (one for one in events if one["type"] == "agent_state_changed")
     add_dropped_replies(log, ((one["created_at"], one["new_state"]) for one in changes))
     for key, name in _SETTINGS.items():
         value = at(report, "options", key)

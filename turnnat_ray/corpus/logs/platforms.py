@@ -1,13 +1,14 @@
 """The call objects of hosted platforms, which give the length of each stage but not its time."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import zip_longest
 
-from turnnat_ray.corpus.formats.draft import Json, text_of
-from turnnat_ray.corpus.formats.services import at, is_agents_conversation
+from turnnat_ray.corpus.formats.draft import Draft, Json, text_of
+from turnnat_ray.corpus.formats.services import at, is_agents_conversation, read_retell, read_vapi
+from turnnat_ray.corpus.speakers import AGENT_NAMES
 from turnnat_ray.timing.logged.agent_log import (
     MAX_WAIT_S,
-    WHOLE_SECONDS_S,
+    ROUGH_S,
     AgentLog,
     LoggedSpeech,
     UserWords,
@@ -27,7 +28,7 @@ def read_elevenlabs_agents(conversation: Json) -> AgentLog | None:
     conversation = conversation.get("data") or conversation
     if not is_agents_conversation(conversation):
         return None
-    log = AgentLog(WHOLE_SECONDS_S)
+    log = AgentLog(ROUGH_S)
 
     def elapsed_s(entry: Json, *names: str) -> float | None:
         metrics = at(entry, "conversationTurnMetrics", "metrics")
@@ -36,7 +37,8 @@ def read_elevenlabs_agents(conversation: Json) -> AgentLog | None:
 
     lengths_s: dict[Stage, float | None] = {}
     is_reply = False
-    for entry, following in pairwise([*conversation["transcript"], None]):
+    entries = conversation["transcript"]
+    for entry, following in zip_longest(entries, entries[1:]):
         start_s, text = at(entry, "timeInCallSecs"), text_of(entry.get("message"))
         if entry["role"] == "user":
             end_s = at(following, "timeInCallSecs") or start_s + MAX_WAIT_S
@@ -61,6 +63,16 @@ def read_elevenlabs_agents(conversation: Json) -> AgentLog | None:
     return log
 
 
+def _without_clock(transcript: Draft | None) -> AgentLog:
+    log, is_users_turn = AgentLog(precision_s=None), True
+    for entry in transcript.entries if transcript else ():
+        start_s = entry.words[0].start if entry.words else entry.start
+        if is_users_turn and entry.speaker in AGENT_NAMES and isinstance(start_s, float):
+            log.transcribed_starts_s.append(start_s)
+        is_users_turn = entry.speaker not in AGENT_NAMES
+    return log
+
+
 def _add_in_order(log: AgentLog, latency_ms: object, lengths_ms: Mapping[Stage, object]) -> None:
     """Add the next reply of a log without a clock, so late that it stands alone."""
     if latency_s := log.delay_s(latency_ms, 1000):
@@ -82,7 +94,7 @@ def read_vapi_latencies(document: Json) -> AgentLog | None:
     """Read a call's `turnLatencies`."""
     for call in _calls_in(document):
         if (turns := at(call, "artifact", "performanceMetrics", "turnLatencies")) is not None:
-            log = AgentLog(precision_s=None)
+            log = _without_clock(read_vapi(document))
             for turn in turns:
                 lengths_ms = {stage: at(turn, f"{name}Latency") for stage, name in _VAPI.items()}
                 _add_in_order(log, at(turn, "turnLatency"), lengths_ms)
@@ -97,7 +109,7 @@ def read_retell_latencies(document: Json) -> AgentLog | None:
     """Read a call's `latency`. A stage's list is of use only if it has a value for each reply."""
     for call in _calls_in(document):
         if (waits_ms := at(call, "latency", "e2e", "values")) is not None:
-            log, usable = AgentLog(precision_s=None), {}
+            log, usable = _without_clock(read_retell(document)), {}
             for name, stage in _RETELL.items():
                 if len(values_ms := at(call, "latency", name, "values") or ()) == len(waits_ms):
                     usable[stage] = values_ms

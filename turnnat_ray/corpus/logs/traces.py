@@ -61,7 +61,7 @@ def _trace(documents: Sequence[Json]) -> Trace:
 def _livekit_log(trace: Trace) -> AgentLog:
     log = AgentLog()
     children: dict[tuple[str, str], list[TraceSpan]] = defaultdict(list)
-    for name in ("user_speaking", "agent_speaking", "llm_node", "tts_node"):
+    for name in ("user_speaking", "agent_speaking", "llm_node", "tts_node", "eou_wait"):
         for span in trace[name]:
             children[span.parent, name].append(span)
     for turn in trace["user_turn"]:
@@ -71,6 +71,9 @@ def _livekit_log(trace: Trace) -> AgentLog:
             log.user_words.append(
                 UserWords(spoken[0].start_s, stop_s, turn.text("user_transcript"))
             )
+        if not turn.attributes.get("lk.end_of_turn_delay"):  # The VAD has missed the words.
+            for wait in children[turn.id, "eou_wait"][-1:]:
+                log.add_from(wait.start_s, ENDPOINTING, wait.end_s - wait.start_s)
     for turn in trace["agent_turn"]:
         _add_livekit_turn(
             log, turn, *(children[turn.id, n] for n in ("llm_node", "tts_node", "agent_speaking"))
@@ -108,9 +111,10 @@ def _add_livekit_turn(
             one.text("response.text") for one in requests if until_s < one.start_s < speech.start_s
         )
         is_cut = speech is speeches[-1] and bool(turn.attributes.get("lk.interrupted"))
-        text = "" if is_cut else " ".join(texts).strip()  # It would hold words that went unsaid.
         latency_s = None if place else log.delay_s(turn.attributes.get("lk.e2e_latency"))
-        log.speeches.append(LoggedSpeech(speech.start_s, latency_s, text, is_cut))
+        log.speeches.append(
+            LoggedSpeech(speech.start_s, latency_s, " ".join(texts).strip(), is_cut)
+        )
 
 
 PIPECAT_VAD_STOP_S = 0.2
@@ -142,8 +146,7 @@ def _add_pipecat_wait(log: AgentLog, trace: Trace, turn: TraceSpan) -> None:
     """A turn has one latency, which is that of the first speech after its last transcript."""
     own = [n for n, one in enumerate(log.speeches) if turn.start_s <= one.start_s <= turn.end_s]
     if own and turn.attributes.get("turn.was_interrupted"):
-        # Its text would hold words that went unsaid.
-        log.speeches[own[-1]] = log.speeches[own[-1]]._replace(text="", is_interrupted=True)
+        log.speeches[own[-1]] = log.speeches[own[-1]]._replace(is_interrupted=True)
     latency_s = log.delay_s(turn.attributes.get("turn.user_bot_latency_seconds"))
     if not own or latency_s is None:
         return

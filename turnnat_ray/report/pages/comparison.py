@@ -9,8 +9,10 @@ from turnnat_ray.measure import Measure, capitalised, format_count, format_list,
 from turnnat_ray.report.blocks import Block, ListItem, format_interval
 from turnnat_ray.report.page import Page
 from turnnat_ray.report.pages.scored import who_is_who
+from turnnat_ray.report.pages.stages import what_grew
 from turnnat_ray.scoring.measures.catalog import RANKED_BY, shown_in
 from turnnat_ray.scoring.measures.faults import BY_KIND, UNCLEAR_SHARE
+from turnnat_ray.scoring.measures.stages import BY_STAGE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.gate import TESTED, Gate, ReleaseVerdict
@@ -153,11 +155,15 @@ def comparison_page(comparison: RunComparison) -> Page:
     if has_agent := any(one.agent for one in comparison.groups):
         measures = [one for one in shown_in("agent groups") if one not in TESTED]
         measures[1:1] = [*(own.rate for own in BY_KIND.values()), UNCLEAR_SHARE]
+        measures += [own.mean for own in BY_STAGE.values()]
     changes = _changes(comparison, [*measures, UNSCORED_SHARE])
     clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
     verdict = f"{capitalised(gate_reason(comparison.gate))}."
     return Page(
         f"{comparison.new.folder} against {comparison.old.folder}",
-        [verdict if has_agent else _verdict_on_talk(comparison, clear)],
+        [
+            verdict if has_agent else _verdict_on_talk(comparison, clear),
+            *what_grew(comparison.groups[0], comparison.groups[1], comparison.difference),
+        ],
         [*gate_figures(comparison.gate), *_described(changes, clear), *_basis(comparison)],
     )

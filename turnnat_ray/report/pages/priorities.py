@@ -1,49 +1,21 @@
-"""What to fix first in a voice agent, and the setting that usually governs each fault."""
+"""What to fix first in a voice agent."""
 
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlencode
 
-from turnnat_ray.measure import format_count, format_share
+from turnnat_ray.measure import format_count, format_list, format_share
 from turnnat_ray.report.blocks import Block, ListItem
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.page import ThingToFix
+from turnnat_ray.report.pages.remedies import remedy
 from turnnat_ray.scoring.moments import Moment, in_turns
 from turnnat_ray.summary.priorities import MIN_FAULTS_AFTER, Priority
 from turnnat_ray.timing.floor.chances import (
-    CUT_OFF,
-    DEAD_AIR,
-    FALSE_STOP,
     KIND_NAMED,
-    LATE_GREETING,
-    NO_ANSWER,
-    REPEAT,
-    SLOW_REPLY,
-    STALL,
-    TALK_OVER,
 )
+from turnnat_ray.timing.logged.stages import PART_NAMED, Stage
 
 SHOWN_PRIORITIES, SHOWN_EXAMPLES = 5, 3
-REMEDIES = {
-    CUT_OFF: "To wait longer in pauses, raise endpointing.min_delay in LiveKit, or "
-    "user_speech_timeout in Pipecat. Replies then come later by as much.",
-    TALK_OVER: "To yield sooner, lower interruption.min_duration in LiveKit, or min_words in "
-    "Pipecat, and check that interruptions are on.",
-    FALSE_STOP: "To talk on through murmurs, raise interruption.min_words in LiveKit, or min_words "
-    "in Pipecat, to 2. If its own echo stops it, cancel the echo.",
-    NO_ANSWER: "Often the recogniser missed a short answer. To ask again, handle "
-    "transcription_timeout in LiveKit, or set EmptyUserTurnConfig's idle_prompt in Pipecat.",
-    DEAD_AIR: "Often a tool is slow. Give it a time limit, and speak while it runs: session.say in "
-    "LiveKit, or a TTSSpeakFrame in Pipecat.",
-    SLOW_REPLY: "To reply sooner, lower endpointing.min_delay in LiveKit, or user_speech_timeout "
-    "in Pipecat. If those are low already, a model or a tool is slow.",
-    STALL: "Often the voice's stream runs dry. No setting of LiveKit or Pipecat governs that; try "
-    "a steadier speech service.",
-    LATE_GREETING: "Say a fixed greeting without waiting for the language model: session.say in "
-    "LiveKit, or a TTSSpeakFrame in Pipecat.",
-    REPEAT: "Often a second reply is queued behind the first. Turn on enable_interruptions in "
-    "Pipecat, or interruption.enabled in LiveKit.",
-}
-"""docs/validation.md has what each setting did to calls with these frameworks."""
 
 
 def _example(moment: Moment, is_alone: bool) -> tuple[ListItem, str]:
@@ -54,18 +26,30 @@ def _example(moment: Moment, is_alone: bool) -> tuple[ListItem, str]:
     )
 
 
+def _usual_stage(priority: Priority) -> Stage | None:
+    """Return the stage that most often took longest, if logs explain half of the faults."""
+    if 2 * sum(priority.longest_stages.values()) < priority.n_faults:
+        return None
+    return PART_NAMED[next(iter(priority.longest_stages))]
+
+
 def _details(priority: Priority, n_calls: int, is_only: bool) -> Iterator[str]:
     if n_calls > 1:
         yield f"It happens in {priority.n_calls:,} of {n_calls:,} calls."
     if not is_only:
         yield f"It makes up {format_share(priority.cost_share)} of what faults cost the user."
+    if priority.longest_stages:
+        longest = (
+            f"{PART_NAMED[name].noun} in {n:,}" for name, n in priority.longest_stages.items()
+        )
+        yield f"The longest part is {format_list(longest)}."
     if follows := priority.follows:
         noun = format_count(priority.n_chances, KIND_NAMED[priority.kind].chance_noun)
         yield (
             f"{follows.n_faults:,} of the {priority.n_faults:,} come after {follows.what}, "
             f"as only {follows.n_chances:,} of the {noun} do."
         )
-    elif priority.n_faults >= MIN_FAULTS_AFTER:
+    elif priority.n_faults >= MIN_FAULTS_AFTER and not priority.longest_stages:
         yield "It follows nothing in particular."
 
 
@@ -85,7 +69,7 @@ def advice_on(highlights: Highlights, n_calls: int) -> list[ThingToFix]:
                 f"{kind.label}: {priority.n_faults:,} in {chances} ({format_share(share)}).",
                 " ".join(_details(priority, n_calls, is_only=not highlights.priorities[1:])),
                 [_example(one, is_alone=n_calls == 1) for one in examples],
-                REMEDIES[kind],
+                remedy(kind, _usual_stage(priority), highlights.agent_settings),
             )
         )
     return found

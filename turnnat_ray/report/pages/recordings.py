@@ -25,6 +25,7 @@ from turnnat_ray.report.pages.scored import (
     worst_findings,
     worth_showing,
 )
+from turnnat_ray.report.pages.stages import stages_answer, stages_brief, stages_sections, what_grew
 from turnnat_ray.report.pages.trends import trend_answer, trend_section
 from turnnat_ray.scoring.measures.catalog import SPEAKER_SCORES, shown_in
 from turnnat_ray.scoring.measures.faults import (
@@ -196,6 +197,12 @@ def _cost(agent: Estimates) -> Iterator[str]:
         yield f"Its waits and faults cost {shown} a turn, on a scale from 0 to 1."
 
 
+def _stage_between_two(metrics: RecordingMetrics) -> Iterator[str]:
+    if len(named := {one.name: one for one in metrics.groups or ()}) == 2:
+        for one in metrics.differences or ():
+            yield from what_grew(named[one.minus], named[one.group], one)
+
+
 def _talk(metrics: RecordingMetrics) -> Iterator[str]:
     if (percentile := _value(metrics.headline.figures, HUMAN_PERCENTILE.name)) is None:
         yield "The timing as a whole could not be set against people's."
@@ -241,7 +248,13 @@ def recordings_answer(metrics: RecordingMetrics, highlights: Highlights) -> list
     if agent := metrics.headline.agent:
         verdict = [_faults(metrics, agent, is_whole=not gaps)]
         was_timed = _value(agent, REPLIES.name) is not None
-        replies = [*_agents_replies(agent, metrics.norms), *_cost(agent)] if was_timed else []
+        timing = (
+            _agents_replies(agent, metrics.norms),
+            stages_answer(metrics.headline),
+            _cost(agent),
+        )
+        replies = [*chain(*timing)] if was_timed else []
+        groups += _stage_between_two(metrics)
     else:
         # Groups that differ would average out to a verdict that fits none of them.
         verdict, replies = [] if groups else list(_talk(metrics)), list(_peoples_replies(metrics))
@@ -289,6 +302,7 @@ def _brief(
         yield from groups_brief(metrics, has_faults=bool(advice))
     yield from advice_blocks(advice) if agent else worst_findings(clips, is_alone)
     yield from word_findings(highlights.index.moments, is_alone)
+    yield from stages_brief(metrics.headline, metrics.groups or [metrics.headline])
     if not metrics.groups:
         yield from _speakers(metrics)
         yield from () if agent else scores_table(metrics, clips, metrics.num_segments)
@@ -313,6 +327,7 @@ def recordings_page(
         sections=[
             *counts_sections(metrics, explorer),
             *([group_section(metrics, metrics.groups)] if metrics.groups else []),
+            *stages_sections(metrics.headline, metrics.groups or [metrics.headline]),
             *(trend_section(one, number) for number, one in enumerate(highlights.trends, 1)),
         ],
         explorer=explorer,

@@ -24,7 +24,16 @@ from turnnat_ray.report.highlights import (
     Highlights,
     ScoredClip,
 )
-from turnnat_ray.report.page import Explorer, Page, Problem, Section, TimelineView, name_of
+from turnnat_ray.report.page import (
+    Explorer,
+    Page,
+    Problem,
+    Section,
+    StageBar,
+    TimelineView,
+    name_of,
+)
+from turnnat_ray.report.pages.stages import SHADES
 from turnnat_ray.scoring.measures.catalog import (
     PAIRED_SCORES,
     RECORDING_SCORES,
@@ -43,6 +52,7 @@ from turnnat_ray.summary.distance import DISTANCE
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics, RunMetrics, SpeakerRoles
 from turnnat_ray.timing.floor.chances import FaultKind
+from turnnat_ray.timing.logged.stages import PART_NAMED
 
 SHOWN_ROLE_SETS = 3
 
@@ -264,6 +274,10 @@ def timeline_view(scored: ScoredClip, title: str, edit_s: SpanS | None = None) -
         _why_no_moments(scored),
         edit_s,
         timeline.judged_from_s,
+        [
+            StageBar(PART_NAMED[name].label, SHADES[PART_NAMED[name]], (start_s, end_s))
+            for name, start_s, end_s in timeline.stages
+        ],
     )
 
 

@@ -127,9 +127,10 @@ _DROPPED = _of_logged_agent(
     "num_dropped_replies",
     lambda a, _: sum(one.kind is ChanceKind.DROPPED_REPLY for one in a.account.chances),
 )
-MATCHED, UNMATCHED, WITH_TOOL, DROPPED = (
+LOGS, MATCHED, UNMATCHED, WITH_TOOL, DROPPED = (
     _Count(count.name, label, meaning, counts=(count,))
     for count, label, meaning in (
+        (_of_logged_agent("num_logs", lambda *_: 1), "Logs", "Calls whose log was used."),
         (_MATCHED, "Matched replies", "Replies after a silence that were found in the log."),
         (_UNMATCHED, "Unmatched replies", "Those that were not, in calls that have a log."),
         (GAP_WITH_TOOL.counts[1], "Waits with a tool", "Matched replies that waited for a tool."),
@@ -147,5 +148,5 @@ AGENT_SETTINGS = Detail("agent_settings", pa.string(), _settings, basis=Basis.NO
 DECLARED = (
     *chain(*BY_STAGE.values()),
     *(LOGGED_LATENCY, USUAL_MATCHED_GAP, GAP_WITH_TOOL, GAP_WITHOUT_TOOL),
-    *(MATCHED, UNMATCHED, WITH_TOOL, DROPPED, AGENT_SETTINGS),
+    *(LOGS, MATCHED, UNMATCHED, WITH_TOOL, DROPPED, AGENT_SETTINGS),
 )

@@ -11,8 +11,10 @@ MAX_WAIT_S = 60
 """No caller waits for longer, so a greater delay comes from a stale timestamp."""
 ROUNDING_S = 0.05
 """Two logged times that are this close belong to one event."""
-EXACT_S, WHOLE_SECONDS_S = 0.08, 0.45
-"""How far a logged start of speech usually lies from the heard one, once the clocks are set."""
+EXACT_S, ROUGH_S = 0.08, 0.45
+"""How far a logged start of speech usually lies from the heard one, once the clocks are set:
+by a framework's own timestamps, and by whole seconds or a transcript.
+"""
 
 
 class LoggedSpeech(NamedTuple):
@@ -46,6 +48,8 @@ class AgentLog:
     least_timer_s: float = 0
     """The shortest silence after which the framework would end a turn."""
     speeches: list[LoggedSpeech] = field(default_factory=list)
+    transcribed_starts_s: list[float] = field(default_factory=list)
+    """Without a clock, when the agent's turns start by the transcript in the same file."""
     stages: list[tuple[float, float, Stage]] = field(default_factory=list)
     dropped_s: list[tuple[float, float]] = field(default_factory=list)
     """From when to when it worked on each reply that it then did not speak."""

@@ -11,19 +11,35 @@ import numpy as np
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.measure import format_count
-from turnnat_ray.timing.logged.agent_log import EXACT_S, AgentLog
+from turnnat_ray.timing.logged.agent_log import EXACT_S, ROUGH_S, AgentLog
 from turnnat_ray.timing.logged.matching import Matching, Onsets, match_by_clock, match_by_order
 from turnnat_ray.timing.logged.stages import TOOL, Stage, StageSpan, Wait, without_overlap
 from turnnat_ray.timing.segments import LOOSE_EDGE_MS, Segments
-from turnnat_ray.timing.turns import Floor
+from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS, Floor
+from turnnat_ray.timing.words import words
 
 MIN_SPEECHES_TO_REFUSE = 3
 """Fewer say too little about whose call it is."""
 MIN_STEP_MS = 500
+QUICK_WORD_MS = 200
+Spans = list[tuple[int, int]]
 
 
 def _ms(time_s: float) -> int:
     return round(1000 * time_s)
+
+
+def _total_ms(spans: Spans) -> int:
+    return sum(end_ms - start_ms for start_ms, end_ms in spans)
+
+
+def _last_that_hold(text: str, heard: Spans) -> Spans:
+    """A logged turn of the user's may start at an earlier sound, which gave no words."""
+    for place in range(len(heard) - 1, 0, -1):
+        is_after_pause = heard[place][0] - heard[place - 1][1] > SENTENCE_PAUSE_MS
+        if is_after_pause and _total_ms(heard[place:]) >= QUICK_WORD_MS * len(words(text)):
+            return heard[place:]
+    return heard
 
 
 class Anchor(NamedTuple):
@@ -119,7 +135,7 @@ class JoinedLog:
         has_slipped = min(both_ms) >= MIN_STEP_MS or max(both_ms) <= -MIN_STEP_MS
         return _ms(latency_s) if has_slipped else None
 
-    def dropped_ms(self) -> list[tuple[int, int]]:
+    def dropped_ms(self) -> Spans:
         """Return when the agent worked on replies that were never heard."""
         if not self._is_exact or self.channel is None:
             return []
@@ -137,28 +153,29 @@ class JoinedLog:
                 found += [(at_ms, at_ms)] if not near or near.end_ms < at_ms else []
         return sorted(found)
 
-    def _heard_within(self, channel: int, start_ms: int, end_ms: int) -> list[tuple[int, int]]:
+    def _heard_within(self, channel: int, start_ms: int, end_ms: int) -> Spans:
         utterances = self.floor.speakers[channel].utterances
-        first = bisect_left(utterances, start_ms, key=lambda one: one.end_ms)
+        first = bisect_left(utterances, start_ms + 1, key=lambda one: one.end_ms)
         stop = bisect_left(utterances, (end_ms,))
         return [(max(a, start_ms), min(b, end_ms)) for a, b, _ in utterances[first:stop]]
 
-    def _said(self, agent: int) -> Iterator[tuple[int, list[tuple[int, int]], str]]:
+    def _said(self, agent: int) -> Iterator[tuple[int, Spans, str]]:
         """Yield each logged text with its channel, and with the heard speech that it goes with."""
         starts_s = [one.start_s for one in self.log.speeches]
         for anchor in self.anchors:
             until_ms = 2**62
             if later_s := starts_s[anchor.place + 1 : anchor.place + 2]:
                 until_ms = self._heard_ms(later_s[0]) - LOOSE_EDGE_MS
-            heard = self._heard_within(agent, anchor.heard_ms, until_ms)
-            yield agent, heard, self.log.speeches[anchor.place].text
+            # The text of a speech that was cut short may hold words that went unsaid.
+            if not (speech := self.log.speeches[anchor.place]).is_interrupted:
+                yield agent, self._heard_within(agent, anchor.heard_ms, until_ms), speech.text
         for start_s, end_s, text in self.log.user_words:
             # The clocks may step between two anchors, so take the offset that fits better.
             tries = (
                 self._heard_within(1 - agent, _ms(start_s) + offset_ms, _ms(end_s) + offset_ms)
                 for offset_ms in (one.offset_ms for one in self._around(_ms(start_s)))
             )
-            yield 1 - agent, max(tries, key=lambda spans: sum(b - a for a, b in spans)), text
+            yield 1 - agent, _last_that_hold(text, max(tries, key=_total_ms)), text
 
     def words(self) -> Segments | None:
         """Return the log's transcript, if it has words of both speakers."""
@@ -201,9 +218,15 @@ def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> J
     logged = Onsets(starts_s, np.array([one.latency_s for one in log.speeches], float))
 
     def matching(channel: int) -> Matching:
-        if log.precision_s is None:
-            return match_by_order(logged, _onsets(floor, channel))
-        return match_by_clock(logged, _onsets(floor, channel), log.precision_s, duration_s)
+        heard = _onsets(floor, channel)
+        if log.precision_s:
+            return match_by_clock(logged, heard, log.precision_s, duration_s)
+        pairs, log_odds = match_by_order(logged, heard)
+        # Two calls with one agent may have much the same waits, but not at the same times.
+        turns = Onsets(turns_s := np.sort(log.transcribed_starts_s), np.full(len(turns_s), np.nan))
+        return Matching(
+            pairs, log_odds + match_by_clock(turns, heard, ROUGH_S, duration_s).log_odds
+        )
 
     found = {channel: matching(channel) for channel in (0, 1)}
     best = max(found, key=lambda channel: found[channel].log_odds)

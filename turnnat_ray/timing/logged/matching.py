@@ -21,7 +21,7 @@ STEP_SHARE, STEP_S = 0.15, 1.5
 ODD_WAIT_SHARE, WAIT_SPREAD_S = 0.2, 0.15
 """How often the two waits are unrelated, and how far apart they are otherwise."""
 TYPICAL_WAIT_S = 2
-LINE_DELAYS_S = (0.1, 0.35, 0.6, 0.85)
+LINE_DELAYS_S = (0.1, 0.35, 0.6, 0.85, 1.1)
 """How much longer every heard wait may be. A recording at the caller's end adds the network."""
 MAX_DRIFT_S, MAX_CANDIDATES, MAX_SKIPPED = 15, 31, 12
 """These only bound the search."""
@@ -100,8 +100,10 @@ def match_by_clock(
     n_near = ordered_s.searchsorted(ordered_s + 3 * precision_s) - np.arange(len(ordered_s))
     commonest_s = ordered_s[n_near.argmax()]
     i, j = np.nonzero(np.minimum(abs(every_s), abs(every_s - commonest_s)) <= MAX_DRIFT_S)
-    offsets_s, logged_s = every_s[i, j], logged.waits_s[i] + LINE_DELAYS_S[0]
-    excess_s = heard.waits_s[j] - logged_s
+    offsets_s, excess_s = every_s[i, j], heard.waits_s[j] - logged.waits_s[i]
+    is_likely = (abs(offsets_s - commonest_s) <= 3 * precision_s) & ~np.isnan(excess_s)
+    delay_s = np.clip(np.median([*excess_s[is_likely], LINE_DELAYS_S[0]]), 0, LINE_DELAYS_S[-1])
+    logged_s, excess_s = logged.waits_s[i] + delay_s, excess_s - delay_s
     agreement = _wait_odds(logged_s, heard, excess_s)
 
     def link(before: slice, here: slice) -> Doubles:

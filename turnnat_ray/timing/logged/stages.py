@@ -28,7 +28,7 @@ TTS = Stage("tts", "Speech synthesis", "speech synthesis", "synthesis, up to its
 UNEXPLAINED = Stage(
     "unexplained",
     "Unexplained",
-    "what the log does not explain",
+    "unexplained time",
     "what the log does not time, such as the network or a turn that the agent missed",
 )
 STAGES = ENDPOINTING, STT, LLM, TOOL, TTS

@@ -7,6 +7,7 @@ import { shadeOf } from "./lines.js";
 const PINS = 22;
 const BAR = 16;
 const WORDS = 16;
+const STAGES = 16;
 const AXIS = 26;
 const LABELS = 66;
 const MARGIN = 10;
@@ -22,7 +23,8 @@ export class Timeline {
     Object.assign(this, { clip, view, frameHz, moments: [] });
     this.element = html("div", { class: "track" });
     this.laneHeight = BAR + 6 + (clip.phrases.length ? WORDS : 0);
-    this.plotTop = PINS + this.laneHeight * clip.lanes.length + 8;
+    this.stagesTop = PINS + this.laneHeight * clip.lanes.length;
+    this.plotTop = this.stagesTop + (clip.stages.length ? STAGES : 0) + 8;
     this.bottom = this.plotTop + (clip.plot.points.length ? 110 : 50);
   }
 
@@ -113,6 +115,15 @@ export class Timeline {
     }
   }
 
+  *stages() {
+    if (this.clip.stages.length) yield label(LABELS - 6, this.stagesTop + 12, "stages", "end");
+    for (const [name, shade, span] of this.clip.stages) {
+      const look = { class: "stage", fill: `var(--${shade})` };
+      const bar = this.box(span, this.stagesTop + 2, STAGES - 4, look);
+      if (bar) yield fill(bar, {}, svg("title", {}, `${name}: ${(span[1] - span[0]).toFixed(2)} s`));
+    }
+  }
+
   curve({ values, times, hz, step, no_value: noValue }, index) {
     const points = values.map((value, n) => [
       times ? times[n] : this.clip.span_s[0] + n / hz,
@@ -185,6 +196,7 @@ export class Timeline {
   legend() {
     const { clip } = this;
     const entries = clip.plot.curves.map((one, index) => [one.name, this.curveShade(index)]);
+    entries.push(...new Map(clip.stages.map(([name, shade]) => [name, `var(--${shade})`])));
     if (clip.edit_s) entries.push(["where the edit is", "var(--edit)"]);
     if (clip.judged_from_s) entries.push(["prompt, not judged", "var(--human)"]);
     if (clip.excerpts.length) entries.push(["audio in this report", colour(2)]);
@@ -209,6 +221,7 @@ export class Timeline {
       ...this.axis(),
       ...this.bands(),
       ...lanes,
+      ...this.stages(),
       ...this.plot(),
       ...pins,
       this.playhead,
