@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import inspect
 import json
 import os
 import subprocess
@@ -14,6 +15,9 @@ import psutil
 import pytest
 import soundfile
 
+import turnnat_ray
+from tools.judge_logs import true_parts_s
+from tools.rig import saving
 from tools.rig.experiments import EXPERIMENTS, QUIET
 from tools.rig.script import draw_settings, write_script
 from tools.rig.speech import RATE, SENTENCES, TAKES, read_speech, read_voices, voice_path
@@ -199,6 +203,19 @@ def run_guarded(command, folder):
     return [*sockets, *(folder / "contacts").read_text().splitlines()]
 
 
+def assert_stages_are_those_set(audio, log, truth):
+    """A busy machine makes every stage late, so the truth is the rig's own watch."""
+    turns = turnnat_ray.judge(audio, log=log).turns.to_pylist()
+    found = [row for row in turns if (row["role"], row["channel"]) == ("agent", 1)][-1]
+    last = truth["replies"][-1]
+    true_s = true_parts_s(truth, last["prompt_end_s"], last["start_s"])
+    assert true_s["endpointing"] > 0.15 < true_s["tts"] + true_s["llm"]
+    found_s = {stage: found[f"{stage}_s"] for stage in true_s}
+    for parts_s in (found_s, true_s):  # Which of the two held a turn up is a matter of 50 ms.
+        parts_s["endpointing"] += parts_s.pop("stt")
+    assert found_s == pytest.approx(true_s, abs=0.15 + 2 * truth["clock_lag_s"])
+
+
 @pytest.mark.slow
 @pytest.mark.large_model
 def test_each_framework_holds_a_call_that_agrees_with_its_truth(voices, tmp_path):
@@ -228,18 +245,15 @@ def test_each_framework_holds_a_call_that_agrees_with_its_truth(voices, tmp_path
         farewell = truth["agent"][-1]["text"]
         assert farewell in SENTENCES["farewell"]
 
-        log = json.loads((out / "logs" / f"{row['id']}.json").read_text())
+        saved = out / "logs" / row["id"]
         if row["framework"] == "livekit":
-            items = log["chat_history"]["items"]
-            assert log["options"]["min_endpointing_delay"] == float(row["endpointing.min_delay"])
-            logged = next(item for item in items if farewell in str(item.get("content")))
-            logged_at = logged["metrics"]["started_speaking_at"]
+            assert_stages_are_those_set(saved.with_suffix(".ogg"), None, truth)
+            assert_stages_are_those_set(out / row["audio_path"], f"{saved}.trace.json", truth)
         else:
-            spans = [
-                span for scope in log["resourceSpans"][0]["scopeSpans"] for span in scope["spans"]
-            ]
-            assert {"conversation", "turn", "stt", "llm", "tts"} <= {span["name"] for span in spans}
-            logged = next(span for span in spans if span["name"] == "tts" and farewell in str(span))
-            logged_at = int(logged["startTimeUnixNano"]) / 1e9
-        played_s = next(run["start_s"] for run in truth["agent"] if run["text"] == farewell)
-        assert abs(logged_at - truth["started_at"] - played_s) < 2 + truth["clock_lag_s"]
+            assert_stages_are_those_set(saved.with_suffix(".wav"), None, truth)
+
+
+def test_the_guide_shows_the_lines_that_the_rig_runs():
+    guide = (ROOT / "docs/guides/slow-replies.md").read_text()
+    for function in (saving.save_livekit_call, saving.save_audio, saving.save_spans):
+        assert inspect.getsource(function) in guide

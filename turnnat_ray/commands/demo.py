@@ -61,8 +61,10 @@ def write_calls(folder: str, voices: Sequence[Voice], has_faults: bool) -> str:
         write_wav(
             storage.join(folder, f"{name}.wav"), call.render((LineSound(), LineSound())), RATE
         )
-        _write_log(storage.join(folder, f"{name}.log.csv"), call)
-        rows.append({"id": name, "audio_path": f"{name}.wav", "speakers": "caller,agent"})
+        _write_log(storage.join(folder, log := f"logs/{name}.csv"), call)
+        rows.append(
+            {"id": name, "audio_path": f"{name}.wav", "speakers": "caller,agent", "log_path": log}
+        )
     write_csv(manifest := storage.join(folder, "calls.csv"), pa.Table.from_pylist(rows))
     return manifest
 

@@ -26,11 +26,14 @@ def add_dropped_replies(log: AgentLog, states: Iterable[tuple[float, str]]) -> N
             log.dropped_s.append((start_s, end_s))
 
 
-def add_user_turn(log: AgentLog, stop_s: float, decision: Any, transcript: Any) -> None:
-    """Add the delays from the end of the user's speech to the end of turn and to the transcript."""
+def add_user_turn(log: AgentLog, said: UserWords, decision: Any, transcript: Any) -> None:
+    """Add the user's words, and the delays from their end to the end of turn and the transcript."""
+    if decision and log.delay_s(decision) is None:
+        return  # Its times are stale too.
+    log.user_words.append(said)
     if decision:  # It is 0 if it was not measured.
-        log.add_from(stop_s, ENDPOINTING, decision)
-        log.add_from(stop_s, STT, transcript)
+        log.add_from(said.end_s, ENDPOINTING, decision)
+        log.add_from(said.end_s, STT, transcript)
 
 
 def _add_message(log: AgentLog, item: Json) -> None:
@@ -39,9 +42,7 @@ def _add_message(log: AgentLog, item: Json) -> None:
     text = " ".join(part for part in item.get("content") or () if isinstance(part, str)).strip()
     if item["role"] == "user" and stop_s:
         delays = metrics.get("end_of_turn_delay"), metrics.get("transcription_delay")
-        add_user_turn(log, stop_s, *delays)
-        if start_s and start_s < stop_s and (delays[0] or 0) <= MAX_WAIT_S:
-            log.user_words.append(UserWords(start_s, stop_s, text))
+        add_user_turn(log, UserWords(start_s or stop_s, stop_s, text), *delays)
     elif item["role"] == "assistant" and start_s:
         latency_s = log.delay_s(metrics.get("e2e_latency"))
         log.speeches.append(LoggedSpeech(start_s, latency_s, text, bool(item.get("interrupted"))))

@@ -67,10 +67,8 @@ def _livekit_log(trace: Trace) -> AgentLog:
     for turn in trace["user_turn"]:
         if spoken := children[turn.id, "user_speaking"]:
             delays = map(turn.attributes.get, ("lk.end_of_turn_delay", "lk.transcription_delay"))
-            add_user_turn(log, stop_s := spoken[-1].end_s, *delays)
-            log.user_words.append(
-                UserWords(spoken[0].start_s, stop_s, turn.text("user_transcript"))
-            )
+            said = UserWords(spoken[0].start_s, spoken[-1].end_s, turn.text("user_transcript"))
+            add_user_turn(log, said, *delays)
         if not turn.attributes.get("lk.end_of_turn_delay"):  # The VAD has missed the words.
             for wait in children[turn.id, "eou_wait"][-1:]:
                 log.add_from(wait.start_s, ENDPOINTING, wait.end_s - wait.start_s)

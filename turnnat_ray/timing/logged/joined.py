@@ -155,9 +155,10 @@ class JoinedLog:
 
     def _heard_within(self, channel: int, start_ms: int, end_ms: int) -> Spans:
         utterances = self.floor.speakers[channel].utterances
-        first = bisect_left(utterances, start_ms + 1, key=lambda one: one.end_ms)
+        first = bisect_left(utterances, start_ms, key=lambda one: one.end_ms)
         stop = bisect_left(utterances, (end_ms,))
-        return [(max(a, start_ms), min(b, end_ms)) for a, b, _ in utterances[first:stop]]
+        clipped = ((max(a, start_ms), min(b, end_ms)) for a, b, _ in utterances[first:stop])
+        return [(a, b) for a, b in clipped if a < b]
 
     def _said(self, agent: int) -> Iterator[tuple[int, Spans, str]]:
         """Yield each logged text with its channel, and with the heard speech that it goes with."""
