@@ -13,7 +13,8 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.corpus.logs.finding import log_file, read_log
+from turnnat_ray.corpus.formats.draft import UnknownFormatError
+from turnnat_ray.corpus.logs.finding import log_file, named_logs, read_log
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.speakers import (
     AGENT,
@@ -234,5 +235,7 @@ def load_call(
     except InputError as error:
         if recording.reading.log_path:  # The user asked for this very file.
             raise InputError(f"the log {file} cannot be used: {error}") from None
+        if isinstance(error, UnknownFormatError) and not named_logs(recording):
+            return call  # It only shares a key with some format of logs.
         unused = f"the log {posixpath.basename(file.member or file.path)} was not used: {error}"
         return replace(call, file_warnings=(*warnings, unused))

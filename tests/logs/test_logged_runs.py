@@ -9,7 +9,7 @@ import pytest
 from tests.logs import calls
 from tests.logs.calls import exchanges, saved, spans
 from tests.support import read_csv, run, shown, unwrapped, write_csv, write_timing
-from turnnat_ray import CompareOptions, ScoreOptions, compare_runs, score_recordings
+from turnnat_ray import CompareOptions, ScoreOptions, compare_runs, judge, score_recordings
 from turnnat_ray.commands.demo import DEMO_MANIFEST, write_calls
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
@@ -63,7 +63,7 @@ def test_the_answer_names_the_cause_and_the_advice_the_setting(tmp_path):
 
 def test_the_answer_says_when_only_some_calls_have_a_log(tmp_path):
     outcome = scored(corpus(tmp_path / "a", calls.table, n_logs=2))
-    assert any(" s in the 2 calls with a log, " in one for one in outcome.answer)
+    assert any(" s in the 16 waits that a log explains, " in one for one in outcome.answer)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,12 @@ def test_a_vapi_call_is_its_own_log(tmp_path):
     assert outcome.summary["figures"]["agent.llm_s"] == pytest.approx(mean_s)
 
 
+def test_a_transcript_that_only_shares_a_key_with_logs_is_none(tmp_path):
+    log = {"artifact": {"messages": calls.vapi(exchanges())["artifact"]["messages"]}, "e2e": {}}
+    result = judge(saved(tmp_path, log))
+    assert (result.scores["warnings"], result.turns["llm_s"].null_count) == ("", len(result.turns))
+
+
 def test_one_log_is_not_for_a_manifest(tmp_path, capsys):
     assert run("score", "--manifest", tmp_path, "--log", "log.csv") == 2
     assert "fill a log_path column" in unwrapped(capsys.readouterr().err)
@@ -145,7 +151,7 @@ def report_of(demo_calls):
     rows = read_csv(demo_calls / "logs/call_1.csv")
     stops_s, _, sentences_s = ([float(r["start"]) for r in rows[n::3]] for n in range(3))
     each = zip(stops_s, sentences_s, strict=True)
-    script = [calls.Exchange(a - 1, a, 0.35, b - a - 0.35, 0, 0.12, 1) for a, b in each]
+    script = [calls.Exchange(a - 1, a, 0.3, b - a - 0.3, 0, 0.1, 1) for a, b in each]
     return json.dumps(calls.session_report(script))
 
 

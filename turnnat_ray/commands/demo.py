@@ -21,7 +21,15 @@ from turnnat_ray.eot.detectors import livekit
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import write_csv
 from turnnat_ray.perturb.splicing import scenes
-from turnnat_ray.perturb.splicing.call import RATE, LineSound, SplicedCall, Voice, voices_of
+from turnnat_ray.perturb.splicing.call import (
+    AGENT,
+    RATE,
+    USER,
+    LineSound,
+    SplicedCall,
+    Voice,
+    voices_of,
+)
 from turnnat_ray.report.blocks import Block, ListItem
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.pages.comparison import gate_figures
@@ -33,19 +41,21 @@ N_CALLS = 6
 SCENES_PER_CALL = 2
 NEW_FAULTS = ("cut_off", "talk_over", "slow_reply")
 """What the second version does in every call."""
-ENDPOINTING_S, TTS_S = 0.35, 0.12
+ENDPOINTING_S, TTS_S = 0.3, 0.1
 
 
 def _write_log(location: str, call: SplicedCall) -> None:
     """Write the log of an agent whose language model takes what its other stages leave."""
-    rows = []
-    for stop_s, start_s in call.replies_s:
-        if start_s - stop_s > ENDPOINTING_S + TTS_S:
-            edges_s = np.round([stop_s, stop_s + ENDPOINTING_S, start_s - TTS_S, start_s], 3)
-            spans = zip((ENDPOINTING, LLM, TTS), pairwise(edges_s), strict=True)
-            rows += [
-                {"stage": one.name, "start": first, "end": last} for one, (first, last) in spans
-            ]
+    rows, spoken = [], sorted((one for one in call.placed if one.is_speech), key=lambda p: p.end_s)
+    for prompt, reply in pairwise(spoken):
+        wait_s = reply.start_s - prompt.end_s
+        if (prompt.channel, reply.channel) == (USER, AGENT) and wait_s > 0:
+            deciding_s, voicing_s = min(ENDPOINTING_S, wait_s / 2), min(TTS_S, wait_s / 4)
+            edges_s = prompt.end_s + np.array([0, deciding_s, wait_s - voicing_s, wait_s])
+            for stage, (start_s, end_s) in zip(
+                (ENDPOINTING, LLM, TTS), pairwise(edges_s.round(3)), strict=True
+            ):
+                rows.append({"stage": stage.name, "start": start_s, "end": end_s})
     write_csv(location, pa.Table.from_pylist(rows))
 
 

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.formats.catalog import TABLE_SUFFIXES, laid_out_as
-from turnnat_ray.corpus.formats.draft import Json
+from turnnat_ray.corpus.formats.draft import Json, UnknownFormatError
 from turnnat_ray.corpus.logs import platforms
 from turnnat_ray.corpus.logs.livekit import read_session_report
 from turnnat_ray.corpus.logs.table import COLUMNS, read_stage_table
 from turnnat_ray.corpus.logs.traces import read_trace
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.rows import rows_in
-from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.text import parse_json
 from turnnat_ray.timing.logged.agent_log import AgentLog
@@ -32,10 +32,15 @@ _LOG_KEY = re.compile(
 )
 
 
+@lru_cache(maxsize=4)
+def _has_log_keys(file: File, *_state: object) -> bool:
+    return bool(_LOG_KEY.search(file.read_text("replace")))
+
+
 def is_json_log(file: File) -> bool:
     """Tell by its keys whether a file that may well be a transcript is a log, or is both."""
-    is_json = storage.suffix(file.member or file.path) == ".json"
-    return is_json and bool(_LOG_KEY.search(file.read_text("replace")))
+    is_there = storage.suffix(file.member or file.path) == ".json" and file.exists()
+    return is_there and _has_log_keys(file, file.stamp(), storage.change_time(file.path))
 
 
 def named_logs(recording: Recording) -> list[File]:
@@ -55,7 +60,7 @@ def log_file(recording: Recording) -> File | None:
     source = recording.source
     others = source.sidecars if isinstance(source, AudioSource) else [File(source.path)]
     others = [File(recording.reading.transcript_path), *others]
-    return next((one for one in others if one.path and one.exists() and is_json_log(one)), None)
+    return next(filter(is_json_log, others), None)
 
 
 def _read_documents(text: str) -> AgentLog | None:
@@ -80,7 +85,7 @@ def read_log(file: File) -> AgentLog:
             rows = list(rows_in(stream, "the table", suffix, *COLUMNS))
         if rows and "stage" in rows[0].cells:
             return read_stage_table(rows)
-    raise InputError(
+    raise UnknownFormatError(
         f"it is in no known format of logs. These are read: {', '.join(READERS)}, {TRACE}, "
         "and a table with the columns stage, start and end"
     )

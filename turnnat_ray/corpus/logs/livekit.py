@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from math import inf
 from typing import Any
 
 from turnnat_ray.corpus.formats.draft import Json
@@ -45,7 +46,8 @@ def _add_message(log: AgentLog, item: Json) -> None:
         add_user_turn(log, UserWords(start_s or stop_s, stop_s, text), *delays)
     elif item["role"] == "assistant" and start_s:
         latency_s = log.delay_s(metrics.get("e2e_latency"))
-        log.speeches.append(LoggedSpeech(start_s, latency_s, text, bool(item.get("interrupted"))))
+        is_cut = bool(item.get("interrupted"))
+        log.speeches.append(LoggedSpeech(start_s, latency_s, text, is_cut, stop_s or inf))
         audio_s = start_s - (log.delay_s(metrics.get("playback_latency")) or 0)
         sentence_s = log.add_until(audio_s, TTS, metrics.get("tts_node_ttfb"))
         log.add_until(sentence_s, LLM, metrics.get("llm_node_ttfs", metrics.get("llm_node_ttft")))

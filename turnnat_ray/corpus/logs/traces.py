@@ -111,7 +111,7 @@ def _add_livekit_turn(
         is_cut = speech is speeches[-1] and bool(turn.attributes.get("lk.interrupted"))
         latency_s = None if place else log.delay_s(turn.attributes.get("lk.e2e_latency"))
         log.speeches.append(
-            LoggedSpeech(speech.start_s, latency_s, " ".join(texts).strip(), is_cut)
+            LoggedSpeech(speech.start_s, latency_s, " ".join(texts).strip(), is_cut, speech.end_s)
         )
 
 
@@ -143,8 +143,10 @@ def _add_pipecat_requests(log: AgentLog, trace: Trace) -> None:
 def _add_pipecat_wait(log: AgentLog, trace: Trace, turn: TraceSpan) -> None:
     """A turn has one latency, which is that of the first speech after its last transcript."""
     own = [n for n, one in enumerate(log.speeches) if turn.start_s <= one.start_s <= turn.end_s]
-    if own and turn.attributes.get("turn.was_interrupted"):
-        log.speeches[own[-1]] = log.speeches[own[-1]]._replace(is_interrupted=True)
+    if own:
+        is_cut = bool(turn.attributes.get("turn.was_interrupted"))
+        last = log.speeches[own[-1]]
+        log.speeches[own[-1]] = last._replace(is_interrupted=is_cut, until_s=turn.end_s)
     latency_s = log.delay_s(turn.attributes.get("turn.user_bot_latency_seconds"))
     if not own or latency_s is None:
         return

@@ -155,7 +155,8 @@ def comparison_page(comparison: RunComparison) -> Page:
     if has_agent := any(one.agent for one in comparison.groups):
         measures = [one for one in shown_in("agent groups") if one not in TESTED]
         measures[1:1] = [*(own.rate for own in BY_KIND.values()), UNCLEAR_SHARE]
-        measures += [own.mean for own in BY_STAGE.values()]
+        stages = _changes(comparison, (own.mean for own in BY_STAGE.values()))
+        measures += [one.measure for one in stages if round(one.difference.value or 0, 2)]
     changes = _changes(comparison, [*measures, UNSCORED_SHARE])
     clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
     verdict = f"{capitalised(gate_reason(comparison.gate))}."

@@ -38,7 +38,7 @@ def _details(priority: Priority, n_calls: int, is_only: bool) -> Iterator[str]:
         yield f"It happens in {priority.n_calls:,} of {n_calls:,} calls."
     if not is_only:
         yield f"It makes up {format_share(priority.cost_share)} of what faults cost the user."
-    if priority.longest_stages:
+    if priority.longest_stages and priority.n_faults > 1:
         longest = (
             f"{PART_NAMED[name].noun} in {n:,}" for name, n in priority.longest_stages.items()
         )

@@ -7,6 +7,7 @@ from turnnat_ray.report.blocks import Block, Cell, Table, format_estimate
 from turnnat_ray.report.charts import PALETTE, stacked_chart
 from turnnat_ray.report.page import Section
 from turnnat_ray.scoring.measures import stages
+from turnnat_ray.scoring.measures.latency import USUAL_GAP
 from turnnat_ray.scoring.measures.stages import BY_STAGE
 from turnnat_ray.stats import NO_ESTIMATE
 from turnnat_ray.summary.figure_sets import FigureSet, GroupDifference, GroupFigures
@@ -16,13 +17,13 @@ TITLE = "Where the time goes"
 LEAST_NAMED_S = 0.05
 SHADES = {
     ENDPOINTING: "series-3",
-    STT: "series-5",
-    LLM: "series-2",
-    TOOL: "series-4",
-    TTS: "soft",
+    STT: "soft",
+    LLM: "series-4",
+    TOOL: "ink",
+    TTS: "series-5",
     UNEXPLAINED: "human",
 }
-"""Names in the palette, whose first two colours are the speakers'."""
+"""Names in the palette, whose first three colours stand for the speakers and their audio."""
 
 
 def _value(figures: FigureSet, measure: Measure) -> float | None:
@@ -44,8 +45,9 @@ def stages_answer(run: GroupFigures) -> Iterator[str]:
     parts = [f"{s.noun}{'' if n else ' takes'} {parts_s[s]:.1f} s" for n, s in enumerate(timed)]
     if UNEXPLAINED in named:
         parts.append(f"the log leaves {parts_s[UNEXPLAINED]:.1f} s unexplained")
-    n_logged = _count(run, stages.LOGS)
-    where = f" in the {format_count(n_logged, 'call')} with a log" if n_logged < run.n else ""
+    where, of_all_s = "", _value(run, USUAL_GAP) or 0
+    if _count(run, stages.LOGS) < run.n or abs(usual_s - of_all_s) > LEAST_NAMED_S:
+        where = f" in the {format_count(_count(run, stages.MATCHED), 'wait')} that a log explains"
     if parts:
         yield f"Of the usual {usual_s:.1f} s{where}, {format_list(parts)}."
     with_s, without_s = (_value(run, m) for m in (stages.GAP_WITH_TOOL, stages.GAP_WITHOUT_TOOL))

@@ -25,6 +25,8 @@ class LoggedSpeech(NamedTuple):
     """How long before that the user stopped, if it is a reply."""
     text: str = ""
     is_interrupted: bool = False
+    until_s: float = inf
+    """By when it has surely ended."""
 
 
 class UserWords(NamedTuple):

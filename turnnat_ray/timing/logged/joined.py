@@ -21,7 +21,7 @@ from turnnat_ray.timing.words import words
 MIN_SPEECHES_TO_REFUSE = 3
 """Fewer say too little about whose call it is."""
 MIN_STEP_MS = 500
-QUICK_WORD_MS = 200
+QUICK_WORD_MS, MAX_SPEECH_S = 200, 600
 Spans = list[tuple[int, int]]
 
 
@@ -162,13 +162,13 @@ class JoinedLog:
 
     def _said(self, agent: int) -> Iterator[tuple[int, Spans, str]]:
         """Yield each logged text with its channel, and with the heard speech that it goes with."""
-        starts_s = [one.start_s for one in self.log.speeches]
         for anchor in self.anchors:
-            until_ms = 2**62
-            if later_s := starts_s[anchor.place + 1 : anchor.place + 2]:
-                until_ms = self._heard_ms(later_s[0]) - LOOSE_EDGE_MS
+            speech, *later = self.log.speeches[anchor.place : anchor.place + 2]
+            until_s = min(speech.until_s, speech.start_s + MAX_SPEECH_S)
+            until_ms = _ms(until_s) + anchor.offset_ms + LOOSE_EDGE_MS
+            until_ms = min([until_ms, *(self._heard_ms(s.start_s) - LOOSE_EDGE_MS for s in later)])
             # The text of a speech that was cut short may hold words that went unsaid.
-            if not (speech := self.log.speeches[anchor.place]).is_interrupted:
+            if not speech.is_interrupted:
                 yield agent, self._heard_within(agent, anchor.heard_ms, until_ms), speech.text
         for start_s, end_s, text in self.log.user_words:
             # The clocks may step between two anchors, so take the offset that fits better.
