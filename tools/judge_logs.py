@@ -8,11 +8,11 @@ of recordings with their logs beside them, and lists each match for reading. Bot
 log on other calls, and without its clock. Rules were chosen on the split `tune`.
 """
 
-from itertools import pairwise
 import argparse
 import json
 from collections import Counter, defaultdict
 from copy import deepcopy
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +72,9 @@ def true_parts_s(truth, from_s, to_s):
         ends_s = times_s("tts", asked_s, again_s) + times_s("tool", asked_s, again_s)
         give("llm", asked_s, min(ends_s, default=asked_s))
     for stage, ending in (("tts", "audio"), ("tool", "result")):
-        for start_s in times_s(stage):
-            give(stage, start_s, min(times_s(ending, start_s), default=start_s))
+        for start_s, again_s in pairwise([*times_s(stage), to_s + TOLERANCE_S]):
+            until_s = again_s if stage == "tts" else to_s  # Tools may run side by side.
+            give(stage, start_s, min(times_s(ending, start_s, until_s), default=start_s))
     return {stage: (owners == stage).sum() / 1000 for stage in STAGES}
 
 

@@ -26,6 +26,7 @@ from turnnat_ray.corpus.speakers import (
 from turnnat_ray.corpus.transcripts import labels_version, read_transcript
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.text import parse_number
+from turnnat_ray.settings import name_key
 from turnnat_ray.timing.logged.agent_log import AgentLog
 from turnnat_ray.timing.logged.joined import JoinedLog, join
 from turnnat_ray.timing.segments import Segments
@@ -213,6 +214,8 @@ def load_call(
     if not speech.annotation:
         own_names = recording.reading.file_names or own_names
     has_channels = speech.annotation is None or speech.annotation.has_channels
+    if (file := log_file(recording)) and name_key(agent or "") == AGENT:
+        agent = None  # That is the name which the log gives it, if nothing else does.
     names, agent_channel = resolve_speakers(
         recording.given_speakers, own_names, has_channels, agent
     )
@@ -228,7 +231,7 @@ def load_call(
         score_until_s=until_s,
         redactions_ms=_redactions_ms(recording),
     )
-    if not (file := log_file(recording)):
+    if not file:
         return call
     try:
         return _with_log(call, read_log(file))

@@ -62,6 +62,22 @@ def test_a_log_that_only_claims_to_be_quick_excuses_nothing(tmp_path):
     assert fault["sentence"].endswith("of which its log leaves 1.6 s unexplained")
 
 
+@pytest.mark.parametrize("late", [{1, 4, 6, 9, 11}, {3, 4, 5}])
+def test_replies_that_reach_the_line_late_are_matched_and_stay_the_agents(tmp_path, late):
+    script = exchanges(n=12, llm_s=(0.6, 0.9))
+    user, agent = spans(script)
+    agent = [(a + 1.2 * (place in late), b) for place, (a, b) in enumerate(agent)]
+    result = judged(tmp_path, (user, agent), calls.table(script))
+    expected = [1.3 if place in late else 0.1 for place in range(12)]
+    assert [row["unexplained_s"] for row in replies(result)] == pytest.approx(expected, abs=0.003)
+    assert (len(result.faults), result.scores["warnings"]) == (len(late), "")
+
+
+def test_the_agent_may_be_asked_for_by_the_name_that_the_log_gives_it(tmp_path):
+    result = judged(tmp_path, spans(SCRIPT), calls.table(SCRIPT), agent="agent")
+    assert agents(result)["channel"] == 1
+
+
 @pytest.mark.parametrize("write", [*CLOCKED, calls.vapi, calls.retell])
 @pytest.mark.parametrize("line_s", [0.1, 0.7])
 def test_replies_that_only_one_side_has_stay_unmatched(tmp_path, write, line_s):
@@ -99,6 +115,7 @@ def test_a_log_of_the_other_speaker_is_refused(tmp_path):
 def test_a_call_that_is_too_short_to_match_is_still_judged(tmp_path):
     result = judged(tmp_path, ([(1, 2)], [(40, 42)]), calls.session_report(SCRIPT[:1]))
     assert [(row["channel"], row["llm_s"]) for row in replies(result)] == [(1, None)]
+    assert "nothing in its log could be tied" in result.scores["warnings"]
 
 
 def test_a_slow_reply_names_its_longest_stage(tmp_path):

@@ -38,7 +38,7 @@ def test_a_log_gives_each_stage_and_the_agents_channel(tmp_path, write, agent):
 def test_vapis_latencies_have_only_an_order_and_zero_is_no_measurement(tmp_path):
     result = judged(tmp_path, spans(SCRIPT), calls.vapi(SCRIPT))
     assert_as_scripted(result, SCRIPT)
-    assert {row["stt_s"] for row in replies(result)} == {None}
+    assert {(row["stt_s"], row["tool_s"]) for row in replies(result)} == {(None, None)}
 
 
 def test_a_list_of_retells_that_does_not_fit_the_replies_is_not_guessed_at(tmp_path):
@@ -82,6 +82,30 @@ def test_a_stage_gets_only_the_time_that_it_adds(tmp_path):
     held_up, preemptive = parts(judged(tmp_path, spans(SCRIPT), report))[:2]
     assert held_up[:3] == pytest.approx([0.5, 0.301, SCRIPT[0].llm_s - 0.301], abs=0.003)
     assert preemptive[:3] == pytest.approx([0.5, 0, SCRIPT[1].llm_s], abs=0.003)
+
+
+def test_where_pipecats_vad_missed_the_words_the_timer_runs_from_their_transcript(tmp_path):
+    trace = calls.pipecat_trace(SCRIPT)
+    turn = next(
+        s for s in trace["resourceSpans"][0]["scopeSpans"][0]["spans"] if s["name"] == "turn"
+    )
+    turn["attributes"] = []
+    row = replies(judged(tmp_path, spans(SCRIPT), trace))[0]
+    assert (row["endpointing_s"], row["unexplained_s"], row["logged_latency_s"]) == (0.3, 0.3, None)
+
+
+def test_the_developers_callback_is_not_charged_to_the_model(tmp_path):
+    script = exchanges(tool_at={0})
+    user, call, *_ = (report := calls.session_report(script))["chat_history"]["items"]
+    user["metrics"]["on_user_turn_completed_delay"] = 1.8
+    call["created_at"] += 2.3
+    expected = [0.5, 0, 0.5 + script[0].llm_s, 0.7, script[0].tts_s, 1.9]
+    assert parts(judged(tmp_path, spans(script), report))[0] == pytest.approx(expected, abs=0.003)
+
+
+def test_a_stage_without_an_end_was_cancelled(tmp_path):
+    log = [*calls.table(SCRIPT), {"stage": "tts", "start": SCRIPT[1].start_s, "end": ""}]
+    assert_as_scripted(judged(tmp_path, spans(SCRIPT), log), SCRIPT)
 
 
 @pytest.mark.parametrize("value", [200.5, -3, float("nan"), "soon"])

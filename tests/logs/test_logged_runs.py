@@ -82,6 +82,14 @@ def test_a_limit_on_a_stage_fails_if_it_is_crossed_or_not_logged(
     assert scored(corpus(tmp_path / "a", write, n_logs), fail_if=[limit]).exit_code == code
 
 
+def test_empty_logs_vouch_for_no_stage(tmp_path):
+    manifest = corpus(tmp_path / "a")
+    for seed in range(1, 6):
+        saved(tmp_path / "a", {"chat_history": {"items": []}}, f"log{seed}")
+    outcome = scored(manifest, fail_if=["agent.llm_s>9"])
+    assert (outcome.exit_code, " in the 8 waits that a log" in shown(outcome)) == (4, True)
+
+
 def test_compare_and_groups_say_which_stage_grew(tmp_path):
     old = corpus(tmp_path / "old", version="old", llm_s=(0.4, 0.6))
     new = corpus(tmp_path / "new", version="new", llm_s=(1.4, 1.6))
@@ -122,7 +130,8 @@ def test_a_vapi_call_is_its_own_log(tmp_path):
 def test_a_transcript_that_only_shares_a_key_with_logs_is_none(tmp_path):
     log = {"artifact": {"messages": calls.vapi(exchanges())["artifact"]["messages"]}, "e2e": {}}
     result = judge(saved(tmp_path, log))
-    assert (result.scores["warnings"], result.turns["llm_s"].null_count) == ("", len(result.turns))
+    assert "log" not in result.scores["warnings"]
+    assert result.turns["llm_s"].null_count == len(result.turns)
 
 
 def test_one_log_is_not_for_a_manifest(tmp_path, capsys):

@@ -151,8 +151,9 @@ def candidate_files(recording: Recording) -> list[list[File]]:
         )
         found.append([file for file in (sidecar, *twins) if file.exists()])
     # The logs of Vapi and Retell are transcripts too, of both speakers.
-    logs = [one for one in named_logs(recording) if storage.suffix(one.path) == ".json"][:1]
-    return found if any(found) or not (logs and logs[0].exists()) else [logs]
+    log = File(recording.reading.log_path)
+    is_transcript = not any(found) and storage.suffix(log.path) == ".json" and log.exists()
+    return [[log]] if is_transcript else found
 
 
 def _label_files(recording: Recording) -> list[File]:

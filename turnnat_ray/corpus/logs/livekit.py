@@ -74,6 +74,10 @@ def _add_tools(log: AgentLog, items: list[Json]) -> None:
     for call in calls:
         log.add_from(call["created_at"], TOOL, results_s[call["call_id"]] - call["created_at"])
     ends_s = [end_s for _, end_s, stage in log.stages if stage in (ENDPOINTING, TOOL)]
+    # The developer's callback runs between the end of the turn and the request.
+    for metrics in (one.get("metrics") or {} for one in items if one.get("role") == "user"):
+        names = "stopped_speaking_at", "end_of_turn_delay", "on_user_turn_completed_delay"
+        ends_s.append(sum(one for one in map(metrics.get, names) if isinstance(one, int | float)))
     for called_s in {one["created_at"] for one in calls}:
         asked_s = max((one for one in ends_s if one <= called_s), default=called_s)
         # Once the agent has spoken, the user no longer waits for that request.

@@ -64,7 +64,7 @@ def read_elevenlabs_agents(conversation: Json) -> AgentLog | None:
 
 
 def _without_clock(transcript: Draft | None) -> AgentLog:
-    log, is_users_turn = AgentLog(precision_s=None), True
+    log, is_users_turn = AgentLog(precision_s=None, times_tools=False), True
     for entry in transcript.entries if transcript else ():
         start_s = entry.words[0].start if entry.words else entry.start
         if is_users_turn and entry.speaker in AGENT_NAMES and isinstance(start_s, float):

@@ -32,7 +32,9 @@ def read_stage_table(rows: Iterable[InputRow]) -> AgentLog:
     for row in rows:
         if (name := plain_key(row.first("stage"))) not in spans:
             raise row.error(f"stage must be {format_list(_NAMES, 'or')}, not {name!r}")
-        spans[name].append((_time_s(row, "start"), _time_s(row, "end")))
+        start_s = _time_s(row, "start")
+        if row.first("end", "end_s") or name == SPEECH:  # A stage that was cancelled has no end.
+            spans[name].append((start_s, start_s if name == SPEECH else _time_s(row, "end")))
     log = AgentLog()
     for stage in STAGES:
         for start_s, end_s in spans[stage.name]:

@@ -117,6 +117,7 @@ def _add_livekit_turn(
 
 PIPECAT_VAD_STOP_S = 0.2
 """Its default. The trace holds no settings."""
+MAX_TRANSCRIPT_DELAY_S = 4
 _TOOL_RESULT = re.compile(
     r'"role": "tool"|"tool_result"|"toolResult"|"function_(response|call_output)"'
 )
@@ -140,24 +141,35 @@ def _add_pipecat_requests(log: AgentLog, trace: Trace) -> None:
             log.dropped_s.append((request.start_s, request.end_s))
 
 
-def _add_pipecat_wait(log: AgentLog, trace: Trace, turn: TraceSpan) -> None:
+def _add_pipecat_latency(log: AgentLog, trace: Trace, turn: TraceSpan) -> None:
     """A turn has one latency, which is that of the first speech after its last transcript."""
     own = [n for n, one in enumerate(log.speeches) if turn.start_s <= one.start_s <= turn.end_s]
-    if own:
-        is_cut = bool(turn.attributes.get("turn.was_interrupted"))
-        last = log.speeches[own[-1]]
-        log.speeches[own[-1]] = last._replace(is_interrupted=is_cut, until_s=turn.end_s)
-    latency_s = log.delay_s(turn.attributes.get("turn.user_bot_latency_seconds"))
-    if not own or latency_s is None:
+    if not own:
         return
-    finals_s = [one.end_s for one in trace["stt"] if one.end_s < log.speeches[own[-1]].start_s]
-    place = next(n for n in own if log.speeches[n].start_s > max(finals_s, default=0))
-    speech = log.speeches[place] = log.speeches[place]._replace(latency_s=latency_s)
-    stop_s = speech.start_s - latency_s
-    asked_s = next((s.start_s for s in trace["llm"] if stop_s < s.start_s < speech.start_s), None)
-    if asked_s:
+    last, is_cut = log.speeches[own[-1]], bool(turn.attributes.get("turn.was_interrupted"))
+    log.speeches[own[-1]] = last._replace(is_interrupted=is_cut, until_s=turn.end_s)
+    final_s = max((one.end_s for one in trace["stt"] if one.end_s < last.start_s), default=0)
+    place = next(n for n in own if log.speeches[n].start_s > final_s)
+    latency_s = log.delay_s(turn.attributes.get("turn.user_bot_latency_seconds"))
+    log.speeches[place] = log.speeches[place]._replace(latency_s=latency_s)
+
+
+def _add_pipecat_decisions(log: AgentLog, trace: Trace) -> None:
+    """A user's turn ends with the first request after its transcript.
+
+    The end of their speech follows from a reply's latency or the recogniser's delay. If the VAD
+    has missed the words, neither is recent, and the timer runs from the transcript.
+    """
+    stops_s = [one.start_s - one.latency_s for one in log.speeches if one.latency_s is not None]
+    for before_s, asked_s in pairwise([0, *(one.start_s for one in trace["llm"])]):
+        finals = [one for one in trace["stt"] if before_s < one.end_s - ROUNDING_S <= asked_s]
+        if not finals:
+            continue
+        final_s, delay_s = finals[-1].end_s, log.delay_s(finals[-1].attributes.get("metrics.ttfb"))
+        since_s = max(before_s, final_s - MAX_TRANSCRIPT_DELAY_S)
+        known_s = [*stops_s, final_s - (delay_s or 0)]
+        stop_s = next((one for one in known_s if since_s < one < asked_s), min(final_s, asked_s))
         log.add_from(stop_s, ENDPOINTING, asked_s - stop_s)
-        final_s = max((one for one in finals_s if one <= asked_s + ROUNDING_S), default=0)
         log.add_from(stop_s, STT, max(0, final_s - stop_s))
 
 
@@ -170,7 +182,8 @@ def _pipecat_log(trace: Trace) -> AgentLog:
         raise InputError("its spans have no metrics; set enable_metrics=True in PipelineParams")
     _add_pipecat_requests(log, trace)
     for turn in trace["turn"]:
-        _add_pipecat_wait(log, trace, turn)
+        _add_pipecat_latency(log, trace, turn)
+    _add_pipecat_decisions(log, trace)
     log.user_words = [
         UserWords(one.start_s, one.end_s, str(one.attributes.get("transcript", "")))
         for one in trace["stt"]

@@ -47,8 +47,8 @@ STAGE_REMEDIES = {
     TOOL: "Give the tool a time limit, and speak while it runs: session.say in LiveKit, or a "
     "TTSSpeakFrame in Pipecat.",
     TTS: "Try a voice that streams, or a server nearer to the agent.",
-    UNEXPLAINED: "No stage in the log took that time. Look for a first try that the agent missed, "
-    "for your own code between the stages, and at the network.",
+    UNEXPLAINED: "None of the stages took that time. Look for a first try that the agent missed, "
+    "at your own code, such as LiveKit's on_user_turn_completed, and at the network.",
 }
 
 

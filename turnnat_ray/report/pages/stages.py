@@ -7,14 +7,15 @@ from turnnat_ray.report.blocks import Block, Cell, Table, format_estimate
 from turnnat_ray.report.charts import PALETTE, stacked_chart
 from turnnat_ray.report.page import Section
 from turnnat_ray.scoring.measures import stages
-from turnnat_ray.scoring.measures.latency import USUAL_GAP
+from turnnat_ray.scoring.measures.kinds import Detail
+from turnnat_ray.scoring.measures.latency import REPLIES, USUAL_GAP
 from turnnat_ray.scoring.measures.stages import BY_STAGE
 from turnnat_ray.stats import NO_ESTIMATE
 from turnnat_ray.summary.figure_sets import FigureSet, GroupDifference, GroupFigures
 from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STT, TOOL, TTS, UNEXPLAINED
 
 TITLE = "Where the time goes"
-LEAST_NAMED_S = 0.05
+LEAST_NAMED_S, MOST_REPLIES = 0.05, 0.8
 SHADES = {
     ENDPOINTING: "series-3",
     STT: "soft",
@@ -26,11 +27,11 @@ SHADES = {
 """Names in the palette, whose first three colours stand for the speakers and their audio."""
 
 
-def _value(figures: FigureSet, measure: Measure) -> float | None:
+def _value(figures: FigureSet, measure: Measure | Detail) -> float | None:
     return (figures.agent or {}).get(measure.name, NO_ESTIMATE).value
 
 
-def _count(figures: FigureSet, measure: Measure) -> int:
+def _count(figures: FigureSet, measure: Measure | Detail) -> int:
     return round(_value(figures, measure) or 0)
 
 
@@ -46,7 +47,8 @@ def stages_answer(run: GroupFigures) -> Iterator[str]:
     if UNEXPLAINED in named:
         parts.append(f"the log leaves {parts_s[UNEXPLAINED]:.1f} s unexplained")
     where, of_all_s = "", _value(run, USUAL_GAP) or 0
-    if _count(run, stages.LOGS) < run.n or abs(usual_s - of_all_s) > LEAST_NAMED_S:
+    is_partial = _count(run, stages.MATCHED) < MOST_REPLIES * _count(run, REPLIES)
+    if is_partial or abs(usual_s - of_all_s) > LEAST_NAMED_S:
         where = f" in the {format_count(_count(run, stages.MATCHED), 'wait')} that a log explains"
     if parts:
         yield f"Of the usual {usual_s:.1f} s{where}, {format_list(parts)}."
@@ -100,7 +102,7 @@ def _table(groups: Sequence[GroupFigures]) -> Table:
         for stage, own in BY_STAGE.items()
     ]
     header = ["Mean", "p50", "p90"] if is_alone else [one.name for one in groups]
-    caption = "Where stages run at once, the earlier has the time. The means add up to the wait."
+    caption = "A stage that runs beside another counts only for the time that it adds."
     return Table(TITLE, [*map(Cell, ("Stage", *header))], rows, caption=caption)
 
 

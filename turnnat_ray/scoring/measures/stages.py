@@ -26,7 +26,7 @@ OfWait = Callable[[Wait], int | None]
 """Gives a length in milliseconds, or None for a wait that does not count."""
 
 
-def _of_logged_agent(name: str, count: Callable[[Analysis, int], int]) -> Detail:
+def _of_logged_agent(name: str, count: Callable[[Analysis, int], int | None]) -> Detail:
     def value(analysis: Analysis, channel: int) -> int | None:
         call = analysis.conversation
         return count(analysis, channel) if call.log and channel == call.agent else None
@@ -43,10 +43,17 @@ def _in_seconds(sum_ms: Doubles, count: Doubles) -> Doubles:
     return ratio(sum_ms / 1000, count)
 
 
-def _mean(name: str, label: str, meaning: str, of_wait: OfWait) -> Rate:
-    lengths_ms = partial(_lengths_ms, of_wait)
-    total = _of_logged_agent(f"{name}_sum_ms", lambda a, c: int(lengths_ms(a, c).sum()))
-    count = _of_logged_agent(f"num_{name}_waits", lambda a, c: len(lengths_ms(a, c)))
+def _mean(
+    name: str, label: str, meaning: str, of_wait: OfWait, needs: OfWait | None = None
+) -> Rate:
+    """A call vouches for the mean only if some wait has what it `needs`, by default a value."""
+
+    def sum_ms(analysis: Analysis, channel: int) -> int | None:
+        has_any = len(_lengths_ms(needs or of_wait, analysis, channel))
+        return int(_lengths_ms(of_wait, analysis, channel).sum()) if has_any else None
+
+    total = _of_logged_agent(f"{name}_sum_ms", sum_ms)
+    count = _of_logged_agent(f"num_{name}_waits", lambda a, c: len(_lengths_ms(of_wait, a, c)))
     return _Rate(f"{name}_s", label, meaning, unit=" s", counts=(total, count), formula=_in_seconds)
 
 
@@ -81,19 +88,23 @@ def _figures(stage: Stage) -> StageFigures:
         _Quantile(
             f"{name}_p90_s",
             f"{label} p90",
-            "And of nine in ten within this.",
+            "Its part of nine waits in ten is within this.",
             sample=sample,
             share=0.9,
         ),
     )
 
 
-def _with_tool(of_wait: OfWait, has_tool: bool = True) -> OfWait:
-    return lambda wait: of_wait(wait) if bool(wait.parts_ms[TOOL]) == has_tool else None
-
-
 def _heard_ms(wait: Wait) -> int:
     return wait.length_ms
+
+
+def _tool_ms(wait: Wait) -> int | None:
+    return wait.parts_ms.get(TOOL)
+
+
+def _count(name: str, label: str, meaning: str, count: Callable[[Analysis, int], int]) -> Count:
+    return _Count(name, label, meaning, counts=(_of_logged_agent(name, count),))
 
 
 BY_STAGE = {stage: _figures(stage) for stage in PARTS}
@@ -114,28 +125,38 @@ GAP_WITH_TOOL = _mean(
     "gap_with_tool",
     "Gap with a tool",
     "The mean wait with a tool call in it.",
-    _with_tool(_heard_ms),
+    lambda wait: wait.length_ms if _tool_ms(wait) else None,
+    needs=_tool_ms,
 )
 GAP_WITHOUT_TOOL = _mean(
-    "gap_without_tool", "Gap without a tool", "That of the others.", _with_tool(_heard_ms, False)
+    "gap_without_tool",
+    "Gap without a tool",
+    "The mean wait without one.",
+    lambda wait: wait.length_ms if _tool_ms(wait) == 0 else None,
+    needs=_tool_ms,
 )
-_MATCHED = _of_logged_agent("num_matched_replies", lambda a, _: len(a.account.waits))
-_UNMATCHED = _of_logged_agent(
-    "num_unmatched_replies", lambda a, c: len(GAPS.of_speaker(a, c)) - len(a.account.waits)
+_, _TOOL_WAITS = GAP_WITH_TOOL.counts
+WITH_TOOL = _Count(
+    _TOOL_WAITS.name, "Waits with a tool", "Replies that waited for a tool.", counts=(_TOOL_WAITS,)
 )
-_DROPPED = _of_logged_agent(
+LOGS = _count("num_logs", "Logs", "Calls that have a log.", lambda *_: 1)
+MATCHED = _count(
+    "num_matched_replies",
+    "Matched replies",
+    "Replies after a silence that were found in the log.",
+    lambda a, _: len(a.account.waits),
+)
+UNMATCHED = _count(
+    "num_unmatched_replies",
+    "Unmatched replies",
+    "Replies after a silence that were not, in calls that have a log.",
+    lambda a, c: len(GAPS.of_speaker(a, c)) - len(a.account.waits),
+)
+DROPPED = _count(
     "num_dropped_replies",
+    "Dropped replies",
+    "Replies that were begun, and dropped without a sound.",
     lambda a, _: sum(one.kind is ChanceKind.DROPPED_REPLY for one in a.account.chances),
-)
-LOGS, MATCHED, UNMATCHED, WITH_TOOL, DROPPED = (
-    _Count(count.name, label, meaning, counts=(count,))
-    for count, label, meaning in (
-        (_of_logged_agent("num_logs", lambda *_: 1), "Logs", "Calls whose log was used."),
-        (_MATCHED, "Matched replies", "Replies after a silence that were found in the log."),
-        (_UNMATCHED, "Unmatched replies", "Those that were not, in calls that have a log."),
-        (GAP_WITH_TOOL.counts[1], "Waits with a tool", "Matched replies that waited for a tool."),
-        (_DROPPED, "Dropped replies", "Replies that were begun, and dropped without a sound."),
-    )
 )
 
 

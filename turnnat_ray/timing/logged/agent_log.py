@@ -47,6 +47,8 @@ class AgentLog:
     """The likeliest time of the recording's start."""
     usual_channel: int | None = None
     """Where the framework's own recording has the agent."""
+    times_tools: bool = True
+    """Whether a log without a tool's stage shows that no tool ran."""
     least_timer_s: float = 0
     """The shortest silence after which the framework would end a turn."""
     speeches: list[LoggedSpeech] = field(default_factory=list)

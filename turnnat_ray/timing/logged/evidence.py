@@ -16,7 +16,7 @@ def doubt_contradicted_gaps(log: JoinedLog, chances: Sequence[Chance]) -> list[C
     """
     doubted = []
     for chance in (one for one in chances if one.is_silence and one.owner == log.channel):
-        if (logged_ms := log.contradicting_ms(chance.start_ms, chance.end_ms)) is not None:
+        if (logged_ms := log.contradicting_ms(chance.end_ms)) is not None:
             heard_s = (chance.end_ms - chance.start_ms) / 1000
             chance.verdict = unclear(
                 f"the recording has a gap of {heard_s:.1f} s and the log one of "

@@ -20,6 +20,8 @@ from turnnat_ray.timing.words import words
 
 MIN_SPEECHES_TO_REFUSE = 3
 """Fewer say too little about whose call it is."""
+MIN_LOG_ODDS = 2
+"""A log that fits less surely than this is not refused, but none of its replies is matched."""
 MIN_STEP_MS = 500
 QUICK_WORD_MS, MAX_SPEECH_S = 200, 600
 Spans = list[tuple[int, int]]
@@ -49,6 +51,8 @@ class Anchor(NamedTuple):
     logged_ms: int
     place: int
     """In the log's `speeches`."""
+    wait_s: float
+    """The silence that was heard before it; NaN if it is no reply."""
 
     @property
     def offset_ms(self) -> int:
@@ -71,7 +75,7 @@ class JoinedLog:
 
     @cached_property
     def _timed(self) -> set[Stage]:
-        return {TOOL, *(one.stage for one in self._spans)}  # A call may well need no tool.
+        return {one.stage for one in self._spans} | ({TOOL} if self.log.times_tools else set())
 
     @cached_property
     def _place_at(self) -> dict[int, int]:
@@ -120,20 +124,27 @@ class JoinedLog:
         wait = self._wait(start_ms, end_ms, nearest.offset_ms, None)
         return wait if wait.spans else None
 
-    def contradicting_ms(self, start_ms: int, end_ms: int) -> int | None:
-        """Return the logged wait, if the recorder made this one longer or shorter than it was.
+    def _excess_ms(self, anchor: Anchor) -> float:
+        """Return how much longer the heard wait is than the logged one; NaN if there is none."""
+        latency_s = self.log.speeches[anchor.place].latency_s
+        return 1000 * (anchor.wait_s - (np.nan if latency_s is None else latency_s))
+
+    def contradicting_ms(self, end_ms: int) -> int | None:
+        """Return the logged wait, if the recorder made the one that ends here longer or shorter.
 
         A wait that merely differs from the logged one may be true, as the log misses the network.
-        But if the recording also runs that much later from there on, the recorder added the time.
+        But if the next exchange is as logged, and lies as much later, the recorder added the time.
         """
-        if not (self._is_exact and (place := self._place_at.get(end_ms))):
+        place = self._place_at.get(end_ms)
+        if not (self._is_exact and place and self.anchors[place + 1 :]):
             return None
-        before, anchor = self.anchors[place - 1 : place + 1]
-        if (latency_s := self.log.speeches[anchor.place].latency_s) is None:
-            return None
-        both_ms = anchor.offset_ms - before.offset_ms, end_ms - start_ms - _ms(latency_s)
-        has_slipped = min(both_ms) >= MIN_STEP_MS or max(both_ms) <= -MIN_STEP_MS
-        return _ms(latency_s) if has_slipped else None
+        before, anchor, after = self.anchors[place - 1 : place + 2]
+        lasting_ms = after.offset_ms - before.offset_ms - np.nan_to_num(self._excess_ms(after))
+        shifts_ms = np.array(
+            [anchor.offset_ms - before.offset_ms, lasting_ms, self._excess_ms(anchor)]
+        )
+        has_slipped = (shifts_ms >= MIN_STEP_MS).all() or (shifts_ms <= -MIN_STEP_MS).all()
+        return _ms(self.log.speeches[anchor.place].latency_s or 0) if has_slipped else None
 
     def dropped_ms(self) -> Spans:
         """Return when the agent worked on replies that were never heard."""
@@ -193,7 +204,8 @@ class JoinedLog:
     def warnings(self) -> tuple[str, ...]:
         left_out = format_count(self.log.n_absurd, "absurd value")
         absurd = [f"its log has {left_out}, which no figure uses"] if self.log.n_absurd else []
-        return *self.log.warnings, *absurd
+        untied = [] if self.anchors else ["nothing in its log could be tied to the agent's speech"]
+        return *self.log.warnings, *absurd, *untied
 
 
 def _onsets(floor: Floor, channel: int) -> Onsets:
@@ -218,8 +230,7 @@ def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> J
     starts_s = np.array([one.start_s - log.origin_s for one in log.speeches])
     logged = Onsets(starts_s, np.array([one.latency_s for one in log.speeches], float))
 
-    def matching(channel: int) -> Matching:
-        heard = _onsets(floor, channel)
+    def matching(heard: Onsets) -> Matching:
         if log.precision_s:
             return match_by_clock(logged, heard, log.precision_s, duration_s)
         pairs, log_odds = match_by_order(logged, heard)
@@ -229,7 +240,8 @@ def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> J
             pairs, log_odds + match_by_clock(turns, heard, ROUGH_S, duration_s).log_odds
         )
 
-    found = {channel: matching(channel) for channel in (0, 1)}
+    onsets = _onsets(floor, 0), _onsets(floor, 1)
+    found = dict(enumerate(map(matching, onsets)))
     best = max(found, key=lambda channel: found[channel].log_odds)
     channel = best if agent is None else agent
     if found[channel].log_odds <= 0 or found[channel].log_odds < found[best].log_odds / 2:
@@ -244,9 +256,10 @@ def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> J
             f"the {len(log.speeches):,} times at which it has the agent speak fit neither channel, "
             "so it is the log of another call"
         )
-    passages = floor.speakers[channel].passages
+    starts_s, waits_s = onsets[channel]
     anchors = [
-        Anchor(passages[heard].start_ms, _ms(log.speeches[place].start_s), place)
+        Anchor(_ms(starts_s[heard]), _ms(log.speeches[place].start_s), place, waits_s[heard])
         for place, heard in found[channel].heard_of_logged.items()
+        if found[channel].log_odds >= MIN_LOG_ODDS
     ]
     return JoinedLog(log, floor, channel, anchors)

@@ -82,8 +82,9 @@ def _weigh(
         leaving = np.logaddexp.reduce(odds + backward[here], axis=1)
         backward[before] = np.logaddexp(backward[before], leaving)
     total = float(np.logaddexp.reduce(forward + last, initial=0))
-    is_sure = np.exp(forward + backward - total) >= MIN_PROBABILITY
-    return Matching(dict(zip(i[is_sure].tolist(), j[is_sure].tolist(), strict=True)), total)
+    pairs, places = np.unique(np.column_stack([i, j]), axis=0, return_inverse=True)
+    is_sure = np.bincount(places.ravel(), np.exp(forward + backward - total)) >= MIN_PROBABILITY
+    return Matching(dict(pairs[is_sure].tolist()), total)
 
 
 _HEARD = np.log((1 - UNHEARD_SHARE) / UNHEARD_SHARE)
@@ -103,20 +104,31 @@ def match_by_clock(
     offsets_s, excess_s = every_s[i, j], heard.waits_s[j] - logged.waits_s[i]
     is_likely = (abs(offsets_s - commonest_s) <= 3 * precision_s) & ~np.isnan(excess_s)
     delay_s = np.clip(np.median([*excess_s[is_likely], LINE_DELAYS_S[0]]), 0, LINE_DELAYS_S[-1])
-    logged_s, excess_s = logged.waits_s[i] + delay_s, excess_s - delay_s
-    agreement = _wait_odds(logged_s, heard, excess_s)
+    excess_s -= delay_s
+
+    # A wait that differs from the logged one has three readings: the log misplaced the user's end,
+    # this one reply reached the line late, or the clocks stepped within the wait. Each reading is
+    # a candidate of its own, with the offset before it and the offset after it.
+    odd = np.flatnonzero(abs(excess_s) > 2 * WAIT_SPREAD_S)
+    rare, late = STEP_SHARE / 2 * np.exp(-abs(excess_s) / STEP_S), odd[excess_s[odd] > 0]
+    at_stop_s = offsets_s - excess_s
+    readings = (
+        (i, j, _wait_odds(logged.waits_s[i] + delay_s, heard, excess_s), offsets_s, offsets_s),
+        [column[late] for column in (i, j, rare, at_stop_s, at_stop_s)],
+        [column[odd] for column in (i, j, rare, at_stop_s, offsets_s)],
+    )
+    columns = [np.concatenate(column) for column in zip(*readings, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    i, j, odds, before_s, after_s = (column[order] for column in columns)
 
     def link(before: slice, here: slice) -> Doubles:
-        change_s = offsets_s[here] - offsets_s[before, None]
+        change_s = before_s[here] - after_s[before, None]
         stepped = np.exp(-abs(change_s) / STEP_S) / (2 * STEP_S)
-        # A step may lie in the wait itself, and has then lengthened it by as much.
-        in_wait = _wait_odds(logged_s[here], heard, excess_s[here] - change_s)
-        stepped *= (1 + in_wait / agreement[here]) / 2
         return np.log((1 - STEP_SHARE) * _normal(change_s, precision_s) + STEP_SHARE * stepped)
 
-    own = np.log(agreement * duration_s / len(heard.starts_s)) + _HEARD
-    first = np.log((_normal(offsets_s, STEP_S) + 1 / (2 * MAX_DRIFT_S + duration_s)) / 2)
+    first = np.log((_normal(before_s, STEP_S) + 1 / (2 * MAX_DRIFT_S + duration_s)) / 2)
     with np.errstate(divide="ignore"):
+        own = np.log(odds * duration_s / len(heard.starts_s)) + _HEARD
         found = _weigh(i, j, own, first, 0, link)
     # The recording may hold only a part of the call.
     n_expected = min(every_s.shape)
