@@ -131,17 +131,18 @@ def show_joins(analyses):
         log, true = call.log.log, {one.logged_ms: one.heard_ms for one in call.log.anchors}
         for other in (calls * 2)[place + 1 : place + min(len(calls), N_OTHER_CALLS + 1)]:
             counts["others"] += 1
-            counts["refused"] += joined(log, other) is None
-            counts["refused in order"] += joined(without_clock(log), other) is None
+            for name, tried in (("", log), (" without a clock", without_clock(log))):
+                found = joined(tried, other)
+                counts[f"refused{name}"] += found is None
+                counts[f"matched{name}"] += bool(found and found.anchors)
         own = joined(in_order := without_clock(log), call)
         counts["own refused"] += own is None
         counts["waits"] += sum(round(1000 * one.start_s) in true for one in in_order.speeches)
         for anchor in own.anchors if own else ():
             counts["right" if true.get(anchor.logged_ms) == anchor.heard_ms else "wrong"] += 1
-    print("  refused on another call:", share(counts["refused"], counts["others"]))
-    print("  without a clock, refused on another call:", end=" ")
-    print(share(counts["refused in order"], counts["others"]), end="; on its own: ")
-    print(share(counts["own refused"], len(calls)))
+    for name in ("refused", "matched", "refused without a clock", "matched without a clock"):
+        print(f"  on another call, {name}:", share(counts[name], counts["others"]))
+    print("  without a clock, refused on its own call:", share(counts["own refused"], len(calls)))
     print("  without a clock, matched as with it:", share(counts["right"], counts["waits"]), end="")
     print(f"; {counts['wrong']} otherwise")
 

@@ -8,7 +8,10 @@ import pytest
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
+from tests.logs import calls
 from tests.report.pages import score_calls
+from tests.support import run, write_timing
+from turnnat_ray.timing.segments import Segments
 
 PHONE = {"width": 390, "height": 800}
 A4_WIDTH_PT = 595
@@ -16,8 +19,8 @@ A4_WIDTH_PT = 595
 
 @pytest.fixture(scope="module")
 def many_groups(tmp_path_factory):
-    calls = {f"c{n}": ([0.5] * 8 + [3], {"release": f"nightly_build_{n}"}) for n in range(14)}
-    return score_calls(tmp_path_factory.mktemp("many"), calls, "--group-by", "release")
+    each = {f"c{n}": ([0.5] * 8 + [3], {"release": f"nightly_build_{n}"}) for n in range(14)}
+    return score_calls(tmp_path_factory.mktemp("many"), each, "--group-by", "release")
 
 
 def squeezed(text):
@@ -75,3 +78,25 @@ def test_the_dark_scheme_reaches_the_charts(releases, visit):
     page.emulate_media(color_scheme="dark")
     assert all(brightness(*ink) > 160 for ink in inks)
     assert brightness("section", "backgroundColor") < 50
+
+
+def test_the_stages_are_drawn_inside_their_gaps(tmp_path, visit):
+    script = calls.exchanges(llm_s=(1.5, 2))
+    heard = [(c, *span, "") for c, own in enumerate(calls.spans(script)) for span in own]
+    timing = write_timing(tmp_path / "call.json", Segments.of(heard))
+    log = calls.saved(tmp_path, calls.table(script))
+    assert run("score", "--timing", timing, "--log", log, "--output-dir", tmp_path / "out") == 0
+    page = visit(tmp_path / "out")
+    page.set_viewport_size(PHONE)
+    page.wait_for_function("() => document.querySelector('.track svg').viewBox.baseVal.width < 390")
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    expect(page.locator("#stages svg title").nth(2)).to_contain_text("Language model: 1.")
+    page.set_viewport_size({"width": 1400, "height": 800})
+    page.wait_for_function("() => document.querySelector('.track svg').viewBox.baseVal.width > 900")
+    stages, speech = page.locator(".track .stage"), page.locator(".track .speech")
+    expect(stages).to_have_count(3 * len(script))
+    assert stages.nth(1).text_content() == f"Language model: {script[0].llm_s:.2f} s"
+    asked, model, reply = (
+        one.bounding_box() for one in (speech.first, stages.nth(1), speech.nth(8))
+    )
+    assert asked["x"] + asked["width"] < model["x"] < model["x"] + model["width"] < reply["x"]

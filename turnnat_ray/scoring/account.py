@@ -129,7 +129,7 @@ def _unread_words(call: Call, agent_call: AgentCall) -> Iterator[str]:
         )
 
 
-def _opened(call: Call, edges_ms: Sequence[Ints], until_s: float) -> Account:
+def _empty_account(call: Call, edges_ms: Sequence[Ints], until_s: float) -> Account:
     """Return an account that has the speech that is scored, but no chances yet."""
     # Turns count until the line of anyone but the agent dies. A silent agent is still judged.
     deaths_s = [dead_s for c, dead_s in enumerate(call.speech.dead_from_s) if c != call.agent]
@@ -139,7 +139,7 @@ def _opened(call: Call, edges_ms: Sequence[Ints], until_s: float) -> Account:
     return Account(floor, Prompt.of(floor, prompt_ms) if prompt_ms else Prompt(), until_s, end_ms)
 
 
-def _walked(call: Call, walk: Walk) -> list[Chance]:
+def _chances_after_prompt(call: Call, walk: Walk) -> list[Chance]:
     """Return a walk's chances after the prompt. Those that a third speaker is in are excused."""
     chances = list(walk.prompt.later(walk.chances()))
     spans_ms = np.reshape([(one.start_ms, one.end_ms) for one in chances], (-1, 2))
@@ -168,12 +168,14 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         stated = call.words or speech.annotation
         transfer_ms = excuses.transfer_ms(edges_ms[agent], agent, tones_ms, stated)
     until_s = transfer_ms / 1000 if transfer_ms else call.score_until_s
-    account = _opened(call, edges_ms, until_s)
+    account = _empty_account(call, edges_ms, until_s)
     floor = account.floor
 
     agent_call = _agent_call(call, account, limits)
     causes = [*_excuses(call, agent, tones_ms)]
-    chances = _walked(call, Walk(floor, account.end_ms, limits, agent_call, account.prompt, causes))
+    chances = _chances_after_prompt(
+        call, Walk(floor, account.end_ms, limits, agent_call, account.prompt, causes)
+    )
     for chance in (one for one in chances if one.owner == agent):
         chance.follows = what_it_follows(agent_call, chance)
     doubted = evidence.doubt_contradicted_gaps(call.log, chances) if call.log else []
@@ -209,8 +211,8 @@ def account_of(call: Call, limits: FaultLimits) -> Account:
     """Walk a call once, and return each moment at which its floor is open or contested."""
     if call.agent is not None and not call.lacks(Basis.EDGES):
         return _agents_account(call, call.agent, limits)
-    account = _opened(call, call.speech.turn_edges_ms, call.score_until_s)
+    account = _empty_account(call, call.speech.turn_edges_ms, call.score_until_s)
     if call.lacks(Basis.EDGES):
         return account
     walk = Walk(account.floor, account.end_ms, limits, prompt=account.prompt)
-    return replace(account, chances=_walked(call, walk))
+    return replace(account, chances=_chances_after_prompt(call, walk))

@@ -35,7 +35,7 @@ from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS, Floor
 
 FILLER_MS, PAUSE_AFTER_FILLER_MS = 600, 1500
 """An agent's "um" with such a pause after it is no reply, or it would hide the wait for one."""
-EARLY = fine("the reply began as the partner finished")
+REPLIED_EARLY = fine("the reply began as the partner finished")
 PART_OF_FAULT = excused("it is part of the fault before it")
 
 
@@ -214,7 +214,9 @@ class Walk:
             opener = None  # The user ends a silence that was the agent's, and so does not reply.
         elif opener is None:
             both_ms = said.start_ms, max(said.start_ms, min(said.end_ms, prompt_end_ms))
-            self._found.append(opener := Chance(ChanceKind.REPLY, said.channel, *both_ms, EARLY))
+            self._found.append(
+                opener := Chance(ChanceKind.REPLY, said.channel, *both_ms, REPLIED_EARLY)
+            )
         if opener:
             waited_from_ms = self._first_try_ms or (silence.start_ms if silence else prompt_end_ms)
             opener.reply = Reply(said.channel, waited_from_ms, said.start_ms, said.end_ms)

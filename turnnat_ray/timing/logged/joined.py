@@ -21,7 +21,9 @@ from turnnat_ray.timing.words import words
 MIN_SPEECHES_TO_REFUSE = 3
 """Fewer say too little about whose call it is."""
 MIN_LOG_ODDS = 2
-"""A log that fits less surely than this is not refused, but none of its replies is matched."""
+"""None of the replies is matched in a log that fits less surely than this."""
+REFUSING_LOG_ODDS, REFUSING_LOG_ODDS_IN_ORDER = 0, -5
+"""A log without a clock often fits its own call only loosely."""
 MIN_STEP_MS = 500
 QUICK_WORD_MS, MAX_SPEECH_S = 200, 600
 Spans = list[tuple[int, int]]
@@ -221,6 +223,22 @@ def _onsets(floor: Floor, channel: int) -> Onsets:
     return Onsets(np.array([one.start_ms for one in passages]) / 1000, np.array(waits_ms) / 1000)
 
 
+def _refuse_if_wrong(log: AgentLog, log_odds: float, other_channel: int | None) -> None:
+    """Raise unless a log that does not surely fit the agent may still be its own."""
+    if len(log.speeches) < MIN_SPEECHES_TO_REFUSE:
+        return
+    if other_channel is not None:
+        raise InputError(
+            f"it is the log of the speaker on channel {other_channel}, and the agent is on channel "
+            f"{1 - other_channel}; check --agent and --speakers"
+        )
+    if log_odds <= (REFUSING_LOG_ODDS if log.precision_s else REFUSING_LOG_ODDS_IN_ORDER):
+        raise InputError(
+            f"the {len(log.speeches):,} times at which it has the agent speak fit neither channel, "
+            "so it is the log of another call"
+        )
+
+
 def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> JoinedLog:
     """Tie a log to its call, and find the agent's channel if that is not known.
 
@@ -244,22 +262,14 @@ def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> J
     found = dict(enumerate(map(matching, onsets)))
     best = max(found, key=lambda channel: found[channel].log_odds)
     channel = best if agent is None else agent
-    if found[channel].log_odds <= 0 or found[channel].log_odds < found[best].log_odds / 2:
-        if len(log.speeches) < MIN_SPEECHES_TO_REFUSE:
-            return JoinedLog(log, floor, log.usual_channel if agent is None else agent, [])
-        if found[best].log_odds > 0:
-            raise InputError(
-                f"it is the log of the speaker on channel {best}, and the agent is on channel "
-                f"{agent}; check --agent and --speakers"
-            )
-        raise InputError(
-            f"the {len(log.speeches):,} times at which it has the agent speak fit neither channel, "
-            "so it is the log of another call"
-        )
+    pairs, log_odds = found[channel]
+    is_others = found[best].log_odds > max(MIN_LOG_ODDS, 2 * log_odds)
+    if log_odds < MIN_LOG_ODDS or is_others:
+        _refuse_if_wrong(log, log_odds, best if is_others else None)
+        return JoinedLog(log, floor, log.usual_channel if agent is None else agent, [])
     starts_s, waits_s = onsets[channel]
     anchors = [
         Anchor(_ms(starts_s[heard]), _ms(log.speeches[place].start_s), place, waits_s[heard])
-        for place, heard in found[channel].heard_of_logged.items()
-        if found[channel].log_odds >= MIN_LOG_ODDS
+        for place, heard in pairs.items()
     ]
     return JoinedLog(log, floor, channel, anchors)

@@ -120,7 +120,8 @@ export class Timeline {
     for (const [name, shade, span] of this.clip.stages) {
       const look = { class: "stage", fill: `var(--${shade})` };
       const bar = this.box(span, this.stagesTop + 2, STAGES - 4, look);
-      if (bar) yield fill(bar, {}, svg("title", {}, `${name}: ${(span[1] - span[0]).toFixed(2)} s`));
+      if (bar)
+        yield fill(bar, {}, svg("title", {}, `${name}: ${(span[1] - span[0]).toFixed(2)} s`));
     }
   }
 
