@@ -262,7 +262,7 @@ def test_stored_runs_are_listed(name):
     ("words", "complaint"),
     [
         (["new pairs"], "give one of its folders: generated, scores"),
-        (["groups", "--match", "latency"], "has latency"),
+        (["groups", "--match", "jitter"], "has jitter"),
         (["--match", "nothing"], "no figure has such a name"),
     ],
 )

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support import run, unwrapped, write_csv
 from turnnat_ray.report.highlights import Highlights
-from turnnat_ray.report.pages.priorities import REMEDIES, advice_on
+from turnnat_ray.report.pages.priorities import advice_on
+from turnnat_ray.report.pages.remedies import REMEDIES
 from turnnat_ray.summary.priorities import Priority
 from turnnat_ray.timing.floor.chances import FAULT_KINDS
 

@@ -46,7 +46,10 @@ ENDPOINTING_S, TTS_S = 0.3, 0.1
 
 def _write_log(location: str, call: SplicedCall) -> None:
     """Write the log of an agent whose language model takes what its other stages leave."""
-    rows, spoken = [], sorted((one for one in call.placed if one.is_speech), key=lambda p: p.end_s)
+    rows, spoken = (
+        [],
+        sorted((one for one in call.placed if one.is_speech), key=lambda p: p.start_s),
+    )
     for prompt, reply in pairwise(spoken):
         wait_s = reply.start_s - prompt.end_s
         if (prompt.channel, reply.channel) == (USER, AGENT) and wait_s > 0:
@@ -124,7 +127,13 @@ def _end_of_turn(outcome: Outcome) -> str:
 
 def _story(done: dict[str, Outcome]) -> Iterator[Block]:
     highlights = Highlights.read(storage.join(done["v2"].output_dir, HIGHLIGHTS_FILE))
-    yield from (OPENING, "", "The second version (turnnat score):", *_said(done["v2"], 3))
+    faults, _, stages, *_ = done["v2"].answer
+    yield from (
+        OPENING,
+        "",
+        "The second version (turnnat score):",
+        *map(ListItem, (faults, stages)),
+    )
     first, *_ = advice_on(highlights, done["v2"].summary["num_segments"])
     yield from advice_blocks([first._replace(examples=first.examples[:1])])
     yield from ("", "Against the first version (turnnat compare):", *_said(done["comparison"], 2))

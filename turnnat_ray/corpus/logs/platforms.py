@@ -13,7 +13,7 @@ from turnnat_ray.timing.logged.agent_log import (
     LoggedSpeech,
     UserWords,
 )
-from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STAGES, STT, TOOL, TTS, Stage
+from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STAGES, STT, TOOL, TTS, ReplyStage
 
 _ELEVENLABS = {
     ENDPOINTING: ("turn_silence_before_initiation",),
@@ -35,7 +35,7 @@ def read_elevenlabs_agents(conversation: Json) -> AgentLog | None:
         found = (at(metrics, f"convai_{name}", "elapsedTime") for name in names)
         return log.delay_s(next((one for one in found if one is not None), None))
 
-    lengths_s: dict[Stage, float | None] = {}
+    lengths_s: dict[ReplyStage, float | None] = {}
     is_reply = False
     entries = conversation["transcript"]
     for entry, following in zip_longest(entries, entries[1:]):
@@ -73,7 +73,9 @@ def _without_clock(transcript: Draft | None) -> AgentLog:
     return log
 
 
-def _add_in_order(log: AgentLog, latency_ms: object, lengths_ms: Mapping[Stage, object]) -> None:
+def _add_in_order(
+    log: AgentLog, latency_ms: object, lengths_ms: Mapping[ReplyStage, object]
+) -> None:
     """Add the next reply of a log without a clock, so late that it stands alone."""
     if latency_s := log.delay_s(latency_ms, 1000):
         speech = LoggedSpeech(len(log.speeches) * len(STAGES) * MAX_WAIT_S, latency_s)

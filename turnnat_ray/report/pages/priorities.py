@@ -13,7 +13,7 @@ from turnnat_ray.summary.priorities import MIN_FAULTS_AFTER, Priority
 from turnnat_ray.timing.floor.chances import (
     KIND_NAMED,
 )
-from turnnat_ray.timing.logged.stages import PART_NAMED, Stage
+from turnnat_ray.timing.logged.stages import PART_NAMED, ReplyStage
 
 SHOWN_PRIORITIES, SHOWN_EXAMPLES = 5, 3
 
@@ -26,7 +26,7 @@ def _example(moment: Moment, is_alone: bool) -> tuple[ListItem, str]:
     )
 
 
-def _usual_stage(priority: Priority) -> Stage | None:
+def _usual_stage(priority: Priority) -> ReplyStage | None:
     """Return the stage that most often took longest, if logs explain half of the faults."""
     if 2 * sum(priority.longest_stages.values()) < priority.n_faults:
         return None

@@ -16,7 +16,15 @@ from turnnat_ray.timing.floor.chances import (
     TALK_OVER,
     FaultKind,
 )
-from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STT, TOOL, TTS, UNEXPLAINED, Stage
+from turnnat_ray.timing.logged.stages import (
+    ENDPOINTING,
+    LLM,
+    STT,
+    TOOL,
+    TTS,
+    UNEXPLAINED,
+    ReplyStage,
+)
 
 REMEDIES = {
     CUT_OFF: "To wait longer in pauses, raise endpointing.min_delay in LiveKit, or "
@@ -61,7 +69,7 @@ class Change(NamedTuple):
 
 
 _INTERRUPTIONS_ON = Change("interruption.enabled", True, is_increase=True)
-CHANGES: dict[FaultKind | Stage, list[Change]] = {
+CHANGES: dict[FaultKind | ReplyStage, list[Change]] = {
     CUT_OFF: [Change("endpointing.min_delay", 1.3, is_increase=True)],
     TALK_OVER: [
         _INTERRUPTIONS_ON,
@@ -90,7 +98,7 @@ def _present_values(changes: list[Change], settings: Mapping[str, bool | float])
         yield f"By its log, {format_list(f'{one.setting} is {now}' for one, now in known)} already."
 
 
-def remedy(kind: FaultKind, stage: Stage | None, settings: Mapping[str, bool | float]) -> str:
+def remedy(kind: FaultKind, stage: ReplyStage | None, settings: Mapping[str, bool | float]) -> str:
     """Say what to change for a fault, or for the stage that is behind it if that is known.
 
     >>> remedy(SLOW_REPLY, LLM, {"preemptive_generation.enabled": False}).rpartition(". ")[2]

@@ -16,7 +16,7 @@ from turnnat_ray.scoring.measures.kinds import Count, Detail, Quantile, Rate, Sa
 from turnnat_ray.scoring.measures.latency import GAPS
 from turnnat_ray.stats import ratio
 from turnnat_ray.timing.floor.chances import ChanceKind
-from turnnat_ray.timing.logged.stages import PARTS, TOOL, Stage, Wait
+from turnnat_ray.timing.logged.stages import PARTS, TOOL, ReplyStage, Wait
 
 _RESTS_ON = ("latency", "no_answer_s")
 _Count = partial(Count, of_agent=True, rests_on=_RESTS_ON)
@@ -69,7 +69,7 @@ class StageFigures(NamedTuple):
     slow: Quantile
 
 
-def _figures(stage: Stage) -> StageFigures:
+def _figures(stage: ReplyStage) -> StageFigures:
     def part_ms(wait: Wait) -> int | None:
         return wait.parts_ms.get(stage)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any, NamedTuple
 
-from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STT, TOOL, TTS, Stage
+from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STT, TOOL, TTS, ReplyStage
 
 MAX_WAIT_S = 60
 """No caller waits for longer, so a greater delay comes from a stale timestamp."""
@@ -54,7 +54,7 @@ class AgentLog:
     speeches: list[LoggedSpeech] = field(default_factory=list)
     transcribed_starts_s: list[float] = field(default_factory=list)
     """Without a clock, when the agent's turns start by the transcript in the same file."""
-    stages: list[tuple[float, float, Stage]] = field(default_factory=list)
+    stages: list[tuple[float, float, ReplyStage]] = field(default_factory=list)
     dropped_s: list[tuple[float, float]] = field(default_factory=list)
     """From when to when it worked on each reply that it then did not speak."""
     user_words: list[UserWords] = field(default_factory=list)
@@ -72,14 +72,14 @@ class AgentLog:
         self.n_absurd += 1
         return None
 
-    def add_from(self, start_s: float, stage: Stage, length_s: float | None) -> float:
+    def add_from(self, start_s: float, stage: ReplyStage, length_s: float | None) -> float:
         """Add a stage that starts at a time, if its length is known, and return its end."""
         if (length_s := self.delay_s(length_s)) is None:
             return start_s
         self.stages.append((start_s, start_s + length_s, stage))
         return start_s + length_s
 
-    def add_until(self, end_s: float, stage: Stage, length_s: float | None) -> float:
+    def add_until(self, end_s: float, stage: ReplyStage, length_s: float | None) -> float:
         """Add a stage that ends at a time, if its length is known, and return its start."""
         if (length_s := self.delay_s(length_s)) is None:
             return end_s
@@ -87,7 +87,7 @@ class AgentLog:
         return end_s - length_s
 
     def add_in_sequence(
-        self, speech: LoggedSpeech, lengths_s: Mapping[Stage, float | None]
+        self, speech: LoggedSpeech, lengths_s: Mapping[ReplyStage, float | None]
     ) -> None:
         """Add a speech of which the log gives only the stages' lengths, one after the other."""
         self.speeches.append(speech)
@@ -100,7 +100,7 @@ class AgentLog:
         for stage in (ENDPOINTING, STT):
             time_s = self.add_from(time_s, stage, lengths_s.get(stage))
 
-    def stages_at_work(self) -> list[tuple[float, float, Stage]]:
+    def stages_at_work(self) -> list[tuple[float, float, ReplyStage]]:
         """Return the stages, with endpointing cut short where it only waited for the transcript.
 
         A framework ends the user's turn once its timer has run out and the transcript has come.

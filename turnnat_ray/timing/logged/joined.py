@@ -13,7 +13,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.measure import format_count
 from turnnat_ray.timing.logged.agent_log import EXACT_S, ROUGH_S, AgentLog
 from turnnat_ray.timing.logged.matching import Matching, Onsets, match_by_clock, match_by_order
-from turnnat_ray.timing.logged.stages import TOOL, Stage, StageSpan, Wait, without_overlap
+from turnnat_ray.timing.logged.stages import TOOL, ReplyStage, StageSpan, Wait, without_overlap
 from turnnat_ray.timing.segments import LOOSE_EDGE_MS, Segments
 from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS, Floor
 from turnnat_ray.timing.words import words
@@ -76,7 +76,7 @@ class JoinedLog:
         return [StageSpan(_ms(a), _ms(b), stage) for a, b, stage in self.log.stages_at_work()]
 
     @cached_property
-    def _timed(self) -> set[Stage]:
+    def _timed(self) -> set[ReplyStage]:
         return {one.stage for one in self._spans} | ({TOOL} if self.log.times_tools else set())
 
     @cached_property

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 
-class Stage(NamedTuple):
+class ReplyStage(NamedTuple):
     """A step between the user's last word and the agent's first."""
 
     name: str
@@ -16,16 +16,18 @@ class Stage(NamedTuple):
     meaning: str
 
 
-ENDPOINTING = Stage(
+ENDPOINTING = ReplyStage(
     "endpointing", "Endpointing", "endpointing", "waiting to be sure that the user has finished"
 )
-STT = Stage("stt", "Transcription", "transcription", "waiting further for the final transcript")
-LLM = Stage(
+STT = ReplyStage(
+    "stt", "Transcription", "transcription", "waiting further for the final transcript"
+)
+LLM = ReplyStage(
     "llm", "Language model", "the language model", "the language model, up to its first sentence"
 )
-TOOL = Stage("tool", "Tools", "a tool", "tool calls")
-TTS = Stage("tts", "Speech synthesis", "speech synthesis", "synthesis, up to its first audio")
-UNEXPLAINED = Stage(
+TOOL = ReplyStage("tool", "Tools", "a tool", "tool calls")
+TTS = ReplyStage("tts", "Speech synthesis", "speech synthesis", "synthesis, up to its first audio")
+UNEXPLAINED = ReplyStage(
     "unexplained",
     "Unexplained",
     "unexplained time",
@@ -43,7 +45,7 @@ class StageSpan(NamedTuple):
 
     start_ms: int
     end_ms: int
-    stage: Stage
+    stage: ReplyStage
 
 
 def without_overlap(spans: Iterable[StageSpan], start_ms: int, end_ms: int) -> list[StageSpan]:
@@ -71,11 +73,11 @@ class Wait:
     """On the recording's clock. They do not overlap."""
     logged_ms: int | None = None
     """How long the log says that the wait was."""
-    timed: Collection[Stage] = STAGES
+    timed: Collection[ReplyStage] = STAGES
     """The stages that the log times at all. Any other's time is unexplained."""
 
     @cached_property
-    def parts_ms(self) -> dict[Stage, int]:
+    def parts_ms(self) -> dict[ReplyStage, int]:
         """Each stage's part and the unexplained rest, which add up to the whole."""
         parts_ms = {stage: 0 for stage in STAGES if stage in self.timed}
         for start_ms, end_ms, stage in self.spans:
@@ -83,7 +85,7 @@ class Wait:
         return parts_ms | {UNEXPLAINED: self.length_ms - sum(parts_ms.values())}
 
     @property
-    def longest(self) -> Stage:
+    def longest(self) -> ReplyStage:
         return max(self.parts_ms, key=self.parts_ms.__getitem__)
 
     def describe(self) -> str:
