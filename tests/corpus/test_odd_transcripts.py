@@ -150,9 +150,7 @@ def test_bedrocks_segments_and_words_are_read(saved):
 
 def test_an_elevenlabs_conversation_is_refused_for_its_lack_of_ends(saved):
     turns = [{"role": "agent", "message": "Hello", "time_in_call_secs": 0}]
-    with pytest.raises(
-        InputError, match="no end times; score the recording, with this"
-    ):
+    with pytest.raises(InputError, match="no end times; score the recording, with this"):
         tn.judge(saved("a.json", {"conversation_id": "c", "transcript": turns}))
 
 
