@@ -128,12 +128,8 @@ def _end_of_turn(outcome: Outcome) -> str:
 def _story(done: dict[str, Outcome]) -> Iterator[Block]:
     highlights = Highlights.read(storage.join(done["v2"].output_dir, HIGHLIGHTS_FILE))
     faults, _, stages, *_ = done["v2"].answer
-    yield from (
-        OPENING,
-        "",
-        "The second version (turnnat score):",
-        *map(ListItem, (faults, stages)),
-    )
+    yield from (OPENING, "", "The second version (turnnat score):")
+    yield from (ListItem(faults), ListItem(stages))
     first, *_ = advice_on(highlights, done["v2"].summary["num_segments"])
     yield from advice_blocks([first._replace(examples=first.examples[:1])])
     yield from ("", "Against the first version (turnnat compare):", *_said(done["comparison"], 2))
