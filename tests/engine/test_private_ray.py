@@ -113,19 +113,25 @@ def send(number, processes):
 
 @pytest.mark.ray
 @pytest.mark.parametrize(
-    ("number", "others"),
-    [(signal.SIGINT, ""), *((signal.SIGTERM, when) for when in ("", "after", "before"))],
-    ids=["ctrl-c", "sigterm", "to every process, as from Slurm", "to the driver last"],
+    ("number", "reaches_all", "is_head_first"),
+    [
+        (signal.SIGINT, False, False),
+        (signal.SIGTERM, False, False),
+        (signal.SIGTERM, True, False),
+        (signal.SIGTERM, True, True),
+    ],
+    ids=["ctrl-c", "sigterm", "to every process, as from Slurm", "to the head first"],
 )
-def test_a_signal_ends_a_run_cleanly(tmp_path, temp_root, number, others):
+def test_a_signal_ends_a_run_cleanly(tmp_path, temp_root, number, reaches_all, is_head_first):
     with stuck_run(tmp_path, temp_root) as run:
         wait_until(lambda: any(tmp_path.glob("out/shards/vad/*.parquet")))
         started = ray_processes(run)
-        if others == "before":
-            send(number, started)
+        if is_head_first:
+            (head,) = (one for one in started if is_running(one) and one.name() == "gcs_server")
+            head.send_signal(number)
             time.sleep(2 * POLL_S)  # By then the driver is waiting for a head that has died.
         os.killpg(run.pid, number) if number == signal.SIGINT else run.send_signal(number)
-        if others == "after":
+        if reaches_all:
             send(number, started)
         log = run.communicate(timeout=120)[1]
     assert run.returncode == 128 + number
