@@ -5,7 +5,7 @@ A single block gives no interval.
 """
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -135,6 +135,16 @@ class Estimate(Document):
 
 
 NO_ESTIMATE = Estimate(value=None, ci95_low=None, ci95_high=None)
+
+
+def value_of(figures: Mapping[str, Estimate], name: str) -> float | None:
+    """Return the value of one of some named estimates; None if it is missing."""
+    return figures.get(name, NO_ESTIMATE).value
+
+
+def count_of(figures: Mapping[str, Estimate], name: str) -> int:
+    """Return a figure that is a count; 0 if it is missing."""
+    return round(value_of(figures, name) or 0)
 
 
 class MeanEstimate(Document):

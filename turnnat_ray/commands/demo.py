@@ -46,10 +46,8 @@ ENDPOINTING_S, TTS_S = 0.3, 0.1
 
 def _write_log(location: str, call: SplicedCall) -> None:
     """Write the log of an agent whose language model takes what its other stages leave."""
-    rows, spoken = (
-        [],
-        sorted((one for one in call.placed if one.is_speech), key=lambda p: p.start_s),
-    )
+    rows = []
+    spoken = sorted((one for one in call.placed if one.is_speech), key=lambda one: one.start_s)
     for prompt, reply in pairwise(spoken):
         wait_s = reply.start_s - prompt.end_s
         if (prompt.channel, reply.channel) == (USER, AGENT) and wait_s > 0:

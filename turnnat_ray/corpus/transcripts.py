@@ -160,8 +160,10 @@ def _label_files(recording: Recording) -> list[File]:
     source = recording.source
     if isinstance(source, AudioSource) and source.member and not recording.reading.transcript_path:
         # The archive's stamp covers its members, and planning opens no recording's file.
-        return [*source.files, *named_logs(recording)]
-    return [*(file for own in candidate_files(recording) for file in own), *named_logs(recording)]
+        transcripts = source.files
+    else:
+        transcripts = [file for own in candidate_files(recording) for file in own]
+    return [*transcripts, *named_logs(recording)]
 
 
 def labels_version(recording: Recording) -> list[Any]:

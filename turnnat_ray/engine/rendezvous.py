@@ -15,6 +15,8 @@ import torch.distributed
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 
+from turnnat_ray.engine.cluster import live_nodes
+
 
 def _join(path: str, config: "FileRendezvous") -> None:
     context = ray.train.get_context()
@@ -49,5 +51,6 @@ class FileRendezvous(TorchConfig):
 
 def on_this_machine(device: str) -> TorchConfig:
     """Meet in the private Ray's folder, which only this user can enter and which goes with it."""
-    folder = os.path.dirname(ray.nodes()[0]["RayletSocketName"])
+    node, *_ = live_nodes().values()
+    folder = os.path.dirname(node["RayletSocketName"])
     return FileRendezvous(backend="nccl" if device == "cuda" else "gloo", folder=folder)

@@ -16,7 +16,7 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
 from turnnat_ray.scoring.measures.dialogue import OFFSETS
 from turnnat_ray.scoring.measures.turn_cost import COMPLETED_REPLIES, EXCHANGES
-from turnnat_ray.stats import NO_ESTIMATE, Estimate, weight_matrix
+from turnnat_ray.stats import Estimate, value_of, weight_matrix
 from turnnat_ray.summary.distance import DISTANCE, Distance, Reference
 from turnnat_ray.summary.figure_sets import (
     GroupDifference,
@@ -87,9 +87,7 @@ def are_agents(groups: Sequence[GroupFigures]) -> bool:
 def are_ranked_with_words(groups: Sequence[GroupFigures]) -> bool:
     """Tell whether `Comparison.ranked` went by `turn_surprise`."""
     scored = [one.figures for one in groups if one.figures[RANKED_BY.name].value is not None]
-    return bool(scored) and all(
-        own.get(TURN_RANKING_SCORE, NO_ESTIMATE).value is not None for own in scored
-    )
+    return bool(scored) and all(value_of(own, TURN_RANKING_SCORE) is not None for own in scored)
 
 
 def _ranking_draws(group: _GroupDraws, of_agents: bool, with_words: bool) -> Doubles:

@@ -37,6 +37,11 @@ def at(value: Any, *path: str | int) -> Any:
     return value
 
 
+def calls_in(document: Json) -> tuple[Any, ...]:
+    """Return the places where a platform's answer, or its webhook's message, may hold the call."""
+    return document, document.get("message"), document.get("call")
+
+
 def diarised_name(label: Any) -> str:
     """Return a diariser's label as a name that cannot pass for a channel's number."""
     name = name_of(label)
@@ -410,7 +415,7 @@ def _vapi_entry(message: Json) -> RawSpan:
 
 def read_vapi(document: Json) -> Draft | None:
     """Read what the user and the bot say, without prompts and tool calls."""
-    for call in (document, document.get("message"), document.get("call")):
+    for call in calls_in(document):
         messages = at(call, "artifact", "messages") or at(call, "messages")
         if isinstance(messages, list) and any(
             at(message, "secondsFromStart") is not None for message in messages

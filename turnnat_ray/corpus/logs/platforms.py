@@ -1,10 +1,16 @@
 """The call objects of hosted platforms, which give the length of each stage but not its time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import zip_longest
 
 from turnnat_ray.corpus.formats.draft import Draft, Json, text_of
-from turnnat_ray.corpus.formats.services import at, is_agents_conversation, read_retell, read_vapi
+from turnnat_ray.corpus.formats.services import (
+    at,
+    calls_in,
+    is_agents_conversation,
+    read_retell,
+    read_vapi,
+)
 from turnnat_ray.corpus.speakers import AGENT_NAMES
 from turnnat_ray.timing.logged.agent_log import (
     MAX_WAIT_S,
@@ -64,6 +70,7 @@ def read_elevenlabs_agents(conversation: Json) -> AgentLog | None:
 
 
 def _without_clock(transcript: Draft | None) -> AgentLog:
+    """Start a log that only lists its replies, with the starts of the agent's transcribed turns."""
     log, is_users_turn = AgentLog(precision_s=None, times_tools=False), True
     for entry in transcript.entries if transcript else ():
         start_s = entry.words[0].start if entry.words else entry.start
@@ -76,7 +83,10 @@ def _without_clock(transcript: Draft | None) -> AgentLog:
 def _add_in_order(
     log: AgentLog, latency_ms: object, lengths_ms: Mapping[ReplyStage, object]
 ) -> None:
-    """Add the next reply of a log without a clock, so late that it stands alone."""
+    """Add the next reply of a log without a clock.
+
+    It gets a made-up time, so long after the one before that their stages cannot overlap.
+    """
     if latency_s := log.delay_s(latency_ms, 1000):
         speech = LoggedSpeech(len(log.speeches) * len(STAGES) * MAX_WAIT_S, latency_s)
         # Zero is also what is written for a stage that was not measured.
@@ -84,17 +94,12 @@ def _add_in_order(
         log.add_in_sequence(speech, lengths_s)
 
 
-def _calls_in(document: Json) -> Iterator[object]:
-    """Yield the places where an API's answer, or a webhook's message, holds the call."""
-    yield from (document, document.get("message"), document.get("call"))
-
-
 _VAPI = {ENDPOINTING: "endpointing", STT: "transcriber", LLM: "model", TTS: "voice"}
 
 
 def read_vapi_latencies(document: Json) -> AgentLog | None:
     """Read a call's `turnLatencies`."""
-    for call in _calls_in(document):
+    for call in calls_in(document):
         if (turns := at(call, "artifact", "performanceMetrics", "turnLatencies")) is not None:
             log = _without_clock(read_vapi(document))
             for turn in turns:
@@ -109,7 +114,7 @@ _RETELL = {"asr": STT, "llm": LLM, "s2s": LLM, "knowledge_base": TOOL, "tts": TT
 
 def read_retell_latencies(document: Json) -> AgentLog | None:
     """Read a call's `latency`. A stage's list is of use only if it has a value for each reply."""
-    for call in _calls_in(document):
+    for call in calls_in(document):
         if (waits_ms := at(call, "latency", "e2e", "values")) is not None:
             log, usable = _without_clock(read_retell(document)), {}
             for name, stage in _RETELL.items():

@@ -25,7 +25,7 @@ from turnnat_ray.scoring.measures.faults import BY_KIND
 from turnnat_ray.scoring.measures.kinds import CallMeasure
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
-from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.stats import NO_ESTIMATE, Estimate, value_of
 from turnnat_ray.summary.comparison import Grouping, are_agents, are_ranked_with_words
 from turnnat_ray.summary.distance import DISTANCE
 from turnnat_ray.summary.figure_sets import FigureSet, GroupDifference, GroupFigures
@@ -57,7 +57,7 @@ def _has_enough(grouping: Grouping, *groups: GroupFigures) -> bool:
 
 def _grounds(grouping: Grouping, first: GroupFigures, second: GroupFigures) -> str:
     """Give the figures behind two agents' ranks."""
-    costs = [_own(one).get(COST_PER_TURN.name, NO_ESTIMATE).value for one in (first, second)]
+    costs = [value_of(_own(one), COST_PER_TURN.name) for one in (first, second)]
     if grouping.reference_group or costs[0] is None or costs[1] is None:
         return ""
     if costs[0] > costs[1]:
@@ -131,7 +131,7 @@ def _slowest(grouping: Grouping, groups: Sequence[GroupFigures]) -> Iterator[str
     timed = [
         (usual_s, one)
         for one in (agents if are_agents(groups) and agents[1:] else groups)
-        if (usual_s := _own(one).get(USUAL_GAP.name, NO_ESTIMATE).value) is not None
+        if (usual_s := value_of(_own(one), USUAL_GAP.name)) is not None
     ]
     if len(timed) < 2:
         return
@@ -220,7 +220,7 @@ def _ranking_column(grouping: Grouping) -> list[Measure]:
     key, score = (AGENT_RANKING, COST_PER_TURN) if are_agents(groups) else (key, score)
     ranked = (_shown(one, are_agents(groups)) for one in groups if one.rank)
     shown = (
-        {format_value(key, own.get(m.name, NO_ESTIMATE).value) for m in (key, score)}
+        {format_value(key, value_of(own, m.name)) for m in (key, score)}
         for own in ranked
         if score.name in own
     )
@@ -316,11 +316,7 @@ def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool
 def faults_table(groups: Sequence[GroupFigures]) -> Table:
     """Return a row for each kind of fault that was found, with its count in each group."""
     agents = [group.agent or {} for group in groups]
-    found = [
-        k
-        for k, own in BY_KIND.items()
-        if any(a.get(own.n_faults.name, NO_ESTIMATE).value for a in agents)
-    ]
+    found = [k for k, own in BY_KIND.items() if any(value_of(a, own.n_faults.name) for a in agents)]
     return Table(
         "Faults by kind",
         [Cell("Fault"), *(Cell(group.name if len(groups) > 1 else "Count") for group in groups)],

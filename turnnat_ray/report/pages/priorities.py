@@ -10,9 +10,7 @@ from turnnat_ray.report.page import ThingToFix
 from turnnat_ray.report.pages.remedies import remedy
 from turnnat_ray.scoring.moments import Moment, in_turns
 from turnnat_ray.summary.priorities import MIN_FAULTS_AFTER, Priority
-from turnnat_ray.timing.floor.chances import (
-    KIND_NAMED,
-)
+from turnnat_ray.timing.floor.chances import KIND_NAMED
 from turnnat_ray.timing.logged.stages import PART_NAMED, ReplyStage
 
 SHOWN_PRIORITIES, SHOWN_EXAMPLES = 5, 3

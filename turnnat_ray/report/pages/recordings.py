@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from turnnat_ray.measure import MISSING, Measure, clock, format_count, format_list, format_value
+from turnnat_ray.measure import MISSING, clock, format_count, format_list, format_value
 from turnnat_ray.report.blocks import Block, Cell
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.page import Page, ThingToFix, Tile
@@ -35,7 +35,6 @@ from turnnat_ray.scoring.measures.faults import (
     NUM_UNCLEAR,
     UNCLEAR_SHARE,
 )
-from turnnat_ray.scoring.measures.kinds import Detail
 from turnnat_ray.scoring.measures.latency import LONGEST_GAP, REPLIES, SLOW_GAP, USUAL_GAP
 from turnnat_ray.scoring.measures.timing_surprise import (
     FINDINGS_PER_MIN,
@@ -43,7 +42,7 @@ from turnnat_ray.scoring.measures.timing_surprise import (
 )
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, LONG_WAITS
 from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS
-from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.stats import Estimate, count_of, value_of
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics
 from turnnat_ray.timing.floor.chances import FALSE_STOP, TALK_OVER
@@ -64,17 +63,13 @@ _TALK_VERDICTS = (
 Estimates = Mapping[str, Estimate]
 
 
-def _value(figures: Estimates, name: str) -> float | None:
-    return figures.get(name, NO_ESTIMATE).value
-
-
 def _seconds(time_s: float | None) -> str:
     return format_value(USUAL_GAP, time_s)
 
 
 def has_figures(metrics: RecordingMetrics) -> bool:
     """Tell whether anything of a run could be judged."""
-    replies = (_value(own, REPLIES.name) for own in metrics.headline.speakers.values())
+    replies = (value_of(own, REPLIES.name) for own in metrics.headline.speakers.values())
     return bool(metrics.overall.n) or any(count is not None for count in replies)
 
 
@@ -120,17 +115,13 @@ def _nothing_judged(metrics: RecordingMetrics, highlights: Highlights) -> Iterat
 
 def _is_slow(agent: Estimates, norms: NormsUsed) -> bool:
     """Tell whether its usual reply would be a slow one among people."""
-    usual_s, limit_s = _value(agent, USUAL_GAP.name), norms.figures.get(SLOW_GAP.name)
+    usual_s, limit_s = value_of(agent, USUAL_GAP.name), norms.figures.get(SLOW_GAP.name)
     return usual_s is not None and limit_s is not None and usual_s > limit_s
-
-
-def _count(agent: Estimates, figure: Measure | Detail) -> int:
-    return round(_value(agent, figure.name) or 0)
 
 
 def _in_chances(agent: Estimates) -> str:
     """Say how many chances the agent had, and how many of them could not be settled."""
-    n_chances, n_unclear = _count(agent, NUM_CHANCES), _count(agent, NUM_UNCLEAR)
+    n_chances, n_unclear = count_of(agent, NUM_CHANCES.name), count_of(agent, NUM_UNCLEAR.name)
     unclear = f" ({n_unclear:,} unclear)" if n_unclear else ""
     return f" in {format_count(n_chances, 'chance')}{unclear}" if n_chances else ""
 
@@ -139,29 +130,29 @@ def _no_faults(metrics: RecordingMetrics, agent: Estimates, is_whole: bool) -> s
     counts = {
         kind: own.n_faults.name for kind, own in BY_KIND.items() if own.n_faults.name in agent
     }
-    if hidden := [k.label.lower() for k, name in counts.items() if _value(agent, name) is None]:
+    if hidden := [k.label.lower() for k, name in counts.items() if value_of(agent, name) is None]:
         return f"The agent made no faults that mono audio shows; it hides {format_list(hidden)}."
     if not is_whole:
         return "The agent made no faults in what could be judged."
-    if not _value(agent, REPLIES.name):
+    if not value_of(agent, REPLIES.name):
         return "The agent made no faults, but it never had a turn to reply to."
     none = f"made no faults{_in_chances(agent)}"
-    if n_waits := _count(agent, LONG_WAITS):
+    if n_waits := count_of(agent, LONG_WAITS.name):
         return f"The agent {none}, but it left {format_count(n_waits, 'turn')} waiting."
-    if (_value(agent, UNCLEAR_SHARE.name) or 0) > MAX_UNCLEAR_SHARE:
+    if (value_of(agent, UNCLEAR_SHARE.name) or 0) > MAX_UNCLEAR_SHARE:
         return f"The agent {none}, but too much is unclear to call it good; floor.csv says why."
     if _is_slow(agent, metrics.norms):
         return f"The agent {none}, but it is slower than people."
-    if _count(agent, ALL_KINDS.n_chances) < MIN_CHANCES:
+    if count_of(agent, ALL_KINDS.n_chances.name) < MIN_CHANCES:
         return f"The agent {none}, which is too little to call it good."
-    kinds = (k for k in (TALK_OVER, FALSE_STOP) if not _count(agent, BY_KIND[k].n_chances))
+    kinds = (k for k in (TALK_OVER, FALSE_STOP) if not count_of(agent, BY_KIND[k].n_chances.name))
     untried = format_list((kind.chance_noun for kind in kinds), "or")
     though = f", though no {untried} was tried" if untried else ""
     return f"The agent's timing is good: it {none}{though}."
 
 
 def _faults(metrics: RecordingMetrics, agent: Estimates, is_whole: bool) -> str:
-    counts = {kind: _value(agent, own.n_faults.name) for kind, own in BY_KIND.items()}
+    counts = {kind: value_of(agent, own.n_faults.name) for kind, own in BY_KIND.items()}
     found = {kind: round(n) for kind, n in counts.items() if n}
     if all(n is None for n in counts.values()):
         return "The agent's faults could not be judged."
@@ -177,34 +168,34 @@ def _faults(metrics: RecordingMetrics, agent: Estimates, is_whole: bool) -> str:
 
 
 def _agents_replies(agent: Estimates, norms: NormsUsed) -> Iterator[str]:
-    if (usual_s := _value(agent, USUAL_GAP.name)) is None:
+    if (usual_s := value_of(agent, USUAL_GAP.name)) is None:
         yield "It gave no reply after a silence, so it has no reply time."
         return
-    n_replies, own = _count(agent, REPLIES), f"It usually replies after {_seconds(usual_s)}"
+    n_replies, own = count_of(agent, REPLIES.name), f"It usually replies after {_seconds(usual_s)}"
     if n_replies == 1:
         own = f"Its one reply came after {_seconds(usual_s)}"
     elif n_replies < MIN_REPLIES_FOR_A_TENTH:
-        own += f", and at the slowest after {_seconds(_value(agent, LONGEST_GAP.name))}"
+        own += f", and at the slowest after {_seconds(value_of(agent, LONGEST_GAP.name))}"
     else:
-        own += f", and one time in ten after more than {_seconds(_value(agent, SLOW_GAP.name))}"
+        own += f", and one time in ten after more than {_seconds(value_of(agent, SLOW_GAP.name))}"
     human_s = norms.figures.get(USUAL_GAP.name)
     yield own + (f"; people usually take {_seconds(human_s)}, and {PLATFORMS}." if human_s else ".")
 
 
 def _cost(agent: Estimates) -> Iterator[str]:
-    if (cost := _value(agent, COST_PER_TURN.name)) is not None:
+    if (cost := value_of(agent, COST_PER_TURN.name)) is not None:
         shown = format_value(COST_PER_TURN, cost)
         yield f"Its waits and faults cost {shown} a turn, on a scale from 0 to 1."
 
 
-def _stage_between_two(metrics: RecordingMetrics) -> Iterator[str]:
+def _what_grew_between_two_groups(metrics: RecordingMetrics) -> Iterator[str]:
     if len(named := {one.name: one for one in metrics.groups or ()}) == 2:
         for one in metrics.differences or ():
             yield from what_grew(named[one.minus], named[one.group], one)
 
 
 def _talk(metrics: RecordingMetrics) -> Iterator[str]:
-    if (percentile := _value(metrics.headline.figures, HUMAN_PERCENTILE.name)) is None:
+    if (percentile := value_of(metrics.headline.figures, HUMAN_PERCENTILE.name)) is None:
         yield "The timing as a whole could not be set against people's."
         return
     verdict = next(text for below, text in _TALK_VERDICTS if percentile < below)
@@ -217,8 +208,8 @@ def _talk(metrics: RecordingMetrics) -> Iterator[str]:
 
 def _peoples_replies(metrics: RecordingMetrics) -> Iterator[str]:
     headline = metrics.headline
-    each = {name: _value(own, USUAL_GAP.name) for name, own in headline.speakers.items()}
-    if (both_s := _value(headline.figures, USUAL_GAP.name)) is None:
+    each = {name: value_of(own, USUAL_GAP.name) for name, own in headline.speakers.items()}
+    if (both_s := value_of(headline.figures, USUAL_GAP.name)) is None:
         return
     human_s = metrics.norms.figures.get(USUAL_GAP.name)
     human = f"; in {metrics.norms.name} they come after {_seconds(human_s)}" if human_s else ""
@@ -236,7 +227,7 @@ def _worst_moment(metrics: RecordingMetrics, highlights: Highlights) -> Iterator
         subject = "One of the worst moments" if index.is_partial else subject
         where = "" if metrics.headline.n == 1 else f" in {worst.id}"
         yield f"{subject} is at {clock(worst.start_s)}{where}: {worst.action}."
-    elif not has_agent and _value(metrics.headline.figures, FINDINGS_PER_MIN.name) == 0:
+    elif not has_agent and value_of(metrics.headline.figures, FINDINGS_PER_MIN.name) == 0:
         yield "No moment stands out."
 
 
@@ -247,14 +238,14 @@ def recordings_answer(metrics: RecordingMetrics, highlights: Highlights) -> list
     gaps, groups = list(_gaps(metrics, highlights)), groups_answer(metrics)
     if agent := metrics.headline.agent:
         verdict = [_faults(metrics, agent, is_whole=not gaps)]
-        was_timed = _value(agent, REPLIES.name) is not None
+        was_timed = value_of(agent, REPLIES.name) is not None
         timing = (
             _agents_replies(agent, metrics.norms),
             stages_answer(metrics.headline),
             _cost(agent),
         )
         replies = [*chain(*timing)] if was_timed else []
-        groups += _stage_between_two(metrics)
+        groups += _what_grew_between_two_groups(metrics)
     else:
         # Groups that differ would average out to a verdict that fits none of them.
         verdict, replies = [] if groups else list(_talk(metrics)), list(_peoples_replies(metrics))

@@ -47,7 +47,7 @@ from turnnat_ray.scoring.measures.latency import SLOW_GAP, USUAL_GAP
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.moments import BY_WORDS, Moment, SpanS
-from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.stats import Estimate, value_of
 from turnnat_ray.summary.distance import DISTANCE
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics, RunMetrics, SpeakerRoles
@@ -147,7 +147,7 @@ def speakers_table(groups: Sequence[GroupFigures], norms: NormsUsed) -> Table:
 
 def fault_cell(kind: FaultKind, agent: Mapping[str, Estimate]) -> Cell:
     """Show how many faults of a kind an agent made, and out of how many chances."""
-    n, n_chances, share, _ = (agent.get(one.name, NO_ESTIMATE).value for one in BY_KIND[kind])
+    n, n_chances, share, _ = (value_of(agent, one.name) for one in BY_KIND[kind])
     if n is None:
         return Cell(MISSING, "not judged")
     if n_chances == 0:

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from turnnat_ray.measure import Measure, format_count, format_list, format_value
+from turnnat_ray.measure import format_count, format_list, format_value
 from turnnat_ray.report.blocks import Block, Cell, Table, format_estimate
 from turnnat_ray.report.charts import PALETTE, stacked_chart
 from turnnat_ray.report.page import Section
 from turnnat_ray.scoring.measures import stages
-from turnnat_ray.scoring.measures.kinds import Detail
 from turnnat_ray.scoring.measures.latency import REPLIES, USUAL_GAP
 from turnnat_ray.scoring.measures.stages import BY_STAGE
-from turnnat_ray.stats import NO_ESTIMATE
-from turnnat_ray.summary.figure_sets import FigureSet, GroupDifference, GroupFigures
+from turnnat_ray.stats import count_of, value_of
+from turnnat_ray.summary.figure_sets import GroupDifference, GroupFigures
 from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STT, TOOL, TTS, UNEXPLAINED
 
 TITLE = "Where the time goes"
-LEAST_NAMED_S, MOST_REPLIES = 0.05, 0.8
+LEAST_NAMED_S = 0.05
+"""A sentence names no part, and no change, that is smaller than this."""
+MOST_REPLIES = 0.8
+"""If logs explain a smaller share of the replies, the answer says how many they do."""
 SHADES = {
     ENDPOINTING: "series-3",
     STT: "soft",
@@ -27,34 +29,30 @@ SHADES = {
 """Names in the palette, whose first three colours stand for the speakers and their audio."""
 
 
-def _value(figures: FigureSet, measure: Measure | Detail) -> float | None:
-    return (figures.agent or {}).get(measure.name, NO_ESTIMATE).value
-
-
-def _count(figures: FigureSet, measure: Measure | Detail) -> int:
-    return round(_value(figures, measure) or 0)
-
-
 def stages_answer(run: GroupFigures) -> Iterator[str]:
     """Name the two longest stages of the usual reply, and set the waits for a tool apart."""
-    if (usual_s := _value(run, stages.USUAL_MATCHED_GAP)) is None:
+    agent = run.agent or {}
+    if (usual_s := value_of(agent, stages.USUAL_MATCHED_GAP.name)) is None:
         return
-    parts_s = {stage: _value(run, own.usual) or 0 for stage, own in BY_STAGE.items()}
+    parts_s = {stage: value_of(agent, own.usual.name) or 0 for stage, own in BY_STAGE.items()}
     longest = sorted(parts_s, key=lambda stage: -parts_s[stage])[:2]
     named = [stage for stage in longest if parts_s[stage] >= LEAST_NAMED_S]
     timed = (stage for stage in named if stage is not UNEXPLAINED)
     parts = [f"{s.noun}{'' if n else ' takes'} {parts_s[s]:.1f} s" for n, s in enumerate(timed)]
     if UNEXPLAINED in named:
         parts.append(f"the log leaves {parts_s[UNEXPLAINED]:.1f} s unexplained")
-    where, of_all_s = "", _value(run, USUAL_GAP) or 0
-    is_partial = _count(run, stages.MATCHED) < MOST_REPLIES * _count(run, REPLIES)
+    where, of_all_s = "", value_of(agent, USUAL_GAP.name) or 0
+    n_matched = count_of(agent, stages.MATCHED.name)
+    is_partial = n_matched < MOST_REPLIES * count_of(agent, REPLIES.name)
     if is_partial or abs(usual_s - of_all_s) > LEAST_NAMED_S:
-        where = f" in the {format_count(_count(run, stages.MATCHED), 'wait')} that a log explains"
+        where = f" in the {format_count(n_matched, 'wait')} that a log explains"
     if parts:
         yield f"Of the usual {usual_s:.1f} s{where}, {format_list(parts)}."
-    with_s, without_s = (_value(run, m) for m in (stages.GAP_WITH_TOOL, stages.GAP_WITHOUT_TOOL))
+    with_s, without_s = (
+        value_of(agent, m.name) for m in (stages.GAP_WITH_TOOL, stages.GAP_WITHOUT_TOOL)
+    )
     if with_s is not None and without_s is not None:
-        waits = format_count(_count(run, stages.WITH_TOOL), "wait")
+        waits = format_count(count_of(agent, stages.WITH_TOOL.name), "wait")
         yield (
             f"With a tool call ({waits}), a reply takes {with_s:.1f} s on average, and without "
             f"one {without_s:.1f} s."
@@ -75,7 +73,7 @@ def what_grew(old: GroupFigures, new: GroupFigures, difference: GroupDifference)
     has_grown = any(change_s > 0 for change_s, _ in clear.values())
     stage = (max if has_grown else min)(clear, key=lambda one: clear[one][0])
     mean = BY_STAGE[stage].mean
-    before, after = (format_value(mean, _value(one, mean)) for one in (old, new))
+    before, after = (format_value(mean, value_of(one.agent or {}, mean.name)) for one in (old, new))
     yield (
         f"The part of a reply's wait that {'grew' if has_grown else 'shrank'} most is "
         f"{'the time in tools' if stage is TOOL else stage.noun}: from {before} ({old.name}) to "
@@ -84,7 +82,7 @@ def what_grew(old: GroupFigures, new: GroupFigures, difference: GroupDifference)
 
 
 def _logged(groups: Sequence[GroupFigures]) -> list[GroupFigures]:
-    return [one for one in groups if _count(one, stages.MATCHED)]
+    return [one for one in groups if count_of(one.agent or {}, stages.MATCHED.name)]
 
 
 def _table(groups: Sequence[GroupFigures]) -> Table:
@@ -107,11 +105,15 @@ def _table(groups: Sequence[GroupFigures]) -> Table:
 
 
 def _matches(run: GroupFigures) -> Iterator[str]:
-    if _value(run, stages.MATCHED) is None:
+    agent = run.agent or {}
+    if value_of(agent, stages.MATCHED.name) is None:
         return
-    n_matched, n_others = _count(run, stages.MATCHED), _count(run, stages.UNMATCHED)
+    n_matched, n_others = (
+        count_of(agent, stages.MATCHED.name),
+        count_of(agent, stages.UNMATCHED.name),
+    )
     yield f"Replies matched with the log: {n_matched:,} of {n_matched + n_others:,} (turns.csv)."
-    if n_dropped := _count(run, stages.DROPPED):
+    if n_dropped := count_of(agent, stages.DROPPED.name):
         yield f"Replies that were begun and dropped without a sound: {n_dropped:,} (floor.csv)."
 
 
@@ -126,7 +128,9 @@ def stages_sections(run: GroupFigures, groups: Sequence[GroupFigures]) -> Iterat
     if not (logged := _logged(groups)):
         return
     bars: Mapping[str, Sequence[float]] = {
-        one.name if groups[1:] else "": [_value(one, own.mean) or 0 for own in BY_STAGE.values()]
+        one.name if groups[1:] else "": [
+            value_of(one.agent or {}, own.mean.name) or 0 for own in BY_STAGE.values()
+        ]
         for one in logged
     }
     parts = [(stage.label, PALETTE[SHADES[stage]][0]) for stage in BY_STAGE]

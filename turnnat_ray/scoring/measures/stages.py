@@ -46,7 +46,11 @@ def _in_seconds(sum_ms: Doubles, count: Doubles) -> Doubles:
 def _mean(
     name: str, label: str, meaning: str, of_wait: OfWait, needs: OfWait | None = None
 ) -> Rate:
-    """A call vouches for the mean only if some wait has what it `needs`, by default a value."""
+    """Return the mean of `of_wait` over the matched replies.
+
+    A call has no value unless `needs`, by default `of_wait`, gives one for some of its waits. So a
+    log that does not time a stage cannot help a limit on that stage to pass.
+    """
 
     def sum_ms(analysis: Analysis, channel: int) -> int | None:
         has_any = len(_lengths_ms(needs or of_wait, analysis, channel))

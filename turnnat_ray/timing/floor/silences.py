@@ -72,7 +72,12 @@ def _greeting(call: AgentCall, silence: Silence) -> Judged:
     is_agents = after is None or after.channel == call.agent_channel
     if silence.length_s < call.limits.dead_air_s:
         verdict = fine("it greeted in time" if is_agents else "the user spoke first")
-    elif after is None or is_agents or _is_prompt(call, after) or call.is_at_work(*silence[:2]):
+    elif (
+        after is None
+        or is_agents
+        or _is_prompt(call, after)
+        or call.is_at_work(silence.start_ms, silence.end_ms)
+    ):
         verdict = at_fault(LATE_GREETING, "nobody spoke for long after the recording began")
     else:
         verdict = unclear("the user began late, and nothing shows that the agent was to greet")
@@ -138,12 +143,14 @@ def _after_user(call: AgentCall, silence: Silence, turn: Segment, said: Segment)
     return ChanceKind.PAUSE, fine("it waited, and the user went on"), True
 
 
-def _owes_the_next_words(
+def _has_kept_the_floor(
     call: AgentCall, silence: Silence, turn: Segment, said: Segment
 ) -> bool | None:
     """Tell whether the agent has kept the floor after a whole sentence; None if nothing shows."""
     after, passage = silence.after, call.passage(said)
-    if english.asks_for_time(text := call.text(passage)) or call.is_at_work(*silence[:2]):
+    if english.asks_for_time(text := call.text(passage)) or call.is_at_work(
+        silence.start_ms, silence.end_ms
+    ):
         return True
     users = call.user.latest(said.start_ms)
     if english.is_question(text) or english.asks_for_time(call.text(users)):
@@ -182,18 +189,14 @@ def _after_agent(call: AgentCall, silence: Silence, turn: Segment, said: Segment
         is_broken = english.is_unfinished(call.spoken(said).ending)
     if is_broken and length_s >= MIN_STALL_MS / 1000:
         return ChanceKind.OWN_TURN, _broken_off(call, said, is_long), True
-    owes = _owes_the_next_words(call, silence, turn, said)
+    owes = _has_kept_the_floor(call, silence, turn, said)
     if owes and (is_long or not resumes):
         reason = "it went on only after a long silence" if resumes else "the user gave up waiting"
         return ChanceKind.OWN_TURN, at_fault(DEAD_AIR, reason), True
     if owes is None and (is_long or after is None):
-        evidence = (
-            "words would"
-            if not call.text(said)
-            else "its log does not"
-            if call.log
-            else "its log would"
-        )
+        evidence = "words would"
+        if call.text(said):
+            evidence = "its log does not" if call.log else "its log would"
         return ChanceKind.OWN_TURN, unclear(f"{evidence} show who was to speak next"), False
     if not resumes or (not owes and length_s >= limits.no_answer_s):
         return None

@@ -29,6 +29,18 @@ class LoggedSpeech(NamedTuple):
     """By when it has surely ended."""
 
 
+class LoggedStage(NamedTuple):
+    """A stretch in which a stage is at work, on the log's clock."""
+
+    start_s: float
+    end_s: float
+    stage: ReplyStage
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
+
+
 class UserWords(NamedTuple):
     """What the agent's recogniser heard."""
 
@@ -54,7 +66,7 @@ class AgentLog:
     speeches: list[LoggedSpeech] = field(default_factory=list)
     transcribed_starts_s: list[float] = field(default_factory=list)
     """Without a clock, when the agent's turns start by the transcript in the same file."""
-    stages: list[tuple[float, float, ReplyStage]] = field(default_factory=list)
+    stages: list[LoggedStage] = field(default_factory=list)
     dropped_s: list[tuple[float, float]] = field(default_factory=list)
     """From when to when it worked on each reply that it then did not speak."""
     user_words: list[UserWords] = field(default_factory=list)
@@ -76,14 +88,14 @@ class AgentLog:
         """Add a stage that starts at a time, if its length is known, and return its end."""
         if (length_s := self.delay_s(length_s)) is None:
             return start_s
-        self.stages.append((start_s, start_s + length_s, stage))
+        self.stages.append(LoggedStage(start_s, start_s + length_s, stage))
         return start_s + length_s
 
     def add_until(self, end_s: float, stage: ReplyStage, length_s: float | None) -> float:
         """Add a stage that ends at a time, if its length is known, and return its start."""
         if (length_s := self.delay_s(length_s)) is None:
             return end_s
-        self.stages.append((end_s - length_s, end_s, stage))
+        self.stages.append(LoggedStage(end_s - length_s, end_s, stage))
         return end_s - length_s
 
     def add_in_sequence(
@@ -100,7 +112,7 @@ class AgentLog:
         for stage in (ENDPOINTING, STT):
             time_s = self.add_from(time_s, stage, lengths_s.get(stage))
 
-    def stages_at_work(self) -> list[tuple[float, float, ReplyStage]]:
+    def stages_at_work(self) -> list[LoggedStage]:
         """Return the stages, with endpointing cut short where it only waited for the transcript.
 
         A framework ends the user's turn once its timer has run out and the transcript has come.
@@ -108,12 +120,17 @@ class AgentLog:
         to be the shortest that the call shows.
         """
         finals_s = {start_s: end_s for start_s, end_s, stage in self.stages if stage is STT}
-        decisions = [one for one in self.stages if one[2] is ENDPOINTING]
-        held_up = {one for one in decisions if finals_s.get(one[0], -inf) >= one[1] - ROUNDING_S}
-        timers_s = [one[1] - one[0] for one in decisions if one not in held_up]
+        decisions = [one for one in self.stages if one.stage is ENDPOINTING]
+        held_up = {
+            one for one in decisions if finals_s.get(one.start_s, -inf) >= one.end_s - ROUNDING_S
+        }
+        timers_s = [one.length_s for one in decisions if one not in held_up]
         found = [one for one in self.stages if one not in held_up]
         for start_s, end_s, _ in sorted(held_up):
             fitting_s = (one for one in timers_s if one <= end_s - start_s + ROUNDING_S)
             ran_out_s = min(end_s, start_s + min(fitting_s, default=self.least_timer_s))
-            found += [(start_s, ran_out_s, ENDPOINTING), (ran_out_s, end_s, STT)]
+            found += [
+                LoggedStage(start_s, ran_out_s, ENDPOINTING),
+                LoggedStage(ran_out_s, end_s, STT),
+            ]
         return found

@@ -20,12 +20,15 @@ from turnnat_ray.timing.words import words
 
 MIN_SPEECHES_TO_REFUSE = 3
 """Fewer say too little about whose call it is."""
-MIN_LOG_ODDS = 2
+SURE_FIT_NATS = 2
 """None of the replies is matched in a log that fits less surely than this."""
-REFUSING_LOG_ODDS, REFUSING_LOG_ODDS_IN_ORDER = 0, -5
-"""A log without a clock often fits its own call only loosely."""
-MIN_STEP_MS = 500
-QUICK_WORD_MS, MAX_SPEECH_S = 200, 600
+WRONG_FIT_NATS, WRONG_FIT_WITHOUT_CLOCK_NATS = 0, -5
+"""A log that fits no better is refused. One without a clock often fits even its own call badly."""
+MIN_CLOCK_STEP_MS = 500
+"""The clocks may differ by less than this without having slipped."""
+QUICK_WORD_MS = 200
+"""A word takes at least this long to say."""
+MAX_SPEECH_S = 600
 Spans = list[tuple[int, int]]
 
 
@@ -37,8 +40,11 @@ def _total_ms(spans: Spans) -> int:
     return sum(end_ms - start_ms for start_ms, end_ms in spans)
 
 
-def _last_that_hold(text: str, heard: Spans) -> Spans:
-    """A logged turn of the user's may start at an earlier sound, which gave no words."""
+def _without_wordless_start(text: str, heard: Spans) -> Spans:
+    """Keep only as many of the last heard spans as it takes to say the text.
+
+    A logged turn of the user's may start at an earlier sound, in which no word was recognised.
+    """
     for place in range(len(heard) - 1, 0, -1):
         is_after_pause = heard[place][0] - heard[place - 1][1] > SENTENCE_PAUSE_MS
         if is_after_pause and _total_ms(heard[place:]) >= QUICK_WORD_MS * len(words(text)):
@@ -145,7 +151,9 @@ class JoinedLog:
         shifts_ms = np.array(
             [anchor.offset_ms - before.offset_ms, lasting_ms, self._excess_ms(anchor)]
         )
-        has_slipped = (shifts_ms >= MIN_STEP_MS).all() or (shifts_ms <= -MIN_STEP_MS).all()
+        has_slipped = (shifts_ms >= MIN_CLOCK_STEP_MS).all() or (
+            shifts_ms <= -MIN_CLOCK_STEP_MS
+        ).all()
         return _ms(self.log.speeches[anchor.place].latency_s or 0) if has_slipped else None
 
     def dropped_ms(self) -> Spans:
@@ -153,16 +161,17 @@ class JoinedLog:
         if not self._is_exact or self.channel is None:
             return []
         calls_s = [start_s for start_s, _, stage in self.log.stages if stage is TOOL]
-        found = [
-            (self._heard_ms(start_s), self._heard_ms(start_s) + _ms(end_s - start_s))
-            for start_s, end_s in self.log.dropped_s
-            if not any(start_s <= at_s <= end_s for at_s in calls_s)  # It may need no words.
-        ]
+        found = []
+        for start_s, end_s in self.log.dropped_s:
+            # A reply that calls a tool may need no words, and so was not dropped.
+            if not any(start_s <= at_s <= end_s for at_s in calls_s):
+                start_ms = self._heard_ms(start_s)
+                found.append((start_ms, start_ms + _ms(end_s - start_s)))
         agent, matched = self.floor.speakers[self.channel], {one.place for one in self.anchors}
         for place, speech in enumerate(self.log.speeches):
             if speech.is_interrupted and place not in matched:
                 at_ms = self._heard_ms(speech.start_s)
-                near = agent.latest(at_ms + MIN_STEP_MS)
+                near = agent.latest(at_ms + MIN_CLOCK_STEP_MS)
                 found += [(at_ms, at_ms)] if not near or near.end_ms < at_ms else []
         return sorted(found)
 
@@ -189,7 +198,7 @@ class JoinedLog:
                 self._heard_within(1 - agent, _ms(start_s) + offset_ms, _ms(end_s) + offset_ms)
                 for offset_ms in (one.offset_ms for one in self._around(_ms(start_s)))
             )
-            yield 1 - agent, _last_that_hold(text, max(tries, key=_total_ms)), text
+            yield 1 - agent, _without_wordless_start(text, max(tries, key=_total_ms)), text
 
     def words(self) -> Segments | None:
         """Return the log's transcript, if it has words of both speakers."""
@@ -223,7 +232,7 @@ def _onsets(floor: Floor, channel: int) -> Onsets:
     return Onsets(np.array([one.start_ms for one in passages]) / 1000, np.array(waits_ms) / 1000)
 
 
-def _refuse_if_wrong(log: AgentLog, log_odds: float, other_channel: int | None) -> None:
+def _refuse_if_wrong(log: AgentLog, fit_nats: float, other_channel: int | None) -> None:
     """Raise unless a log that does not surely fit the agent may still be its own."""
     if len(log.speeches) < MIN_SPEECHES_TO_REFUSE:
         return
@@ -232,7 +241,7 @@ def _refuse_if_wrong(log: AgentLog, log_odds: float, other_channel: int | None) 
             f"it is the log of the speaker on channel {other_channel}, and the agent is on channel "
             f"{1 - other_channel}; check --agent and --speakers"
         )
-    if log_odds <= (REFUSING_LOG_ODDS if log.precision_s else REFUSING_LOG_ODDS_IN_ORDER):
+    if fit_nats <= (WRONG_FIT_NATS if log.precision_s else WRONG_FIT_WITHOUT_CLOCK_NATS):
         raise InputError(
             f"the {len(log.speeches):,} times at which it has the agent speak fit neither channel, "
             "so it is the log of another call"
@@ -251,21 +260,21 @@ def join(log: AgentLog, floor: Floor, duration_s: float, agent: int | None) -> J
     def matching(heard: Onsets) -> Matching:
         if log.precision_s:
             return match_by_clock(logged, heard, log.precision_s, duration_s)
-        pairs, log_odds = match_by_order(logged, heard)
+        pairs, fit_nats = match_by_order(logged, heard)
         # Two calls with one agent may have much the same waits, but not at the same times.
         turns = Onsets(turns_s := np.sort(log.transcribed_starts_s), np.full(len(turns_s), np.nan))
         return Matching(
-            pairs, log_odds + match_by_clock(turns, heard, ROUGH_S, duration_s).log_odds
+            pairs, fit_nats + match_by_clock(turns, heard, ROUGH_S, duration_s).fit_nats
         )
 
     onsets = _onsets(floor, 0), _onsets(floor, 1)
     found = dict(enumerate(map(matching, onsets)))
-    best = max(found, key=lambda channel: found[channel].log_odds)
+    best = max(found, key=lambda channel: found[channel].fit_nats)
     channel = best if agent is None else agent
-    pairs, log_odds = found[channel]
-    is_others = found[best].log_odds > max(MIN_LOG_ODDS, 2 * log_odds)
-    if log_odds < MIN_LOG_ODDS or is_others:
-        _refuse_if_wrong(log, log_odds, best if is_others else None)
+    pairs, fit_nats = found[channel]
+    is_others = found[best].fit_nats > max(SURE_FIT_NATS, 2 * fit_nats)
+    if fit_nats < SURE_FIT_NATS or is_others:
+        _refuse_if_wrong(log, fit_nats, best if is_others else None)
         return JoinedLog(log, floor, log.usual_channel if agent is None else agent, [])
     starts_s, waits_s = onsets[channel]
     anchors = [

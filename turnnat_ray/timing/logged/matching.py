@@ -3,7 +3,8 @@
 Every way to pair the two lists in order is weighed by how much likelier it makes the log than
 chance would. The offset between the clocks mostly stays as it is and now and then steps, and a
 logged wait is mostly about as long as the heard one. Summing over all pairings gives each pair's
-probability, and the odds that the log is of this call at all.
+probability, and the odds that the log is of this call at all. Odds are mostly kept in nats, as
+their natural logarithms, so that they add up.
 """
 
 from collections.abc import Callable
@@ -38,7 +39,7 @@ class Matching(NamedTuple):
     """The pairs that are sure enough, by their places in the two lists."""
 
     heard_of_logged: dict[int, int]
-    log_odds: float
+    fit_nats: float
     """Above 0 if the log is likelier to be of this speaker than of somebody else."""
 
 
@@ -59,7 +60,7 @@ def _wait_odds(logged_s: Doubles, heard: Onsets, excess_s: Doubles) -> Doubles:
 
 
 Link = Callable[[slice, slice], Doubles]
-"""Takes some earlier pairs and some later ones, and gives the log odds of each succession."""
+"""Takes some earlier pairs and some later ones, and gives the nats for each succession."""
 
 
 def _weigh(
@@ -67,7 +68,8 @@ def _weigh(
 ) -> Matching:
     """Run the forward-backward algorithm over candidate pairs, which are sorted by `i`.
 
-    `own` is each pair's log odds, and `first` and `last` those of its starting or ending a pairing.
+    `i` and `j` are each pair's places in the logged and the heard list. `own` is the nats that it
+    earns, and `first` and `last` are those for starting or ending a pairing with it.
     """
     bounds = [*np.flatnonzero(np.diff(i, prepend=-1)).tolist(), len(i)]
     forward, backward, steps = own + first, np.zeros(len(i)) + last, []
@@ -132,7 +134,7 @@ def match_by_clock(
         found = _weigh(i, j, own, first, 0, link)
     # The recording may hold only a part of the call.
     n_expected = min(every_s.shape)
-    return found._replace(log_odds=found.log_odds + n_expected * np.log(UNHEARD_SHARE))
+    return found._replace(fit_nats=found.fit_nats + n_expected * np.log(UNHEARD_SHARE))
 
 
 def match_by_order(logged: Onsets, heard: Onsets) -> Matching:
@@ -153,6 +155,6 @@ def match_by_order(logged: Onsets, heard: Onsets) -> Matching:
         own = np.log(_wait_odds(logged_s, heard, heard.waits_s[places[j]] - logged_s)) + _HEARD
         return _weigh(i, j, own, j * unlogged, (n_heard - 1 - j) * unlogged, link)
 
-    pairs, log_odds = max(map(with_delay, LINE_DELAYS_S), key=lambda one: one.log_odds)
-    log_odds += n_logged * np.log(UNHEARD_SHARE) - max(0, n_heard - n_logged) * unlogged
-    return Matching({own: int(places[other]) for own, other in pairs.items()}, log_odds)
+    pairs, fit_nats = max(map(with_delay, LINE_DELAYS_S), key=lambda one: one.fit_nats)
+    fit_nats += n_logged * np.log(UNHEARD_SHARE) - max(0, n_heard - n_logged) * unlogged
+    return Matching({own: int(places[other]) for own, other in pairs.items()}, fit_nats)
