@@ -19,6 +19,7 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.speakers import (
     AGENT,
     CHANNEL_NAMES,
+    NO_AGENT,
     SPEAKERS_COLUMN,
     USER,
     resolve_speakers,
@@ -26,14 +27,18 @@ from turnnat_ray.corpus.speakers import (
 from turnnat_ray.corpus.transcripts import labels_version, read_transcript
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.text import parse_number
+from turnnat_ray.measure import clock
 from turnnat_ray.settings import name_key
+from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.logged.agent_log import AgentLog
 from turnnat_ray.timing.logged.joined import JoinedLog, join
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.timing.turns import Floor
 from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speakers import first_turns
 from turnnat_ray.vad.speech import Speech, distrust
+from turnnat_ray.voices.segmentation import MonoSettings
 
 SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN = "score_from_s", "score_until_s"
 
@@ -57,8 +62,13 @@ MONO = (
 )
 DOUBLED = (
     "it is mono and was doubled, which gives no figure but DialogNLL; "
-    "give a transcript or RTTM with speaker labels"
+    "leave out --allow-mono to have its speakers found"
 )
+SWAPPED = (
+    "its voices have the other roles in the run's other calls, so its sides seem to be swapped; "
+    "correct its speakers in the manifest, or let --agent auto turn round the fewer calls"
+)
+TURNED = "its sides were turned round, as its voices have the other roles in most calls"
 
 
 @dataclass(frozen=True)
@@ -102,7 +112,20 @@ class Call:
     @property
     def warnings(self) -> tuple[str, ...]:
         """All that a user should know about the audio and the words."""
-        return self.speech.warnings + self.file_warnings
+        return self.speech.warnings + self.found_speakers + self.file_warnings
+
+    @property
+    def found_speakers(self) -> tuple[str, ...]:
+        """When each speaker of a mono call first speaks, so that a user can check their names."""
+        speech = self.speech
+        if not speech.is_diarised or speech.doubts:
+            return ()
+        firsts = first_turns(speech.activity)
+        first, second = (
+            f"{name} at {clock(frame / FRAME_HZ)}"
+            for name, frame in zip(self.speakers, firsts, strict=True)
+        )
+        return (f"its speakers were told apart by voice, and first speak: {first}, {second}",)
 
     @property
     def agent_and_user(self) -> tuple[str, str]:
@@ -165,14 +188,34 @@ def call_version(recording: Recording) -> list[Any]:
     return [labels_version(recording), [recording.columns.get(name) for name in columns]]
 
 
+def _with_heard_sides(call: Call, agent: int | None) -> Call:
+    """Apply what the voices of the whole run say of a call's sides."""
+    if agent is None:
+        return call
+    if agent == NO_AGENT:
+        doubts = (*call.speech.line_doubts, SWAPPED)
+        return replace(call, speech=replace(call.speech, line_doubts=doubts))
+    if call.agent is None:
+        return replace(call, agent=agent, speakers=_named_by_role(call.speakers, agent))
+    warnings = (*call.file_warnings, TURNED)
+    return replace(call, agent=agent, speakers=call.speakers[::-1], file_warnings=warnings)
+
+
+def _named_by_role(speakers: Sequence[str], agent: int) -> Sequence[str]:
+    """Call speakers who have no names the agent and the user."""
+    if tuple(speakers) != CHANNEL_NAMES:
+        return speakers
+    return (USER, AGENT) if agent else (AGENT, USER)
+
+
 def _with_log(call: Call, log: AgentLog) -> Call:
     """Tie a log to a call, and take the agent's channel and the words from it if need be."""
     if call.lacks(Basis.EDGES):
         return call
     joined = join(log, Floor.of(call.speech.turn_edges_ms), call.speech.duration_s, call.agent)
     speakers = call.speakers
-    if call.agent is None and joined.channel is not None and tuple(speakers) == CHANNEL_NAMES:
-        speakers = (USER, AGENT) if joined.channel else (AGENT, USER)
+    if call.agent is None and joined.channel is not None:
+        speakers = _named_by_role(speakers, joined.channel)
     return replace(
         call,
         speakers=speakers,
@@ -191,6 +234,7 @@ def load_call(
     agent: str | None = None,
     score_from_s: float = 0,
     score_until_s: float | None = None,
+    mono: MonoSettings | None = None,
 ) -> Call:
     """Find a recording's speech, read its transcript and its log, and work out who is who.
 
@@ -199,9 +243,10 @@ def load_call(
     from_s = _time_s(recording, SCORE_FROM_COLUMN, score_from_s)
     if (until_s := _time_s(recording, SCORE_UNTIL_COLUMN, score_until_s or math.inf)) <= from_s:
         raise InputError(f"scoring would end at {until_s:g} s, and it starts at {from_s:g} s")
-    speech = find_speech(recording, vad, cache_dir)
-    transcript, error_text, warnings = speech.annotation, None, tuple[str, ...]()
-    if not speech.annotation:
+    speech = find_speech(recording, vad, cache_dir, mono)
+    labels = None if speech.is_diarised else speech.annotation
+    transcript, error_text, warnings = labels, None, tuple[str, ...]()
+    if not labels:
         try:
             transcript = read_transcript(recording, speech.activity)
             warnings = transcript.warnings if transcript else ()
@@ -211,9 +256,9 @@ def load_call(
             error_text, warnings = str(error), (f"it was judged without words, as {error}",)
 
     own_names = transcript.speakers if transcript else ()
-    if not speech.annotation:
+    if not labels:
         own_names = recording.reading.file_names or own_names
-    has_channels = speech.annotation is None or speech.annotation.has_channels
+    has_channels = labels is None or labels.has_channels
     if (file := log_file(recording)) and name_key(agent or "") == AGENT:
         agent = None  # That is the name which the log gives it, if nothing else does.
     names, agent_channel = resolve_speakers(
@@ -231,6 +276,7 @@ def load_call(
         score_until_s=until_s,
         redactions_ms=_redactions_ms(recording),
     )
+    call = _with_heard_sides(call, recording.reading.heard_agent)
     if not file:
         return call
     try:
@@ -241,4 +287,4 @@ def load_call(
         if isinstance(error, UnknownFormatError) and not named_logs(recording):
             return call  # It only shares a key with some format of logs.
         unused = f"the log {posixpath.basename(file.member or file.path)} was not used: {error}"
-        return replace(call, file_warnings=(*warnings, unused))
+        return replace(call, file_warnings=(*call.file_warnings, unused))

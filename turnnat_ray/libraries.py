@@ -13,6 +13,16 @@ def silence_onnx_runtime() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
+def onnx_session(model: str | bytes) -> Any:
+    """Load an ONNX model from its path or its content, to run on one thread of the CPU."""
+    silence_onnx_runtime()
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 class _WithoutPandas:
     @staticmethod
     def find_spec(name: str, *_: object) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from turnnat_ray.arrays import Floats
-from turnnat_ray.libraries import silence_onnx_runtime
+from turnnat_ray.libraries import onnx_session
 
 IR_VERSION, OPSET = 8, 17
 FLOAT_TENSOR, INT_ATTRIBUTE = 1, 2
@@ -71,8 +71,6 @@ class Lstm:
 
     def __init__(self, weights: Mapping[str, Floats], key: str) -> None:
         """`key` is their names' pattern, such as `lstm.{}_l0`."""
-        silence_onnx_runtime()
-        import onnxruntime
 
         def by_gate(name: str) -> Floats:
             gates = np.split(weights[key.format(name)], len(GATE_ORDER))
@@ -81,11 +79,7 @@ class Lstm:
         constants = {name: by_gate(name) for name in ("weight_ih", "weight_hh")}
         constants["bias"] = np.concatenate([by_gate("bias_ih"), by_gate("bias_hh")])
         self._hidden_size = constants["weight_hh"].shape[1]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            _model(constants, self._hidden_size), options, ["CPUExecutionProvider"]
-        )
+        self._session = onnx_session(_model(constants, self._hidden_size))
 
     def __call__(self, steps: Floats, state: LstmState | None = None) -> tuple[Floats, LstmState]:
         """Map [steps, sequences, features] to [steps, sequences, hidden], and the state after."""

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from tests.support import DEMO, drawn
 from turnnat_ray.audio.source import AudioSource, open_audio, read_excerpt
 from turnnat_ray.errors import InputError
-from turnnat_ray.models.sources import in_repository, local_file
+from turnnat_ray.io.downloads import in_repository, local_file
 from turnnat_ray.models.whisper import weights
 from turnnat_ray.models.whisper.decoding import (
     SAMPLE_RATE,

@@ -38,9 +38,8 @@ class MonoError(InputError):
 def mono_error(cause: str) -> MonoError:
     """Return the refusal of such audio, with its remedies."""
     return MonoError(
-        f"{cause}, and turn-taking needs one speaker per channel. To score it, give a transcript "
-        "or RTTM with speaker labels, beside it under the same name or with --timing "
-        "(--allow-mono doubles it, for DialogNLL alone)"
+        f"{cause}, and this needs each voice on a channel of its own "
+        "(--allow-mono doubles it, as the published code does)"
     )
 
 

@@ -23,6 +23,7 @@ from turnnat_ray.commands.planning import (
     InputLoad,
     StageSpec,
     method_version,
+    noting_download,
     recording_items,
     vad_model,
     with_whisper,
@@ -56,6 +57,7 @@ from turnnat_ray.training.caches import (
     vad_row,
 )
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.voices.segmentation import MonoSettings
 from turnnat_ray.work import FunctionWorker
 
 FILES = [*table_files("recordings"), SUMMARY_FILE]
@@ -160,11 +162,17 @@ def cache_transcripts(options: CacheTranscriptsOptions) -> Outcome:
             costs.WHISPER if device == "cpu" else 0,
         )
         decode = decoding_map(run, device)
-        row_of = partial(transcript_row, transcriber=transcriber, vad=vad, decoding_map=decode)
-        worker = FunctionWorker[Recording](row_of, TRANSCRIPT_ROW, transcriber.setup)
-        results = run.map(
-            "transcripts", items, worker, replace(POOLS[device], environment=WORKER_ENVIRONMENT)
+        row_of = partial(
+            transcript_row,
+            transcriber=transcriber,
+            vad=vad,
+            mono=MonoSettings.part_of(options),
+            decoding_map=decode,
         )
+        worker = FunctionWorker[Recording](row_of, TRANSCRIPT_ROW, transcriber.setup)
+        pool = replace(POOLS[device], environment=WORKER_ENVIRONMENT)
+        with noting_download(run):
+            results = run.map("transcripts", items, worker, pool)
         _write_texts(run, results)
         counts = _list_recordings(run, results, TRANSCRIBED, ["duration_s"])
         hours = counts.pop("duration_s") / 3600

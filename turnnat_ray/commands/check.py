@@ -10,6 +10,7 @@ from turnnat_ray.commands.planning import (
     StageSpec,
     default_folder,
     method_version,
+    noting_download,
     recording_items,
     vad_model,
 )
@@ -21,6 +22,7 @@ from turnnat_ray.io.tables import StoredTables, table_files
 from turnnat_ray.report.pages.corpus import health_display
 from turnnat_ray.scoring.health import MEASURED, health_row, write_health
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.voices.segmentation import MonoSettings
 from turnnat_ray.work import FunctionWorker
 
 
@@ -58,8 +60,11 @@ def check_recordings(options: CheckOptions) -> Outcome:
                 storage.open_read(path).close()
     with Run("check", _folder(options), options, vad_model(), files, in_process=single) as run:
         items = recording_items(recordings, method_version(settings), call_version)
-        row_of = partial(health_row, vad=settings, cache_dir=run.cache_dir)
-        results = run.map("check", items, FunctionWorker(row_of, MEASURED))
+        row_of = partial(
+            health_row, vad=settings, cache_dir=run.cache_dir, mono=MonoSettings.part_of(options)
+        )
+        with noting_download(run):
+            results = run.map("check", items, FunctionWorker(row_of, MEASURED))
         measured, reasons = results.rows(MEASURED.names), run.reasons("check")
         rows = (
             (recording, next(measured)[1] if is_done else reasons[recording.id])

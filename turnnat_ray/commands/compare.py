@@ -1,5 +1,6 @@
 """`compare`: finding two runs, and storing their comparison."""
 
+import logging
 import os
 
 from turnnat_ray.commands.ending import conclude, limit_verdicts
@@ -8,12 +9,13 @@ from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import CanRead, StageSpec
 from turnnat_ray.engine.record import VERDICT_FILE, finished_run, read_record
 from turnnat_ray.engine.run import Run
-from turnnat_ray.engine.settings import RunSettings
+from turnnat_ray.engine.settings import RunSettings, cache_location
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import WORSE, Figures, PlannedFigures
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files, write_table
 from turnnat_ray.report.pages.comparison import comparison_page, gate_reason
+from turnnat_ray.scoring.sides import VOICES, RunVoices
 from turnnat_ray.summary.figure_sets import comparison_tables, group_rows
 from turnnat_ray.summary.releases import (
     COMPARISON_FILE,
@@ -22,6 +24,9 @@ from turnnat_ray.summary.releases import (
     planned_comparison,
 )
 from turnnat_ray.summary.summarisers import COMPARISON_TABLES
+from turnnat_ray.voices.sides import are_each_others_callers
+
+log = logging.getLogger(__name__)
 
 FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, VERDICT_FILE]
 
@@ -53,6 +58,25 @@ def _stored_run(location: str, must_be_current: bool = False) -> StoredRun:
     return run
 
 
+def _require_same_roles(old: StoredRun, new: StoredRun) -> None:
+    """Refuse two runs whose agents are each other's callers, by the voices in their caches."""
+    if not (VOICES in old.models and VOICES in new.models):
+        return
+    if old.models[VOICES]["encoder"] != new.models[VOICES]["encoder"]:
+        return
+    before, after = (
+        RunVoices.read(cache_location(run.settings.get("cache_dir")), run.models[VOICES]["table"])
+        for run in (old, new)
+    )
+    if not (before and after):
+        log.info("The runs' voices are not in the cache here, so their sides were not checked")
+    elif are_each_others_callers(before.witnesses(), after.witnesses()):
+        raise InputError(
+            "the agent's voice in one run is the caller's in the other, so one has its sides "
+            "swapped; score it again with --speakers or --agent the other way round"
+        )
+
+
 def compare_runs(options: CompareOptions) -> Outcome:
     """Subtract one stored run's figures from another's. Tables: `groups` and `differences`.
 
@@ -69,6 +93,7 @@ def compare_runs(options: CompareOptions) -> Outcome:
             f"{options.output_dir} holds results of {earlier.command}; choose another output folder"
         )
     planned_comparison([old, new]).require(options.fail_if)
+    _require_same_roles(old, new)
     comparison = compare_stored(old, new, options.pair_by)
     tables = comparison_tables(comparison.groups, [comparison.difference])
     with Run("compare", options.output_dir, RunSettings(), {}, FILES, in_process=True) as run:

@@ -1,7 +1,9 @@
 """Planning a command's work: what it declares before it runs, its items and its folder."""
 
+import logging
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple
@@ -9,7 +11,9 @@ from typing import Any, NamedTuple
 from turnnat_ray.commands import costs
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.transcripts import change_mark
+from turnnat_ray.engine import cluster
 from turnnat_ray.engine.record import read_record
+from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import PlannedFigures
 from turnnat_ray.io import storage
@@ -19,7 +23,10 @@ from turnnat_ray.models.settings import MimiSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.settings import Settings
 from turnnat_ray.vad.silero import weights_sha256
+from turnnat_ray.voices.segmentation import ABOUT_MODEL, is_downloaded
 from turnnat_ray.work import Item
+
+log = logging.getLogger(__name__)
 
 NO_MODEL_TIME = "without the model's own time"
 CanRead = Callable[[str], bool]
@@ -110,6 +117,15 @@ class StageSpec:
 def vad_model() -> dict[str, Any]:
     """Describe Silero for `run.json`."""
     return {"silero": {"sha256": weights_sha256()}}
+
+
+@contextmanager
+def noting_download(run: Run) -> Iterator[None]:
+    """Say if a step has downloaded the model for mono on Ray, whose workers cannot be heard."""
+    was_there = run.in_process or is_downloaded()
+    yield
+    if not was_there and cluster.is_connected() and is_downloaded():
+        log.warning("Downloaded %s", ABOUT_MODEL)
 
 
 def method_version(*parts: Any) -> str:

@@ -25,9 +25,11 @@ from turnnat_ray.commands.planning import (
     default_folder,
     is_no_pipe,
     method_version,
+    noting_download,
     vad_model,
     with_whisper,
 )
+from turnnat_ray.commands.sides import with_checked_sides
 from turnnat_ray.corpus.duplex_bench import has_quiet_task
 from turnnat_ray.corpus.manifest import audio_recording, item_id, named_recordings, read_pairs
 from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of, make_pair, may_hold_words
@@ -184,7 +186,9 @@ def _score(
         picker.add(batch)
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
-        results = score_entries(run, entries, model, rules, transcriber, options)
+        with noting_download(run):
+            checked, settled = with_checked_sides(run, entries, options)
+            results = score_entries(run, checked, model, rules, transcriber, settled)
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
         needed = summariser.group_by, getattr(options, "pair_by", None)

@@ -20,8 +20,8 @@ from turnnat_ray.engine.settings import cache_location
 from turnnat_ray.engine.train import require_shareable
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.io.downloads import NotDownloadedError, is_in_bucket, require_in_bucket
 from turnnat_ray.models.loading import describe_model
-from turnnat_ray.models.sources import NotDownloadedError, is_in_bucket, require_in_bucket
 from turnnat_ray.report.pages.runs import SplitRow, WorkRow, dry_run_display
 from turnnat_ray.training.audio_recipe import AudioRecipe
 from turnnat_ray.training.audio_task import require_fit

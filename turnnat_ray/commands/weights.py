@@ -12,6 +12,7 @@ from turnnat_ray.io.text import read_yaml
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.report.blocks import Verbatim
+from turnnat_ray.voices.segmentation import MonoSettings, model_path
 
 
 def export_spec(options: ExportOptions) -> StageSpec:
@@ -54,9 +55,8 @@ def fetch_weights(options: FetchOptions) -> Outcome:
         for model in stage.models:
             if not _is_made_by(model, stages[:number]):
                 files += [path for path in fetch(model) if path not in files]
+    if options.mono or not (options.job or files):
+        files.append(model_path(MonoSettings()))
     lines = [Verbatim(f"Ready: {path}") for path in files]
-    nothing = (
-        "Nothing to fetch: the timing model is built in. "
-        "Name a job, a --score-backend or a --whisper-model."
-    )
+    nothing = "Nothing to fetch for this job, unless it has mono calls, for which add --mono."
     return Outcome("", summary={"files": files}, display=lines or [nothing])

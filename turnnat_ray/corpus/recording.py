@@ -71,6 +71,9 @@ class Reading:
     """The speakers, as the names of their two files have them."""
     warnings: tuple[str, ...] = ()
     """Problems with its row in the manifest."""
+    heard_agent: int | None = None
+    """The agent's channel, if the run's voices show another than was stated. `NO_AGENT` withholds
+    the call for that."""
 
 
 @dataclass(frozen=True, slots=True)

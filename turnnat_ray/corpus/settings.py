@@ -153,7 +153,7 @@ class NamedFiles(InputSettings):
     """Files"""
 
     audio: Location | None = None
-    """A two-channel audio file, a mono one with speaker labels, or the first speaker's."""
+    """A two-channel or mono audio file, or the first speaker's."""
     second_audio: Location | None = None
     """The second speaker's audio, if each has a file."""
     timing: Location | None = None

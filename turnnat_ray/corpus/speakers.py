@@ -124,6 +124,9 @@ def user_place(given: Sequence[GivenSpeaker]) -> int | None:
 
 
 AGENT, USER = "agent", "user"
+AUTO = "auto"
+"""The value of `--agent` that lets the voices of a run decide."""
+NO_AGENT = -1
 
 
 def role_of(channel: int, agent: int | None) -> str | None:
@@ -135,6 +138,8 @@ def _chosen(names: Sequence[str], own_names: Sequence[str], wanted: str) -> int:
     for known in (names, CHANNEL_NAMES, ("0", "1"), own_names):
         if name_key(wanted) in (keys := [*map(name_key, known)]):
             return keys.index(name_key(wanted))
+    if wanted == AUTO:
+        raise InputError("--agent auto sets calls against each other, which only score does")
     known = " and ".join(names)
     raise InputError(f"--agent {wanted}: the speakers are {known}; give one of them, or 0 or 1")
 

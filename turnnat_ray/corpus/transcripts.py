@@ -237,10 +237,18 @@ def read_transcript(recording: Recording, activity: Bools | None = None) -> Segm
 
 
 def read_labels(recording: Recording) -> Segments | None:
-    """Return who speaks when by the transcript alone, for audio that has both in one channel."""
-    refusals = []
+    """Return who speaks when by the transcript alone, for audio that has both in one channel.
+
+    Return None if no file tells speakers apart. Reading the words reports one that is unreadable.
+    """
+    found: list[tuple[File, Transcript]] = []
     for own in candidate_files(recording):
-        for file, transcript in readable_transcripts(recording, own):
+        with suppress(InputError):
+            for one in readable_transcripts(recording, own):
+                found.append(one)
+    refusals = []
+    for file, transcript in found:
+        if len({(span.speaker, span.channel) for span in transcript.spans}) > 1:
             try:
                 labels = annotation_of(str(file), transcript, recording.given_speakers)
             except InputError as error:
@@ -248,7 +256,6 @@ def read_labels(recording: Recording) -> Segments | None:
                 continue
             if len(set(labels.channels.tolist())) == 2:
                 return labels
-            refusals.append(InputError(f"{file} does not tell two speakers apart"))
     if refusals:
         raise refusals[0]
     return None

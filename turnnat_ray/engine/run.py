@@ -98,6 +98,12 @@ class Run:
     def failures(self) -> pa.Table:
         return pa.Table.from_pylist(self._failures, FAILURES)
 
+    @property
+    def earlier_models(self) -> Mapping[str, Any]:
+        """The `models` of the last run of this command in this folder."""
+        own = (one.models for one in self._earlier if one.command == self.record.command)
+        return next(own, {})
+
     def reasons(self, step: str) -> dict[str, str]:
         """Return why items of a step have failed, by their ids."""
         return {one["id"]: one["reason"] for one in self._failures if one["step"] == step}
@@ -301,6 +307,16 @@ class Run:
         folder = ShardFolder(self.folder, step, code="")
         for name in filter(SHARD_NAME.fullmatch, storage.list_names(folder.path())):
             storage.remove(folder.path(name))
+
+    @contextmanager
+    def passing_step(self, step: str) -> Iterator[None]:
+        """Leave no trace of a step once its rows are read. A later step reports what failed."""
+        yield
+        self.discard(step)
+        self._results.pop(step, None)
+        self.record.steps.pop(step, None)
+        self.record.first_failures.clear()
+        self._failures = [one for one in self._failures if one["step"] != step]
 
     def map(
         self,

@@ -10,6 +10,7 @@ from typing import Any
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.io.downloads import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file, pinned
 from turnnat_ray.models.base import Weights
 from turnnat_ray.models.checkpoint import (
     Checkpoint,
@@ -36,7 +37,6 @@ from turnnat_ray.models.info import (
     dualturn_scheme,
 )
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
-from turnnat_ray.models.sources import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file, pinned
 from turnnat_ray.timing.labels import TASKS
 
 log = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.io import storage
+from turnnat_ray.io.downloads import local_file
 from turnnat_ray.models.base import FvadModel, Weights
 from turnnat_ray.models.info import ModelInfo
-from turnnat_ray.models.sources import local_file
 
 # The published code's trainer stores its options, paths among them. Pure paths touch no file.
 ALLOWED_CLASSES: list[Any] = [

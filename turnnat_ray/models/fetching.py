@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from turnnat_ray.io.downloads import WEIGHTS_FILE, in_repository, local_file
 from turnnat_ray.models.audio_info import describe_mimi
 from turnnat_ray.models.loading import describe_model, load_model
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
-from turnnat_ray.models.sources import WEIGHTS_FILE, in_repository, local_file
 from turnnat_ray.models.timing import load_timing_model
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber

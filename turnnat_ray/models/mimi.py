@@ -9,10 +9,10 @@ from transformers import MimiModel
 from transformers.utils import logging as transformers_logging
 
 from turnnat_ray.errors import InputError
+from turnnat_ray.io.downloads import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file
 from turnnat_ray.io.storage import parent
 from turnnat_ray.models.base import speed_up_linears
 from turnnat_ray.models.info import MimiInfo
-from turnnat_ray.models.sources import CONFIG_FILE, WEIGHTS_FILE, in_repository, local_file
 
 STEP_SAMPLES = 960
 # The causal convolutions hear under four steps of the past, so blocks with that much are exact.

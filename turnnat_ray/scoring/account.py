@@ -12,7 +12,8 @@ import numpy as np
 from turnnat_ray.arrays import Ints
 from turnnat_ray.call import Basis, Call
 from turnnat_ray.measure import clock, format_list
-from turnnat_ray.timing.activity import lengths
+from turnnat_ray.scoring.other_voices import other_voices_ms
+from turnnat_ray.timing.activity import join_close, lengths
 from turnnat_ray.timing.floor import excuses
 from turnnat_ray.timing.floor.chances import Chance, ChanceKind, Fault, FaultLimits, Reply, excused
 from turnnat_ray.timing.floor.contexts import what_it_follows
@@ -26,10 +27,11 @@ from turnnat_ray.timing.logged.joined import JoinedLog
 from turnnat_ray.timing.logged.stages import Wait
 from turnnat_ray.timing.region import Prompt, first_death_s
 from turnnat_ray.timing.segments import Segment
-from turnnat_ray.timing.turns import BRIEF_MS, Floor
+from turnnat_ray.timing.turns import BRIEF_MS, UTTERANCE_BREAK_MS, Floor
 
 LEAST_ECHO_DB = -35
 """A fainter echo of its own voice does not set off an agent's detector of speech."""
+NOTICE = excused("a notice in another voice comes first")
 SOMEBODY_ELSE = excused("somebody else speaks")
 
 
@@ -129,13 +131,25 @@ def _unread_words(call: Call, agent_call: AgentCall) -> Iterator[str]:
         )
 
 
-def _empty_account(call: Call, edges_ms: Sequence[Ints], until_s: float) -> Account:
+def _after_notice(edges_ms: Sequence[Ints], agent: int, notice_ms: int) -> tuple[list[Ints], int]:
+    """Leave out a notice and what the user begins over it, and return when all that has ended."""
+    users, agents = join_close(edges_ms[1 - agent], UTTERANCE_BREAK_MS), edges_ms[agent]
+    users_end_ms = int(users[users[:, 0] < notice_ms, 1].max(initial=notice_ms))
+    first_ms = int(agents[agents[:, 0] >= notice_ms, 0].min(initial=users_end_ms))
+    from_ms = (users_end_ms, notice_ms) if agent else (notice_ms, users_end_ms)
+    later = [own[own[:, 0] >= start_ms] for own, start_ms in zip(edges_ms, from_ms, strict=True)]
+    return later, max(notice_ms, min(users_end_ms, first_ms))
+
+
+def _empty_account(
+    call: Call, edges_ms: Sequence[Ints], until_s: float, notice_ms: int = 0
+) -> Account:
     """Return an account that has the speech that is scored, but no chances yet."""
     # Turns count until the line of anyone but the agent dies. A silent agent is still judged.
     deaths_s = [dead_s for c, dead_s in enumerate(call.speech.dead_from_s) if c != call.agent]
     end_ms = round(1000 * min(first_death_s(deaths_s), call.speech.duration_s, until_s))
     floor = Floor.of([own[own[:, 0] < end_ms].clip(0, end_ms) for own in edges_ms], call.agent)
-    prompt_ms = round(1000 * call.score_from_s)
+    prompt_ms = notice_ms or round(1000 * call.score_from_s)
     return Account(floor, Prompt.of(floor, prompt_ms) if prompt_ms else Prompt(), until_s, end_ms)
 
 
@@ -163,12 +177,18 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
     if speech.profile and not speech.is_mono:
         tones_ms = [excuses.find_tones_ms(own) for own in speech.profile.levels]
         edges_ms = [*map(_without_tones, edges_ms, tones_ms)]
+    notice_ms, new_voice_ms = other_voices_ms(speech, agent, edges_ms[agent])
+    if call.score_from_s >= notice_ms / 1000 or call.score_until_s <= notice_ms / 1000:
+        notice_ms = 0
+    else:
+        edges_ms, notice_ms = _after_notice(edges_ms, agent, notice_ms)
     transfer_ms = None
     if call.score_until_s == math.inf:  # A user who states the end knows better than any sign.
         stated = call.words or speech.annotation
         transfer_ms = excuses.transfer_ms(edges_ms[agent], agent, tones_ms, stated)
+        transfer_ms = min(filter(None, (transfer_ms, new_voice_ms)), default=None)
     until_s = transfer_ms / 1000 if transfer_ms else call.score_until_s
-    account = _empty_account(call, edges_ms, until_s)
+    account = _empty_account(call, edges_ms, until_s, notice_ms)
     floor = account.floor
 
     agent_call = _agent_call(call, account, limits)
@@ -196,6 +216,10 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         # The turns keep their cost, so that a mere suspicion can never improve a rank or a gate.
         excuses.doubt_after_slip(chances, slip_ms)
         warnings.append(f"from {clock(slip_ms / 1000)} all is unclear, as {excuses.SLIPPED}")
+    if notice_ms:
+        from_ms = round(1000 * call.score_from_s)
+        chances.insert(0, Chance(ChanceKind.GREETING, agent, from_ms, notice_ms, NOTICE))
+        warnings.append(f"scoring starts at {clock(notice_ms / 1000)}, as {NOTICE.reason}")
     if transfer_ms:
         span_ms = transfer_ms, max(transfer_ms, round(1000 * speech.duration_s))
         chances.append(Chance(ChanceKind.OWN_TURN, agent, *span_ms, excused(excuses.TRANSFERRED)))

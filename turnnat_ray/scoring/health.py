@@ -11,6 +11,7 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row, row_writer, table_writer
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import distrust
+from turnnat_ray.voices.segmentation import MonoSettings
 
 OK, WARNING, UNUSABLE = "ok", "warning", "unusable"
 CHANNEL_COLUMNS = (
@@ -42,18 +43,19 @@ class HealthSummary(Document):
     hours: float
 
 
-def health_row(recording: Recording, vad: VadSettings, cache_dir: str) -> Row:
+def health_row(recording: Recording, vad: VadSettings, cache_dir: str, mono: MonoSettings) -> Row:
     """Return a recording's row of `MEASURED`."""
-    call = load_call(recording, vad, cache_dir)
+    call = load_call(recording, vad, cache_dir, mono=mono)
     speech, profile = call.speech, call.speech.profile
     warnings = [*([distrust(speech.doubts)] if speech.doubts else ()), *speech.warnings]
+    warnings += call.found_speakers
     if speech.is_mono and speech.annotation:
         warnings.append("it is mono, so it gives no figure that needs both voices at once")
     row: Row = dict.fromkeys(MEASURED.names) | {"format": "annotation"}
     if profile:
         row |= {"format": profile.encoding, "sample_rate": profile.sample_rate}
         row["n_channels"] = profile.n_channels
-        row["has_transcript"] = bool(speech.annotation or call.words)
+        row["has_transcript"] = bool(call.words or (speech.annotation and not speech.is_diarised))
         warnings += [call.transcript_error] if call.transcript_error else call.file_warnings
     for channel, health in enumerate(speech.health):
         leak = profile and profile.leaks[channel]

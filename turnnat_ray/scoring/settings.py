@@ -17,6 +17,7 @@ from turnnat_ray.models.whisper.settings import WordSettings
 from turnnat_ray.settings import Location, Settings
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.voices.segmentation import MonoSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -63,7 +64,7 @@ class TimingSettings(SpeakerSettings):
 
     agent: Annotated[str | None, BeforeValidator(_number_as_text)] = None
     """The speaker or channel (0 or 1) that is a voice agent, if not named agent, assistant or
-    bot."""
+    bot. With auto, the voices of all the calls decide, and swapped sides are turned round."""
     norms: Location | None = None
     """A norms.json from `turnnat norms`; by default Switchboard, American English phone talk."""
     word_model: Location | None = None
@@ -103,6 +104,7 @@ class OutputSettings(Settings):
 class JudgingSettings(
     TimingSettings,
     FaultLimits,
+    MonoSettings,
     WordSettings,
     ModelSettings,
     OutputSettings,

@@ -13,6 +13,7 @@ from turnnat_ray.io.tables import Row
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.voices.segmentation import MonoSettings
 
 UTTERANCE_BREAK_MS = 500
 _SPANS = pa.schema(
@@ -40,17 +41,18 @@ def transcript_row(
     recording: Recording,
     transcriber: Transcriber,
     vad: VadSettings,
+    mono: MonoSettings,
     decoding_map: Callable[..., Any],
 ) -> Row:
     """Transcribe a recording, and return its `TRANSCRIPT_ROW`."""
-    load = partial(load_call, vad=vad, cache_dir=transcriber.cache_dir)
+    load = partial(load_call, vad=vad, cache_dir=transcriber.cache_dir, mono=mono)
     call: Call = next(decoding_map(load, [recording]))
     words, language = transcriber.transcribe(recording, call.speech)
     return {
         "duration_s": call.speech.duration_s,
         "language": language,
         "n_words": len(words.texts),
-        "warnings": "; ".join(call.speech.warnings),
+        "warnings": "; ".join(call.speech.warnings + call.found_speakers),
         "utterances": _rows(recording.id, call.speakers, _utterances(words)),
         "words": _rows(recording.id, call.speakers, words),
     }

@@ -30,6 +30,7 @@ from turnnat_ray.scoring.settings import JudgingSettings, ScoreSettings
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.timing.norms import read_norms
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.voices.segmentation import MonoSettings
 from turnnat_ray.work import Worker, reason_for
 
 
@@ -151,6 +152,19 @@ def require_audio(model: ModelInfo, entries: Sequence[Entry]) -> None:
         raise InputError(f"{model.name} needs audio; only the timing model scores bare timing")
 
 
+def call_loader(options: JudgingSettings, cache_dir: str | None) -> Callable[[Recording], Call]:
+    """Return `load_call` with a run's settings."""
+    return partial(
+        load_call,
+        vad=VadSettings.part_of(options),
+        cache_dir=cache_dir,
+        agent=options.agent,
+        score_from_s=options.score_from,
+        score_until_s=options.score_until,
+        mono=MonoSettings.part_of(options),
+    )
+
+
 def make_worker(
     options: JudgingSettings,
     model: ModelInfo,
@@ -164,14 +178,7 @@ def make_worker(
     if transcriber and device:
         transcriber = replace(transcriber, cache_dir=cache_dir, keeps_words=options.quotes)
         transcriber = transcriber.on(device, options.device)
-    load = partial(
-        load_call,
-        vad=VadSettings.part_of(options),
-        cache_dir=cache_dir,
-        agent=options.agent,
-        score_from_s=options.score_from,
-        score_until_s=options.score_until,
-    )
+    load = call_loader(options, cache_dir)
     words = WordSettings.part_of(options)
     shared = model, load, rules, options.save_frame_scores, words, transcriber
     if model.sample_rate and device:

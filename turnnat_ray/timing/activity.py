@@ -27,6 +27,17 @@ def fill(spans: Ints, n_frames: int) -> Bools:
     return filled
 
 
+def widened(frames: Bools, n_before: int, n_after: int) -> Bools:
+    """Return the frames with some more before and after each run."""
+    return fill(runs(frames) + np.array([-n_before, n_after]), len(frames))
+
+
+def counts(frames: Bools, spans: Ints) -> Ints:
+    """Return how many of the frames lie in each [start, end) span."""
+    totals = np.r_[0, np.cumsum(frames)]
+    return lengths(totals.take(spans, mode="clip"))
+
+
 def join_close(spans: Ints, max_gap: int) -> Ints:
     """Join spans that overlap or lie at most `max_gap` apart."""
     if not len(spans):

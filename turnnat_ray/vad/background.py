@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, lengths, runs
+from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, lengths, runs, widened
 from turnnat_ray.timing.edges import level_dbfs, unpadded
 
 # Chosen on disturbed calls; docs/validation.md has the method.
@@ -33,17 +33,6 @@ MIN_KNOWN_FRAMES = 3 * FRAME_HZ
 """With less of the speaker's speech, their level is too unsure to set near talk apart."""
 MIN_THROUGH_FRAMES, THROUGH_SHARE, THROUGH_REACH_FRAMES = 75, 0.15, 60 * FRAME_HZ
 """Soft talk is another's only if it goes on through this much of the partner's turns nearby."""
-
-
-def widened(frames: Bools, n_before: int, n_after: int) -> Bools:
-    """Return the frames with some more before and after each run."""
-    return fill(runs(frames) + np.array([-n_before, n_after]), len(frames))
-
-
-def counts(frames: Bools, spans: Ints) -> Ints:
-    """Return how many of the frames lie in each [start, end) span."""
-    totals = np.r_[0, np.cumsum(frames)]
-    return lengths(totals.take(spans, mode="clip"))
 
 
 def _peaks_db(level_db: Doubles) -> Doubles:

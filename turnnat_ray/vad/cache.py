@@ -11,8 +11,15 @@ from turnnat_ray.artefacts import Artefact
 from turnnat_ray.audio.source import AudioSource, mono_error
 from turnnat_ray.io.documents import npz_bytes, parse_npz
 from turnnat_ray.vad.crosstalk import Leak
-from turnnat_ray.vad.profile import AudioProfile, measure, measure_without_leaks, with_crosstalk
+from turnnat_ray.vad.profile import (
+    AudioProfile,
+    measure,
+    measure_without_leaks,
+    with_crosstalk,
+    with_prints,
+)
 from turnnat_ray.vad.silero import weights_sha256
+from turnnat_ray.voices.encoder import edition
 
 FORMAT_VERSION = 1
 _ARRAYS = ("probabilities", "levels")
@@ -21,6 +28,8 @@ _ARRAYS = ("probabilities", "levels")
 def _to_bytes(profile: AudioProfile) -> bytes:
     facts = dict(vars(profile))
     arrays = {name: facts.pop(name) for name in _ARRAYS}
+    has_print = (prints := facts.pop("prints")).any(axis=2)
+    arrays |= {"has_print": has_print, "prints": prints[has_print].astype(np.float16)}
     encoded = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     return npz_bytes(format_version=FORMAT_VERSION, facts=encoded, **arrays)
 
@@ -32,6 +41,12 @@ def _from_bytes(content: bytes) -> AudioProfile:
     facts["doubts"] = tuple(facts.get("doubts", ()))
     facts["leaks"] = tuple(leak and Leak(*leak) for leak in facts["leaks"])
     facts["leak_steps"] = tuple(tuple(map(tuple, own)) for own in facts.get("leak_steps", [(), ()]))
+    if facts.get("prints_edition"):
+        entry |= parse_npz(content, ("has_print", "prints"))
+        facts["prints"] = np.zeros(
+            (*entry["has_print"].shape, entry["prints"].shape[1]), np.float32
+        )
+        facts["prints"][entry["has_print"]] = entry["prints"]
     return AudioProfile(entry["probabilities"], entry["levels"], **facts)
 
 
@@ -43,10 +58,15 @@ def entry_path(source: AudioSource, cache_dir: str) -> str:
     return PROFILE.location(cache_dir, source, weights_sha256())
 
 
+def _with_prints(source: AudioSource, entry: AudioProfile) -> AudioProfile:
+    return entry if entry.prints_edition == edition() else with_prints(source, entry)
+
+
 def _up_to_date(source: AudioSource, entry: AudioProfile) -> AudioProfile:
     """Give an earlier release's entry the facts that it lacks, from its levels if they suffice."""
     if migrations.must_measure_again(vars(entry)):
         return measure(source)
+    entry = _with_prints(source, entry)
     if entry.has_offset is not None:
         return entry
     entry = replace(entry, has_offset=False)
@@ -55,7 +75,8 @@ def _up_to_date(source: AudioSource, entry: AudioProfile) -> AudioProfile:
 
 def _centred(source: AudioSource, cache_dir: str | None) -> AudioProfile:
     as_it_is, compute = replace(source, suppress_leakage=False), partial(measure, source, True)
-    return PROFILE.load(cache_dir, as_it_is, compute, weights_sha256(), "centred")
+    amend = partial(_with_prints, source)
+    return PROFILE.load(cache_dir, as_it_is, compute, weights_sha256(), "centred", amend=amend)
 
 
 def _without_leaks(

@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
 from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, lengths, runs
+from turnnat_ray.timing.paths import best_path
 
 LOWEST_DB = -100
 # Delays are tried in half frames.
@@ -203,19 +204,6 @@ def _products(source: Doubles, heard: Doubles) -> Doubles:
     return products
 
 
-def _best_path(votes: Doubles, step_cost: float) -> tuple[Ints, float]:
-    """Return the path of one column a row that collects the most votes, less its steps' cost."""
-    totals, stays, leaders = np.zeros(votes.shape[1]), np.zeros(votes.shape, bool), []
-    for row, stayed in zip(votes, stays, strict=True):
-        leaders.append(leader := int(totals.argmax()))
-        np.greater_equal(totals, stepped := totals[leader] - step_cost, out=stayed)
-        totals = np.maximum(totals, stepped) + row
-    path = [int(totals.argmax())]
-    for stayed, leader in zip(stays[:0:-1], leaders[:0:-1], strict=True):
-        path.append(path[-1] if stayed[path[-1]] else leader)
-    return np.array(path[::-1]), float(totals.max())
-
-
 def _steps(pieces: Ints, delays: Ints, votes: Doubles) -> Steps:
     """Return the stretches in which the echo's delay is constant.
 
@@ -260,11 +248,11 @@ def find_echo(own: Floats, partner: Floats, partner_speaks: Bools) -> tuple[Leak
     pieces = np.flatnonzero(spoken_s)
     votes = (correlations - CHANCE_CORRELATION) * spoken_s[:, None]
     # The added column is "no echo", which a call may have for most of its length.
-    _, total = _best_path(np.pad(votes[pieces], ((0, 0), (0, 1))), FINDING_STEP_VOTES)
+    _, total = best_path(np.pad(votes[pieces], ((0, 0), (0, 1))), FINDING_STEP_VOTES)
     if total < MIN_VOTES + MIN_VOTES_PER_S * spoken_s.sum():
         return None
     # The speaker's own talk hides the echo, which is no vote against its delay.
-    delays, _ = _best_path(np.maximum(votes[pieces], 0), FOLLOWING_STEP_VOTES)
+    delays, _ = best_path(np.maximum(votes[pieces], 0), FOLLOWING_STEP_VOTES)
     if not (is_clear := correlations[pieces, delays] >= ECHO_CORRELATION).any():
         return None
     pieces, delays = pieces[is_clear], delays[is_clear]

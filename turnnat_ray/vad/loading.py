@@ -10,11 +10,13 @@ from turnnat_ray.corpus.transcripts import read_labels
 from turnnat_ray.errors import InputError
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.cache import cached_profile, own_profile
-from turnnat_ray.vad.mono import with_labelled_voices
+from turnnat_ray.vad.mono import with_found_voices, with_labelled_voices
 from turnnat_ray.vad.own_voice import with_own_voices
 from turnnat_ray.vad.profile import AudioProfile, cleaned, raw_activity
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speakers import found_labels
 from turnnat_ray.vad.speech import Speech, channel_health, channel_warnings
+from turnnat_ray.voices.segmentation import MonoSettings
 
 ONE_SIGNAL = "both channels carry the same sound, so all speech counts as overlap"
 
@@ -63,17 +65,14 @@ def _whole_calls(source: AudioSource, cache_dir: str | None) -> Iterator[str]:
 
 
 def _profile_and_labels(
-    recording: Recording, source: AudioSource, cache_dir: str | None
+    recording: Recording, source: AudioSource, cache_dir: str | None, may_diarise: bool
 ) -> tuple[AudioProfile, Segments | None]:
+    """Return the audio's profile and, if it is mono, any speaker labels that the user has."""
     try:
         profile = cached_profile(source, cache_dir)
-    except MonoError as refusal:
-        try:
-            labels = read_labels(recording)
-        except InputError as error:
-            raise InputError(f"{source.name} is mono, so needs labels, but {error}") from None
-        if labels is None:
-            raise refusal from None
+    except MonoError:
+        if (labels := read_labels(recording)) is None and not may_diarise:
+            raise
         return cached_profile(replace(source, allow_mono=True), cache_dir), labels
     try:
         return profile, read_labels(recording) if profile.is_mono else None
@@ -82,12 +81,17 @@ def _profile_and_labels(
 
 
 def _heard_speech(
-    recording: Recording, source: AudioSource, settings: VadSettings, cache_dir: str | None
+    recording: Recording,
+    source: AudioSource,
+    settings: VadSettings,
+    cache_dir: str | None,
+    mono: MonoSettings | None,
 ) -> Speech:
-    profile, labels = _profile_and_labels(recording, source, cache_dir)
+    profile, labels = _profile_and_labels(recording, source, cache_dir, mono is not None)
+    is_divided = profile.is_mono and (labels is not None or not source.allow_mono)
     published = cleaned(raw := raw_activity(profile, settings), settings)
     warnings, doubts = tuple(_audio_warnings(recording, source, profile)), profile.doubts
-    if labels:
+    if is_divided:
         warnings = tuple(text for text in warnings if text not in (MONO_WAS_DOUBLED, ONE_SIGNAL))
     elif recording.reading.file_names and profile.n_channels > 2 and not profile.is_mono:
         doubts += tuple(_whole_calls(source, cache_dir))
@@ -103,10 +107,13 @@ def _heard_speech(
         is_mono=profile.is_mono,
         allows_doubling=source.allow_mono,
     )
-    if labels:
-        own = own_profile(replace(source, allow_mono=True), profile, cache_dir)
-        heard = cleaned(raw_activity(own, settings), settings)
-        return with_labelled_voices(speech, heard[0], own.levels[0], labels)
+    if is_divided:
+        own = own_profile(source := replace(source, allow_mono=True), profile, cache_dir)
+        heard = cleaned(raw_activity(own, settings), settings)[0]
+        if labels:
+            return with_labelled_voices(speech, own, heard, labels)
+        assert mono
+        return with_found_voices(speech, own, heard, found_labels(source, own, mono, cache_dir))
     if profile.is_mono:
         return speech
     separated = with_own_voices(speech, source, settings, cache_dir)
@@ -115,14 +122,22 @@ def _heard_speech(
     return separated
 
 
-def find_speech(recording: Recording, settings: VadSettings, cache_dir: str | None) -> Speech:
-    """Return a recording's speech with any doubts, from its annotation or its cached audio."""
+def find_speech(
+    recording: Recording,
+    settings: VadSettings,
+    cache_dir: str | None,
+    mono: MonoSettings | None = None,
+) -> Speech:
+    """Return a recording's speech with any doubts, from its annotation or its cached audio.
+
+    Mono audio without labels is refused, unless `mono` says how to find its speakers.
+    """
     source, reading = recording.source, recording.reading
     if isinstance(source, TimingSource):
         annotation = read_annotation(source, recording.given_speakers, recording.id)
         speech = annotated_speech(annotation, settings)
     else:
-        speech = _with_health(_heard_speech(recording, source, settings, cache_dir))
+        speech = _with_health(_heard_speech(recording, source, settings, cache_dir, mono))
     warnings = reading.warnings + speech.warnings
     if reading.trust_timing:
         taken = (f"taken on trust, though {doubt}" for doubt in speech.doubts)

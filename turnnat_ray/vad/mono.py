@@ -1,4 +1,4 @@
-"""Two speakers in one channel: a transcript says who speaks, and the audio says when."""
+"""Two speakers in one channel: labels say who speaks, and the audio says when."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, fill, join_close, lengths, runs
+from turnnat_ray.timing.activity import FRAME_HZ, FRAME_MS, clean, fill, join_close, lengths, runs
 from turnnat_ray.timing.segments import Segments
+from turnnat_ray.vad.background import ChannelLevels
+from turnnat_ray.vad.own_voice import doubtful_sounds, separate
+from turnnat_ray.vad.profile import AudioProfile, frame_probabilities
 from turnnat_ray.vad.speech import Speech
 
 REACH_FRAMES = 15
@@ -105,26 +108,61 @@ def _misfit(heard: Bools, labels: Segments) -> Iterator[str]:
         )
 
 
-def with_labelled_voices(speech: Speech, heard: Bools, levels: Floats, labels: Segments) -> Speech:
-    """Give the activity and levels of mono audio to the two speakers that its labels name."""
+def _others(labels: Segments, heard: Bools, theirs: Bools) -> Bools:
+    """Return the frames in which somebody else speaks, and neither of the two."""
+    return fill(labels.others_ms // FRAME_MS, len(heard)) & ~theirs.any(axis=0)
+
+
+def _with_speakers(
+    speech: Speech, profile: AudioProfile, heard: Bools, activity: Bools, labels: Segments
+) -> Speech:
+    """Give each speaker their part of the levels, without the noise that is on the line."""
+    levels, warnings = profile.levels[0], list(speech.warnings)
+    if len(unclaimed := _unclaimed(heard & ~_others(labels, heard, activity), levels, activity)):
+        warnings.append(
+            f"{len(unclaimed)} word-like sound(s) have no label, so the waits around them are "
+            "left out"
+        )
+    own_levels = _own_levels(levels, heard, activity)
+    no_sound, probabilities = np.full(len(heard), -np.inf), frame_probabilities(profile)[0]
+    lines = [
+        ChannelLevels(*own, probabilities[: len(heard)], no_sound)
+        for own in zip(activity, own_levels, strict=True)
+    ]
+    activity, own_levels = map(
+        np.stack, zip(*(separate(one, no_sound) for one in lines), strict=True)
+    )
+    activity = clean(activity)
+    others_ms = join_close(np.r_[labels.others_ms, FRAME_MS * unclaimed], 0)
+    return replace(
+        speech,
+        activity=activity,
+        levels=own_levels,
+        doubtful=np.stack([*map(doubtful_sounds, lines, activity)]),
+        warnings=tuple(warnings),
+        annotation=replace(labels, others_ms=others_ms),
+    )
+
+
+def with_labelled_voices(
+    speech: Speech, profile: AudioProfile, heard: Bools, labels: Segments
+) -> Speech:
+    """Give the activity and levels of mono audio to the two speakers that a user's labels name."""
     warnings = [*speech.warnings, *labels.warnings]
     if late_ms := _lag_ms(heard, labels):
         labels = labels.shifted(-late_ms)
         warnings.append(f"the transcript was moved by {-late_ms / 1000:+.1f} s to fit the audio")
     labelled = _labelled(labels, len(heard))
-    theirs = heard & (labelled.any(axis=0) | ~fill(labels.others_ms // FRAME_MS, len(heard)))
-    activity = _assigned_to_speakers(theirs, labelled)
-    if len(unclaimed := _unclaimed(theirs, levels, activity)):
-        warnings.append(
-            f"{len(unclaimed)} word-like sound(s) have no label, so the waits around them are "
-            "left out"
-        )
-    others_ms = join_close(np.r_[labels.others_ms, FRAME_MS * unclaimed], 0)
-    return replace(
-        speech,
-        activity=activity,
-        levels=_own_levels(levels, heard, activity),
-        warnings=tuple(warnings),
-        line_doubts=tuple(_misfit(theirs, labels)),
-        annotation=replace(labels, others_ms=others_ms),
-    )
+    theirs = heard & ~_others(labels, heard, labelled)
+    speech = replace(speech, warnings=tuple(warnings), line_doubts=tuple(_misfit(theirs, labels)))
+    return _with_speakers(speech, profile, heard, _assigned_to_speakers(theirs, labelled), labels)
+
+
+def with_found_voices(
+    speech: Speech, profile: AudioProfile, heard: Bools, labels: Segments
+) -> Speech:
+    """Do the same with the labels that were found in the audio, which are exact to the frame."""
+    spans = (labels.spans_of(channel) // FRAME_MS for channel in (0, 1))
+    activity = np.stack([fill(own, len(heard)) for own in spans]) & heard
+    speech = replace(speech, line_doubts=labels.doubts, is_diarised=True)
+    return _with_speakers(speech, profile, heard, activity, labels)

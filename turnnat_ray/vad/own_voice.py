@@ -7,9 +7,9 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats
 from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.timing.activity import FRAME_HZ, fill, join_close, runs
+from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, runs, widened
 from turnnat_ray.timing.edges import CLOSURE_FRAMES
-from turnnat_ray.vad.background import FAINTEST_DB, NEAR_TALK_DB, ChannelLevels, counts, widened
+from turnnat_ray.vad.background import FAINTEST_DB, NEAR_TALK_DB, ChannelLevels
 from turnnat_ray.vad.cache import own_profile
 from turnnat_ray.vad.crosstalk import decibels, leaked_power
 from turnnat_ray.vad.profile import AudioProfile, cleaned, frame_probabilities, raw_activity

@@ -1,7 +1,7 @@
 """A recording's profile: all that later stages need from its audio, measured in one pass."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -24,6 +24,8 @@ from turnnat_ray.vad.crosstalk import (
 )
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.silero import SAMPLE_RATE, WINDOW_SAMPLES, SileroStream, speech_spans
+from turnnat_ray.voices.encoder import N_DIMENSIONS, edition
+from turnnat_ray.voices.prints import cell_prints
 
 MIN_OFFSET = 10 ** (-62 / 20)
 """Ordinary telephone lines have up to this much, and it counts as their noise."""
@@ -50,7 +52,7 @@ def centred(samples: Floats, rate: int, before: Floats) -> tuple[Floats, Floats]
 
 
 FRAME_SAMPLES = SAMPLE_RATE // FRAME_HZ
-# A multiple of both the window and the frame. Being fixed, it also keeps results independent
+# A multiple of the window, the frame and the cell. Being fixed, it also keeps results independent
 # of how the decoder cuts the stream.
 BLOCK_SAMPLES = 1000 * WINDOW_SAMPLES
 
@@ -82,6 +84,10 @@ class AudioProfile:
     """Whether the samples may have a DC offset that matters. None in an entry of 0.1.0."""
     is_centred: bool = False
     """Whether the offset was taken out before all else was measured."""
+    prints: Floats = field(default_factory=lambda: np.zeros((2, 0, N_DIMENSIONS), np.float32))
+    """The voice print of each 160 ms, [2, cells, dimensions]; zero where nobody speaks."""
+    prints_edition: str = ""
+    """Blank in an entry of an earlier release, which has no prints."""
 
     @property
     def own_levels(self) -> Floats:
@@ -131,16 +137,24 @@ def _centred(blocks: Iterable[Floats], rate: int) -> Iterator[Floats]:
         yield without
 
 
-def _heard_blocks(blocks: Iterable[Floats], rate: int, is_centred: bool) -> Iterator[Floats]:
+def heard_blocks(blocks: Iterable[Floats], rate: int, is_centred: bool) -> Iterator[Floats]:
+    """Turn decoded blocks into those of `BLOCK_SAMPLES` at 16 kHz, in which all is measured."""
     # An offset goes first, since resampling would turn some of it into a tone.
     taken = _centred(blocks, rate) if is_centred else blocks
     return _in_fixed_blocks(resample_blocks(taken, rate, SAMPLE_RATE))
 
 
+PRINTED_FROM_PROBABILITY = 0.3
+
+
+def _prints(block: Floats, probabilities: Floats) -> Floats:
+    return cell_prints(block, probabilities >= PRINTED_FROM_PROBABILITY, WINDOW_SAMPLES)
+
+
 def measure(source: AudioSource, is_centred: bool = False) -> AudioProfile:
     """Decode the audio once, in blocks, so that memory does not grow with its length."""
     silero = SileroStream()
-    probabilities, levels, n_samples, has_offset = [], [], 0, False
+    probabilities, levels, prints, n_samples, has_offset = [], [], [], 0, False
     with open_audio(source) as audio:
 
         def counted() -> Iterator[Floats]:
@@ -149,12 +163,13 @@ def measure(source: AudioSource, is_centred: bool = False) -> AudioProfile:
                 n_samples += block.shape[1]
                 yield block
 
-        for block in _heard_blocks(counted(), audio.sample_rate, is_centred):
+        for block in heard_blocks(counted(), audio.sample_rate, is_centred):
             levels.append(_levels(block))
             if not np.isfinite(levels[-1]).all():
                 raise InputError(f"{source.name} holds samples that are NaN or infinite")
             has_offset |= bool(np.abs(offsets(block, SAMPLE_RATE)).max() >= MIN_OFFSET)
             probabilities.append(silero.push(block))
+            prints.append(_prints(block, probabilities[-1]))
     if not n_samples:
         raise InputError(f"{source.name} holds no audio")
     profile = AudioProfile(
@@ -168,8 +183,22 @@ def measure(source: AudioSource, is_centred: bool = False) -> AudioProfile:
         doubts=tuple(audio.doubts),
         has_offset=has_offset,
         is_centred=is_centred,
+        prints=np.concatenate(prints, axis=1),
+        prints_edition=edition(),
     )
     return profile if audio.is_mono else with_crosstalk(profile)
+
+
+def with_prints(source: AudioSource, profile: AudioProfile) -> AudioProfile:
+    """Decode the audio again, to add today's voice prints to a stored profile."""
+    n_windows = BLOCK_SAMPLES // WINDOW_SAMPLES
+    with open_audio(source) as audio:
+        blocks = heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
+        prints = [
+            _prints(block, profile.probabilities[:, start : start + n_windows])
+            for start, block in zip(count(0, n_windows), blocks)
+        ]
+    return replace(profile, prints=np.concatenate(prints, axis=1), prints_edition=edition())
 
 
 def _regrid(values: NDArray[Any], n_own: int, n_new: int, n_steps: int) -> NDArray[Any]:
@@ -219,7 +248,7 @@ def measure_without_leaks(source: AudioSource, profile: AudioProfile) -> AudioPr
     silero, parts = SileroStream(), []
     gains = muting_gains(profile.levels, profile.leaks, profile.leak_steps)
     with open_audio(source) as audio:
-        blocks = _heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
+        blocks = heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
         for start, block in zip(count(0, BLOCK_SAMPLES // FRAME_SAMPLES), blocks):
             own = gains[:, start : start + BLOCK_SAMPLES // FRAME_SAMPLES]
             parts.append(silero.push(block * own.repeat(FRAME_SAMPLES, axis=1)[:, : len(block[0])]))

@@ -147,6 +147,8 @@ class Speech:
     """What says who speaks, for a recording without audio or with both voices in one channel."""
     is_mono: bool = False
     """Whether its audio has both voices in one signal, which is then doubled for models."""
+    is_diarised: bool = False
+    """Whether the `annotation` was found in the audio, and not given."""
     allows_doubling: bool = False
     is_taken_on_trust: bool = False
     doubtful: Bools | None = None

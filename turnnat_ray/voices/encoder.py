@@ -39,6 +39,12 @@ def _layers() -> list[tuple[Floats, Floats]]:
     return [(weights[f"weight_{n}"], weights[f"bias_{n}"]) for n in range(len(weights) // 2)]
 
 
+@cache
+def edition() -> str:
+    """Name the weights, as prints from other weights cannot be compared with these."""
+    return storage.sha256(str(WEIGHTS_PATH))[:12]
+
+
 def encode(frames: Floats) -> Floats:
     """Map [frames, `HEARD_SAMPLES`] to [frames, `N_DIMENSIONS`]."""
     values = shapes(np.square(magnitudes(frames)[:, BAND]))

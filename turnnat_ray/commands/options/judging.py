@@ -13,6 +13,7 @@ from turnnat_ray.scoring.settings import (
 )
 from turnnat_ray.settings import CommaList, Location, Sense, Settings, TextList
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.voices.segmentation import MonoSettings
 
 
 class ReportSettings(Settings):
@@ -132,7 +133,7 @@ class FiguresOptions(Settings):
     """Show only the names that hold all these words."""
 
 
-class CheckOptions(NamedFiles, VadSettings, RunSettings):
+class CheckOptions(NamedFiles, MonoSettings, VadSettings, RunSettings):
     """Report each recording's health before a long run, filling the VAD cache on the way."""
 
     output_dir: Location | None = None

@@ -100,6 +100,9 @@ class FetchOptions(
     """A job file or a recipe; without one, the model that the flags name."""
     whisper_model: Location | None = None
     """A Whisper to fetch for --transcribe: a size such as base, a Hugging Face id or a folder."""
+    mono: bool = False
+    """Also fetch the model that finds the speakers in mono calls. It is fetched anyway if nothing
+    else is named."""
 
 
 COMMANDS = [

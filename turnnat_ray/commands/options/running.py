@@ -11,6 +11,7 @@ from turnnat_ray.models.settings import MimiSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.settings import DeviceSettings, Location, Settings, as_list
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.voices.segmentation import MonoSettings
 
 
 class DemoOptions(RunSettings):
@@ -96,7 +97,7 @@ class CacheMimiOptions(MimiSettings, DeviceSettings, InputSettings, RunSettings)
 
 
 class CacheTranscriptsOptions(
-    WhisperSettings, DeviceSettings, VadSettings, InputSettings, RunSettings
+    MonoSettings, WhisperSettings, DeviceSettings, VadSettings, InputSettings, RunSettings
 ):
     """Transcribe each recording with Whisper, for later runs with --transcribe and for reading."""
 

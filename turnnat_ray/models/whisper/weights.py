@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.models.sources import (
+from turnnat_ray.io.downloads import (
     CONFIG_FILE,
     HUB,
     WEIGHTS_FILE,

@@ -34,7 +34,8 @@ NOTHING_HEARD_MS = 550
 MIN_WORD_MS = 300
 NOTICE_MS = 6000
 RECORDED_FROM_MS = 300
-"""Speech that begins this soon in a call was recorded beforehand, and may be a notice."""
+"""Speech that begins this soon in a call was recorded beforehand, and may be a notice. With audio,
+its voice shows that."""
 LONG_MURMUR_MS = 1300
 """Bare timing cannot tell a barge-in this short from an "oh, I see"."""
 OPEN_PAUSE_MS = 500
@@ -249,7 +250,7 @@ def _verdict_on_sound(
         return ChanceKind.BACKCHANNEL, fine("it talked on through a brief sound")
     if is_in_time:
         return ChanceKind.BARGE_IN, YIELDED
-    if is_opening and said.start_ms < RECORDED_FROM_MS and not call.text(said):
+    if is_opening and said.start_ms < RECORDED_FROM_MS and not (call.sounds or call.text(said)):
         return ChanceKind.BARGE_IN, MAYBE_OVER_NOTICE
     is_bare_timing = not (call.sounds or call.text(sound) or sound in call.unheard_halts)
     if is_bare_timing and sound.length_ms <= LONG_MURMUR_MS:

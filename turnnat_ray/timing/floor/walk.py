@@ -21,6 +21,7 @@ from turnnat_ray.timing.floor.chances import (
     Reply,
     excused,
     fine,
+    unclear,
 )
 from turnnat_ray.timing.floor.english import is_hesitation, wants_an_answer
 from turnnat_ray.timing.floor.evidence import SURELY_CHOPPED, AgentCall
@@ -36,6 +37,7 @@ from turnnat_ray.timing.turns import SENTENCE_PAUSE_MS, Floor
 FILLER_MS, PAUSE_AFTER_FILLER_MS = 600, 1500
 """An agent's "um" with such a pause after it is no reply, or it would hide the wait for one."""
 REPLIED_EARLY = fine("the reply began as the partner finished")
+BOTH_IN_ONE_CHANNEL = unclear("both seem to speak at once; two channels would show who came in")
 PART_OF_FAULT = excused("it is part of the fault before it")
 
 
@@ -131,13 +133,19 @@ class Walk:
         is_near = said.end_ms > stop.start_ms - MAX_REACTION_MS and said.start_ms < stop.end_ms
         return is_near and said.channel != stop.owner
 
+    def _is_in_partners(self, said: Segment) -> bool:
+        held = self.floor.speakers[1 - said.channel].latest(said.start_ms + 1)
+        return held is not None and held.end_ms > said.start_ms
+
     def _contest(self, said: Segment) -> Chance | None:
         """Judge the agent where an utterance meets the partner's turn."""
-        if not (call := self.call) or not call.hears_both:
+        if not (call := self.call) or not (call.hears_both or self._is_in_partners(said)):
             return None
         judge = judge_entry if said.channel == call.agent_channel else judge_sound
         if not (contest := judge(call, said)):
             return None
+        if contest.fault and not call.hears_both:
+            contest.verdict = BOTH_IN_ONE_CHANNEL
         # Two who take a breath and go on talking at once are still in one collision. But a brief
         # one must not hide a long talk-over.
         is_long = contest.end_ms - contest.start_ms >= 1000 * self.limits.dead_air_s

@@ -85,8 +85,8 @@ def _download(url: str, target: str) -> None:
 def _hub_file(location: str, local_files_only: bool) -> str:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    repository, _, name = location.removeprefix(HUB).rpartition("/")
-    repository, _, revision = repository.partition("@")
+    owner, model, name = location.removeprefix(HUB).split("/", 2)
+    repository, _, revision = f"{owner}/{model}".partition("@")
 
     def refusal(reason: str) -> str:
         return (

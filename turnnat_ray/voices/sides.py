@@ -1,0 +1,73 @@
+"""Which side of each call is the agent's, by the voices that recur from call to call.
+
+Arrays of prints are [calls, 2, dimensions], with the user's first and the agent's second.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from turnnat_ray.arrays import Bools, Floats, Ints
+from turnnat_ray.voices.prints import unit
+
+SAME_VOICE_FROM = 0.9
+"""Between two calls. The prints are of whole sides, and so far surer than an utterance's."""
+MIN_WITNESSES, MIN_WITNESS_SHARE = 2, 0.1
+"""Among many callers, a few sound like somebody else by chance."""
+MAX_WITNESSES, CALLS_PER_PASS = 300, 2000
+MIN_LEAD_IN_SAMENESS = 0.1
+
+
+class Votes(NamedTuple):
+    """For each call, how many witnesses share a voice with it: in the same role, or the other."""
+
+    straight: Ints
+    crossed: Ints
+    n_least: float
+
+    @property
+    def are_swapped(self) -> Bools:
+        """The calls that as many witnesses have the other way round as have them this way."""
+        return self.crossed >= np.maximum(self.straight, self.n_least)
+
+    @property
+    def are_outvoted(self) -> Bools:
+        """Those of them that are the fewer, and so can be turned round."""
+        return self.are_swapped & (self.crossed > self.straight)
+
+
+def witnesses_among(prints: Floats) -> Floats:
+    """Draw the calls that the others are set against, the same whatever their order."""
+    order = np.argsort(np.modf(1000 * np.abs(prints).sum(axis=(1, 2)))[0], kind="stable")
+    return prints[order[:MAX_WITNESSES]]
+
+
+def count_votes(prints: Floats, witnesses: Floats) -> Votes:
+    """Set each call against each witness, by the likest two of their four voices."""
+    known, votes = unit(witnesses), [np.zeros((2, 0), np.int64)]
+    for start in range(0, len(prints), CALLS_PER_PASS):
+        alike = np.tensordot(unit(prints[start : start + CALLS_PER_PASS]), known, (2, 2))
+        straight = np.maximum(alike[:, 0, :, 0], alike[:, 1, :, 1])
+        crossed = np.maximum(alike[:, 0, :, 1], alike[:, 1, :, 0])
+        is_same = np.maximum(straight, crossed) >= SAME_VOICE_FROM
+        votes.append((is_same & [straight >= crossed, straight < crossed]).sum(axis=2))
+    straight_votes, crossed_votes = np.concatenate(votes, axis=1)
+    return Votes(straight_votes, crossed_votes, max(MIN_WITNESSES, MIN_WITNESS_SHARE * len(known)))
+
+
+def recurring_side(prints: Floats) -> int | None:
+    """Return the side whose voice is clearly more the same from call to call, if either's is."""
+    if len(prints) <= MIN_WITNESSES:
+        return None
+    known, pairs = (
+        unit(witnesses_among(prints)),
+        ~np.eye(min(len(prints), MAX_WITNESSES), dtype=bool),
+    )
+    shares = [np.mean((own @ own.T)[pairs] >= SAME_VOICE_FROM) for own in known.swapaxes(0, 1)]
+    return int(np.argmax(shares)) if max(shares) >= 2 * min(shares) + MIN_LEAD_IN_SAMENESS else None
+
+
+def are_each_others_callers(old: Floats, new: Floats) -> bool:
+    """Tell whether most calls of either run have the roles of the other's the other way round."""
+    each = count_votes(old, new), count_votes(new, old)
+    return any(2 * np.sum(one.crossed > one.straight) > len(one.crossed) for one in each)
