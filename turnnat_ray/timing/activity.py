@@ -48,6 +48,15 @@ def join_close(spans: Ints, max_gap: int) -> Ints:
     return np.column_stack([starts[is_apart[:-1]], ends[is_apart[1:]]])
 
 
+def split(spans: Ints, max_length: int) -> Ints:
+    """Cut each span into as few equal pieces as keep within a length."""
+    n_pieces = -(-lengths(spans) // max_length)
+    owner = np.repeat(np.arange(len(spans)), n_pieces)
+    number = np.arange(len(owner)) - (np.cumsum(n_pieces) - n_pieces)[owner]
+    offsets = np.c_[number, number + 1] * lengths(spans)[owner, None] // n_pieces[owner, None]
+    return spans[owner, :1] + offsets
+
+
 def clean(activity: Bools, min_speech_ms: float = 150, min_silence_ms: float = 150) -> Bools:
     """Erase short speech, then fill short silences. A run that touches the end is kept."""
     n_frames = activity.shape[1]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, lengths, runs, widened
+from turnnat_ray.timing.activity import counts, fill, join_close, lengths, runs, widened
 from turnnat_ray.timing.edges import level_dbfs, unpadded
 
 # Chosen on disturbed calls; docs/validation.md has the method.
@@ -24,15 +24,6 @@ OVER_ECHO_DB = 6
 BREAK_FRAMES, MIN_LASTING_FRAMES = 15, 35
 PEAK_QUANTILE = 0.7
 MIN_SOUND_FRAMES, SOUND_REACH_FRAMES = 75, 30
-TALK_SHARE = 0.3
-TALK_REACH_FRAMES = 20 * FRAME_HZ
-"""Talk comes and goes, so it is expected well beyond where it is heard."""
-MIN_TALK_PEAKS, MIN_NEAR_TALK_PEAKS, NEAR_TALK_DB = 3, 6, 15
-"""Talk near the speaker's level takes more proof, since it may be their own mumbling."""
-MIN_KNOWN_FRAMES = 3 * FRAME_HZ
-"""With less of the speaker's speech, their level is too unsure to set near talk apart."""
-MIN_THROUGH_FRAMES, THROUGH_SHARE, THROUGH_REACH_FRAMES = 75, 0.15, 60 * FRAME_HZ
-"""Soft talk is another's only if it goes on through this much of the partner's turns nearby."""
 
 
 def _peaks_db(level_db: Doubles) -> Doubles:
@@ -40,7 +31,8 @@ def _peaks_db(level_db: Doubles) -> Doubles:
     return np.maximum.reduceat(level_db, starts)
 
 
-def _usual_db(peaks_db: Doubles) -> float:
+def usual_db(peaks_db: Doubles) -> float:
+    """Return the level that stands for some peaks."""
     return float(np.sort(peaks_db)[int(PEAK_QUANTILE * (len(peaks_db) - 1))])
 
 
@@ -117,29 +109,5 @@ class ChannelLevels:
             for start, stop in spans.tolist():
                 peaks_db = _peaks_db(self.level_db[start:stop][~self.active[start:stop]])
                 near_db = found_db[max(0, start - SOUND_REACH_FRAMES) : stop + SOUND_REACH_FRAMES]
-                np.maximum(near_db, _usual_db(peaks_db), out=near_db)
-        return found_db
-
-    def other_talk_db(self, partner_talks: Bools) -> Doubles:
-        """Return the peaks of other people's talk, wherever there is evidence of any.
-
-        A speaker may turn soft at any time, but still takes turns. Other people do not.
-        """
-        n_frames, spans = len(self.active), self._lasting
-        found_db = np.full(n_frames, -np.inf)
-        is_talk = fill(spans[counts(self.active, spans) >= TALK_SHARE * lengths(spans)], n_frames)
-        if not len(frames := np.flatnonzero(is_talk & self.active)):
-            return found_db
-        peaks_db = _peaks_db(self.level_db[frames])
-        times = frames[::PEAK_FRAMES][: len(peaks_db)]
-        is_known = self.talks.sum() >= MIN_KNOWN_FRAMES
-        starts = np.arange(0, n_frames, step := TALK_REACH_FRAMES // 4)
-        around = np.c_[starts - THROUGH_REACH_FRAMES, starts + step + THROUGH_REACH_FRAMES]
-        n_needed = np.maximum(MIN_THROUGH_FRAMES, THROUGH_SHARE * counts(partner_talks, around))
-        for start in starts[counts(is_talk & self.active & partner_talks, around) >= n_needed]:
-            reach = start - TALK_REACH_FRAMES, start + step + TALK_REACH_FRAMES
-            if len(near_db := peaks_db[slice(*np.searchsorted(times, reach))]) >= MIN_TALK_PEAKS:
-                is_far = (usual_db := _usual_db(near_db)) < self.speech_db - NEAR_TALK_DB
-                if is_far or (is_known and len(near_db) >= MIN_NEAR_TALK_PEAKS):
-                    found_db[start : start + step] = usual_db
+                np.maximum(near_db, usual_db(peaks_db), out=near_db)
         return found_db

@@ -9,9 +9,10 @@ from turnnat_ray.arrays import Bools, Doubles, Floats
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, runs, widened
 from turnnat_ray.timing.edges import CLOSURE_FRAMES
-from turnnat_ray.vad.background import FAINTEST_DB, NEAR_TALK_DB, ChannelLevels
+from turnnat_ray.vad.background import FAINTEST_DB, ChannelLevels
 from turnnat_ray.vad.cache import own_profile
 from turnnat_ray.vad.crosstalk import decibels, leaked_power
+from turnnat_ray.vad.other_talk import OtherTalk, find_other_talk
 from turnnat_ray.vad.profile import AudioProfile, cleaned, frame_probabilities, raw_activity
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import Speech
@@ -28,6 +29,7 @@ UTTERANCE_BREAK_FRAMES = 14
 
 SURE_PROBABILITY = 0.9
 """What the detector is this sure of is speech, and no music or noise."""
+FOREIGN_SHARE = 0.5
 FAINT_DB = 20
 """Chosen on transcribed calls; docs/validation.md has the method."""
 RIPPLE = 0.02
@@ -75,19 +77,21 @@ def separate(line: ChannelLevels, talk_db: Doubles) -> tuple[Bools, Floats]:
     )
 
 
-def doubtful_sounds(line: ChannelLevels, own: Bools) -> Bools:
-    """Return the utterances that are far fainter than the speaker, and not surely speech either.
+def doubtful_sounds(line: ChannelLevels, own: Bools, is_foreign: Bools | bool = False) -> Bools:
+    """Return the utterances in another voice, and the faint ones that are not surely speech.
 
-    They may be a rustle or a mumble, so they stay in the activity, but they take no turn.
+    They may yet be the speaker's mumble, so they stay in the activity, but they take no turn.
     """
     if not len(spans := join_close(runs(own), UTTERANCE_BREAK_FRAMES)):
         return own
     peaks_db = np.maximum.reduceat(np.where(own, line.level_db, -np.inf), spans[:, 0])
     is_unsure = np.maximum.reduceat(line.probabilities * own, spans[:, 0]) < SURE_PROBABILITY
-    return fill(spans[is_unsure & (peaks_db < line.speech_db - FAINT_DB)], len(own))
+    is_others = counts(own & is_foreign, spans) >= FOREIGN_SHARE * counts(own, spans)
+    return fill(spans[is_others | is_unsure & (peaks_db < line.speech_db - FAINT_DB)], len(own))
 
 
-HIDING_SOUND_DB, HIDING_ECHO_DB = 8, 9
+HIDING_SOUND_DB, HIDING_ECHO_DB, HIDING_TALK_DB = 8, 9, 15
+BESIDE_TALK_FRAMES = 25
 HIDDEN_SHARE = 0.1
 """A line is doubted if this share of its turns' edges is hidden, which would move the p90 gap."""
 EDGE_FRAMES = 3
@@ -114,7 +118,7 @@ def _talks_through(line: ChannelLevels, own: Bools, partner_talks: Bools) -> boo
 
 
 def line_doubt(
-    line: ChannelLevels, talk_db: Doubles, partner_talks: Bools, own: Bools, channel: int
+    line: ChannelLevels, talk: OtherTalk, partner_talks: Bools, own: Bools, channel: int
 ) -> str | None:
     """Return any reason not to trust a channel's `own` activity, with its remedy."""
     name = f"channel {channel}"
@@ -123,7 +127,11 @@ def line_doubt(
             f"the echo in {name} is loud enough to hide where its speaker starts and stops; "
             "record with echo cancellation, or give the speakers' times with --timing"
         )
-    if _hides_edges(line, own, talk_db, NEAR_TALK_DB) or _talks_through(line, own, partner_talks):
+    is_beside = widened(talk.is_heard & ~own, BESIDE_TALK_FRAMES, BESIDE_TALK_FRAMES)
+    beside_db = np.where(is_beside, talk.level_db, -np.inf)
+    if _hides_edges(line, own, beside_db, HIDING_TALK_DB) or _talks_through(
+        line, own, partner_talks
+    ):
         return f"other talk or an echo in {name} is too loud to tell from its speaker; {REMEDY}"
     if _hides_edges(line, own, line.sound_db, HIDING_SOUND_DB):
         return f"music or noise in {name} is loud enough to hide its speaker's words; {REMEDY}"
@@ -186,12 +194,14 @@ def with_own_voices(
     lines = [_channel_levels(heard, activity[channel], channel) for channel in (0, 1)]
     own, levels = activity.copy(), heard.levels.copy()
     warnings, doubts = [*speech.warnings, *_leak_warnings(profile)], list[str]()
+    is_foreign = np.zeros_like(own)
     for channel, (line, partner) in enumerate((lines, lines[::-1])):
         if line.active.any():
-            talk_db = line.other_talk_db(partner.talks)
-            own[channel], levels[channel, : own.shape[1]] = separate(line, talk_db)
-            warnings += _background_warning(line, talk_db, own[channel], channel)
-            if doubt := line_doubt(line, talk_db, partner.talks, own[channel], channel):
+            talk = find_other_talk(line, heard.prints[channel], partner.talks)
+            own[channel], levels[channel, : own.shape[1]] = separate(line, talk.level_db)
+            is_foreign[channel] = talk.is_heard
+            warnings += _background_warning(line, talk.level_db, own[channel], channel)
+            if doubt := line_doubt(line, talk, partner.talks, own[channel], channel):
                 doubts.append(doubt)
     own = cleaned(own, settings)
     return replace(
@@ -200,5 +210,5 @@ def with_own_voices(
         levels=levels,
         warnings=tuple(warnings),
         line_doubts=tuple(doubts),
-        doubtful=np.stack([*map(doubtful_sounds, lines, own)]),
+        doubtful=np.stack([*map(doubtful_sounds, lines, own, is_foreign)]),
     )

@@ -5,13 +5,12 @@ voice prints. Each frame then goes to the likeliest voice, by a classifier that 
 call alone.
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, lengths, runs
+from turnnat_ray.timing.activity import FRAME_HZ, lengths, runs, split
 from turnnat_ray.timing.paths import best_path
 from turnnat_ray.voices.prints import likeness, unit
 from turnnat_ray.voices.segmentation import ALONE, HOP_FRAMES, TOGETHER, WINDOW_FRAMES
@@ -55,13 +54,9 @@ def _pieces(windows: Floats, is_alone: Bools) -> Ints:
     is_change = (classes[:, 1:] != classes[:, :-1]) & (classes[:, 1:] > 0) & (classes[:, :-1] > 0)
     window, place = is_change.nonzero()
     is_whole = is_alone & ~np.isin(np.arange(len(is_alone)), HOP_FRAMES * window + place + 1)
-    pieces = [
-        piece
-        for start, stop in runs(is_whole).tolist()
-        if stop - start >= MIN_PIECE_FRAMES
-        for piece in pairwise(np.linspace(start, stop, 2 + (stop - start) // MAX_PIECE_FRAMES))
-    ]
-    return np.array(pieces, np.int64).reshape(-1, 2)[:: len(pieces) // MAX_PIECES + 1]
+    pieces = split(runs(is_whole), MAX_PIECE_FRAMES)
+    pieces = pieces[lengths(pieces) >= MIN_PIECE_FRAMES]
+    return pieces[:: len(pieces) // MAX_PIECES + 1]
 
 
 def _meetings(windows: Floats, pieces: Ints) -> Doubles:

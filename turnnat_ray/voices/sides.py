@@ -10,10 +10,10 @@ import numpy as np
 from turnnat_ray.arrays import Bools, Floats, Ints
 from turnnat_ray.voices.prints import unit
 
-SAME_VOICE_FROM = 0.9
+SAME_VOICE_FROM = 0.85
 """Between two calls. The prints are of whole sides, and so far surer than an utterance's."""
-MIN_WITNESSES, MIN_WITNESS_SHARE = 2, 0.1
-"""Among many callers, a few sound like somebody else by chance."""
+MIN_WITNESSES, MIN_WITNESS_SHARE, MIN_SHARE_IF_CLOSE = 2, 0.05, 0.25
+"""Among many callers, a few sound like somebody else by chance, and as often in either role."""
 MAX_WITNESSES, CALLS_PER_PASS = 300, 2000
 MIN_LEAD_IN_SAMENESS = 0.1
 
@@ -23,12 +23,14 @@ class Votes(NamedTuple):
 
     straight: Ints
     crossed: Ints
-    n_least: float
+    n_witnesses: int
 
     @property
     def are_swapped(self) -> Bools:
         """The calls that as many witnesses have the other way round as have them this way."""
-        return self.crossed >= np.maximum(self.straight, self.n_least)
+        shares = np.where(self.crossed >= 2 * self.straight, MIN_WITNESS_SHARE, MIN_SHARE_IF_CLOSE)
+        n_least = np.maximum(MIN_WITNESSES, shares * self.n_witnesses)
+        return self.crossed >= np.maximum(self.straight, n_least)
 
     @property
     def are_outvoted(self) -> Bools:
@@ -52,7 +54,7 @@ def count_votes(prints: Floats, witnesses: Floats) -> Votes:
         is_same = np.maximum(straight, crossed) >= SAME_VOICE_FROM
         votes.append((is_same & [straight >= crossed, straight < crossed]).sum(axis=2))
     straight_votes, crossed_votes = np.concatenate(votes, axis=1)
-    return Votes(straight_votes, crossed_votes, max(MIN_WITNESSES, MIN_WITNESS_SHARE * len(known)))
+    return Votes(straight_votes, crossed_votes, len(known))
 
 
 def recurring_side(prints: Floats) -> int | None:
