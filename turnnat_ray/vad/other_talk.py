@@ -5,17 +5,30 @@ from typing import NamedTuple
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats, Ints
-from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, lengths, runs, split
-from turnnat_ray.vad.background import ChannelLevels, usual_db
-from turnnat_ray.voices.prints import likeness, prints_in, unit
+from turnnat_ray.timing.activity import (
+    FRAME_HZ,
+    counts,
+    fill,
+    join_close,
+    lengths,
+    runs,
+    split,
+    widened,
+)
+from turnnat_ray.vad.background import NEAR_LOUD_FRAMES, ChannelLevels, usual_db
+from turnnat_ray.voices.prints import likeness, prints_in
 
 # Chosen on disturbed calls; docs/validation.md has the method.
-PIECE_FRAMES = 30
-FOREIGN_UNDER_DB, FOREIGN_LIKENESSES = (2, 12), (0.2, 0.42)
-"""A piece is another person's if it is softer than the speaker, and less like them than this. The
-softer it is, the less its voice must differ."""
-MIN_TURN_FRAMES, TURN_RANGE_DB = 75, 5
-MIN_TALK_FRAMES, TALK_REACH_FRAMES = 50, 20 * FRAME_HZ
+PIECE_FRAMES, MIN_TURN_FRAMES = 24, 75
+SOFT_UNDER_DB = 5
+"""Under the speaker's usual peak, and under the loudest sound of the turn."""
+PIECE_UNDER_DB, PIECE_LIKENESSES = (7, 20), (0.33, 0.55)
+"""The softer a piece is, the more like the speaker it must be to count as theirs."""
+TALK_FRAMES, TALK_LIKENESSES = (50, 200), (0.35, 0.45)
+"""The same for all the soft speech nearby, whose print is the surer, the more of it there is."""
+THROUGH_SHARES, THROUGH_LIKENESSES = (0.15, 0.4), (0, 0.45)
+"""What is added to that if it goes on through the partner's turns, as a speaker's does not."""
+TALK_REACH_FRAMES = 20 * FRAME_HZ
 """Talk comes and goes, so it is expected well beyond where it is heard."""
 
 
@@ -27,45 +40,62 @@ class OtherTalk(NamedTuple):
     """The usual peak of their talk wherever there is enough of it nearby, and else -inf."""
 
 
-def _likeness_to_speaker(prints: Floats, peaks_db: Doubles, turn_of: Ints) -> Floats:
-    """Set each piece against the loudest voice of all turns, and that of the turns around it.
+class _Pieces(NamedTuple):
+    """A channel's speech in short pieces, and which of them are surely a speaker's."""
 
-    So a loud notice does not pass for the speaker, and whoever takes over the telephone is one.
-    """
-    top_db = np.full(turn_of.max() + 2, -np.inf)
-    np.maximum.at(top_db, turn_of, peaks_db)
-    leads = (turn_of >= 0) & (peaks_db >= top_db[turn_of] - TURN_RANGE_DB)
-    by_turn = np.zeros((len(top_db), prints.shape[1]), np.float32)
-    np.add.at(by_turn, turn_of[leads], prints[leads])
+    spans: Ints
+    prints: Floats
+    peaks_db: Doubles
+    under_db: Doubles
+    lead_prints: Floats
+    """The prints of those that lead a turn, weighted by their turn's level; zero for the rest."""
+    is_soft: Bools
+
+
+def _pieces(line: ChannelLevels, cells: Floats, partner_talks: Bools) -> _Pieces:
+    """Whoever is loudest between two of the partner's turns is a speaker, be it a new one."""
+    spans, n_frames = split(runs(line.active), PIECE_FRAMES), len(line.active)
+    peaks_db = np.maximum.reduceat(np.r_[line.level_db, 0], spans.ravel())[::2]
+    top_db = np.full(n_frames, line.speech_db)
+    turns = runs(~fill(join_close(runs(partner_talks), MIN_TURN_FRAMES), n_frames))
+    for start, stop in turns[counts(line.active, turns) > 0].tolist():
+        top_db[start:stop] = min(line.speech_db, line.level_db[start:stop].max())
+    is_near_top = widened(line.level_db > top_db - SOFT_UNDER_DB, *NEAR_LOUD_FRAMES)
+    tops_db, prints = top_db[spans.sum(axis=1) // 2], prints_in(cells, line.active, spans)
     # A turn in which the speaker says nothing is led by the background, and must count for little.
-    usual_top_db = usual_db(top_db[:-1][np.isfinite(top_db[:-1])])
-    weights = 10 ** (np.minimum(top_db - usual_top_db, 0) / 20)
-    speaker = (weights @ unit(by_turn)).astype(np.float32)
-    # A turn may open with a notice, so the next one that has any speech is heard too.
-    spoken = np.flatnonzero(np.isfinite(top_db))
-    following = np.r_[spoken, -1][spoken.searchsorted(turn_of, "right")]
-    near = speaker, by_turn[turn_of], by_turn[np.where(turn_of >= 0, following, -1)]
-    return np.maximum.reduce([likeness(prints, one) for one in near])
+    weights = (peaks_db > tops_db - SOFT_UNDER_DB) * 10 ** ((tops_db - line.speech_db) / 20)
+    leads = (prints * weights[:, None]).astype(np.float32)
+    return _Pieces(
+        spans, prints, peaks_db, tops_db - peaks_db, leads, counts(is_near_top, spans) == 0
+    )
 
 
 def find_other_talk(line: ChannelLevels, cells: Floats, partner_talks: Bools) -> OtherTalk:
     """Find the speech that is softer than the speaker's, and in another voice."""
-    n_frames, pieces = len(line.active), split(runs(line.active), PIECE_FRAMES)
-    found_db = np.full(n_frames, -np.inf)
-    partners = join_close(runs(partner_talks), MIN_TURN_FRAMES)
-    is_in_turn = 2 * counts(fill(partners, n_frames), pieces) < lengths(pieces)
-    if not is_in_turn.any():
-        return OtherTalk(np.zeros(n_frames, bool), found_db)
-    turn_of = np.where(is_in_turn, partners[:, 0].searchsorted(pieces.mean(axis=1)), -1)
-    peaks_db = np.maximum.reduceat(np.r_[line.level_db, 0], pieces.ravel())[::2]
-    least = np.interp(line.speech_db - peaks_db, FOREIGN_UNDER_DB, FOREIGN_LIKENESSES, left=-1)
-    prints = prints_in(cells, line.active, pieces)
-    is_foreign = _likeness_to_speaker(prints, peaks_db, turn_of) < least
-    pieces, peaks_db = pieces[is_foreign], peaks_db[is_foreign]
+    pieces, n_frames = _pieces(line, cells, partner_talks), len(line.active)
+    is_other, found_db = np.zeros(len(pieces.spans), bool), np.full(n_frames, -np.inf)
+    whole, starts = pieces.lead_prints.sum(axis=0), pieces.spans[:, 0]
+    n_through = counts(partner_talks, pieces.spans)
+    for start in range(0, n_frames, step := TALK_REACH_FRAMES // 4):
+        reach = max(0, start - TALK_REACH_FRAMES), start + step + TALK_REACH_FRAMES
+        near, here = (
+            slice(*starts.searchsorted(reach)),
+            slice(*starts.searchsorted((start, start + step))),
+        )
+        if not len(soft := near.start + np.flatnonzero(pieces.is_soft[near])):
+            continue
+        speakers = np.stack([whole, pieces.lead_prints[near].sum(axis=0)])
+        alike = likeness(pieces.prints[here, None], speakers).max(axis=1)
+        is_other[here] = alike < np.interp(
+            pieces.under_db[here], PIECE_UNDER_DB, PIECE_LIKENESSES, -1
+        )
 
-    for start in range(0, n_frames if len(pieces) else 0, step := TALK_REACH_FRAMES // 4):
-        reach = start - TALK_REACH_FRAMES, start + step + TALK_REACH_FRAMES
-        near = slice(*pieces[:, 0].searchsorted(reach))
-        if lengths(pieces[near]).sum() >= MIN_TALK_FRAMES:
-            found_db[start : start + step] = usual_db(peaks_db[near])
-    return OtherTalk(fill(pieces, n_frames), found_db)
+        through_share = n_through[soft].sum() / max(
+            MIN_TURN_FRAMES, partner_talks[slice(*reach)].sum()
+        )
+        least = np.interp(lengths(pieces.spans[soft]).sum(), TALK_FRAMES, TALK_LIKENESSES, -1)
+        least += np.interp(through_share, THROUGH_SHARES, THROUGH_LIKENESSES)
+        if likeness(pieces.prints[soft].sum(axis=0), speakers).max() < least:
+            found_db[start : start + step] = usual_db(pieces.peaks_db[soft])
+            is_other[here] |= pieces.is_soft[here]
+    return OtherTalk(fill(pieces.spans[is_other], n_frames), found_db)

@@ -7,7 +7,7 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Doubles, Floats
 from turnnat_ray.audio.source import AudioSource
-from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, runs, widened
+from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, lengths, runs, widened
 from turnnat_ray.timing.edges import CLOSURE_FRAMES
 from turnnat_ray.vad.background import FAINTEST_DB, ChannelLevels
 from turnnat_ray.vad.cache import own_profile
@@ -29,8 +29,7 @@ UTTERANCE_BREAK_FRAMES = 14
 
 SURE_PROBABILITY = 0.9
 """What the detector is this sure of is speech, and no music or noise."""
-FOREIGN_SHARE = 0.5
-FAINT_DB = 20
+FOREIGN_SHARE, FAINT_DB = 0.9, 20
 """Chosen on transcribed calls; docs/validation.md has the method."""
 RIPPLE = 0.02
 """The share of its decibels over the noise that a muted frame keeps: a constant is a dead line."""
@@ -78,7 +77,7 @@ def separate(line: ChannelLevels, talk_db: Doubles) -> tuple[Bools, Floats]:
 
 
 def doubtful_sounds(line: ChannelLevels, own: Bools, is_foreign: Bools | bool = False) -> Bools:
-    """Return the utterances in another voice, and the faint ones that are not surely speech.
+    """Return the sounds in another voice, and the faint utterances that are not surely speech.
 
     They may yet be the speaker's mumble, so they stay in the activity, but they take no turn.
     """
@@ -86,8 +85,9 @@ def doubtful_sounds(line: ChannelLevels, own: Bools, is_foreign: Bools | bool = 
         return own
     peaks_db = np.maximum.reduceat(np.where(own, line.level_db, -np.inf), spans[:, 0])
     is_unsure = np.maximum.reduceat(line.probabilities * own, spans[:, 0]) < SURE_PROBABILITY
-    is_others = counts(own & is_foreign, spans) >= FOREIGN_SHARE * counts(own, spans)
-    return fill(spans[is_others | is_unsure & (peaks_db < line.speech_db - FAINT_DB)], len(own))
+    sounds = runs(own)
+    others = sounds[counts(own & is_foreign, sounds) >= FOREIGN_SHARE * lengths(sounds)]
+    return fill(np.r_[others, spans[is_unsure & (peaks_db < line.speech_db - FAINT_DB)]], len(own))
 
 
 HIDING_SOUND_DB, HIDING_ECHO_DB, HIDING_TALK_DB = 8, 9, 15

@@ -105,8 +105,6 @@ def _find_labels(source: AudioSource, profile: AudioProfile, settings: MonoSetti
     labelled = labelled[np.argsort(first_turns(labelled & heard), kind="stable")]
     labels = Segments.of_spans([FRAME_MS * runs(own) for own in labelled])
     doubts = () if voices and _are_two(voices, labelled & heard) else (ONE_VOICE,)
-    global LAST
-    LAST = voices
     return replace(labels, others_ms=FRAME_MS * runs(others & heard), doubts=doubts)
 
 

@@ -21,7 +21,7 @@ MAX_PIECES = 600
 """A longer call's voices are learned from this many pieces, spread over all of it."""
 MERGE_FROM, HEARD_APART_COST = 0.55, 0.3
 """Clusters merge while they are this alike, less the cost if pyannote hears them as two."""
-MIN_SPEAKER_FRAMES, MIN_SPEAKER_SHARE = FRAME_HZ, 0.08
+MIN_SPEAKER_FRAMES, MIN_SPEAKER_SHARE, MIN_SPEAKER_TURNS = FRAME_HZ, 0.08, 3
 THIRD_VOICE_UNDER, MIN_THIRD_VOICE_FRAMES = 0.65, 100
 N_PASSES, SHRINKAGE = 2, 0.1
 MAX_FRAME_EVIDENCE, THIRD_VOICE_COST = 8, 2
@@ -97,14 +97,22 @@ def _clusters(prints: Floats, sizes: Ints, meetings: Doubles) -> Ints:
 
 
 def _voice_prints(prints: Floats, sizes: Ints, cluster_of: Ints) -> Floats:
-    """Return the prints of the two speakers, and then of the voices that are like neither."""
+    """Return the prints of the two speakers, and then of the voices that are like neither.
+
+    The speakers are those who say most, unless one has taken over from an earlier speaker.
+    """
     totals = np.bincount(cluster_of, sizes)
     order = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
     voices = unit(np.stack([prints[cluster_of == one].sum(axis=0) for one in order]))
     is_third = (voices @ voices[:2].T).max(axis=1) < THIRD_VOICE_UNDER
-    return voices[
-        (np.arange(len(order)) < 2) | is_third & (totals[order] >= MIN_THIRD_VOICE_FRAMES)
-    ]
+    kept = [0, 1, *np.flatnonzero(is_third & (totals[order] >= MIN_THIRD_VOICE_FRAMES))]
+    turns = [runs(cluster_of == order[one]) for one in kept]
+    later = int(turns[1][0, 0] > turns[0][0, 0])
+    for place, own in enumerate(turns[2:], 2):
+        if len(own) >= MIN_SPEAKER_TURNS and own[-1, 1] <= turns[later][0, 0]:
+            kept[later], kept[place] = kept[place], kept[later]
+            break
+    return voices[kept]
 
 
 def _evidence(vectors: Floats, is_known: Bools, voice_of_frame: Ints, n_voices: int) -> Doubles:
