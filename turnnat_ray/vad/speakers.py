@@ -34,7 +34,7 @@ KEPT_PAUSE_FRAMES = 15
 MIN_FIRST_TURN_FRAMES, OPENING_BREAK_FRAMES = 15, 10
 RECORDED_FROM_FRAMES, RECORDED_LENIENCY = 15, 0.14
 """Speech that begins this soon was likely recorded, so less of a difference makes it a notice."""
-HEARD_APART_SHARES, MAX_LIKENESSES = (0.5, 0.8), (0.68, 0.9)
+HEARD_APART_SHARES, MAX_LIKENESSES = (0.15, 0.5, 0.8), (0.56, 0.7, 0.9)
 """Two speakers' prints may be the more alike, the more often pyannote hears them as two."""
 REMEDY = "give a transcript or RTTM with speaker labels, or record each speaker on a channel"
 ONE_VOICE = f"it is mono and has one voice, or two that cannot be told apart; {REMEDY}"

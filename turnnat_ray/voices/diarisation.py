@@ -22,11 +22,12 @@ MAX_PIECES = 600
 MERGE_FROM, HEARD_APART_COST = 0.55, 0.3
 """Clusters merge while they are this alike, less the cost if pyannote hears them as two."""
 MIN_SPEAKER_FRAMES, MIN_SPEAKER_SHARE, MIN_SPEAKER_TURNS = FRAME_HZ, 0.08, 3
-THIRD_VOICE_UNDER, MIN_THIRD_VOICE_FRAMES = 0.65, 100
+THIRD_VOICE_UNDER, THIRD_VOICE_AMID_UNDER, MIN_THIRD_VOICE_FRAMES = 0.65, 0.35, 100
+"""A third voice mostly comes before the two or after them. Amid them, it is more often a laugh."""
 N_PASSES, SHRINKAGE = 2, 0.1
 MAX_FRAME_EVIDENCE, THIRD_VOICE_COST = 8, 2
 """In nats. One odd frame must not outweigh its neighbours."""
-CHANGE_COST, CHANGE_COST_IN_PAUSE = 96, 4
+CHANGE_COST, CHANGE_COST_IN_PAUSE = 64, 4
 
 
 class Voices(NamedTuple):
@@ -104,12 +105,15 @@ def _voice_prints(prints: Floats, sizes: Ints, cluster_of: Ints) -> Floats:
     totals = np.bincount(cluster_of, sizes)
     order = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
     voices = unit(np.stack([prints[cluster_of == one].sum(axis=0) for one in order]))
-    is_third = (voices @ voices[:2].T).max(axis=1) < THIRD_VOICE_UNDER
+    turns = [runs(cluster_of == one) for one in order]
+    firsts, stops = np.array([(own[0, 0], own[-1, 1]) for own in turns]).T
+    is_amid = (stops > firsts[:2].max()) & (firsts < stops[:2].min())
+    limits = np.where(is_amid, THIRD_VOICE_AMID_UNDER, THIRD_VOICE_UNDER)
+    is_third = (voices @ voices[:2].T).max(axis=1) < limits
     kept = [0, 1, *np.flatnonzero(is_third & (totals[order] >= MIN_THIRD_VOICE_FRAMES))]
-    turns = [runs(cluster_of == order[one]) for one in kept]
-    later = int(turns[1][0, 0] > turns[0][0, 0])
-    for place, own in enumerate(turns[2:], 2):
-        if len(own) >= MIN_SPEAKER_TURNS and own[-1, 1] <= turns[later][0, 0]:
+    later = int(firsts[:2].argmax())
+    for place, one in enumerate(kept[2:], 2):
+        if len(turns[one]) >= MIN_SPEAKER_TURNS and stops[one] <= firsts[later]:
             kept[later], kept[place] = kept[place], kept[later]
             break
     return voices[kept]
