@@ -75,9 +75,13 @@ def test_an_entry_that_is_keyed_by_content_is_found_under_any_name(tmp_path):
     renamed = shutil.copy(DEMO_CALL, tmp_path / "renamed.ogg")
     profile = cache.cached_profile(AudioSource((str(renamed),)), str(cache_dir))
     (entry,) = cache_dir.glob("profiles/*/*")
-    assert (
-        entry.read_bytes() == (STORED / "content_cache" / entry.relative_to(cache_dir)).read_bytes()
-    )
+    # It gains voice prints, and all that it held stays as it was.
+    released = np.load(STORED / "content_cache" / entry.relative_to(cache_dir))
+    for name in ("probabilities", "levels"):
+        assert np.array_equal(np.load(entry)[name], released[name])
+    fresh = cache.cached_profile(AudioSource((str(renamed),)), None)
+    assert np.allclose(profile.prints, fresh.prints, atol=0.1)
+    assert cache.PROFILE.from_bytes(entry.read_bytes()).prints.any()
     assert profile.n_samples / profile.sample_rate == pytest.approx(67.883, abs=1e-3)
 
 

@@ -25,7 +25,7 @@ from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.scoring.account import account_of
 from turnnat_ray.timing.floor.chances import CUT_OFF, TALK_OVER, FaultLimits
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 RIGHT_MS, SAME_MOMENT_MS = 150, 1000
 SHARES = {
@@ -85,7 +85,9 @@ def _median_ms(account, channel):
 
 
 def _overlap_faults(account):
-    return [one for one in account.faults if one.kind in (CUT_OFF, TALK_OVER) and not one.is_in_pause]
+    return [
+        one for one in account.faults if one.kind in (CUT_OFF, TALK_OVER) and not one.is_in_pause
+    ]
 
 
 def compare(mono, stereo):
@@ -98,23 +100,31 @@ def compare(mono, stereo):
     found = account_of(mono, FaultLimits())
     # What the faults of both speaking would be, if mono were allowed to name them.
     trusted = replace(mono.speech, is_mono=False)
-    named, faults = _overlap_faults(account_of(replace(mono, speech=trusted), FaultLimits())), _overlap_faults(true)
+    named, faults = (
+        _overlap_faults(account_of(replace(mono, speech=trusted), FaultLimits())),
+        _overlap_faults(true),
+    )
     medians_ms = _median_ms(found, stereo.agent), _median_ms(true, stereo.agent)
-    return counts + Counter({
-        "judged": 1,
-        "replies right": sum(_is_right(one, found.replies) for one in true.replies),
-        "medians right": medians_ms[0] == medians_ms[1] or abs(np.subtract(*medians_ms)) <= RIGHT_MS,
-        "in order": first_channel == true.floor.turns[0].channel,
-        "overlap faults": len(faults),
-        "overlap faults found": sum(_is_near(one, named) for one in faults),
-        "overlap faults named": len(named),
-        "overlap faults true": sum(_is_near(one, faults) for one in named),
-    })
+    return counts + Counter(
+        {
+            "judged": 1,
+            "replies right": sum(_is_right(one, found.replies) for one in true.replies),
+            "medians right": medians_ms[0] == medians_ms[1]
+            or abs(np.subtract(*medians_ms)) <= RIGHT_MS,
+            "in order": first_channel == true.floor.turns[0].channel,
+            "overlap faults": len(faults),
+            "overlap faults found": sum(_is_near(one, named) for one in faults),
+            "overlap faults named": len(named),
+            "overlap faults true": sum(_is_near(one, faults) for one in named),
+        }
+    )
 
 
 def judge(recording, folder):
     """Return a recording's counts; none if its two channels cannot be trusted."""
-    stereo = replace(load_call(recording, VadSettings(), str(folder / "cache")), words=None, log=None)
+    stereo = replace(
+        load_call(recording, VadSettings(), str(folder / "cache")), words=None, log=None
+    )
     if stereo.speech.doubts:
         return Counter()
     mono, cpu_s = mono_call(recording, [0, 1], folder)

@@ -74,7 +74,9 @@ def take(samples, speed):
 
 def cosines(n_terms, places):
     """Return smooth curves over frequency, as [..., terms, bins]."""
-    return torch.cos(torch.pi * torch.arange(n_terms)[:, None] * (places[..., None, :] + 0.5) / N_BINS)
+    return torch.cos(
+        torch.pi * torch.arange(n_terms)[:, None] * (places[..., None, :] + 0.5) / N_BINS
+    )
 
 
 BINS = torch.arange(N_BINS, dtype=torch.float32)
@@ -95,7 +97,9 @@ def colouring(n_curves, spread):
 def lines(n_lines):
     """Return the gains of microphones and lines, most of which cut the lowest and highest bins."""
     low, high = uniform(2, 16, n_lines, 1), uniform(150, 220, n_lines, 1)
-    edges = torch.log1p((low / BAND) ** uniform(2, 12, n_lines, 1)) + torch.log1p((BAND / high) ** 60)
+    edges = torch.log1p((low / BAND) ** uniform(2, 12, n_lines, 1)) + torch.log1p(
+        (BAND / high) ** 60
+    )
     return colouring(n_lines, 1.2) - edges
 
 
@@ -113,7 +117,9 @@ def batch(takes, n_frames):
     frames = torch.randint(FRAMES_PER_TAKE - n_frames, (n, 2, 1)) + torch.arange(n_frames)
     spectra = takes[voice, is_far.long(), speed, frames].float()
     moved = BAND * (torch.tensor(SPEEDS).float()[speed] / formants[..., None])
-    change = cosines(N_ENVELOPE_TERMS, moved.clamp(max=N_BINS - 1)) - cosines(N_ENVELOPE_TERMS, BAND)
+    change = cosines(N_ENVELOPE_TERMS, moved.clamp(max=N_BINS - 1)) - cosines(
+        N_ENVELOPE_TERMS, BAND
+    )
     spectra = spectra[..., encoder.BAND] + spectra @ TO_ENVELOPE @ change
     line = lines(n_lines).repeat_interleave(SPEAKERS_PER_LINE, 0) + colouring(n, 0.4)
     spectra += line[:, None, None] + colouring(2 * n, 0.35).reshape(n, 2, 1, -1)
@@ -129,7 +135,9 @@ def train(takes, n_steps):
     sizes = len(BAND), *HIDDEN_UNITS, encoder.N_DIMENSIONS
     layers = torch.nn.ModuleList(map(torch.nn.Linear, sizes, sizes[1:]))
     optimiser = torch.optim.AdamW(layers.parameters(), weight_decay=0.02)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=n_steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, 4e-3, total_steps=n_steps, pct_start=0.1
+    )
     losses = []
     for step in range(n_steps):
         n_frames = STRETCH_FRAMES[step % len(STRETCH_FRAMES)]
@@ -164,7 +172,9 @@ def main():
         near = spoken(name, options.speech_folder)
         far = np.concatenate([in_room(part, RATE, rng) for part in np.array_split(near, 10)])
         takes.append([[take(samples, speed) for speed in SPEEDS] for samples in (near, far)])
-    safetensors.numpy.save_file(train(torch.from_numpy(np.array(takes)), options.steps), options.output)
+    safetensors.numpy.save_file(
+        train(torch.from_numpy(np.array(takes)), options.steps), options.output
+    )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ from turnnat_ray.vad.loading import find_speech
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speakers import first_turns
 from turnnat_ray.vad.speech import Speech, distrust
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN = "score_from_s", "score_until_s"
 

@@ -52,14 +52,15 @@ def test_check_gives_every_recording_a_row_and_scores_carry_its_warnings(manifes
     assert 0.2 < health[FINE]["channel_0_speech_share"] < 0.6
     assert health[LEAKY]["channel_0_leak_db"] == pytest.approx(-20, abs=1)
     assert health[DEAD]["channel_1_dead_from_s"] == pytest.approx(25, abs=0.3)
-    assert "is mono" in health["mono"]["problems"]
+    assert "is mono and has one voice" in health["mono"]["problems"]
     assert "no such file" in health["missing"]["problems"]
     assert "'=1+1" in [row["id"] for row in read_csv(tmp_path / "check" / "health.csv")]
 
     assert run("score", "--manifest", manifest, "--output-dir", tmp_path / "score") == 3
     scores = by_id(tmp_path / "score" / "segment_scores.parquet", "segment_id")
     for key, row in scores.items():
-        assert health[key]["problems"] in row["warnings"]
+        said = "; ".join(filter(None, [row["unscored_reason"], row["warnings"]]))
+        assert health[key]["problems"] in said
     assert "too short" in scores["short"]["unscored_reason"]
     assert "no speech" in scores["silent"]["unscored_reason"]
 

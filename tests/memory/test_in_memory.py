@@ -119,7 +119,6 @@ def test_a_training_loop_is_left_alone_and_the_model_loads_once(call, by_command
         (lambda x: [x], None, "needs its sample_rate"),
         (lambda x: [x[:, 0], x[:, 1]], None, "needs its sample_rate"),
         (lambda x: [x], 16, "whole number of hertz"),
-        (lambda x: [x[:, 0]], 16000, "the array is mono"),
         (lambda x: [x, x], 16000, "each must be mono"),
         (lambda x: [np.stack([x, x, x])], 16000, "one conversation's audio"),
         (lambda x: [x * 32768], 16000, "from -1 to 1"),

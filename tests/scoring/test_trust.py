@@ -210,13 +210,6 @@ def test_labels_of_another_call_are_not_trusted(score, mono):
     )
 
 
-def test_mono_without_labels_is_refused_with_the_remedy(score, mono):
-    mono.with_suffix(".rttm").unlink()
-    with pytest.raises(InputError, match=r"is mono.*a transcript or RTTM with speaker labels"):
-        score(audio=mono)
-    mono.with_suffix(".json").write_text('{"segments": [{"start": 1, "end": 3, "text": "hi"}]}')
-    with pytest.raises(InputError, match=r"is mono.*transcribe it with speaker labels"):
-        score(audio=mono)
 
 
 @pytest.mark.parametrize("figure", [*BOTH_VOICES, "gap_p90_s", "num_faults"])

@@ -204,13 +204,13 @@ def test_padding_gains_no_offset(heard):
 def as_released(entry):
     stored = parse_npz(entry.read_bytes(), ("facts", "levels", "probabilities"))
     facts = json.loads(stored.pop("facts").tobytes()) | {"leaks": [None, None]}
-    for name in ("doubts", "leak_steps", "has_offset", "is_centred"):
+    for name in ("doubts", "leak_steps", "has_offset", "is_centred", "prints_edition"):
         del facts[name]
     entry.write_bytes(npz_bytes(facts=np.frombuffer(json.dumps(facts).encode(), "u1"), **stored))
 
 
 @pytest.mark.parametrize(
-    ("kind", "n_cold", "n_renewed"), [("clean", 1, 0), ("echo", 2, 1), ("offset", 2, 2)]
+    ("kind", "n_cold", "n_renewed"), [("clean", 1, 1), ("echo", 2, 2), ("offset", 2, 2)]
 )
 def test_audio_is_decoded_only_as_often_as_needed(tmp_path, monkeypatch, kind, n_cold, n_renewed):
     samples = with_echo([1.0], 20) if kind == "echo" else talk(30) + 0.05 * (kind == "offset")

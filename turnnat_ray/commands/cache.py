@@ -57,7 +57,7 @@ from turnnat_ray.training.caches import (
     vad_row,
 )
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 from turnnat_ray.work import FunctionWorker
 
 FILES = [*table_files("recordings"), SUMMARY_FILE]

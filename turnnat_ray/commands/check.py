@@ -22,7 +22,7 @@ from turnnat_ray.io.tables import StoredTables, table_files
 from turnnat_ray.report.pages.corpus import health_display
 from turnnat_ray.scoring.health import MEASURED, health_row, write_health
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 from turnnat_ray.work import FunctionWorker
 
 

@@ -20,6 +20,8 @@ JUDGING_A_RECORDING_S = 0.008
 # Per second of conversation. That benchmark checks the first three; the rest are rough.
 VAD = 0.001
 """Finding speech in decoded audio."""
+FINDING_SPEAKERS = 0.0065
+"""Telling two speakers apart in mono audio."""
 TYPICAL_DECODING = 0.0004
 READING_TIMING = 0.00003
 FINDING_EDITS = 0.0005
@@ -71,11 +73,12 @@ class Header(NamedTuple):
     duration_s: float | None
     decoding_rate: float
     """CPU-seconds for each second."""
+    is_mono: bool = False
 
     @property
     def hearing_rate(self) -> float:
         """The same with finding the speech, as on a cold cache."""
-        return self.decoding_rate + VAD
+        return self.decoding_rate + VAD + FINDING_SPEAKERS * self.is_mono
 
 
 TYPICAL_AUDIO = Header(None, TYPICAL_DECODING)
@@ -94,12 +97,13 @@ def _decoding_rate(track: Decoder) -> float:
 
 def read_header(source: AudioSource) -> Header:
     """Open a recording's files, but decode next to nothing of them."""
-    lengths_s, rate = [], 0.0
+    lengths_s, rate, n_channels = [], 0.0, 0
     for file in source.files:
         with source.open_tracks(file) as tracks:
             lengths_s += [track.guess_length_s() for track in tracks]
             rate += sum(map(_decoding_rate, tracks))
-    return Header(max(filter(None, lengths_s), default=None), rate)
+            n_channels += sum(track.n_channels for track in tracks)
+    return Header(max(filter(None, lengths_s), default=None), rate, n_channels == 1)
 
 
 def recording_cost_s(recording: Recording, model_rate: float = 0) -> float:

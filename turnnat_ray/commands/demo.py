@@ -38,6 +38,8 @@ from turnnat_ray.summary.gate import Gate
 from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, TTS
 
 N_CALLS = 6
+CASTS = (0, 1), (3, 2), (4, 1), (6, 7)
+"""Callers and agents, by their places among the demo's channels. The agent has one voice."""
 SCENES_PER_CALL = 2
 NEW_FAULTS = ("cut_off", "talk_over", "slow_reply")
 """What the second version does in every call."""
@@ -64,8 +66,8 @@ def write_calls(folder: str, voices: Sequence[Voice], has_faults: bool) -> str:
     """Write one version's calls, and return their manifest. Equal scenarios have equal callers."""
     rows, controls = [], cycle(scenes.CONTROLS.values())
     for number in range(N_CALLS):
-        first = 2 * number % len(voices)
-        call = SplicedCall((voices[first], voices[first + 1]), np.random.default_rng(number))
+        user, agent = CASTS[number % len(CASTS)]
+        call = SplicedCall((voices[user], voices[agent]), np.random.default_rng(number))
         changed = [scenes.FAULTS[kind] if has_faults else scenes.exchange for kind in NEW_FAULTS]
         scenes.play(call, [*islice(controls, SCENES_PER_CALL), *changed])
         name = f"call_{number + 1}"

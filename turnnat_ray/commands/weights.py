@@ -12,7 +12,8 @@ from turnnat_ray.io.text import read_yaml
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.report.blocks import Verbatim
-from turnnat_ray.voices.segmentation import MonoSettings, model_path
+from turnnat_ray.voices.segmentation import model_path
+from turnnat_ray.voices.settings import MonoSettings
 
 
 def export_spec(options: ExportOptions) -> StageSpec:

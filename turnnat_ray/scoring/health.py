@@ -11,7 +11,7 @@ from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import Row, row_writer, table_writer
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speech import distrust
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 OK, WARNING, UNUSABLE = "ok", "warning", "unusable"
 CHANNEL_COLUMNS = (
@@ -49,7 +49,7 @@ def health_row(recording: Recording, vad: VadSettings, cache_dir: str, mono: Mon
     speech, profile = call.speech, call.speech.profile
     warnings = [*([distrust(speech.doubts)] if speech.doubts else ()), *speech.warnings]
     warnings += call.found_speakers
-    if speech.is_mono and speech.annotation:
+    if speech.is_mono and speech.annotation and not speech.doubts:
         warnings.append("it is mono, so it gives no figure that needs both voices at once")
     row: Row = dict.fromkeys(MEASURED.names) | {"format": "annotation"}
     if profile:

@@ -17,7 +17,7 @@ from turnnat_ray.models.whisper.settings import WordSettings
 from turnnat_ray.settings import Location, Settings
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -13,7 +13,7 @@ from turnnat_ray.io.tables import Row
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 UTTERANCE_BREAK_MS = 500
 _SPANS = pa.schema(

@@ -30,7 +30,7 @@ from turnnat_ray.scoring.settings import JudgingSettings, ScoreSettings
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.timing.norms import read_norms
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 from turnnat_ray.work import Worker, reason_for
 
 

@@ -16,7 +16,7 @@ from turnnat_ray.vad.profile import AudioProfile, cleaned, raw_activity
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.speakers import found_labels
 from turnnat_ray.vad.speech import Speech, channel_health, channel_warnings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 ONE_SIGNAL = "both channels carry the same sound, so all speech counts as overlap"
 

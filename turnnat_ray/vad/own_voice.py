@@ -29,7 +29,7 @@ UTTERANCE_BREAK_FRAMES = 14
 
 SURE_PROBABILITY = 0.9
 """What the detector is this sure of is speech, and no music or noise."""
-FOREIGN_SHARE, FAINT_DB = 0.9, 20
+FOREIGN_SHARE, FAINT_DB = 0.75, 20
 """Chosen on transcribed calls; docs/validation.md has the method."""
 RIPPLE = 0.02
 """The share of its decibels over the noise that a muted frame keeps: a constant is a dead line."""
@@ -65,6 +65,8 @@ def separate(line: ChannelLevels, talk_db: Doubles) -> tuple[Bools, Floats]:
 
     Where the line shows no echo, noise or other people's talk (`talk_db`), nothing changes.
     """
+    if not line.active.any():
+        return line.active, line.levels
     is_shared = np.isfinite([line.sound_db, talk_db, line.echo_db]).any(axis=0)
     if not is_shared.any():
         return line.active, line.levels

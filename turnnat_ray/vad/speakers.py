@@ -27,7 +27,8 @@ from turnnat_ray.voices.changes import MIN_VOICE_FRAMES, Said, n_in_notice
 from turnnat_ray.voices.diarisation import MIN_SPEAKER_FRAMES, Voices, find_voices
 from turnnat_ray.voices.encoder import edition
 from turnnat_ray.voices.prints import vectors
-from turnnat_ray.voices.segmentation import MODEL_SHA256, MonoSettings, segment
+from turnnat_ray.voices.segmentation import MODEL_SHA256, segment
+from turnnat_ray.voices.settings import MonoSettings
 
 KEPT_PAUSE_FRAMES = 15
 """The models hear this much around speech. Longer silences would cost time, and hide a partner."""

@@ -3,6 +3,7 @@
 It hears the telephone band alone, and ignores loudness. tools/train_voices.py makes the weights.
 """
 
+import hashlib
 from functools import cache
 
 import numpy as np
@@ -42,7 +43,7 @@ def _layers() -> list[tuple[Floats, Floats]]:
 @cache
 def edition() -> str:
     """Name the weights, as prints from other weights cannot be compared with these."""
-    return storage.sha256(str(WEIGHTS_PATH))[:12]
+    return hashlib.sha256(WEIGHTS_PATH.read_bytes()).hexdigest()[:12]
 
 
 def encode(frames: Floats) -> Floats:

@@ -7,17 +7,16 @@ import logging
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from turnnat_ray.arrays import Floats
 from turnnat_ray.errors import InputError, attempt
 from turnnat_ray.io import storage
 from turnnat_ray.io.downloads import NotDownloadedError, in_repository, local_file
 from turnnat_ray.libraries import onnx_session
-from turnnat_ray.settings import Location, Settings
+from turnnat_ray.voices.settings import MonoSettings
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +33,6 @@ ALONE, TOGETHER = slice(1, 4), slice(4, 7)
 _STEP_SAMPLES, _FIRST_MIDDLE_SAMPLE = 270, 495
 _FRAME_MIDDLES = (np.arange(WINDOW_FRAMES) + 0.5) * FRAME_SAMPLES
 _STEP_OF_FRAME = np.rint((_FRAME_MIDDLES - _FIRST_MIDDLE_SAMPLE) / _STEP_SAMPLES).astype(int)
-
-
-class MonoSettings(Settings):
-    """Mono calls"""
-
-    speaker_model: Annotated[Location, Field(min_length=1)] | None = None
-    """A folder with pyannote's segmentation model, which finds the speakers in mono audio; by
-    default it is downloaded when it is first needed."""
-    local_files_only: bool = False
-    """Download nothing: weights must be given or already cached."""
 
 
 def model_path(settings: MonoSettings) -> str:

@@ -23,6 +23,8 @@ class Votes(NamedTuple):
 
     straight: Ints
     crossed: Ints
+    is_known_agent: Bools
+    """Whether other calls, too, mostly have its agent's voice as the agent's."""
     n_witnesses: int
 
     @property
@@ -30,7 +32,7 @@ class Votes(NamedTuple):
         """The calls that as many witnesses have the other way round as have them this way."""
         shares = np.where(self.crossed >= 2 * self.straight, MIN_WITNESS_SHARE, MIN_SHARE_IF_CLOSE)
         n_least = np.maximum(MIN_WITNESSES, shares * self.n_witnesses)
-        return self.crossed >= np.maximum(self.straight, n_least)
+        return (self.crossed >= np.maximum(self.straight, n_least)) & ~self.is_known_agent
 
     @property
     def are_outvoted(self) -> Bools:
@@ -46,15 +48,16 @@ def witnesses_among(prints: Floats) -> Floats:
 
 def count_votes(prints: Floats, witnesses: Floats) -> Votes:
     """Set each call against each witness, by the likest two of their four voices."""
-    known, votes = unit(witnesses), [np.zeros((2, 0), np.int64)]
+    known, votes = unit(witnesses), [np.zeros((4, 0), np.int64)]
     for start in range(0, len(prints), CALLS_PER_PASS):
         alike = np.tensordot(unit(prints[start : start + CALLS_PER_PASS]), known, (2, 2))
         straight = np.maximum(alike[:, 0, :, 0], alike[:, 1, :, 1])
         crossed = np.maximum(alike[:, 0, :, 1], alike[:, 1, :, 0])
         is_same = np.maximum(straight, crossed) >= SAME_VOICE_FROM
-        votes.append((is_same & [straight >= crossed, straight < crossed]).sum(axis=2))
-    straight_votes, crossed_votes = np.concatenate(votes, axis=1)
-    return Votes(straight_votes, crossed_votes, len(known))
+        by_call = (is_same & [straight >= crossed, straight < crossed]).sum(axis=2)
+        votes.append(np.r_[by_call, (alike[:, 1] >= SAME_VOICE_FROM).sum(axis=1).T])
+    n_straight, n_crossed, n_as_user, n_as_agent = np.concatenate(votes, axis=1)
+    return Votes(n_straight, n_crossed, n_as_agent > np.maximum(n_as_user, 1), len(known))
 
 
 def recurring_side(prints: Floats) -> int | None:

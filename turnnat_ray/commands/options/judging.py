@@ -13,7 +13,7 @@ from turnnat_ray.scoring.settings import (
 )
 from turnnat_ray.settings import CommaList, Location, Sense, Settings, TextList
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 
 class ReportSettings(Settings):

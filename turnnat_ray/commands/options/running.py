@@ -11,7 +11,7 @@ from turnnat_ray.models.settings import MimiSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.settings import DeviceSettings, Location, Settings, as_list
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.voices.segmentation import MonoSettings
+from turnnat_ray.voices.settings import MonoSettings
 
 
 class DemoOptions(RunSettings):
