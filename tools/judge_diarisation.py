@@ -3,8 +3,8 @@
     python -m tools.judge_diarisation --manifest calls.csv --half 1
 
 Each row names its `speakers`, and may have a `corpus`. Settings were chosen on the even rows of
-each corpus (`--half 0`), so report on the odd ones. The user's channel is also tried alone, as a call
-with one voice, which should be withheld.
+each corpus (`--half 0`), so report on the odd ones. The user's channel is also tried alone, as a
+call with one voice, which should be withheld.
 """
 
 import argparse

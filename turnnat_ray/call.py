@@ -118,9 +118,9 @@ class Call:
     def found_speakers(self) -> tuple[str, ...]:
         """When each speaker of a mono call first speaks, so that a user can check their names."""
         speech = self.speech
-        if not speech.is_diarised or speech.doubts:
+        if not (speech.is_diarised and speech.profile) or speech.doubts:
             return ()
-        firsts = first_turns(speech.activity)
+        firsts = first_turns(speech.profile.prints[0], speech.activity)
         first, second = (
             f"{name} at {clock(frame / FRAME_HZ)}"
             for name, frame in zip(self.speakers, firsts, strict=True)

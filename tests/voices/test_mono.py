@@ -1,6 +1,5 @@
 """Mono audio without labels: the speakers are found by pyannote's model and by their voices."""
 
-from turnnat_ray.voices.settings import MonoSettings
 import json
 import shutil
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 import turnnat_ray as tn
-from tests.audio.media import RATE, write_plain
+from tests.audio.media import RATE
 from tests.support import read_csv, result_files, run, turnnat, unwrapped
 from tests.voices.calls import (
     AGENT,
@@ -21,12 +20,14 @@ from tests.voices.calls import (
     exchanges,
     greeted,
     latencies_s,
+    phrases,
     spliced,
 )
 from tools import judge_diarisation
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.voices import segmentation
+from turnnat_ray.voices.settings import MonoSettings
 
 pytestmark = pytest.mark.large_model
 LATENCIES_S = [0.5, 2.6, 0.9, 1.4]
@@ -80,6 +81,14 @@ def test_a_notice_is_no_first_turn(tmp_path):
     found = judged(tmp_path, [*notice, *greeted(LATENCIES_S)])
     assert latencies_s(found) == pytest.approx(LATENCIES_S, abs=0.12)
     assert "a notice in another voice" in found.floor["reason"][0].as_py()
+
+
+@pytest.mark.parametrize(("user", "agent"), [(JOHN, LJ), (LJ, JOHN)])
+def test_a_third_persons_word_does_not_decide_the_order(tmp_path, user, agent):
+    call = spliced([Line(AGENT, agent, 2), *exchanges(LATENCIES_S, user, agent)])
+    call.samples[USER, RATE // 2 : RATE] += 0.5 * phrases(CORI)[0][: RATE // 2]
+    found = tn.judge(call.write(tmp_path / "call.wav", True), speakers=NAMES)
+    assert latencies_s(found)[-4:] == pytest.approx(LATENCIES_S, abs=0.12)
 
 
 def test_whoever_takes_over_for_longer_is_not_the_agent(tmp_path):

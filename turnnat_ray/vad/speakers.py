@@ -26,13 +26,13 @@ from turnnat_ray.vad.silero import weights_sha256
 from turnnat_ray.voices.changes import MIN_VOICE_FRAMES, Said, n_in_notice
 from turnnat_ray.voices.diarisation import MIN_SPEAKER_FRAMES, Voices, find_voices
 from turnnat_ray.voices.encoder import edition
-from turnnat_ray.voices.prints import vectors
+from turnnat_ray.voices.prints import likeness, print_of, prints_in, vectors
 from turnnat_ray.voices.segmentation import MODEL_SHA256, segment
 from turnnat_ray.voices.settings import MonoSettings
 
 KEPT_PAUSE_FRAMES = 15
 """The models hear this much around speech. Longer silences would cost time, and hide a partner."""
-MIN_FIRST_TURN_FRAMES, OPENING_BREAK_FRAMES = 15, 10
+MIN_FIRST_TURN_FRAMES, PLAIN_FROM, OPENING_BREAK_FRAMES = 15, 0.5, 10
 RECORDED_FROM_FRAMES, RECORDED_LENIENCY = 15, 0.14
 """Speech that begins this soon was likely recorded, so less of a difference makes it a notice."""
 HEARD_APART_SHARES, MAX_LIKENESSES = (0.15, 0.5, 0.8), (0.56, 0.7, 0.9)
@@ -65,11 +65,18 @@ def _are_two(voices: Voices, activity: Bools) -> bool:
     return bool(voices.likeness < limit and is_alone.sum(axis=1).min() >= MIN_SPEAKER_FRAMES)
 
 
-def first_turns(activity: Bools) -> list[int]:
-    """Return the frame at which each first speaks alone, for longer than a murmur."""
-    each = (runs(own) for own in activity & ~activity[::-1])
-    starts = (own[lengths(own) >= MIN_FIRST_TURN_FRAMES, 0] for own in each)
-    return [int(own.min(initial=activity.shape[1])) for own in starts]
+def first_turns(cells: Floats, activity: Bools) -> list[int]:
+    """Return the frame at which each first speaks alone, in a voice that is plainly theirs.
+
+    A cough or a rustle goes to either speaker by chance, and must not decide their order.
+    """
+    firsts = []
+    for alone in activity & ~activity[::-1]:
+        spans = runs(alone)
+        is_plain = likeness(prints_in(cells, alone, spans), print_of(cells, alone)) >= PLAIN_FROM
+        starts = spans[is_plain & (lengths(spans) >= MIN_FIRST_TURN_FRAMES), 0]
+        firsts.append(int(starts.min(initial=len(alone))))
+    return firsts
 
 
 def _opening_end(cells: Floats, activity: Bools, others: Bools) -> int:
@@ -83,7 +90,7 @@ def _opening_end(cells: Floats, activity: Bools, others: Bools) -> int:
     n_unclear = int(np.r_[is_clear & (lengths(sounds) >= MIN_FIRST_TURN_FRAMES), True].argmax())
     if counts(is_mixed, sounds[:n_unclear]).sum() >= MIN_VOICE_FRAMES:
         return int(sounds[n_unclear - 1, 1])
-    first = int(np.argmin(first_turns(activity)))
+    first = int(np.argmin(first_turns(cells, activity)))
     said = Said.of(cells, activity[first])
     leniency = RECORDED_LENIENCY * activity[first, :RECORDED_FROM_FRAMES].any()
     n_notice = n_in_notice(said, activity[1 - first], leniency)
@@ -101,9 +108,9 @@ def _find_labels(source: AudioSource, profile: AudioProfile, settings: MonoSetti
     else:
         labelled[0] = kept
 
-    end = _opening_end(profile.prints[0], labelled & heard, others & heard)
+    end = _opening_end(cells := profile.prints[0], labelled & heard, others & heard)
     others[:end], labelled[:, :end] = True, False
-    labelled = labelled[np.argsort(first_turns(labelled & heard), kind="stable")]
+    labelled = labelled[np.argsort(first_turns(cells, labelled & heard), kind="stable")]
     labels = Segments.of_spans([FRAME_MS * runs(own) for own in labelled])
     doubts = () if voices and _are_two(voices, labelled & heard) else (ONE_VOICE,)
     return replace(labels, others_ms=FRAME_MS * runs(others & heard), doubts=doubts)
