@@ -15,12 +15,11 @@ import numpy as np
 from tools.judge_diarisation import half_of
 from turnnat_ray.call import load_call
 from turnnat_ray.engine.settings import cache_location
-from turnnat_ray.scoring.other_voices import other_voices_ms
+from turnnat_ray.scoring.other_voices import find_other_voices
 from turnnat_ray.scoring.sides import judge_sides, prints_row
 from turnnat_ray.vad.settings import VadSettings
 
-NOTICE_WITHIN_MS, TRANSFER_WITHIN_MS = 500, 5000
-"""A transfer is dated by the agent's last words, which come before the other voice."""
+NOTICE_WITHIN_MS, TRANSFER_WITHIN_MS = 500, 1500
 SWAPPED_SHARE, N_DRAWS = 0.2, 200
 
 
@@ -31,7 +30,8 @@ def load(recording):
 def count_changes(recording, call):
     counts = Counter()
     for channel, edges_ms in enumerate(call.speech.turn_edges_ms):
-        notice_ms, transfer_ms = other_voices_ms(call.speech, channel, edges_ms)
+        span_ms, transfer_ms = find_other_voices(call.speech, channel, edges_ms)
+        notice_ms = span_ms[1] if span_ms else 0
         cells = (recording.columns.get(name) for name in ("notice_end_s", "transfer_s"))
         true_notice_ms, true_transfer_ms = (
             1000 * float(cell) if cell and channel == call.agent else None for cell in cells
@@ -41,8 +41,8 @@ def count_changes(recording, call):
             counts["notices found"] += abs(notice_ms - true_notice_ms) <= NOTICE_WITHIN_MS
         if true_transfer_ms:
             counts["transfers"] += 1
-            lead_ms = true_transfer_ms - (transfer_ms or np.inf)
-            counts["transfers found"] += int(0 <= lead_ms <= TRANSFER_WITHIN_MS)
+            error_ms = abs(true_transfer_ms - (transfer_ms or np.inf))
+            counts["transfers found"] += int(error_ms <= TRANSFER_WITHIN_MS)
         counts["channels"] += 1
         is_split = (notice_ms and not true_notice_ms) or (transfer_ms and not true_transfer_ms)
         counts["channels split wrongly"] += bool(is_split)

@@ -19,8 +19,8 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.speakers import (
     AGENT,
     CHANNEL_NAMES,
-    NO_AGENT,
     SPEAKERS_COLUMN,
+    SWAPPED_SIDES,
     USER,
     resolve_speakers,
 )
@@ -121,6 +121,8 @@ class Call:
         if not (speech.is_diarised and speech.profile) or speech.doubts:
             return ()
         firsts = first_turns(speech.profile.prints[0], speech.activity)
+        if max(firsts) == speech.activity.shape[1]:
+            return ()
         first, second = (
             f"{name} at {clock(frame / FRAME_HZ)}"
             for name, frame in zip(self.speakers, firsts, strict=True)
@@ -190,9 +192,9 @@ def call_version(recording: Recording) -> list[Any]:
 
 def _with_heard_sides(call: Call, agent: int | None) -> Call:
     """Apply what the voices of the whole run say of a call's sides."""
-    if agent is None:
+    if agent is None or (agent == SWAPPED_SIDES and call.speech.is_taken_on_trust):
         return call
-    if agent == NO_AGENT:
+    if agent == SWAPPED_SIDES:
         doubts = (*call.speech.line_doubts, SWAPPED)
         return replace(call, speech=replace(call.speech, line_doubts=doubts))
     if call.agent is None:

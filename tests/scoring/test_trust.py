@@ -210,8 +210,6 @@ def test_labels_of_another_call_are_not_trusted(score, mono):
     )
 
 
-
-
 @pytest.mark.parametrize("figure", [*BOTH_VOICES, "gap_p90_s", "num_faults"])
 def test_doubled_mono_keeps_dialog_nll_and_passes_no_other_limit(score, mono, figure):
     mono.with_suffix(".rttm").unlink()

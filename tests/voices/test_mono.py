@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,8 @@ def test_whoever_takes_over_for_longer_is_not_the_agent(tmp_path):
     found = judged(tmp_path, [*greeted([0.5, 0.9, 0.7]), *exchanges([3] * 7, agent=CORI)])
     assert latencies_s(found) == pytest.approx([0.5, 0.9, 0.7], abs=0.12)
     assert not len(found.faults)
-    assert "transfers the call" in found.scores["warnings"]
+    assert "another voice follows the agent's" in found.scores["warnings"]
+    assert found.floor["outcome"][-1].as_py() == "unclear"
 
 
 def test_both_speaking_at_once_is_unclear_and_never_fine(tmp_path):
@@ -164,6 +166,16 @@ def test_check_says_who_speaks_first(tmp_path):
     (row,) = read_csv(tmp_path / "out" / "health.csv")
     assert (row["status"], row["has_transcript"]) == ("warning", "false")
     assert "first speak: agent at 0:00" in row["problems"]
+
+
+@pytest.mark.slow
+def test_mono_in_a_pipe_is_refused_with_the_remedy(tmp_path):
+    call = spliced(greeted([0.5])).write(tmp_path / "call.wav", True)
+    with subprocess.Popen(["cat", call], stdout=subprocess.PIPE) as writer:
+        refused = turnnat(
+            "score", "/dev/stdin", "--output-dir", tmp_path / "o", stdin=writer.stdout
+        )
+    assert "is mono, which is read twice; save it as a file" in unwrapped(refused.stderr)
 
 
 @pytest.mark.ray

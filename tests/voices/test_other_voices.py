@@ -76,6 +76,18 @@ def test_a_notice_does_not_hide_a_late_greeting():
     assert (fault["fault"], fault["measure_s"]) == ("late_greeting", pytest.approx(6, abs=0.2))
 
 
+def test_another_voice_does_not_excuse_an_agent_that_had_died():
+    tries = [Line(USER, JOHN), Line(USER, JOHN, 6), Line(USER, JOHN, 6)]
+    found = judged([*greeted([0.5, 0.8]), *tries, Line(AGENT, CORI, 6), Line(AGENT, CORI)])
+    assert found.faults["fault"].to_pylist() == ["no_answer"] * 2
+    assert found.floor["outcome"][-1].as_py() == "unclear"
+
+
+def test_a_late_notice_does_not_hide_the_wait_for_it():
+    found = judged([Line(AGENT, CORI, 12), *NOTICE[1:], *greeted([0.5, 0.8])])
+    assert found.faults["fault"].to_pylist() == ["late_greeting"]
+
+
 def test_a_loud_notice_does_not_make_the_agent_background():
     loud = [line._replace(gain=2) for line in NOTICE]
     soft = [one._replace(gain=0.3 if one.channel else 1) for one in greeted([0.5, 2.6, 0.8])]
@@ -84,12 +96,12 @@ def test_a_loud_notice_does_not_make_the_agent_background():
 
 @pytest.mark.parametrize("n_after", [1, 6])
 def test_another_voice_ends_the_scoring_unless_the_user_sets_the_end(n_after):
-    lines = [*greeted([0.5, 0.8]), *exchanges([3] * n_after, agent=CORI), Line(AGENT, CORI)]
+    lines = [*greeted([0.5, 0.8]), *exchanges([2.6] * n_after, agent=CORI), Line(AGENT, CORI)]
     found = judged(lines)
     assert latencies_s(found) == pytest.approx([0.5, 0.8], abs=0.1)
     last = found.floor.to_pylist()[-1]
     assert last["reason"] == "the call was transferred"
-    assert last["start_time"] == pytest.approx(spliced(lines).spans_s[4][1], abs=0.2)
+    assert last["start_time"] == pytest.approx(spliced(lines).spans_s[5][1], abs=0.2)
     assert len(judged(lines, score_until=1000).faults) == n_after
 
 

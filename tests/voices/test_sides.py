@@ -11,7 +11,7 @@ import turnnat_ray as tn
 from tests.support import read_csv, run, unwrapped
 from tests.voices.calls import CORI, JOHN, LJ, greeted, spliced
 from tools import judge_voices
-from turnnat_ray.corpus.speakers import NO_AGENT
+from turnnat_ray.corpus.speakers import SWAPPED_SIDES
 from turnnat_ray.scoring.sides import judge_sides
 from turnnat_ray.voices.prints import unit
 
@@ -103,11 +103,27 @@ def test_a_fifth_of_many_calls_are_turned_whatever_their_order(n_agent_voices):
     stated, order = (rng.random(5000) > 0.2).astype(int), rng.permutation(5000)
     assert (judge_sides(prints, stated, True) == 1).all()
     withheld = judge_sides(prints[order], stated[order], False)
-    assert np.array_equal(withheld == NO_AGENT, stated[order] == 0)
+    assert np.array_equal(withheld == SWAPPED_SIDES, stated[order] == 0)
 
 
 def test_half_and_half_is_withheld_even_by_auto():
-    assert (judge_sides(random_prints(8, 1), np.arange(8) % 2, True) == NO_AGENT).all()
+    assert (judge_sides(random_prints(8, 1), np.arange(8) % 2, True) == SWAPPED_SIDES).all()
+
+
+def test_auto_finds_the_agent_of_rows_that_name_none():
+    prints, stated = random_prints(8, 1), np.array([1, 1, 1, 1, 1, -1, -1, -1])
+    prints[6], prints[7] = prints[6, ::-1].copy(), 0
+    assert judge_sides(prints, stated, True).tolist() == [1, 1, 1, 1, 1, 1, 0, -1]
+    assert np.array_equal(judge_sides(prints, stated, False), stated)
+
+
+def test_trust_withholds_nothing_and_clears_the_prints_of_a_stopped_run(calls, tmp_path):
+    flags = "--speakers", "caller,agent", "--trust-timing"
+    score(calls, tmp_path, *flags)
+    (left := tmp_path / "shards" / "voices" / f"{'0' * 16}-{'0' * 16}.parquet").parent.mkdir()
+    left.touch()
+    assert not any(row["unscored_reason"] for row in score(calls, tmp_path, *flags))
+    assert not left.exists()
 
 
 def test_calls_without_a_shared_voice_are_taken_as_stated():

@@ -1,6 +1,7 @@
 """The step before `score` that sets the calls' voices against each other, to find swapped sides."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,6 @@ from turnnat_ray.scoring.sides import (
     RunVoices,
     judge_sides,
     prints_row,
-    with_verdict,
 )
 from turnnat_ray.scoring.worker import call_loader
 from turnnat_ray.summary.planned import stated_speakers, with_agent
@@ -81,6 +81,7 @@ def with_checked_sides(
     if not places or (options.trust_timing and not may_turn):
         if may_turn:
             raise InputError("--agent auto goes by voices, and so needs files of audio")
+        run.discard(VOICES)  # A run that was stopped may have left some.
         return entries, options
 
     options = options.model_copy(update={"agent": None}) if may_turn else options
@@ -96,5 +97,7 @@ def with_checked_sides(
         voices._replace(judged_agents=judged).write(run.cache_dir, name)
     run.record.models[VOICES] = {"encoder": edition(), "table": name}
     for place, stated, heard in zip(places, voices.agents.tolist(), judged.tolist(), strict=True):
-        checked[place] = with_verdict(recordings[place], stated, heard, may_turn)
+        if heard != stated:
+            reading = replace(recordings[place].reading, heard_agent=heard)
+            checked[place] = replace(recordings[place], reading=reading)
     return checked, options

@@ -72,8 +72,8 @@ class Reading:
     warnings: tuple[str, ...] = ()
     """Problems with its row in the manifest."""
     heard_agent: int | None = None
-    """The agent's channel, if the run's voices show another than was stated. `NO_AGENT` withholds
-    the call for that."""
+    """The agent's channel, if the run's voices show another than was stated. `SWAPPED_SIDES`
+    withholds the call for that."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -126,7 +126,8 @@ def user_place(given: Sequence[GivenSpeaker]) -> int | None:
 AGENT, USER = "agent", "user"
 AUTO = "auto"
 """The value of `--agent` that lets the voices of a run decide."""
-NO_AGENT = -1
+NO_AGENT, SWAPPED_SIDES = -1, -2
+"""In place of an agent's channel: none is known, or the call is withheld for its sides."""
 
 
 def role_of(channel: int, agent: int | None) -> str | None:

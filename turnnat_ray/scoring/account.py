@@ -12,10 +12,18 @@ import numpy as np
 from turnnat_ray.arrays import Ints
 from turnnat_ray.call import Basis, Call
 from turnnat_ray.measure import clock, format_list
-from turnnat_ray.scoring.other_voices import other_voices_ms
+from turnnat_ray.scoring.other_voices import OtherVoices, find_other_voices
 from turnnat_ray.timing.activity import join_close, lengths
 from turnnat_ray.timing.floor import excuses
-from turnnat_ray.timing.floor.chances import Chance, ChanceKind, Fault, FaultLimits, Reply, excused
+from turnnat_ray.timing.floor.chances import (
+    Chance,
+    ChanceKind,
+    Fault,
+    FaultLimits,
+    Reply,
+    excused,
+    unclear,
+)
 from turnnat_ray.timing.floor.contexts import what_it_follows
 from turnnat_ray.timing.floor.cost import UserTurn, user_turns
 from turnnat_ray.timing.floor.evidence import AgentCall
@@ -32,6 +40,7 @@ from turnnat_ray.timing.turns import BRIEF_MS, UTTERANCE_BREAK_MS, Floor
 LEAST_ECHO_DB = -35
 """A fainter echo of its own voice does not set off an agent's detector of speech."""
 NOTICE = excused("a notice in another voice comes first")
+MAYBE_TRANSFERRED = unclear("another voice follows; words would show whether that was a transfer")
 SOMEBODY_ELSE = excused("somebody else speaks")
 
 
@@ -141,6 +150,43 @@ def _after_notice(edges_ms: Sequence[Ints], agent: int, notice_ms: int) -> tuple
     return later, max(notice_ms, min(users_end_ms, first_ms))
 
 
+def _notice_end_ms(
+    call: Call, others: OtherVoices, causes: Sequence[excuses.Excuse], limits: FaultLimits
+) -> int:
+    """Return the end of a notice in the scored part, or 0. A late one must not hide the wait."""
+    if not others.notice_ms:
+        return 0
+    (start_ms, end_ms), from_ms = others.notice_ms, 1000 * call.score_from_s
+    due_ms = max([from_ms, *(one.end_ms for one in causes if one.start_ms < start_ms)])
+    is_in_time = start_ms - due_ms < 1000 * limits.dead_air_s
+    return end_ms if is_in_time and from_ms < end_ms < 1000 * call.score_until_s else 0
+
+
+def _transfer(
+    call: Call,
+    edges_ms: Sequence[Ints],
+    tones_ms: Sequence[Ints],
+    successor_ms: int | None,
+    limits: FaultLimits,
+) -> Chance | None:
+    """Return the rest of the call, if the agent hands it over."""
+    assert call.agent is not None
+    if call.score_until_s < math.inf:  # A user who states the end knows better than any sign.
+        return None
+    stated, verdict = call.words or call.speech.annotation, excused(excuses.TRANSFERRED)
+    from_ms = excuses.transfer_ms(edges_ms[call.agent], call.agent, tones_ms, stated)
+    if successor_ms and not (from_ms and from_ms <= successor_ms):
+        # Nothing announced it, so the user's turns up to then still wanted an answer.
+        ends_ms = [int(own[own[:, 1] <= successor_ms, 1].max(initial=0)) for own in edges_ms]
+        is_user_last = (from_ms := max(ends_ms)) > ends_ms[call.agent]
+        has_waited = is_user_last and successor_ms - from_ms >= 1000 * limits.no_answer_s
+        verdict = MAYBE_TRANSFERRED if has_waited or call.speech.is_mono else verdict
+    if not from_ms:
+        return None
+    end_ms = max(from_ms, round(1000 * call.speech.duration_s))
+    return Chance(ChanceKind.OWN_TURN, call.agent, from_ms, end_ms, verdict)
+
+
 def _empty_account(
     call: Call, edges_ms: Sequence[Ints], until_s: float, notice_ms: int = 0
 ) -> Account:
@@ -177,22 +223,16 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
     if speech.profile and not speech.is_mono:
         tones_ms = [excuses.find_tones_ms(own) for own in speech.profile.levels]
         edges_ms = [*map(_without_tones, edges_ms, tones_ms)]
-    notice_ms, new_voice_ms = other_voices_ms(speech, agent, edges_ms[agent])
-    if call.score_from_s >= notice_ms / 1000 or call.score_until_s <= notice_ms / 1000:
-        notice_ms = 0
-    else:
+    causes = [*_excuses(call, agent, tones_ms)]
+    others = find_other_voices(speech, agent, edges_ms[agent])
+    if notice_ms := _notice_end_ms(call, others, causes, limits):
         edges_ms, notice_ms = _after_notice(edges_ms, agent, notice_ms)
-    transfer_ms = None
-    if call.score_until_s == math.inf:  # A user who states the end knows better than any sign.
-        stated = call.words or speech.annotation
-        transfer_ms = excuses.transfer_ms(edges_ms[agent], agent, tones_ms, stated)
-        transfer_ms = min(filter(None, (transfer_ms, new_voice_ms)), default=None)
-    until_s = transfer_ms / 1000 if transfer_ms else call.score_until_s
+    transfer = _transfer(call, edges_ms, tones_ms, others.successor_ms, limits)
+    until_s = transfer.start_ms / 1000 if transfer else call.score_until_s
     account = _empty_account(call, edges_ms, until_s, notice_ms)
     floor = account.floor
 
     agent_call = _agent_call(call, account, limits)
-    causes = [*_excuses(call, agent, tones_ms)]
     chances = _chances_after_prompt(
         call, Walk(floor, account.end_ms, limits, agent_call, account.prompt, causes)
     )
@@ -220,12 +260,12 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         from_ms = round(1000 * call.score_from_s)
         chances.insert(0, Chance(ChanceKind.GREETING, agent, from_ms, notice_ms, NOTICE))
         warnings.append(f"scoring starts at {clock(notice_ms / 1000)}, as {NOTICE.reason}")
-    if transfer_ms:
-        span_ms = transfer_ms, max(transfer_ms, round(1000 * speech.duration_s))
-        chances.append(Chance(ChanceKind.OWN_TURN, agent, *span_ms, excused(excuses.TRANSFERRED)))
+    if transfer:
+        chances.append(transfer)
+        is_sure = transfer.verdict is not MAYBE_TRANSFERRED
+        cause = "the agent transfers the call" if is_sure else "another voice follows the agent's"
         warnings.append(
-            f"scoring ends at {clock(until_s)}, where the agent transfers the call "
-            "(--score-until sets another end)"
+            f"scoring ends at {clock(until_s)}, where {cause} (--score-until sets another end)"
         )
     account = replace(account, chances=chances, user_turns=turns, warnings=tuple(warnings))
     return _with_stages(account, call.log, agent) if call.log else account

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow as pa
 from turnnat_ray.arrays import Floats, Ints
 from turnnat_ray.call import Basis, Call
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.speakers import NO_AGENT
+from turnnat_ray.corpus.speakers import NO_AGENT, SWAPPED_SIDES
 from turnnat_ray.errors import InputError, attempt
 from turnnat_ray.io import storage
 from turnnat_ray.io.cache_folder import write_entry
@@ -54,7 +53,7 @@ class RunVoices(NamedTuple):
     agents: Ints
     """Each agent's channel, as it was stated."""
     judged_agents: Ints
-    """The same as the call was judged; `NO_AGENT` for one that was withheld."""
+    """The same as the call was judged."""
 
     @staticmethod
     def location(cache_dir: str, name: str) -> str:
@@ -82,31 +81,32 @@ class RunVoices(NamedTuple):
 
 def by_role(prints: Floats, agents: Ints) -> Floats:
     """Put the user's print before the agent's, and leave out the calls that have no agent."""
-    return np.where(agents[:, None, None] == 0, prints[:, ::-1], prints)[agents != NO_AGENT]
+    return np.where(agents[:, None, None] == 0, prints[:, ::-1], prints)[agents >= 0]
+
+
+def _checked(prints: Floats, agents: Ints, may_turn: bool) -> Ints:
+    """Withhold or turn the calls whose stated agents the others contradict."""
+    places, roles, judged = np.flatnonzero(agents >= 0), by_role(prints, agents), agents.copy()
+    votes = count_votes(roles, witnesses_among(roles))
+    turned = places[votes.are_outvoted & may_turn]
+    judged[places[votes.are_swapped]] = SWAPPED_SIDES
+    judged[turned] = 1 - agents[turned]
+    return judged
 
 
 def judge_sides(prints: Floats, agents: Ints, may_turn: bool) -> Ints:
-    """Return each agent's channel by the voices, or `NO_AGENT` for a call that must be withheld.
+    """Return each agent's channel by the voices, or `SWAPPED_SIDES` for a call to be withheld.
 
-    `may_turn` is `--agent auto`. It also finds the agent if no call states one.
+    `may_turn` is `--agent auto`. It also finds the agent of calls that state none.
     """
-    is_unstated = may_turn and bool((agents == NO_AGENT).all())
-    judged = np.ones_like(agents) if is_unstated else agents.copy()
-    has_agent, roles = np.flatnonzero(judged != NO_AGENT), by_role(prints, judged)
-    votes = count_votes(roles, witnesses_among(roles[roles.any(axis=(1, 2))]))
-    turned = has_agent[votes.are_outvoted & may_turn]
-    other_channels = 1 - judged[turned]
-    judged[has_agent[votes.are_swapped]] = NO_AGENT
-    judged[turned] = other_channels
-    if not is_unstated:
-        return judged
-    if (side := recurring_side(by_role(prints, judged))) is None:
-        raise InputError(UNDECIDED)
-    return np.where((judged == NO_AGENT) | (side == 1), judged, 1 - judged)
-
-
-def with_verdict(recording: Recording, stated: int, judged: int, may_turn: bool) -> Recording:
-    """Note in a recording what the voices say of its sides, unless that is what was stated."""
-    if judged == stated and not (may_turn and judged == NO_AGENT):
-        return recording
-    return replace(recording, reading=replace(recording.reading, heard_agent=judged))
+    is_unstated = (agents == NO_AGENT) & may_turn
+    if is_unstated.all():
+        judged = _checked(prints, np.ones_like(agents), may_turn)
+        if (side := recurring_side(by_role(prints, judged))) is None:
+            raise InputError(UNDECIDED)
+        return np.where((judged < 0) | (side == 1), judged, 1 - judged)
+    judged = _checked(prints, agents, may_turn)
+    votes = count_votes(prints[is_unstated], witnesses_among(by_role(prints, judged)))
+    channels = np.where(votes.straight > votes.crossed, 1, 0)
+    judged[is_unstated] = np.where(votes.straight == votes.crossed, NO_AGENT, channels)
+    return judged

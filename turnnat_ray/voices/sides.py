@@ -42,6 +42,7 @@ class Votes(NamedTuple):
 
 def witnesses_among(prints: Floats) -> Floats:
     """Draw the calls that the others are set against, the same whatever their order."""
+    prints = prints[prints.any(axis=(1, 2))]
     order = np.argsort(np.modf(1000 * np.abs(prints).sum(axis=(1, 2)))[0], kind="stable")
     return prints[order[:MAX_WITNESSES]]
 
@@ -62,12 +63,9 @@ def count_votes(prints: Floats, witnesses: Floats) -> Votes:
 
 def recurring_side(prints: Floats) -> int | None:
     """Return the side whose voice is clearly more the same from call to call, if either's is."""
-    if len(prints) <= MIN_WITNESSES:
+    if len(known := unit(witnesses_among(prints))) <= MIN_WITNESSES:
         return None
-    known, pairs = (
-        unit(witnesses_among(prints)),
-        ~np.eye(min(len(prints), MAX_WITNESSES), dtype=bool),
-    )
+    pairs = ~np.eye(len(known), dtype=bool)
     shares = [np.mean((own @ own.T)[pairs] >= SAME_VOICE_FROM) for own in known.swapaxes(0, 1)]
     return int(np.argmax(shares)) if max(shares) >= 2 * min(shares) + MIN_LEAD_IN_SAMENESS else None
 
