@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -166,16 +165,6 @@ def test_check_says_who_speaks_first(tmp_path):
     (row,) = read_csv(tmp_path / "out" / "health.csv")
     assert (row["status"], row["has_transcript"]) == ("warning", "false")
     assert "first speak: agent at 0:00" in row["problems"]
-
-
-@pytest.mark.slow
-def test_mono_in_a_pipe_is_refused_with_the_remedy(tmp_path):
-    call = spliced(greeted([0.5])).write(tmp_path / "call.wav", True)
-    with subprocess.Popen(["cat", call], stdout=subprocess.PIPE) as writer:
-        refused = turnnat(
-            "score", "/dev/stdin", "--output-dir", tmp_path / "o", stdin=writer.stdout
-        )
-    assert "is mono, which is read twice; save it as a file" in unwrapped(refused.stderr)
 
 
 @pytest.mark.ray

@@ -129,6 +129,18 @@ def test_a_soft_voice_ends_a_wait_only_if_it_is_the_speakers(tmp_path):
     assert with_soft_voice_in_a_wait(tmp_path, LJ) == pytest.approx(1000, abs=120)
 
 
+def test_a_few_odd_sounds_prove_no_other_talk(tmp_path):
+    call = spliced(greeted([2.5] * 4))
+    for number in (1, 3, 5):
+        at = round((call.spans_s[number][1] + 1) * RATE)
+        call.samples[AGENT, at : at + RATE // 3] += 0.3 * phrases(CORI)[number][RATE:][: RATE // 3]
+    own, published = judge_lines.heard(source_of(call.write(tmp_path / "a.wav")), None)
+    assert own.doubts == ()
+    assert np.array_equal(own.activity, published.activity)
+
+
+
+
 def test_whoever_takes_over_the_telephone_is_kept_though_softer():
     later = [one._replace(gain=1 if one.channel else 0.2) for one in exchanges([0.7] * 3, CORI)]
     found = judged([*greeted([0.5] * 4), *later])

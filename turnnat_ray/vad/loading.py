@@ -8,7 +8,6 @@ from turnnat_ray.corpus.annotations import read_annotation
 from turnnat_ray.corpus.recording import Recording, TimingSource
 from turnnat_ray.corpus.transcripts import read_labels
 from turnnat_ray.errors import InputError
-from turnnat_ray.io import storage
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.cache import cached_profile, own_profile
 from turnnat_ray.vad.mono import with_found_voices, with_labelled_voices
@@ -74,10 +73,6 @@ def _profile_and_labels(
     except MonoError:
         if (labels := read_labels(recording)) is None and not may_diarise:
             raise
-        if any(map(storage.is_pipe, source.paths)):
-            raise InputError(
-                f"{source.name} is mono, which is read twice; save it as a file"
-            ) from None
         return cached_profile(replace(source, allow_mono=True), cache_dir), labels
     try:
         return profile, read_labels(recording) if profile.is_mono else None

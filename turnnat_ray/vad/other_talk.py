@@ -24,11 +24,12 @@ SOFT_UNDER_DB = 5
 """Under the speaker's usual peak, and under the loudest sound of the turn."""
 PIECE_UNDER_DB, PIECE_LIKENESSES = (7, 20), (0.33, 0.55)
 """The softer a piece is, the more like the speaker it must be to count as theirs."""
-TALK_FRAMES, TALK_LIKENESSES = (50, 200), (0.35, 0.45)
+TALK_FRAMES, TALK_LIKENESSES = (50, 100, 200), (0.1, 0.35, 0.45)
 """The same for all the soft speech nearby, whose print is the surer, the more of it there is."""
 THROUGH_SHARES, THROUGH_LIKENESSES = (0.15, 0.4), (0, 0.45)
 """What is added to that if it goes on through the partner's turns, as a speaker's does not."""
-TALK_REACH_FRAMES = 20 * FRAME_HZ
+STEP_FRAMES, NEARBY_FRAMES = 5 * FRAME_HZ, 40 * FRAME_HZ
+TALK_REACH_FRAMES = 60 * FRAME_HZ
 """Talk comes and goes, so it is expected well beyond where it is heard."""
 
 
@@ -65,9 +66,23 @@ def _pieces(line: ChannelLevels, cells: Floats, partner_talks: Bools) -> _Pieces
     # A turn in which the speaker says nothing is led by the background, and must count for little.
     weights = (peaks_db > tops_db - SOFT_UNDER_DB) * 10 ** ((tops_db - line.speech_db) / 20)
     leads = (prints * weights[:, None]).astype(np.float32)
-    return _Pieces(
-        spans, prints, peaks_db, tops_db - peaks_db, leads, counts(is_near_top, spans) == 0
-    )
+    is_soft = counts(is_near_top, spans) == 0
+    return _Pieces(spans, prints, peaks_db, tops_db - peaks_db, leads, is_soft)
+
+
+def _is_talk(pieces: _Pieces, soft: Ints, speakers: Floats, through_share: float) -> bool:
+    """Tell whether some soft pieces, taken together, are in another voice than the speakers'."""
+    least = np.interp(lengths(pieces.spans[soft]).sum(), TALK_FRAMES, TALK_LIKENESSES, left=-1)
+    least += np.interp(through_share, THROUGH_SHARES, THROUGH_LIKENESSES)
+    return bool(likeness(pieces.prints[soft].sum(axis=0), speakers).max() < least)
+
+
+def _expected_db(found_db: Doubles) -> Doubles:
+    """Carry the level of talk on from where it was found."""
+    if not len(known := np.flatnonzero(is_known := np.isfinite(found_db))):
+        return found_db
+    nearest_db = np.interp(np.arange(len(found_db)), known, found_db[known])
+    return np.where(widened(is_known, TALK_REACH_FRAMES, TALK_REACH_FRAMES), nearest_db, -np.inf)
 
 
 def find_other_talk(line: ChannelLevels, cells: Floats, partner_talks: Bools) -> OtherTalk:
@@ -76,26 +91,17 @@ def find_other_talk(line: ChannelLevels, cells: Floats, partner_talks: Bools) ->
     is_other, found_db = np.zeros(len(pieces.spans), bool), np.full(n_frames, -np.inf)
     whole, starts = pieces.lead_prints.sum(axis=0), pieces.spans[:, 0]
     n_through = counts(partner_talks, pieces.spans)
-    for start in range(0, n_frames, step := TALK_REACH_FRAMES // 4):
-        reach = max(0, start - TALK_REACH_FRAMES), start + step + TALK_REACH_FRAMES
-        near, here = (
-            slice(*starts.searchsorted(reach)),
-            slice(*starts.searchsorted((start, start + step))),
-        )
+    least = np.interp(pieces.under_db, PIECE_UNDER_DB, PIECE_LIKENESSES, left=-1)
+    for start in range(0, n_frames, STEP_FRAMES):
+        step = start, start + STEP_FRAMES
+        around = max(0, start - NEARBY_FRAMES), start + STEP_FRAMES + NEARBY_FRAMES
+        here, near = (slice(*starts.searchsorted(span)) for span in (step, around))
         if not len(soft := near.start + np.flatnonzero(pieces.is_soft[near])):
             continue
         speakers = np.stack([whole, pieces.lead_prints[near].sum(axis=0)])
-        alike = likeness(pieces.prints[here, None], speakers).max(axis=1)
-        is_other[here] = alike < np.interp(
-            pieces.under_db[here], PIECE_UNDER_DB, PIECE_LIKENESSES, -1
-        )
-
-        through_share = n_through[soft].sum() / max(
-            MIN_TURN_FRAMES, partner_talks[slice(*reach)].sum()
-        )
-        least = np.interp(lengths(pieces.spans[soft]).sum(), TALK_FRAMES, TALK_LIKENESSES, -1)
-        least += np.interp(through_share, THROUGH_SHARES, THROUGH_LIKENESSES)
-        if likeness(pieces.prints[soft].sum(axis=0), speakers).max() < least:
-            found_db[start : start + step] = usual_db(pieces.peaks_db[soft])
+        is_other[here] = likeness(pieces.prints[here, None], speakers).max(axis=1) < least[here]
+        n_partners = max(MIN_TURN_FRAMES, partner_talks[slice(*around)].sum())
+        if _is_talk(pieces, soft, speakers, n_through[soft].sum() / n_partners):
+            found_db[slice(*step)] = usual_db(pieces.peaks_db[soft])
             is_other[here] |= pieces.is_soft[here]
-    return OtherTalk(fill(pieces.spans[is_other], n_frames), found_db)
+    return OtherTalk(fill(pieces.spans[is_other], n_frames), _expected_db(found_db))
