@@ -139,8 +139,6 @@ def test_a_few_odd_sounds_prove_no_other_talk(tmp_path):
     assert np.array_equal(own.activity, published.activity)
 
 
-
-
 def test_whoever_takes_over_the_telephone_is_kept_though_softer():
     later = [one._replace(gain=1 if one.channel else 0.2) for one in exchanges([0.7] * 3, CORI)]
     found = judged([*greeted([0.5] * 4), *later])
