@@ -171,7 +171,7 @@ def cache_transcripts(options: CacheTranscriptsOptions) -> Outcome:
         )
         worker = FunctionWorker[Recording](row_of, TRANSCRIPT_ROW, transcriber.setup)
         pool = replace(POOLS[device], environment=WORKER_ENVIRONMENT)
-        with noting_download(run):
+        with noting_download():
             results = run.map("transcripts", items, worker, pool)
         _write_texts(run, results)
         counts = _list_recordings(run, results, TRANSCRIBED, ["duration_s"])

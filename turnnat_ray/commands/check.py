@@ -63,7 +63,7 @@ def check_recordings(options: CheckOptions) -> Outcome:
         row_of = partial(
             health_row, vad=settings, cache_dir=run.cache_dir, mono=MonoSettings.part_of(options)
         )
-        with noting_download(run):
+        with noting_download():
             results = run.map("check", items, FunctionWorker(row_of, MEASURED))
         measured, reasons = results.rows(MEASURED.names), run.reasons("check")
         rows = (

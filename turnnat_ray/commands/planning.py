@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
@@ -13,7 +14,6 @@ from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.transcripts import change_mark
 from turnnat_ray.engine import cluster
 from turnnat_ray.engine.record import read_record
-from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import PlannedFigures
 from turnnat_ray.io import storage
@@ -23,7 +23,7 @@ from turnnat_ray.models.settings import MimiSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.settings import Settings
 from turnnat_ray.vad.silero import weights_sha256
-from turnnat_ray.voices.segmentation import ABOUT_MODEL, is_downloaded
+from turnnat_ray.voices.segmentation import ABOUT_MODEL, was_downloaded_since
 from turnnat_ray.work import Item
 
 log = logging.getLogger(__name__)
@@ -120,11 +120,11 @@ def vad_model() -> dict[str, Any]:
 
 
 @contextmanager
-def noting_download(run: Run) -> Iterator[None]:
-    """Say if a step has downloaded the model for mono on Ray, whose workers cannot be heard."""
-    was_there = run.in_process or is_downloaded()
+def noting_download() -> Iterator[None]:
+    """Say if Ray's workers, whose logs are not shown, have downloaded the model for mono."""
+    started_s = time.time()
     yield
-    if not was_there and cluster.is_connected() and is_downloaded():
+    if cluster.is_connected() and was_downloaded_since(started_s):
         log.warning("Downloaded %s", ABOUT_MODEL)
 
 

@@ -186,7 +186,7 @@ def _score(
         picker.add(batch)
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
-        with noting_download(run):
+        with noting_download():
             checked, settled = with_checked_sides(run, entries, options)
             results = score_entries(run, checked, model, rules, transcriber, settled)
         if single and not len(results):

@@ -55,7 +55,7 @@ def _run_voices(
         agents[places >= 0] = earlier.agents[places[places >= 0]]
     missing = np.flatnonzero(places < 0).tolist()
     unheard = set(missing)
-    with run.passing_step(VOICES):  # Prints must not stay in a folder that people share.
+    with run.temporary_step(VOICES):  # Prints must not stay in a folder that people share.
         for number, row in run.map(VOICES, [items[n] for n in missing], worker).rows(
             PRINTS_ROW.names
         ):

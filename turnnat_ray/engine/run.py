@@ -309,7 +309,7 @@ class Run:
             storage.remove(folder.path(name))
 
     @contextmanager
-    def passing_step(self, step: str) -> Iterator[None]:
+    def temporary_step(self, step: str) -> Iterator[None]:
         """Leave no trace of a step once its rows are read. A later step reports what failed."""
         yield
         self.discard(step)

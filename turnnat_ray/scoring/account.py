@@ -1,6 +1,5 @@
 """A call's account of the floor: gathering the evidence, walking it, and its views."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,8 +11,14 @@ import numpy as np
 from turnnat_ray.arrays import Ints
 from turnnat_ray.call import Basis, Call
 from turnnat_ray.measure import clock, format_list
-from turnnat_ray.scoring.other_voices import OtherVoices, find_other_voices
-from turnnat_ray.timing.activity import join_close, lengths
+from turnnat_ray.scoring.other_voices import (
+    MAYBE_TRANSFERRED,
+    find_other_voices,
+    notice_end_ms,
+    transfer_chance,
+    without_notice,
+)
+from turnnat_ray.timing.activity import lengths
 from turnnat_ray.timing.floor import excuses
 from turnnat_ray.timing.floor.chances import (
     Chance,
@@ -22,7 +27,6 @@ from turnnat_ray.timing.floor.chances import (
     FaultLimits,
     Reply,
     excused,
-    unclear,
 )
 from turnnat_ray.timing.floor.contexts import what_it_follows
 from turnnat_ray.timing.floor.cost import UserTurn, user_turns
@@ -35,12 +39,11 @@ from turnnat_ray.timing.logged.joined import JoinedLog
 from turnnat_ray.timing.logged.stages import Wait
 from turnnat_ray.timing.region import Prompt, first_death_s
 from turnnat_ray.timing.segments import Segment
-from turnnat_ray.timing.turns import BRIEF_MS, UTTERANCE_BREAK_MS, Floor
+from turnnat_ray.timing.turns import BRIEF_MS, Floor
 
 LEAST_ECHO_DB = -35
 """A fainter echo of its own voice does not set off an agent's detector of speech."""
 NOTICE = excused("a notice in another voice comes first")
-MAYBE_TRANSFERRED = unclear("another voice follows; words would show whether that was a transfer")
 SOMEBODY_ELSE = excused("somebody else speaks")
 
 
@@ -140,53 +143,6 @@ def _unread_words(call: Call, agent_call: AgentCall) -> Iterator[str]:
         )
 
 
-def _after_notice(edges_ms: Sequence[Ints], agent: int, notice_ms: int) -> tuple[list[Ints], int]:
-    """Leave out a notice and what the user begins over it, and return when all that has ended."""
-    users, agents = join_close(edges_ms[1 - agent], UTTERANCE_BREAK_MS), edges_ms[agent]
-    users_end_ms = int(users[users[:, 0] < notice_ms, 1].max(initial=notice_ms))
-    first_ms = int(agents[agents[:, 0] >= notice_ms, 0].min(initial=users_end_ms))
-    from_ms = (users_end_ms, notice_ms) if agent else (notice_ms, users_end_ms)
-    later = [own[own[:, 0] >= start_ms] for own, start_ms in zip(edges_ms, from_ms, strict=True)]
-    return later, max(notice_ms, min(users_end_ms, first_ms))
-
-
-def _notice_end_ms(
-    call: Call, others: OtherVoices, causes: Sequence[excuses.Excuse], limits: FaultLimits
-) -> int:
-    """Return the end of a notice in the scored part, or 0. A late one must not hide the wait."""
-    if not others.notice_ms:
-        return 0
-    (start_ms, end_ms), from_ms = others.notice_ms, 1000 * call.score_from_s
-    due_ms = max([from_ms, *(one.end_ms for one in causes if one.start_ms < start_ms)])
-    is_in_time = start_ms - due_ms < 1000 * limits.dead_air_s
-    return end_ms if is_in_time and from_ms < end_ms < 1000 * call.score_until_s else 0
-
-
-def _transfer(
-    call: Call,
-    edges_ms: Sequence[Ints],
-    tones_ms: Sequence[Ints],
-    successor_ms: int | None,
-    limits: FaultLimits,
-) -> Chance | None:
-    """Return the rest of the call, if the agent hands it over."""
-    assert call.agent is not None
-    if call.score_until_s < math.inf:  # A user who states the end knows better than any sign.
-        return None
-    stated, verdict = call.words or call.speech.annotation, excused(excuses.TRANSFERRED)
-    from_ms = excuses.transfer_ms(edges_ms[call.agent], call.agent, tones_ms, stated)
-    if successor_ms and not (from_ms and from_ms <= successor_ms):
-        # Nothing announced it, so the user's turns up to then still wanted an answer.
-        ends_ms = [int(own[own[:, 1] <= successor_ms, 1].max(initial=0)) for own in edges_ms]
-        is_user_last = (from_ms := max(ends_ms)) > ends_ms[call.agent]
-        has_waited = is_user_last and successor_ms - from_ms >= 1000 * limits.no_answer_s
-        verdict = MAYBE_TRANSFERRED if has_waited or call.speech.is_mono else verdict
-    if not from_ms:
-        return None
-    end_ms = max(from_ms, round(1000 * call.speech.duration_s))
-    return Chance(ChanceKind.OWN_TURN, call.agent, from_ms, end_ms, verdict)
-
-
 def _empty_account(
     call: Call, edges_ms: Sequence[Ints], until_s: float, notice_ms: int = 0
 ) -> Account:
@@ -225,9 +181,9 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         edges_ms = [*map(_without_tones, edges_ms, tones_ms)]
     causes = [*_excuses(call, agent, tones_ms)]
     others = find_other_voices(speech, agent, edges_ms[agent])
-    if notice_ms := _notice_end_ms(call, others, causes, limits):
-        edges_ms, notice_ms = _after_notice(edges_ms, agent, notice_ms)
-    transfer = _transfer(call, edges_ms, tones_ms, others.successor_ms, limits)
+    if notice_ms := notice_end_ms(call, others, causes, limits):
+        edges_ms, notice_ms = without_notice(edges_ms, agent, notice_ms)
+    transfer = transfer_chance(call, edges_ms, tones_ms, others.successor_ms, limits)
     until_s = transfer.start_ms / 1000 if transfer else call.score_until_s
     account = _empty_account(call, edges_ms, until_s, notice_ms)
     floor = account.floor

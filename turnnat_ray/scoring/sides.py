@@ -16,6 +16,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.cache_folder import write_entry
 from turnnat_ray.io.documents import npz_bytes, parse_npz
 from turnnat_ray.io.tables import Row
+from turnnat_ray.timing.activity import speaks_alone
 from turnnat_ray.voices.changes import MIN_VOICE_FRAMES
 from turnnat_ray.voices.encoder import N_DIMENSIONS
 from turnnat_ray.voices.prints import print_of, unit
@@ -36,7 +37,7 @@ def prints_row(recording: Recording, load: Callable[[Recording], Call]) -> Row:
     if isinstance(call := attempt(load, recording), Exception):
         return {"agent": NO_AGENT, "prints": None}
     speech, prints = call.speech, np.zeros((2, N_DIMENSIONS), np.float32)
-    for channel, alone in enumerate(speech.activity & ~speech.activity[::-1]):
+    for channel, alone in enumerate(speaks_alone(speech.activity)):
         if speech.profile and alone.sum() >= MIN_VOICE_FRAMES and not call.lacks(Basis.EDGES):
             prints[channel] = unit(print_of(speech.profile.prints[channel], alone))
     agent = NO_AGENT if call.agent is None else call.agent
@@ -84,7 +85,7 @@ def by_role(prints: Floats, agents: Ints) -> Floats:
     return np.where(agents[:, None, None] == 0, prints[:, ::-1], prints)[agents >= 0]
 
 
-def _checked(prints: Floats, agents: Ints, may_turn: bool) -> Ints:
+def _check_stated_agents(prints: Floats, agents: Ints, may_turn: bool) -> Ints:
     """Withhold or turn the calls whose stated agents the others contradict."""
     places, roles, judged = np.flatnonzero(agents >= 0), by_role(prints, agents), agents.copy()
     votes = count_votes(roles, witnesses_among(roles))
@@ -101,11 +102,11 @@ def judge_sides(prints: Floats, agents: Ints, may_turn: bool) -> Ints:
     """
     is_unstated = (agents == NO_AGENT) & may_turn
     if is_unstated.all():
-        judged = _checked(prints, np.ones_like(agents), may_turn)
+        judged = _check_stated_agents(prints, np.ones_like(agents), may_turn)
         if (side := recurring_side(by_role(prints, judged))) is None:
             raise InputError(UNDECIDED)
         return np.where((judged < 0) | (side == 1), judged, 1 - judged)
-    judged = _checked(prints, agents, may_turn)
+    judged = _check_stated_agents(prints, agents, may_turn)
     votes = count_votes(prints[is_unstated], witnesses_among(by_role(prints, judged)))
     channels = np.where(votes.straight > votes.crossed, 1, 0)
     judged[is_unstated] = np.where(votes.straight == votes.crossed, NO_AGENT, channels)

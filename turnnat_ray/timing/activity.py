@@ -38,6 +38,11 @@ def counts(frames: Bools, spans: Ints) -> Ints:
     return lengths(totals.take(spans, mode="clip"))
 
 
+def speaks_alone(activity: Bools) -> Bools:
+    """Return each speaker's activity without the frames in which both speak."""
+    return activity & ~activity[::-1]
+
+
 def join_close(spans: Ints, max_gap: int) -> Ints:
     """Join spans that overlap or lie at most `max_gap` apart."""
     if not len(spans):

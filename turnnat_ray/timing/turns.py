@@ -8,10 +8,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from turnnat_ray.arrays import Ints
-from turnnat_ray.timing.activity import join_close
+from turnnat_ray.timing.activity import FRAME_MS, join_close
 from turnnat_ray.timing.segments import Segment
 
 UTTERANCE_BREAK_MS = 280
+UTTERANCE_BREAK_FRAMES = UTTERANCE_BREAK_MS // FRAME_MS
 BRIEF_MS = 1000
 """Anything up to this may be a backchannel."""
 SENTENCE_PAUSE_MS = 800

@@ -88,10 +88,10 @@ def _heard_speech(
     mono: MonoSettings | None,
 ) -> Speech:
     profile, labels = _profile_and_labels(recording, source, cache_dir, mono is not None)
-    is_divided = profile.is_mono and (labels is not None or not source.allow_mono)
+    is_split_by_speaker = profile.is_mono and (labels is not None or not source.allow_mono)
     published = cleaned(raw := raw_activity(profile, settings), settings)
     warnings, doubts = tuple(_audio_warnings(recording, source, profile)), profile.doubts
-    if is_divided:
+    if is_split_by_speaker:
         warnings = tuple(text for text in warnings if text not in (MONO_WAS_DOUBLED, ONE_SIGNAL))
     elif recording.reading.file_names and profile.n_channels > 2 and not profile.is_mono:
         doubts += tuple(_whole_calls(source, cache_dir))
@@ -107,7 +107,7 @@ def _heard_speech(
         is_mono=profile.is_mono,
         allows_doubling=source.allow_mono,
     )
-    if is_divided:
+    if is_split_by_speaker:
         own = own_profile(source := replace(source, allow_mono=True), profile, cache_dir)
         heard = cleaned(raw_activity(own, settings), settings)[0]
         if labels:

@@ -108,9 +108,9 @@ def _misfit(heard: Bools, labels: Segments) -> Iterator[str]:
         )
 
 
-def _others(labels: Segments, heard: Bools, theirs: Bools) -> Bools:
+def _others(labels: Segments, theirs: Bools) -> Bools:
     """Return the frames in which somebody else speaks, and neither of the two."""
-    return fill(labels.others_ms // FRAME_MS, len(heard)) & ~theirs.any(axis=0)
+    return fill(labels.others_ms // FRAME_MS, theirs.shape[1]) & ~theirs.any(axis=0)
 
 
 def _with_speakers(
@@ -118,7 +118,7 @@ def _with_speakers(
 ) -> Speech:
     """Give each speaker their part of the levels, without the noise that is on the line."""
     levels, warnings = profile.levels[0], list(speech.warnings)
-    if len(unclaimed := _unclaimed(heard & ~_others(labels, heard, activity), levels, activity)):
+    if len(unclaimed := _unclaimed(heard & ~_others(labels, activity), levels, activity)):
         warnings.append(
             f"{len(unclaimed)} word-like sound(s) have no label, so the waits around them are "
             "left out"
@@ -153,7 +153,7 @@ def with_labelled_voices(
         labels = labels.shifted(-late_ms)
         warnings.append(f"the transcript was moved by {-late_ms / 1000:+.1f} s to fit the audio")
     labelled = _labelled(labels, len(heard))
-    theirs = heard & ~_others(labels, heard, labelled)
+    theirs = heard & ~_others(labels, labelled)
     speech = replace(speech, warnings=tuple(warnings), line_doubts=tuple(_misfit(theirs, labels)))
     return _with_speakers(speech, profile, heard, _assigned_to_speakers(theirs, labelled), labels)
 

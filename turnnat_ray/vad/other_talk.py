@@ -54,7 +54,10 @@ class _Pieces(NamedTuple):
 
 
 def _pieces(line: ChannelLevels, cells: Floats, partner_talks: Bools) -> _Pieces:
-    """Whoever is loudest between two of the partner's turns is a speaker, be it a new one."""
+    """Cut a channel's speech into pieces, and set each against the loudest sound of its turn.
+
+    The loudest voice in a turn counts as a speaker's, even if somebody new has taken the telephone.
+    """
     spans, n_frames = split(runs(line.active), PIECE_FRAMES), len(line.active)
     peaks_db = np.maximum.reduceat(np.r_[line.level_db, 0], spans.ravel())[::2]
     top_db = np.full(n_frames, line.speech_db)

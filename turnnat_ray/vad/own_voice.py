@@ -9,6 +9,7 @@ from turnnat_ray.arrays import Bools, Doubles, Floats
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.timing.activity import FRAME_HZ, counts, fill, join_close, lengths, runs, widened
 from turnnat_ray.timing.edges import CLOSURE_FRAMES
+from turnnat_ray.timing.turns import UTTERANCE_BREAK_FRAMES
 from turnnat_ray.vad.background import FAINTEST_DB, ChannelLevels
 from turnnat_ray.vad.cache import own_profile
 from turnnat_ray.vad.crosstalk import decibels, leaked_power
@@ -25,11 +26,12 @@ REST_HIDES_END_FROM_DB, HIDDEN_FRAMES_PER_DB, MAX_HIDDEN_FRAMES = 32, 0.2, 5
 """Speech fades out, so a louder background hides more of the end of a word."""
 DETECTOR_HOLD_FRAMES, MAX_TAIL_FRAMES = 5, 15
 PADDING_FRAMES = 2, 5
-UTTERANCE_BREAK_FRAMES = 14
 
 SURE_PROBABILITY = 0.9
 """What the detector is this sure of is speech, and no music or noise."""
-FOREIGN_SHARE, FAINT_DB = 0.75, 20
+FOREIGN_SHARE = 0.75
+"""A sound is another person's if this much of it is in another voice."""
+FAINT_DB = 20
 """Chosen on transcribed calls; docs/validation.md has the method."""
 RIPPLE = 0.02
 """The share of its decibels over the noise that a muted frame keeps: a constant is a dead line."""

@@ -137,18 +137,18 @@ def _centred(blocks: Iterable[Floats], rate: int) -> Iterator[Floats]:
         yield without
 
 
-def heard_blocks(blocks: Iterable[Floats], rate: int, is_centred: bool) -> Iterator[Floats]:
-    """Turn decoded blocks into those of `BLOCK_SAMPLES` at 16 kHz, in which all is measured."""
+def _heard_blocks(blocks: Iterable[Floats], rate: int, is_centred: bool) -> Iterator[Floats]:
     # An offset goes first, since resampling would turn some of it into a tone.
     taken = _centred(blocks, rate) if is_centred else blocks
     return _in_fixed_blocks(resample_blocks(taken, rate, SAMPLE_RATE))
 
 
-PRINTED_FROM_PROBABILITY = 0.3
+MIN_PRINT_PROBABILITY = 0.3
+"""Only the windows that may be speech enter a voice print."""
 
 
 def _prints(block: Floats, probabilities: Floats) -> Floats:
-    return cell_prints(block, probabilities >= PRINTED_FROM_PROBABILITY, WINDOW_SAMPLES)
+    return cell_prints(block, probabilities >= MIN_PRINT_PROBABILITY, WINDOW_SAMPLES)
 
 
 def measure(source: AudioSource, is_centred: bool = False) -> AudioProfile:
@@ -163,7 +163,7 @@ def measure(source: AudioSource, is_centred: bool = False) -> AudioProfile:
                 n_samples += block.shape[1]
                 yield block
 
-        for block in heard_blocks(counted(), audio.sample_rate, is_centred):
+        for block in _heard_blocks(counted(), audio.sample_rate, is_centred):
             levels.append(_levels(block))
             if not np.isfinite(levels[-1]).all():
                 raise InputError(f"{source.name} holds samples that are NaN or infinite")
@@ -189,15 +189,19 @@ def measure(source: AudioSource, is_centred: bool = False) -> AudioProfile:
     return profile if audio.is_mono else with_crosstalk(profile)
 
 
+def decoded_again(source: AudioSource, profile: AudioProfile) -> Iterator[Floats]:
+    """Yield the blocks of `BLOCK_SAMPLES` at 16 kHz that a profile was measured on."""
+    with open_audio(source) as audio:
+        yield from _heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
+
+
 def with_prints(source: AudioSource, profile: AudioProfile) -> AudioProfile:
     """Decode the audio again, to add today's voice prints to a stored profile."""
     n_windows = BLOCK_SAMPLES // WINDOW_SAMPLES
-    with open_audio(source) as audio:
-        blocks = heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
-        prints = [
-            _prints(block, profile.probabilities[:, start : start + n_windows])
-            for start, block in zip(count(0, n_windows), blocks)
-        ]
+    prints = [
+        _prints(block, profile.probabilities[:, start : start + n_windows])
+        for start, block in zip(count(0, n_windows), decoded_again(source, profile))
+    ]
     return replace(profile, prints=np.concatenate(prints, axis=1), prints_edition=edition())
 
 
@@ -247,11 +251,10 @@ def measure_without_leaks(source: AudioSource, profile: AudioProfile) -> AudioPr
     """
     silero, parts = SileroStream(), []
     gains = muting_gains(profile.levels, profile.leaks, profile.leak_steps)
-    with open_audio(source) as audio:
-        blocks = heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
-        for start, block in zip(count(0, BLOCK_SAMPLES // FRAME_SAMPLES), blocks):
-            own = gains[:, start : start + BLOCK_SAMPLES // FRAME_SAMPLES]
-            parts.append(silero.push(block * own.repeat(FRAME_SAMPLES, axis=1)[:, : len(block[0])]))
+    n_block = BLOCK_SAMPLES // FRAME_SAMPLES
+    for start, block in zip(count(0, n_block), decoded_again(source, profile)):
+        own = gains[:, start : start + n_block]
+        parts.append(silero.push(block * own.repeat(FRAME_SAMPLES, axis=1)[:, : len(block[0])]))
     probabilities = np.concatenate(parts, axis=1)
     kept = own_sound(profile.levels, profile.leaks, profile.leak_steps)
     probabilities *= _regrid(kept, FRAME_SAMPLES, WINDOW_SAMPLES, probabilities.shape[1])

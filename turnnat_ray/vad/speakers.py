@@ -10,20 +10,29 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats
 from turnnat_ray.artefacts import Artefact
-from turnnat_ray.audio.source import AudioSource, open_audio
-from turnnat_ray.timing.activity import FRAME_MS, counts, join_close, lengths, runs, widened
+from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.timing.activity import (
+    FRAME_MS,
+    counts,
+    join_close,
+    lengths,
+    runs,
+    speaks_alone,
+    widened,
+)
+from turnnat_ray.timing.floor.overlaps import RECORDED_FROM_MS
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.profile import (
     BLOCK_SAMPLES,
     FRAME_SAMPLES,
     AudioProfile,
     cleaned,
-    heard_blocks,
+    decoded_again,
     raw_activity,
 )
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.silero import weights_sha256
-from turnnat_ray.voices.changes import MIN_VOICE_FRAMES, Said, n_in_notice
+from turnnat_ray.voices.changes import MIN_VOICE_FRAMES, UtterancePrints, n_in_notice
 from turnnat_ray.voices.diarisation import MIN_SPEAKER_FRAMES, Voices, find_voices
 from turnnat_ray.voices.encoder import edition
 from turnnat_ray.voices.prints import likeness, print_of, prints_in, vectors
@@ -32,8 +41,10 @@ from turnnat_ray.voices.settings import MonoSettings
 
 KEPT_PAUSE_FRAMES = 15
 """The models hear this much around speech. Longer silences would cost time, and hide a partner."""
-MIN_FIRST_TURN_FRAMES, PLAIN_FROM, OPENING_BREAK_FRAMES = 15, 0.5, 10
-RECORDED_FROM_FRAMES, RECORDED_LENIENCY = 15, 0.14
+MIN_FIRST_TURN_FRAMES, MIN_FIRST_TURN_LIKENESS = 15, 0.5
+"""A first turn lasts this long, and is this like the rest of its speaker's speech."""
+OPENING_BREAK_FRAMES = 10
+RECORDED_FROM_FRAMES, RECORDED_LENIENCY = RECORDED_FROM_MS // FRAME_MS, 0.14
 """Speech that begins this soon was likely recorded, so less of a difference makes it a notice."""
 HEARD_APART_SHARES, MAX_LIKENESSES = (0.15, 0.5, 0.8), (0.56, 0.7, 0.9)
 """Two speakers' prints may be the more alike, the more often pyannote hears them as two."""
@@ -48,12 +59,10 @@ def _listen(
     encoded, n_block = [], BLOCK_SAMPLES // FRAME_SAMPLES
 
     def kept_blocks() -> Iterator[Floats]:
-        with open_audio(source) as audio:
-            blocks = heard_blocks(audio.blocks(), audio.sample_rate, profile.is_centred)
-            for start, (samples, _) in zip(count(0, n_block), blocks):
-                own = kept[start : start + n_block]
-                encoded.append(vectors(samples, heard[start : start + n_block], FRAME_SAMPLES)[own])
-                yield samples[: len(own) * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)[own].ravel()
+        for start, (samples, _) in zip(count(0, n_block), decoded_again(source, profile)):
+            own = kept[start : start + n_block]
+            encoded.append(vectors(samples, heard[start : start + n_block], FRAME_SAMPLES)[own])
+            yield samples[: len(own) * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)[own].ravel()
 
     windows = segment(kept_blocks(), settings)
     return find_voices(windows, np.concatenate(encoded), heard[kept])
@@ -61,7 +70,7 @@ def _listen(
 
 def _are_two(voices: Voices, activity: Bools) -> bool:
     limit = np.interp(voices.heard_apart_share, HEARD_APART_SHARES, MAX_LIKENESSES)
-    is_alone = activity & ~activity[::-1]
+    is_alone = speaks_alone(activity)
     return bool(voices.likeness < limit and is_alone.sum(axis=1).min() >= MIN_SPEAKER_FRAMES)
 
 
@@ -71,9 +80,12 @@ def first_turns(cells: Floats, activity: Bools) -> list[int]:
     A cough or a rustle goes to either speaker by chance, and must not decide their order.
     """
     firsts = []
-    for alone in activity & ~activity[::-1]:
+    for alone in speaks_alone(activity):
         spans = runs(alone)
-        is_plain = likeness(prints_in(cells, alone, spans), print_of(cells, alone)) >= PLAIN_FROM
+        is_plain = (
+            likeness(prints_in(cells, alone, spans), print_of(cells, alone))
+            >= MIN_FIRST_TURN_LIKENESS
+        )
         starts = spans[is_plain & (lengths(spans) >= MIN_FIRST_TURN_FRAMES), 0]
         firsts.append(int(starts.min(initial=len(alone))))
     return firsts
@@ -91,7 +103,7 @@ def _opening_end(cells: Floats, activity: Bools, others: Bools) -> int:
     if counts(is_mixed, sounds[:n_unclear]).sum() >= MIN_VOICE_FRAMES:
         return int(sounds[n_unclear - 1, 1])
     first = int(np.argmin(first_turns(cells, activity)))
-    said = Said.of(cells, activity[first])
+    said = UtterancePrints.of(cells, activity[first])
     leniency = RECORDED_LENIENCY * activity[first, :RECORDED_FROM_FRAMES].any()
     n_notice = n_in_notice(said, activity[1 - first], leniency)
     return int(said.spans[n_notice - 1, 1]) if n_notice else 0

@@ -6,9 +6,9 @@ import numpy as np
 
 from turnnat_ray.arrays import Bools, Floats, Ints
 from turnnat_ray.timing.activity import FRAME_HZ, counts, join_close, lengths, runs
+from turnnat_ray.timing.turns import UTTERANCE_BREAK_FRAMES
 from turnnat_ray.voices.prints import likeness, prints_in
 
-UTTERANCE_BREAK_FRAMES = 14
 MIN_VOICE_FRAMES = 2 * FRAME_HZ
 """With less speech, a print is too unsure to call it another voice."""
 SAME_VOICE_FROM, UNSURE_FRAMES = 0.82, 22
@@ -19,7 +19,7 @@ NEAR_FRAMES, WELL_KNOWN_FRAMES = 4 * FRAME_HZ, 20 * FRAME_HZ
 
 
 @dataclass(frozen=True)
-class Said:
+class UtterancePrints:
     """Some of one channel's utterances: their spans in frames, their prints, and their speech."""
 
     spans: Ints
@@ -27,7 +27,7 @@ class Said:
     n_frames: Ints
 
     @classmethod
-    def of(cls, cells: Floats, active: Bools) -> "Said":
+    def of(cls, cells: Floats, active: Bools) -> "UtterancePrints":
         """Take the prints of a channel's cells, and the frames in which its speaker is heard."""
         spans = join_close(runs(active), UTTERANCE_BREAK_FRAMES)
         return cls(spans, prints_in(cells, active, spans), counts(active, spans))
@@ -35,14 +35,14 @@ class Said:
     def __len__(self) -> int:
         return len(self.spans)
 
-    def __getitem__(self, part: slice) -> "Said":
-        return Said(self.spans[part], self.prints[part], self.n_frames[part])
+    def __getitem__(self, part: slice) -> "UtterancePrints":
+        return UtterancePrints(self.spans[part], self.prints[part], self.n_frames[part])
 
-    def first(self, n_frames: int) -> "Said":
+    def first(self, n_frames: int) -> "UtterancePrints":
         """Return as many utterances as hold this much speech."""
         return self[: np.cumsum(self.n_frames).searchsorted(n_frames) + 1]
 
-    def unlikeness(self, other: "Said") -> float:
+    def unlikeness(self, other: "UtterancePrints") -> float:
         """Return how much less alike they are than one voice would be. Over 0, they are two."""
         sizes = int(self.n_frames.sum()), int(other.n_frames.sum())
         if min(sizes) < MIN_VOICE_FRAMES:
@@ -57,7 +57,7 @@ class Said:
         return int(purity[:n_most].argmax()) + 1
 
 
-def _n_opening(said: Said, partner: Bools) -> int:
+def _n_opening(said: UtterancePrints, partner: Bools) -> int:
     """Count the first utterances, before the partner takes a turn between two of them."""
     pauses = np.c_[said.spans[:-1, 1], said.spans[1:, 0]]
     turns = join_close(runs(partner), UTTERANCE_BREAK_FRAMES)
@@ -67,7 +67,7 @@ def _n_opening(said: Said, partner: Bools) -> int:
     return int(np.r_[is_answered | is_late, True].argmax()) + 1
 
 
-def n_in_notice(said: Said, partner: Bools, leniency: float = 0) -> int:
+def n_in_notice(said: UtterancePrints, partner: Bools, leniency: float = 0) -> int:
     """Count the utterances in another voice that open a channel, before any conversation."""
     if len(said) < 2:
         return 0
@@ -79,7 +79,7 @@ def n_in_notice(said: Said, partner: Bools, leniency: float = 0) -> int:
     return n_notice if min(map(near[:n_notice].unlikeness, later)) > -leniency else 0
 
 
-def n_before_transfer(said: Said) -> int:
+def n_before_transfer(said: UtterancePrints) -> int:
     """Count the utterances before another voice takes over for good; all of them if none does."""
     if len(said) < 2:
         return len(said)

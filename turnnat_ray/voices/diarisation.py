@@ -79,6 +79,7 @@ def _clusters(prints: Floats, sizes: Ints, meetings: Doubles) -> Ints:
     least = max(MIN_SPEAKER_FRAMES, MIN_SPEAKER_SHARE * sizes.sum())
 
     def nearness(one: int) -> Doubles:
+        # Two that have seldom met in a window count as mostly not heard apart.
         apart = (meetings[1, one] + 0.3) / (meetings[0, one] + 2)
         near = unit(prints) @ unit(prints[one]) - HEARD_APART_COST * apart
         return np.where((sizes > 0) & (np.arange(len(sizes)) != one), near, -np.inf)
@@ -153,10 +154,8 @@ def find_voices(windows: Floats, vectors: Floats, heard: Bools) -> Voices | None
     voices = _voice_prints(prints, lengths(pieces), _clusters(prints, lengths(pieces), meetings))
 
     path = (_moving_mean(vectors, FRAME_HZ // 2) @ voices.T).argmax(axis=1)
-    steady, costs = (
-        _moving_mean(unit(vectors), 3),
-        np.where(heard, CHANGE_COST, CHANGE_COST_IN_PAUSE),
-    )
+    steady = _moving_mean(unit(vectors), 3)
+    costs = np.where(heard, CHANGE_COST, CHANGE_COST_IN_PAUSE)
     for _ in range(N_PASSES):
         evidence = _evidence(steady, is_alone, path, len(voices))
         path, _ = best_path(evidence * (heard * (1 - overlap))[:, None], costs)

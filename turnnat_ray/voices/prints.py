@@ -20,10 +20,8 @@ def vectors(samples: Floats, is_wanted: Bools, hop_samples: int) -> Floats:
     """Encode the wanted steps of one 16 kHz channel, as [steps, dimensions]. The rest are zero."""
     n_before = (HEARD_SAMPLES - hop_samples) // 2
     padded = np.pad(samples, (n_before, HEARD_SAMPLES))
-    frames, steps = (
-        sliding_window_view(padded, HEARD_SAMPLES)[::hop_samples],
-        is_wanted.nonzero()[0],
-    )
+    frames = sliding_window_view(padded, HEARD_SAMPLES)[::hop_samples]
+    steps = np.flatnonzero(is_wanted)
     found = np.zeros((len(is_wanted), N_DIMENSIONS), np.float32)
     for start in range(0, len(steps), FRAMES_PER_PASS):
         part = steps[start : start + FRAMES_PER_PASS]

@@ -4,6 +4,7 @@ It does not name a speaker from one window to the next. Voice prints do that.
 """
 
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -50,9 +51,10 @@ def model_path(settings: MonoSettings) -> str:
     return path
 
 
-def is_downloaded() -> bool:
-    """Tell whether this machine has the default model."""
-    return isinstance(attempt(local_file, in_repository(DEFAULT_MODEL, MODEL_FILE), True), str)
+def was_downloaded_since(time_s: float) -> bool:
+    """Tell whether the default model came to this machine after a Unix time."""
+    path = attempt(local_file, in_repository(DEFAULT_MODEL, MODEL_FILE), True)
+    return isinstance(path, str) and os.path.getmtime(path) >= time_s
 
 
 @cache

@@ -1,6 +1,7 @@
 """Which side of each call is the agent's, by the voices that recur from call to call.
 
-Arrays of prints are [calls, 2, dimensions], with the user's first and the agent's second.
+Arrays of prints are [calls, 2, dimensions], with the user's first and the agent's second. The
+*witnesses* are the calls that each call is set against: all of a small run, or a sample.
 """
 
 from typing import NamedTuple

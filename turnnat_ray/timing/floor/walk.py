@@ -133,13 +133,13 @@ class Walk:
         is_near = said.end_ms > stop.start_ms - MAX_REACTION_MS and said.start_ms < stop.end_ms
         return is_near and said.channel != stop.owner
 
-    def _is_in_partners(self, said: Segment) -> bool:
+    def _starts_over_partner(self, said: Segment) -> bool:
         held = self.floor.speakers[1 - said.channel].latest(said.start_ms + 1)
         return held is not None and held.end_ms > said.start_ms
 
     def _contest(self, said: Segment) -> Chance | None:
         """Judge the agent where an utterance meets the partner's turn."""
-        if not (call := self.call) or not (call.hears_both or self._is_in_partners(said)):
+        if not (call := self.call) or not (call.hears_both or self._starts_over_partner(said)):
             return None
         judge = judge_entry if said.channel == call.agent_channel else judge_sound
         if not (contest := judge(call, said)):
