@@ -28,6 +28,10 @@ _NEEDLESS_DOUBT = "speech may be up to 0.1"
 _MIN_OFFSET, _STEADY_QUANTILES, _STEADY_DB = 10 ** (-62 / 20), (0.05, 0.15), 0.5
 _PADDING_FRAMES, _N_NORM_BINS = 3, 1501
 _FIGURES_OF_PADDED_TURNS: tuple[str, ...] = ("yield_", "interruption_", "backchannels_")
+_SURPRISE_THEN_AND_NOW = (
+    (0.14, 1.02, 1.5, 2.12, 3.14, 4.79, 9.74),
+    (1.51, 1.58, 1.68, 1.96, 2.64, 3.78, 7.45),
+)
 _QUOTED_ENTRY = re.compile("after (“.*”, where|words at which) people rarely do")
 
 
@@ -66,9 +70,20 @@ def must_measure_again(profile: Mapping[str, Any]) -> bool:
     return is_misread or any(map(_may_have_offset, profile["levels"]))
 
 
+def _with_rescaled_scores(stored: Json) -> Json:
+    """Move the percentiles of the first `timing_surprise` as Switchboard's own have moved."""
+    percentiles = {
+        length: np.interp(scores, *_SURPRISE_THEN_AND_NOW).round(3).tolist()
+        for length, scores in stored.get("score_percentiles", {}).items()
+    }
+    return stored | {"score_percentiles": percentiles, "figures_version": 3}
+
+
 def norms(stored: Json) -> Json:
-    """Give norms without `gap_counts` some, and drop the figures that padded speech gave."""
-    if "figures_version" in stored:
+    """Rescale the scores of earlier norms, give them `gap_counts`, and drop padded figures."""
+    if (version := stored.get("figures_version", 1)) < 3:
+        stored = _with_rescaled_scores(stored)
+    if version > 1:
         return stored
     outdated = _FIGURES_OF_PADDED_TURNS
     if stored.get("gap_counts") is None:
@@ -84,8 +99,8 @@ def norms(stored: Json) -> Json:
 
 
 def unmeasurable_rules(editions: Mapping[str, int]) -> set[str]:
-    """Return the rules whose figures cannot be pooled again, as a run stored no samples."""
-    return set() if editions else {"latency"}
+    """Return the rules whose figures cannot be pooled again, as a run stored no parts of them."""
+    return {"latency", "offset"} - editions.keys()
 
 
 def _with_tied_ranks(groups: list[Json], differences: list[Json]) -> list[Json]:
@@ -107,13 +122,20 @@ def _with_tied_ranks(groups: list[Json], differences: list[Json]) -> list[Json]:
     return [g | {"rank": best.get(g["name"]), "worst_rank": worst.get(g["name"])} for g in groups]
 
 
+def _what_ranked(groups: list[Json]) -> str | None:
+    """Name the figure that ranked a run's groups, unless it is today's."""
+    if agents := [one["agent"] for one in groups if one.get("agent")]:
+        return None if "cost_per_turn" in agents[0] else "the agent's faults"
+    with_words = (one["figures"].get("turn_ranking_score", {}).get("value") for one in groups)
+    return "turn surprise" if any(with_words) else "timing surprise"
+
+
 def scoring_metrics(stored: Json) -> Json:
     """Upgrade a scoring run's `metrics.json`."""
     if (groups := stored.get("groups")) and "worst_rank" not in groups[0]:
         stored = stored | {"groups": _with_tied_ranks(groups, stored["differences"])}
-    agent = stored.get("headline", {}).get("agent")
-    if agent and "cost_per_turn" not in agent:
-        stored = stored | {"agents_ranked_by": "faults"}
+    if groups and "offset" not in stored.get("editions", {}):
+        stored = stored | {"once_ranked_by": _what_ranked(groups)}
     return stored
 
 

@@ -29,7 +29,7 @@ from turnnat_ray.timing.norms import (
     measure_bins,
     read_norms,
 )
-from turnnat_ray.timing.surprise import pool
+from turnnat_ray.timing.surprise import haste_of, pool
 from turnnat_ray.vad.settings import VadSettings
 
 MIN_EVENTS = 100
@@ -115,7 +115,8 @@ def _score_percentiles(read: ReadRows, norms: Norms) -> dict[int, list[float]]:
     """Score the corpus against its own norms, in stretches of several lengths."""
     steps: dict[int, Counter[int]] = {length: Counter() for length in STRETCH_WINDOWS}
     for events, length_ms in _events(read):
-        windows = pool(events, -np.log(norms.share_as_extreme(events)), 0, length_ms)
+        surprise = -np.log(norms.share_as_extreme(events))
+        windows = pool(events, surprise, haste_of(events, norms), 0, length_ms)
         for length, seen in steps.items():
             surprise, weight = (
                 values[: len(values) // length * length].reshape(-1, length)

@@ -4,35 +4,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from turnnat_ray.arrays import Doubles
+from turnnat_ray.arrays import Bools, Doubles
 from turnnat_ray.call import Basis, Call
 from turnnat_ray.models.words.model import WordModel, WordSurprise
 from turnnat_ray.models.words.tokens import TokenTimeline
-from turnnat_ray.timing.events import Category, Events
-from turnnat_ray.timing.surprise import Pooling, TimingAnalysis, pooling_of, soft_means
+from turnnat_ray.timing.events import Category, EventBoundaries, Events
+from turnnat_ray.timing.segments import Segments
+from turnnat_ray.timing.surprise import MINOR, Pooling, TimingAnalysis, pooling_of, soft_means
 from turnnat_ray.timing.words import ends_sentence
 
-# The constants below were chosen on Switchboard's dev partition and on half of Map Task.
-SHARPNESS = 0.3
+# The constants below were chosen on Switchboard's dev partition, on half of Map Task and of the 20
+# calls, and on two rounds of ratings.
 USUAL_NATS = 1.0
 """The mean surprise of natural words, at which they leave the timing's as it is."""
-ORDINARY_SILENCE_NATS = 1.5
-"""No silence counts for less, so that quick replies cannot make up for odd words."""
 _POOLING = {
-    Category.REPLY: Pooling(1, 0),
-    Category.SHORT_REPLY: Pooling(0.05, 0),
-    Category.PAUSE: Pooling(1.5, 0.3),
-    Category.HESITATION: Pooling(0.05, 0),
-    Category.OVERLAP: Pooling(1, 1.2),
-    Category.BACKCHANNEL: Pooling(0.5, 2.5),
+    Category.REPLY: Pooling(1),
+    Category.SHORT_REPLY: MINOR,
+    Category.PAUSE: Pooling(1.2),
+    Category.HESITATION: MINOR,
+    Category.OVERLAP: Pooling(0.6, 0.75, 1.6),
+    Category.BACKCHANNEL: Pooling(0.25, 2),
 }
-_TIMING_PART = np.array([1, 1, 1, 1, 1.5, 1])
-_WORDS_PART = np.array([1, 0, 0.6, 0, 0.5, 0.5])
-"""By category, how much of each surprise goes into `turn_surprise`."""
+_WORDS_PART = np.array([0.7, 0, 0.8, 0, 0.7, 0.5])
+"""By category, how much of the words' excess goes into `turn_surprise`."""
 _WORD_WEIGHTS = np.array([1, 0.1, 0.5, 0.02, 0.3, 0.05])
 """By category, its weight in `word_surprise`."""
 RETURN_PART, RETURN_MS = 0.6, 8000
 """A turn that does not belong shows at both its ends, so a reply shares in the partner's next."""
+AGAINST_PUNCTUATION_NATS = 5.0
+MAX_SENTENCE_WORDS = 30
+"""Text whose sentences are longer than this on average is not punctuated."""
+USUAL_OVERLAP_MS = 500
+"""People often come in this long before a sentence ends."""
 
 MIN_READ_SHARE = 0.5
 NO_TIMING = "there is no timing_surprise either"
@@ -67,7 +70,7 @@ class WordAnalysis:
         if channel is not None:
             weight = weight * (events.channel == channel)
         span_ms = region.start_ms, region.end_ms
-        return soft_means(events.start_ms, weight, nats, SHARPNESS, *span_ms).score()
+        return soft_means(events.start_ms, weight, nats, *span_ms).score()
 
     def word_score(self, channel: int | None = None) -> float | None:
         """Return the `word_surprise` of both speakers' events, or of one's."""
@@ -76,13 +79,32 @@ class WordAnalysis:
 
     def turn_score(self, channel: int | None = None, reads_words: bool = True) -> float | None:
         """Return `turn_surprise`, or what it would be if all words were usual."""
-        events = self.timing.events
-        weight, occurrence_nats = pooling_of(events, _POOLING)
-        nats = np.maximum(self.timing.surprise, ORDINARY_SILENCE_NATS * events.are_silences)
-        nats *= _TIMING_PART[events.category]
+        timing = self.timing
+        weight, nats = pooling_of(timing.events, timing.surprise, timing.haste, _POOLING)
         if reads_words:
-            nats += _WORDS_PART[events.category] * self.excess_nats
-        return self._pooled(weight, nats + occurrence_nats, channel)
+            nats += _WORDS_PART[timing.events.category] * self.excess_nats
+        return self._pooled(weight, nats, channel)
+
+
+def _last_words(words: Segments, channel: int, time_ms: int) -> str:
+    return " ".join(words.words_until(channel, time_ms - LAST_WORDS_MS, time_ms)[-N_LAST_WORDS:])
+
+
+def _against_punctuation(words: Segments, events: Events) -> Bools:
+    """Find the pauses after a question, and the entries into a sentence that is not about to end.
+
+    The model reads no punctuation, and a transcript that has it knows better.
+    """
+    found, places = np.zeros(len(events), bool), EventBoundaries.of(events)
+    spoken = " ".join(words.texts).split()
+    if sum(map(ends_sentence, spoken)) * MAX_SENTENCE_WORDS < len(spoken):
+        return found
+    is_entry = events.are("overlap") & (events.measure_ms > USUAL_OVERLAP_MS)
+    is_entry |= events.category == Category.REPLY
+    for index in np.flatnonzero(is_entry | (events.category == Category.PAUSE)):
+        if text := _last_words(words, places.earlier[index], places.before_ms[index]):
+            found[index] = not ends_sentence(text) if is_entry[index] else text.endswith("?")
+    return found
 
 
 def _read_words(call: Call, events: Events, model: WordModel) -> tuple[WordSurprise, str | None]:
@@ -95,7 +117,9 @@ def _read_words(call: Call, events: Events, model: WordModel) -> tuple[WordSurpr
     tokens = TokenTimeline(call.speech.activity, call.words, model.about.language)
     if (reason := model.why_unreadable(tokens, call.language)) or not len(events):
         return unread, reason
-    return model.surprise(tokens, events), None
+    fit, entry = model.surprise(tokens, events)
+    least_nats = AGAINST_PUNCTUATION_NATS * _against_punctuation(call.words, events)
+    return WordSurprise(np.maximum(fit, least_nats), entry), None
 
 
 def _excess_nats(events: Events, fit: Doubles) -> Doubles:
@@ -122,9 +146,7 @@ def _findings(call: Call, events: Events, entry_nats: Doubles) -> dict[int, str]
     for index in np.flatnonzero(is_found).tolist():
         assert call.words
         partner, time_ms = 1 - events.channel[index], events.start_ms[index]
-        words = call.words.words_until(partner, time_ms - LAST_WORDS_MS, time_ms)
-        # The model reads no punctuation, and a transcript that has some knows better.
-        if not ends_sentence(text := " ".join(words[-N_LAST_WORDS:])):
+        if not ends_sentence(text := _last_words(call.words, partner, time_ms)):
             found[index] = text
     return found
 

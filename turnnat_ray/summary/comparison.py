@@ -13,10 +13,10 @@ from turnnat_ray.arrays import Doubles
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import MIN_RECORDINGS_TO_COMPARE, Figure
 from turnnat_ray.io.documents import Document
-from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
+from turnnat_ray.scoring.measures.catalog import RANKED_BY
 from turnnat_ray.scoring.measures.dialogue import OFFSETS
 from turnnat_ray.scoring.measures.turn_cost import COMPLETED_REPLIES, EXCHANGES
-from turnnat_ray.stats import Estimate, value_of, weight_matrix
+from turnnat_ray.stats import Estimate, weight_matrix
 from turnnat_ray.summary.distance import DISTANCE, Distance, Reference
 from turnnat_ray.summary.figure_sets import (
     GroupDifference,
@@ -32,7 +32,6 @@ from turnnat_ray.summary.tally import (
     NUM_SCORED,
     RANKING_SCORE,
     THE_AGENT,
-    TURN_RANKING_SCORE,
     Draws,
     Tally,
     WordSupply,
@@ -61,8 +60,7 @@ def _fewest_blocks(*groups: _GroupDraws) -> int:
 def _withheld(one: _GroupDraws, other: _GroupDraws) -> dict[str, str]:
     """Say which figures cannot be set against each other, as their words are unlike."""
     supplies = {own.name: WordSupply.of(own.tally.sums[BOTH]) for own in (one, other)}
-    reasons = unlike_words(supplies, of_agents=one.has_agent and other.has_agent)
-    return reasons | ({TURN_RANKING_SCORE: why} if (why := reasons.get(HEADLINE.name)) else {})
+    return unlike_words(supplies, of_agents=one.has_agent and other.has_agent)
 
 
 def _difference(earlier: _GroupDraws, later: _GroupDraws) -> GroupDifference:
@@ -84,17 +82,9 @@ def are_agents(groups: Sequence[GroupFigures]) -> bool:
     return any(group.agent for group in groups)
 
 
-def are_ranked_with_words(groups: Sequence[GroupFigures]) -> bool:
-    """Tell whether `Comparison.ranked` went by `turn_surprise`."""
-    scored = [one.figures for one in groups if one.figures[RANKED_BY.name].value is not None]
-    return bool(scored) and all(value_of(own, TURN_RANKING_SCORE) is not None for own in scored)
-
-
-def _ranking_draws(group: _GroupDraws, of_agents: bool, with_words: bool) -> Doubles:
+def _ranking_draws(group: _GroupDraws, of_agents: bool) -> Doubles:
     """Return the draws that rank a group, which are NaN for people among agents."""
-    if not of_agents:
-        return group.draws[BOTH, TURN_RANKING_SCORE if with_words else RANKING_SCORE]
-    return group.draws.get((THE_AGENT, RANKING_SCORE), np.full(1, np.nan))
+    return group.draws.get((THE_AGENT if of_agents else BOTH, RANKING_SCORE), np.full(1, np.nan))
 
 
 def _ends_early(group: _GroupDraws, others: Sequence[_GroupDraws]) -> bool:
@@ -165,7 +155,7 @@ class Comparison:
 
     def _standings(self, groups: Sequence[GroupFigures]) -> Iterator[Standing[GroupFigures]]:
         """Yield the standing of each group but the reference, and note why any gets no rank."""
-        of_agents, with_words = are_agents(groups), are_ranked_with_words(groups)
+        of_agents = are_agents(groups)
         for own, figures in zip(self._groups, groups, strict=True):
             if own is self._reference:
                 continue
@@ -177,16 +167,13 @@ class Comparison:
                 n_blocks = _fewest_blocks(own, self._reference)
                 yield Standing(figures, distance.draws, n_blocks, distance.noise)
             else:
-                draws = _ranking_draws(own, of_agents, with_words)
+                draws = _ranking_draws(own, of_agents)
                 sizes = (own.of_agent(one.name) for one in (EXCHANGES, COMPLETED_REPLIES))
                 yield Standing(figures, draws, _fewest_blocks(own), 0, *sizes)
 
     def ranked(self) -> list[GroupFigures]:
         """Return each group's figures and its rank: any reference, and then the best first."""
         groups = self.figures()
-        if any(TURN_RANKING_SCORE in _withheld(*both) for both in combinations(self._groups, 2)):
-            for group in groups:
-                group.withhold([TURN_RANKING_SCORE])
         first = [one for one in groups if self._reference and one.name == self._reference.name]
         return [*first, *set_ranks(self._standings(groups))]
 
@@ -238,7 +225,8 @@ class Grouping(Document):
     groups: list[GroupFigures] | None = None
     """Any reference, and then the best first."""
     unranked_reason: str | None = None
-    agents_ranked_by: str = "cost per turn"
+    once_ranked_by: str | None = None
+    """What ordered the groups of a run that was stored before today's ranking scores."""
     differences: list[GroupDifference] | None = None
     fto_counts: dict[str, list[int]] = Field(default_factory=dict)
     """By group, in the bins of `OFFSET_EDGES_S`."""

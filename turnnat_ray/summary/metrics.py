@@ -59,7 +59,14 @@ class RoleCounter:
 
 
 METRICS_FILE = "metrics.json"
-METRIC_VERSIONS = {"events": 3, "latency": 5, "faults": 6, "dialogue": 2}
+METRIC_VERSIONS = {
+    "events": 3,
+    "surprise": 1,
+    "offset": 1,
+    "latency": 5,
+    "faults": 6,
+    "dialogue": 2,
+}
 """Raise a version when its figures change, so that `compare` does not take that for a change in the
 calls.
 """

@@ -26,6 +26,7 @@ from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_
 from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SAMPLES_ROW, SEGMENT
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.settings import flag_of, plain_key
+from turnnat_ray.stats import NO_ESTIMATE
 from turnnat_ray.summary.comparison import Comparison
 from turnnat_ray.summary.figure_sets import GroupDifference, GroupFigures, group_rows
 from turnnat_ray.summary.gate import Calls, Gate, judge_release
@@ -37,7 +38,7 @@ from turnnat_ray.summary.metrics import (
     SpeakerRoles,
 )
 from turnnat_ray.summary.planned import planned_figures
-from turnnat_ray.summary.tally import RANKING_SCORE, TURN_RANKING_SCORE, UNSCORED_SHARE
+from turnnat_ray.summary.tally import RANKING_SCORE, UNSCORED_SHARE
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 
@@ -84,7 +85,7 @@ class StoredRun:
         table = migrations.with_columns(
             self._read("speaker_scores.parquet"), DETAIL_TABLES["speaker_scores"]
         )
-        has_samples = not migrations.unmeasurable_rules(self.metrics.editions)
+        has_samples = "latency" not in migrations.unmeasurable_rules(self.metrics.editions)
         stored = self._read(SAMPLES_FILE) if has_samples else table.select([])
         samples = migrations.with_columns(stored, SAMPLES_ROW)
         return pa.table(table.columns + samples.columns, table.column_names + samples.column_names)
@@ -289,7 +290,8 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
     for run, own in zip((old, new), each, strict=True):
         lacking = migrations.unmeasurable_rules(run.metrics.editions)
         own.withhold({one.name for one in FIGURES if lacking.intersection(one.rests_on)})
-    difference.withhold({*withheld, *([RANKING_SCORE, TURN_RANKING_SCORE] if withheld else [])})
+        own.figures[RANKING_SCORE] = NO_ESTIMATE if lacking else own.figures[RANKING_SCORE]
+    difference.withhold({*withheld, *([RANKING_SCORE] if withheld else [])})
     sides = [
         Side(
             folder=run.folder,

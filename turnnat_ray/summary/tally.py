@@ -33,13 +33,13 @@ from turnnat_ray.scoring.measures.catalog import (
 from turnnat_ray.scoring.measures.faults import ROLE
 from turnnat_ray.scoring.measures.kinds import Quantile, Rate, Sample, Score
 from turnnat_ray.scoring.measures.latency import REPLIES
+from turnnat_ray.scoring.measures.offset import CLIPPED_OFFSET, LATEST_S
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_FROM
 from turnnat_ray.stats import BlockSums, Histogram, ratio
 
 MAX_BLOCKS = 500
-UNSCORED_SURPRISE = 15.0
 UNSCORED_COST = 1.0
 """What a recording without a whole conversation counts as in a ranking: as bad as any other."""
 NUM_SCORED = Measure(
@@ -53,19 +53,15 @@ UNSCORED_SHARE = Measure(
     digits=0,
     better="lower",
 )
-RANKING_SCORE, TURN_RANKING_SCORE = "ranking_score", "turn_ranking_score"
-RANKING, TURN_RANKING, AGENT_RANKING = (
+RANKING_SCORE = "ranking_score"
+RANKING, AGENT_RANKING = (
     Measure(
-        name,
+        RANKING_SCORE,
         "Ranking score",
-        f"The mean {score.name}, with each call that failed or broke down as {unscored:g}.",
+        f"The {figure.name}, with each call that failed or broke down as {unscored:g}.",
         better="lower",
     )
-    for name, score, unscored in (
-        (RANKING_SCORE, RANKED_BY, UNSCORED_SURPRISE),
-        (TURN_RANKING_SCORE, HEADLINE, UNSCORED_SURPRISE),
-        (RANKING_SCORE, COST_PER_TURN, UNSCORED_COST),
-    )
+    for figure, unscored in ((CLIPPED_OFFSET, LATEST_S), (COST_PER_TURN, UNSCORED_COST))
 )
 Pooled = Score | Rate | Quantile
 _OF_RECORDINGS: list[Pooled] = [*RECORDING_SCORES, *RECORDING_RATES]
@@ -75,7 +71,7 @@ OF_BOTH: list[Measure] = [
     *RECORDING_SCORES,
     *_OF_EITHER,
     *RECORDING_RATES,
-    *(UNSCORED_SHARE, NUM_SCORED, RANKING, TURN_RANKING),
+    *(UNSCORED_SHARE, NUM_SCORED, RANKING),
 ]
 
 
@@ -239,7 +235,7 @@ class Tally:
         n_rankable = self.n_recordings - round(both.total("withheld"))
         pooled = (one.name for one in (*_OF_RECORDINGS, *ROLELESS_FIGURES))
         n_behind = {name: round(both.total((name, "behind"))) for name in pooled}
-        n_behind |= dict.fromkeys((RANKING_SCORE, TURN_RANKING_SCORE), n_rankable)
+        n_behind[RANKING_SCORE] = n_rankable
         n_behind |= dict.fromkeys((UNSCORED_SHARE.name, NUM_SCORED.name), self.n_recordings)
         found = {name: Coverage(n, n_planned) for name, n in n_behind.items()}
         for whose, sums, measures in self._speakers(with_channels):
@@ -255,20 +251,21 @@ class Tally:
         rankable = weights @ (self._planned - self.sums[BOTH]["withheld"])
         return ratio(rankable - weights @ self.sums[BOTH][RANKED_BY.name, "behind"], rankable)
 
+    def _ranking(self, values: Doubles, worst: float, weights: Doubles) -> Doubles:
+        """Count the recordings that failed or broke down as the worst, and a missing value too."""
+        share = self.broken_share(weights)
+        return (1 - share) * np.nan_to_num(values, nan=worst) + share * worst
+
     def draws(self, weights: Doubles, with_channels: bool = False) -> Draws:
         """Return all the group's figures under each row of a `weight_matrix`."""
         both, either = self.sums[BOTH], self.of_both_speakers()
         found = {one.name: _pooled(both, one, weights) for one in _OF_RECORDINGS}
         found |= {one.name: _pooled(either, one, weights) for one in _OF_EITHER}
         planned, n_scored = weights @ self._planned, weights @ both[RANKED_BY.name, "behind"]
-        rankable = planned - weights @ both["withheld"]
-        penalty = UNSCORED_SURPRISE * (rankable - n_scored)
-        with_words = ratio(found[HEADLINE.name] * n_scored + penalty, rankable)
         found |= {
             UNSCORED_SHARE.name: (planned - weights @ both["mono"] - n_scored) / planned,
             NUM_SCORED.name: n_scored,
-            RANKING_SCORE: ratio(weights @ both[RANKED_BY.name] + penalty, rankable),
-            TURN_RANKING_SCORE: np.where(WordSupply.of(both).is_full, with_words, np.nan),
+            RANKING_SCORE: self._ranking(found[CLIPPED_OFFSET.name], LATEST_S, weights),
         }
         draws = {(BOTH, one.name): found[one.name] for one in OF_BOTH}
 
@@ -278,9 +275,8 @@ class Tally:
             own = agents_weights if whose == THE_AGENT else weights
             draws |= {(whose, one.name): _pooled(sums, one, own) for one in measures}
         if THE_AGENT in self.sums:
-            cost = np.nan_to_num(draws[THE_AGENT, COST_PER_TURN.name], nan=UNSCORED_COST)
-            share = self.broken_share(agents_weights)
-            draws[THE_AGENT, RANKING_SCORE] = (1 - share) * cost + share * UNSCORED_COST
+            cost = draws[THE_AGENT, COST_PER_TURN.name]
+            draws[THE_AGENT, RANKING_SCORE] = self._ranking(cost, UNSCORED_COST, agents_weights)
         return draws
 
 

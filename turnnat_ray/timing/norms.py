@@ -48,7 +48,7 @@ class Norms(Settings):
     """In the order of `Category`."""
     figures: dict[str, float | None] = Field(default_factory=dict)
     """A speaker's usual figures, over the whole corpus."""
-    figures_version: Literal[2] = 2
+    figures_version: Literal[3] = 3
     gap_counts: Annotated[list[NonNegativeInt], Field(max_length=N_MEASURES)] = Field(
         default_factory=list
     )
@@ -72,6 +72,13 @@ class Norms(Settings):
         at_least[Category.BACKCHANNEL] = np.cumsum(self.counts[Category.BACKCHANNEL])
         # The event itself counts, so that one beyond all human ones has a finite surprise.
         return (at_least + 1) / (self.counts.sum(axis=1, keepdims=True) + 1)
+
+    @cached_property
+    def shares_as_quick(self) -> Doubles:
+        """By a gap's frames, the share of changes of speaker with no longer one, or an overlap."""
+        gaps = self.counts[[Category.REPLY, Category.SHORT_REPLY]].sum(axis=0)
+        at_most = gaps.cumsum() + self.counts[Category.OVERLAP].sum() + 1
+        return at_most / at_most[-1]
 
     def share_as_extreme(self, events: Events) -> Doubles:
         """Return, per event, the share of its category's human events at least as extreme."""

@@ -11,33 +11,39 @@ from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.timing.activity import FRAME_MS, runs
 from turnnat_ray.timing.events import Category, Events
 from turnnat_ray.timing.floor.chances import Fault
-from turnnat_ray.timing.norms import Norms
+from turnnat_ray.timing.norms import Norms, measure_bins
 from turnnat_ray.timing.region import ScoredRegion
 
 WINDOW_MS = 25_000
-# The constants below were chosen on Switchboard's dev partition.
-SHARPNESS = 0.5
+# The constants below were chosen on Switchboard's dev partition and two rounds of ratings.
+SHARPNESS = 0.2
 """Between the mean of a window's events (0) and the worst of them (infinity)."""
-MINOR_WEIGHT = 0.05
+ORDINARY_NATS, ORDINARY_PART = 1.75, 0.15
+"""Below the first, only this part of a difference counts: quick replies excuse no slow one."""
+HASTE_RUN, HASTE_PART = 10, 0.3
+"""People leave a gap now and then, so this many changes of speaker without one are a surprise."""
 REPEATED_BACKCHANNEL_MS = 5000
 _CATEGORIES = tuple(Category)
 
 
 class Pooling(NamedTuple):
-    """How a category of event enters a window's score."""
+    """How a category of event enters a window's score: as `part` × surprise + occurrence."""
 
     weight: float
-    occurrence_nats: float
+    part: float = 1
+    occurrence_nats: float = 0
     """The surprise that the event happens at all: a reply is expected, an overlap is not."""
 
 
+MINOR = Pooling(0.05)
 _POOLING = {
-    Category.REPLY: Pooling(1, 0),
-    Category.SHORT_REPLY: Pooling(MINOR_WEIGHT, 0),
-    Category.PAUSE: Pooling(1, 1.2),
-    Category.HESITATION: Pooling(MINOR_WEIGHT, 0),
-    Category.OVERLAP: Pooling(0.5, 1.6),
-    Category.BACKCHANNEL: Pooling(1, 0.6),
+    Category.REPLY: Pooling(1),
+    Category.SHORT_REPLY: MINOR,
+    Category.PAUSE: Pooling(0.25, occurrence_nats=1.25),
+    Category.HESITATION: MINOR,
+    # People rate talk with many overlaps as flowing well, so an overlap weighs little.
+    Category.OVERLAP: Pooling(0.15, part=0.5, occurrence_nats=1.25),
+    Category.BACKCHANNEL: Pooling(0.2, part=1.25),
 }
 
 
@@ -78,21 +84,33 @@ def count_windows(start_ms: int, end_ms: int) -> int:
     return max(1, round((end_ms - start_ms) / WINDOW_MS))
 
 
-def pooling_of(events: Events, table: Mapping[Category, Pooling]) -> tuple[Doubles, Doubles]:
-    """Return each event's weight and occurrence. A backchannel long after the last is minor."""
-    weight, occurrence_nats = np.array([*map(table.get, _CATEGORIES)])[events.category].T
-    is_lone = events.are("backchannel") & (events.measure_ms > REPEATED_BACKCHANNEL_MS)
-    weight[is_lone], occurrence_nats[is_lone] = MINOR_WEIGHT, 0
-    return weight, occurrence_nats
+def haste_of(events: Events, norms: Norms) -> Doubles:
+    """Return, for each change of speaker, the surprise that it and those before were all so quick.
+
+    No single reply is too quick for people. Without this, talk with no gaps would score best.
+    """
+    nats, changes = np.zeros(len(events)), np.flatnonzero(events.are_replies)
+    if len(changes) >= HASTE_RUN:
+        gaps = (measure_bins(events) * events.are("gap"))[changes]
+        longest = np.lib.stride_tricks.sliding_window_view(gaps, HASTE_RUN).max(axis=1)
+        nats[changes[HASTE_RUN - 1 :]] = -HASTE_RUN * np.log(norms.shares_as_quick[longest])
+    return nats
+
+
+def pooling_of(
+    events: Events, surprise: Doubles, haste: Doubles, table: Mapping[Category, Pooling]
+) -> tuple[Doubles, Doubles]:
+    """Return each event's weight and its nats. A backchannel long after the last is minor."""
+    rows = np.array([*map(table.get, _CATEGORIES)], float)[events.category]
+    rows[events.are("backchannel") & (events.measure_ms > REPEATED_BACKCHANNEL_MS)] = MINOR
+    weight, part, occurrence_nats = rows.T
+    nats = part * surprise + occurrence_nats
+    least = ORDINARY_NATS - ORDINARY_PART * (ORDINARY_NATS - nats)
+    return weight, np.max([nats, least, HASTE_PART * haste], axis=0)
 
 
 def soft_means(
-    event_starts_ms: Ints,
-    weight: Doubles,
-    nats: Doubles,
-    sharpness: float,
-    start_ms: int,
-    end_ms: int,
+    event_starts_ms: Ints, weight: Doubles, nats: Doubles, start_ms: int, end_ms: int
 ) -> Windows:
     """Score equal windows of about 25 s from `start_ms` to `end_ms`.
 
@@ -103,24 +121,22 @@ def soft_means(
     edges = np.arange(n_windows + 1) * ((end_ms - start_ms) / n_windows) + start_ms
     edges[-1] = end_ms
     window: Ints = edges[1:-1].searchsorted(event_starts_ms, "right")
-    emphasis = np.exp(sharpness * nats)
+    emphasis = np.exp(SHARPNESS * nats)
     totals = np.bincount(window, weight, n_windows)
     kept = totals.nonzero()[0]
     means = np.bincount(window, weight * emphasis, n_windows)[kept] / totals[kept]
     return Windows(
         edges[kept] / 1000,
         edges[kept + 1] / 1000,
-        np.log(means) / sharpness,
+        np.log(means) / SHARPNESS,
         np.minimum(totals[kept], 1),
     )
 
 
-def pool(events: Events, surprise: Doubles, start_ms: int, end_ms: int) -> Windows:
+def pool(events: Events, surprise: Doubles, haste: Doubles, start_ms: int, end_ms: int) -> Windows:
     """Return the windows of `timing_surprise`."""
-    weight, occurrence_nats = pooling_of(events, _POOLING)
-    return soft_means(
-        events.start_ms, weight, surprise + occurrence_nats, SHARPNESS, start_ms, end_ms
-    )
+    weight, nats = pooling_of(events, surprise, haste, _POOLING)
+    return soft_means(events.start_ms, weight, nats, start_ms, end_ms)
 
 
 FINDING_SEVERITY = 2.7
@@ -175,6 +191,8 @@ class TimingAnalysis:
     """The region's events, in which an overlap of the activity's padding alone is a gap of 0."""
     surprise: Doubles
     """In nats."""
+    haste: Doubles
+    """See `haste_of`."""
     percentile: Doubles
     """Among the human events of the same category."""
     severity: Doubles
@@ -191,7 +209,8 @@ class TimingAnalysis:
     def score_of(self, channel: int) -> float | None:
         """Return the `timing_surprise` of one speaker's own events."""
         own, region = self.events.channel == channel, self.region
-        return pool(region.events[own], self.surprise[own], region.start_ms, region.end_ms).score()
+        span_ms = region.start_ms, region.end_ms
+        return pool(region.events[own], self.surprise[own], self.haste[own], *span_ms).score()
 
     def describe(self, index: int, names: Sequence[str], norms: Norms) -> str:
         """Say what happened in one event, and how rare that is. `names` are by channel."""
@@ -244,7 +263,8 @@ def analyse_timing(
     # Norms are made of padded events, so surprise goes by the region's own.
     shares = norms.share_as_extreme(region.events)
     surprise, percentile = np.log(1 / shares), 100 * (1 - shares)
-    windows = pool(region.events, surprise, region.start_ms, region.end_ms)
+    haste = haste_of(region.events, norms)
+    windows = pool(region.events, surprise, haste, region.start_ms, region.end_ms)
     score = windows.score() if region.end_ms >= MIN_SCORED_MS else None
 
     events, only_touch = region.events, _only_touch(region, edges_ms)
@@ -267,6 +287,7 @@ def analyse_timing(
         region,
         events,
         surprise,
+        haste,
         percentile,
         severity,
         is_finding,

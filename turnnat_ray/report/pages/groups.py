@@ -16,7 +16,6 @@ from turnnat_ray.report.pages.dialogue import dialogue_table, distances_table, f
 from turnnat_ray.report.pages.scored import SHOWN_ROWS, fault_cell, with_legend, worth_showing
 from turnnat_ray.scoring.measures.catalog import (
     HEADLINE,
-    RANKED_BY,
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
     shown_in,
@@ -24,16 +23,16 @@ from turnnat_ray.scoring.measures.catalog import (
 from turnnat_ray.scoring.measures.faults import BY_KIND
 from turnnat_ray.scoring.measures.kinds import CallMeasure
 from turnnat_ray.scoring.measures.latency import USUAL_GAP
+from turnnat_ray.scoring.measures.offset import CLIPPED_OFFSET
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.stats import NO_ESTIMATE, Estimate, value_of
-from turnnat_ray.summary.comparison import Grouping, are_agents, are_ranked_with_words
+from turnnat_ray.summary.comparison import Grouping, are_agents
 from turnnat_ray.summary.distance import DISTANCE
 from turnnat_ray.summary.figure_sets import FigureSet, GroupDifference, GroupFigures
 from turnnat_ray.summary.metrics import RecordingMetrics
 from turnnat_ray.summary.tally import (
     AGENT_RANKING,
     RANKING,
-    TURN_RANKING,
     UNSCORED_SHARE,
 )
 
@@ -168,19 +167,22 @@ MAX_DIFFERENCE_ROWS = 90
 
 
 def side_by_side(
-    measures: Sequence[CallMeasure], groups: Sequence[GroupFigures]
+    measures: Sequence[CallMeasure],
+    groups: Sequence[GroupFigures],
+    differences: Sequence[GroupDifference] | None,
 ) -> list[CallMeasure]:
     """Leave out the measures that need words, unless the groups' words are alike."""
-    return [one for one in measures if not one.needs_words or are_ranked_with_words(groups)]
+    are_alike = any(value_of(one.figures, HEADLINE.name) for one in groups)
+    are_alike &= not any(HEADLINE.name in one.withheld for one in differences or ())
+    return [one for one in measures if not one.needs_words or are_alike]
 
 
 def ranked_by(grouping: Grouping) -> str:
     """Say what decides the order of groups."""
     if grouping.reference_group:
         return f"distance from {grouping.reference_group}"
-    if are_agents(groups := grouping.groups or ()):
-        return f"the agent's {grouping.agents_ranked_by}"
-    return (HEADLINE if are_ranked_with_words(groups) else RANKED_BY).label.lower()
+    today = "the agent's cost per turn" if are_agents(grouping.groups or ()) else "clipped offset"
+    return grouping.once_ranked_by or today
 
 
 def _shown(one: FigureSet, of_agent: bool) -> Mapping[str, Estimate]:
@@ -216,8 +218,7 @@ def _ranking_column(grouping: Grouping) -> list[Measure]:
     groups = grouping.groups or ()
     if grouping.reference_group:
         return [DISTANCE]
-    key, score = (TURN_RANKING, HEADLINE) if are_ranked_with_words(groups) else (RANKING, RANKED_BY)
-    key, score = (AGENT_RANKING, COST_PER_TURN) if are_agents(groups) else (key, score)
+    key, score = (AGENT_RANKING, COST_PER_TURN) if are_agents(groups) else (RANKING, CLIPPED_OFFSET)
     ranked = (_shown(one, are_agents(groups)) for one in groups if one.rank)
     shown = (
         {format_value(key, value_of(own, m.name)) for m in (key, score)}
@@ -232,7 +233,7 @@ def groups_table(grouping: Grouping) -> Table:
     of_agent, groups = _shows_agents(grouping), grouping.groups or ()
     declared = shown_in("agent groups" if of_agent else "groups")
     key = _ranking_column(grouping)
-    measures = [*key, *side_by_side(declared, groups), UNSCORED_SHARE]
+    measures = [*key, *side_by_side(declared, groups, grouping.differences), UNSCORED_SHARE]
     caption = f"Best first by {ranked_by(grouping)}, with 95% intervals."
     if key and not grouping.reference_group:
         caption = f"Best first by ranking score, with 95% intervals. {key[0].meaning}"
@@ -350,7 +351,7 @@ def group_section(metrics: RecordingMetrics, groups: Sequence[GroupFigures]) -> 
     if are_agents(groups):
         charts = [*map(agent_chart, shown_in("agent groups"))]
     else:
-        shown = side_by_side(shown_in("differences"), groups)
+        shown = side_by_side(shown_in("differences"), groups, metrics.differences)
         charts = [chart(one) for one in shown if speakers and one in per_speaker]
     tables = [table, differences] if differences.rows else [table]
     if metrics.reference_group:

@@ -30,7 +30,9 @@ def _estimate(trend: Trend, one: FigureSet, measure: Measure) -> Estimate:
 
 def _measures(trend: Trend) -> list[CallMeasure]:
     return side_by_side(
-        shown_in("agent groups" if are_agents(trend.points) else "groups"), trend.points
+        shown_in("agent groups" if are_agents(trend.points) else "groups"),
+        trend.points,
+        [trend.change] if trend.change else [],
     )
 
 

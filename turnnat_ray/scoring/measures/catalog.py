@@ -25,12 +25,13 @@ MODULES = (
     "turnnat_ray.scoring.measures.latency",
     "turnnat_ray.scoring.measures.speakers",
     "turnnat_ray.scoring.measures.dialogue",
+    "turnnat_ray.scoring.measures.offset",
     "turnnat_ray.scoring.measures.turn_cost",
     "turnnat_ray.scoring.measures.stages",
 )
 
 RANKED_BY = TIMING_SURPRISE
-"""A recording without it is unscored. Without words, groups and recordings are ordered by it."""
+"""A recording without it is unscored. Without words, recordings are ordered by it."""
 HEADLINE = TURN_SURPRISE
 """It takes that place where there are words."""
 

@@ -34,7 +34,7 @@ TIMING_SURPRISE = Score(
     better="lower",
     of_recording=lambda a: a.timing.score,
     of_speaker=lambda a, channel: a.timing.score_of(channel),
-    rests_on=("events", "norms"),
+    rests_on=("events", "surprise", "norms"),
 )
 HUMAN_PERCENTILE = Score(
     "human_percentile",

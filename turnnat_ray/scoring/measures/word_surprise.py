@@ -9,7 +9,10 @@ from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.scoring.measures.kinds import Detail, Score
 
 _Score = partial(
-    Score, better="lower", rests_on=("events", "norms", "words", "word model"), needs_words=True
+    Score,
+    better="lower",
+    rests_on=("events", "surprise", "norms", "words", "word model"),
+    needs_words=True,
 )
 
 
