@@ -70,19 +70,22 @@ def weight_matrix(n_blocks: int, n_draws: int = N_DRAWS, seed: int = 0) -> Doubl
     return np.array(list(block_weights(n_blocks, n_draws, seed)), np.float64)
 
 
+def wilson_high(shares: Doubles, n_trials: int, z: float) -> Doubles:
+    """Return the upper end of Wilson's interval for shares of independent trials."""
+    spread = z * np.sqrt(4 * n_trials * shares * (1 - shares) + z**2)
+    high: Doubles = (2 * n_trials * shares + z**2 + spread) / (2 * (n_trials + z**2))
+    return high
+
+
 def wilson(share: float, n_trials: int, z: float = Z_95) -> tuple[float, float]:
     """Return Wilson's interval for a share of independent trials.
 
     >>> [round(end, 2) for end in wilson(1.0, 4)]
     [0.51, 1.0]
     """
-    scale = 2 * (n_trials + z**2)
-    centre = (2 * n_trials * share + z**2) / scale
-    spread = z / scale * math.sqrt(4 * n_trials * share * (1 - share) + z**2)
+    of_rest, high = wilson_high(np.array([1 - share, share]), n_trials, z).tolist()
     # Rounding would leave the ends a hair off 0 and 1.
-    low = max(0.0, centre - spread) if share > 0 else 0.0
-    high = min(1.0, centre + spread) if share < 1 else 1.0
-    return low, high
+    return max(0.0, 1 - of_rest) if share > 0 else 0.0, min(1.0, high) if share < 1 else 1.0
 
 
 class Estimate(Document):

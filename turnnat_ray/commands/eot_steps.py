@@ -26,7 +26,7 @@ from turnnat_ray.eot.detectors.logged import LoggedSpec
 from turnnat_ray.eot.point_table import POINTS_ROW, PointTable, find_points
 from turnnat_ray.eot.points import Point
 from turnnat_ray.eot.requests import DetectorWorker, RequestBatch, request_batches
-from turnnat_ray.eot.settings import DetectorSettings, LabelRules
+from turnnat_ray.eot.settings import DetectorSettings
 from turnnat_ray.eot.words import WordSource, transcribe_ahead
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -115,7 +115,6 @@ def points_step(
     """Find each recording's points. Without `given` ones, by recording, the rule derives them."""
     settings: dict[str, Any] = {
         "user_channel": options.user_channel,
-        "rules": LabelRules.part_of(options),
         "vad": VadSettings.part_of(options),
         "needs_duration": timelines,
     }

@@ -42,6 +42,7 @@ user_params = LLMUserAggregatorParams(  # Pass it to LLMContextAggregatorPair.
 _SMART_TURN = {
     "imports": """\
 import numpy as np
+from onnxruntime import InferenceSession
 from pipecat.audio.turn.smart_turn.base_smart_turn import SmartTurnParams
 from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import (
     LocalSmartTurnAnalyzerV3,
@@ -51,6 +52,13 @@ from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import (
 class SmartTurn(LocalSmartTurnAnalyzerV3):
     # As it was judged: on the last 8 s, and at a threshold that has no option.
     recent = b""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        # Without this option, 8-bit products overflow on some x86 processors.
+        options = self._session.get_session_options()
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        self._session = InferenceSession(self._session._model_path, options)
 
     def append_audio(self, buffer, is_speech):
         self.recent = (self.recent + buffer)[-8 * 2 * self.sample_rate :]

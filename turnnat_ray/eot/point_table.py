@@ -12,9 +12,9 @@ from turnnat_ray.audio.files import File
 from turnnat_ray.audio.source import MONO_WAS_DOUBLED, AudioSource, open_audio
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.eot.context import US_PER_S
-from turnnat_ray.eot.points import EOT, UNCLEAR, Point, derive_points, matched, place_points
+from turnnat_ray.eot.labels import derive_points, matched, place_points
+from turnnat_ray.eot.points import EOT, UNCLEAR, Point
 from turnnat_ray.eot.policies import BASELINE, ScoredSilence
-from turnnat_ray.eot.settings import LabelRules
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
@@ -96,7 +96,6 @@ def _sha256(file: File) -> str:
 def find_points(
     task: tuple[Recording, Sequence[Point] | None],
     user_channel: int,
-    rules: LabelRules,
     vad: VadSettings,
     needs_duration: bool,
     cache_dir: str,
@@ -113,8 +112,7 @@ def find_points(
             speech = load_speech(recording, vad, cache_dir)
             if given is None:
                 speech.require_own_voices()
-            activity, dead_from_s = speech.activity[[user, 1 - user]], speech.dead_from_s[1 - user]
-            derived = list(derive_points(activity, rules, partner_dead_from_s=dead_from_s))
+            derived = list(derive_points(speech, user))
             points = derived if given is None else [matched(one, derived) for one in given]
             n_samples, warnings = round(speech.duration_s * audio.sample_rate), [*speech.warnings]
         elif given is None and not needs_duration:
@@ -122,7 +120,7 @@ def find_points(
         else:
             if audio.is_mono:  # Here it is not doubled: it is the user alone.
                 audio.warnings.remove(MONO_WAS_DOUBLED)
-            points = list(place_points(audio, user, given or (), rules, vad))
+            points = list(place_points(audio, user, given or (), vad))
             if needs_duration and not (n_samples := sum(b.shape[1] for b in audio.blocks())):
                 raise InputError(f"{source.name} holds no audio")
             if audio.doubts and not recording.reading.trust_timing:

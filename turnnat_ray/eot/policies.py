@@ -15,6 +15,7 @@ from turnnat_ray.eot.metrics import N_POINT_BLOCKS, ScoreRanking
 from turnnat_ray.eot.points import EOT, LONGEST_HOLD_US, LONGEST_TIMEOUT_US, SCORE_POINT_US, Point
 from turnnat_ray.io.documents import Document
 from turnnat_ray.measure import Measure
+from turnnat_ray.stats import wilson_high
 
 
 class ScoredSilence(NamedTuple):
@@ -82,6 +83,10 @@ TIMEOUTS_US = np.arange(US_PER_S, LONGEST_TIMEOUT_US + 1, 500_000)
 BASELINE_DELAYS_US = np.arange(200_000, LONGEST_HOLD_US + 1, 10_000)
 TOLERANCE = 1e-9
 N_FOLDS = 10
+MARGIN_Z = 1.65
+"""The standard errors by which a recommended rule stays within its budget."""
+_SMOOTHING_STEPS = np.array([-1.5, -0.8, -0.35, 0, 0.35, 0.8, 1.5]) / 2
+"""Even quantiles of a normal kernel, which narrows with the cube root of the number of points."""
 
 
 class Policy(Document):
@@ -166,6 +171,8 @@ class Sweep:
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules
+        bounds_us = [(rule.delay_us or rule.timeout_us, rule.timeout_us) for rule in rules]
+        self._bounds_s = np.transpose(bounds_us) / US_PER_S
         self.n_hold, self.n_eot = np.zeros((2, N_FOLDS), np.int64)
         self._n_cut, self._waited_us = np.zeros((2, N_FOLDS, len(rules)))
 
@@ -187,6 +194,29 @@ class Sweep:
             return None
         n_cut, waited_us = self._n_cut[folds].sum(axis=0), self._waited_us[folds].sum(axis=0)
         return n_cut / n_hold, waited_us / n_eot / US_PER_S
+
+    def _smoothed(self, values: Doubles, folds: Bools | slice) -> Doubles:
+        """Average a figure of each rule over the rules that chance alone tells from it."""
+        return values
+
+    def safest(
+        self, budget: Budget, folds: Bools | slice = slice(None)
+    ) -> tuple[Rule, bool] | None:
+        """Return the rule to use on new calls, and whether it keeps the budget on these.
+
+        It is the best that keeps the budget with a margin for chance, or else the nearest to that.
+        """
+        if (outcomes := self.outcomes(folds)) is None:
+            return None
+        rates, waits_s = (self._smoothed(values, folds) for values in outcomes)
+        if budget.max_latency_s is None:
+            rates = wilson_high(rates, self.n_hold[folds].sum(), MARGIN_Z)
+        else:  # A wait lies between the delay and the timeout, which bounds its variance.
+            least_s, most_s = self._bounds_s
+            variance = np.maximum((waits_s - least_s) * (most_s - waits_s), 0)
+            waits_s = waits_s + MARGIN_Z * np.sqrt(variance / self.n_eot[folds].sum())
+        index, _ = budget.best(rates.round(9), waits_s.round(9))
+        return self.rules[index], budget.best(*(values[[index]] for values in outcomes))[1]
 
     def _details(self, index: int) -> dict[str, float]:
         return {}
@@ -225,18 +255,29 @@ class DetectorSweep(Sweep):
         grid = product(THRESHOLDS.tolist(), DELAYS_US.tolist(), TIMEOUTS_US.tolist())
         super().__init__([Rule(*values) for values in grid])
         self._n_detected = np.zeros(len(self.rules))
+        self._n_fired = np.zeros((N_FOLDS, len(THRESHOLDS)))
         self._ranking = ScoreRanking()
 
     def add(self, silence: ScoredSilence, fold: int = 0) -> None:
         scores = np.array(silence.scores)
         fires = self._reaches(scores, THRESHOLDS[:, None])
         fire_us = np.where(fires, silence.asked_us, np.inf).min(axis=1)
+        self._n_fired[fold] += fires.any(axis=1)
         action_us = np.maximum(fire_us[:, None], DELAYS_US)[..., None]
         self._count(silence, fold, np.minimum(action_us, TIMEOUTS_US).ravel())
         if silence.is_eot:
             self._n_detected += (action_us <= TIMEOUTS_US).ravel()
         is_eot = np.array([silence.is_eot])
         self._ranking.add(np.zeros(1, np.int64), is_eot, scores.max(keepdims=True))
+
+    def _smoothed(self, values: Doubles, folds: Bools | slice) -> Doubles:
+        """Thresholds are near if they pass about as many silences, whatever the scores' scale."""
+        n_points = (self.n_hold + self.n_eot)[folds].sum()
+        shares = self._n_fired[folds].sum(axis=0) / n_points
+        wanted = shares[:, None] + _SMOOTHING_STEPS / np.cbrt(n_points)
+        near = abs(wanted[..., None] - shares).argmin(axis=2)
+        smoothed: Doubles = values.reshape(len(THRESHOLDS), -1)[near].mean(axis=1)
+        return smoothed.ravel()
 
     def _details(self, index: int) -> dict[str, float]:
         rule, detect_rate = self.rules[index], float(self._n_detected[index] / self.n_eot.sum())

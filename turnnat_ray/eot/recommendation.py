@@ -1,5 +1,6 @@
 """Each detector's settings for a budget, tried on held-out recordings, and which one to use."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -67,6 +68,10 @@ CUTOFFS_SAVED = Measure(
     digits=1,
     better="higher",
 )
+LEAST_GAINS = {WAIT_SAVED.name: 100, CUTOFFS_SAVED.name: 0.02}
+"""A smaller gain is not worth recording more calls for."""
+POWER_Z = 0.84
+"""With this many further standard errors, a true gain is found in four runs of five."""
 _BASELINE_DELAYS_MS = BASELINE_DELAYS_US / 1000
 
 
@@ -81,15 +86,14 @@ class ChosenRules(NamedTuple):
 
     @classmethod
     def of(cls, sweep: Sweep, budget: Budget) -> "ChosenRules":
-        outcomes = sweep.outcomes()
-        index, is_within = budget.best(*outcomes) if outcomes else (0, False)
+        rule, is_within = sweep.safest(budget) or (None, False)
         had_enough = bool(min(sweep.n_hold.sum(), sweep.n_eot.sum()) >= MIN_POINTS_PER_LABEL)
         if not is_within:
             return cls(None, {}, had_enough)
         folds = np.flatnonzero(sweep.n_hold + sweep.n_eot).tolist()
-        others = {fold: sweep.outcomes(np.arange(N_FOLDS) != fold) for fold in folds}
-        by_fold = {f: sweep.rules[budget.best(*own)[0]] for f, own in others.items() if own}
-        return cls(sweep.rules[index], by_fold if len(by_fold) == len(folds) else {}, had_enough)
+        others = {fold: sweep.safest(budget, np.arange(N_FOLDS) != fold) for fold in folds}
+        by_fold = {fold: own[0] for fold, own in others.items() if own}
+        return cls(rule, by_fold if len(by_fold) == len(folds) else {}, had_enough)
 
     def acts_after_us(self, silences: Sequence[ScoredSilence | None], fold: int) -> Ints:
         """Return when both rules act in a recording's silences, with 0 where none can be tried."""
@@ -203,6 +207,10 @@ class Recommendation(Document):
     """Why there is no choice, where its `detectors` do not show that."""
     as_good: Sequence[str] = ()
     """The other detectors that the choice is not clearly better than."""
+    undecided: Sequence[str] = ()
+    """The detectors that may yet be better than the choice by enough to matter."""
+    n_more_recordings: int | None = None
+    """About how many more of the same kind it takes to decide that, or to choose at all."""
 
     @property
     def gain(self) -> Measure:
@@ -243,6 +251,19 @@ def _advice(
         against_silence=verdict_of(saved, trial.has_enough_points),
         code=code,
     )
+
+
+def _times_as_many(lead: Estimate, least: float) -> float | None:
+    """Return how many times the recordings it takes to show a lead; None if none can matter."""
+    if lead.value is None or not lead.interval or lead.interval[1] < least:
+        return None
+    error = (lead.interval[1] - lead.interval[0]) / (2 * Z_95_UNROUNDED)
+    return ((Z_95_UNROUNDED + POWER_Z) * error / max(abs(lead.value), least)) ** 2
+
+
+def _n_more(n_recordings: int, times: float) -> int:
+    """Round to two digits, as the number is rough."""
+    return round(float(f"{max(1, math.ceil(n_recordings * (times - 1))):.2g}"))
 
 
 def recommend(
@@ -288,4 +309,21 @@ def recommend(
             for name in live
         )
         found.choice = BASELINE if was_judged and choices[BASELINE].by_fold else None
+
+    baseline = trials[BASELINE, BASELINE]
+    if not found.choice:
+        if 0 < (n_fewest := min(baseline.n_holds_and_ends())) < MIN_POINTS_PER_LABEL:
+            found.n_more_recordings = _n_more(
+                baseline.n_recordings, MIN_POINTS_PER_LABEL / n_fewest
+            )
+        return found
+    leads = (
+        {name: advice[name].held_out[found.gain.name] for name in live}
+        if found.choice == BASELINE
+        else {name: lead(name, found.choice) for name in found.as_good}
+    )
+    least = LEAST_GAINS[found.gain.name]
+    if times := {n: own for n, one in leads.items() if (own := _times_as_many(one, least))}:
+        found.undecided = list(times)
+        found.n_more_recordings = _n_more(baseline.n_recordings, min(times.values()))
     return found

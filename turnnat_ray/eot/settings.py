@@ -1,4 +1,4 @@
-"""Which detectors are judged, how decision points are labelled, and what a policy may cost."""
+"""Which detectors are judged, and what a policy may cost."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -98,12 +98,3 @@ class AdviceSettings(Settings):
         if self.max_cutoffs and self.max_wait_ms:
             raise ValueError("give either --max-cutoffs or --max-wait-ms; the other is minimised")
         return self
-
-
-class LabelRules(Settings):
-    """Rule-derived labels"""
-
-    min_takeover_s: Annotated[float, Field(gt=0, le=5)] = 1.0
-    """The partner takes the floor with this much speech; less is a backchannel."""
-    prompt_resume_s: Annotated[float, Field(ge=0, le=10)] = 2.0
-    """A take-over is unclear if the user goes on within this time of it."""

@@ -4,7 +4,7 @@ from turnnat_ray.commands.command import Command
 from turnnat_ray.commands.options.judging import ReportSettings
 from turnnat_ray.corpus.settings import InputSettings, Manifest
 from turnnat_ray.engine.settings import RunSettings
-from turnnat_ray.eot.settings import AdviceSettings, DetectorSettings, LabelRules
+from turnnat_ray.eot.settings import AdviceSettings, DetectorSettings
 from turnnat_ray.figures import LimitSettings
 from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.settings import Location, Settings
@@ -21,7 +21,6 @@ class EotSmokeOptions(Settings):
 class EotOptions(
     DetectorSettings,
     AdviceSettings,
-    LabelRules,
     ModelSettings,
     LimitSettings,
     ReportSettings,

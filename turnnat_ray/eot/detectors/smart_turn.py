@@ -1,5 +1,7 @@
 """Pipecat's Smart Turn v3, run by Pipecat's own analyzer."""
 
+import platform
+import time
 from importlib import metadata
 from typing import Any
 
@@ -29,15 +31,29 @@ class SmartTurnDetector:
 
         logger.disable("pipecat")  # Importing it prints a banner.
         silence_onnx_runtime()
+        from onnxruntime import InferenceSession
         from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
 
-        self._analyzer = LocalSmartTurnAnalyzerV3(cpu_count=1)
+        self._analyzer = analyzer = LocalSmartTurnAnalyzerV3(cpu_count=1)
+        # On an x86 processor without VNNI, ONNX Runtime's quickest 8-bit products overflow.
+        options = analyzer._session.get_session_options()
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        analyzer._session = InferenceSession(analyzer._session._model_path, options)
+        self.inference_s = 0.0
+
+    def runtime(self) -> dict[str, Any]:
+        """Describe the processor, whose rounding still moves the scores a little."""
+        extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+        return {"machine": platform.machine(), "cpu_features": extensions.get("found", [])}
 
     def score(self, heard: Heard) -> float:
         self._analyzer.set_sample_rate(heard.sample_rate)
         # Pipecat carries all audio as 16-bit samples.
         samples = np.clip(np.rint(heard.user * 32768), -32768, 32767) / np.float32(32768)
-        return float(self._analyzer._predict_endpoint(samples)["probability"])
+        started = time.perf_counter()
+        found = self._analyzer._predict_endpoint(samples)
+        self.inference_s += time.perf_counter() - started
+        return float(found["probability"])
 
 
 class SmartTurnSpec(DetectorSpec):
@@ -46,6 +62,8 @@ class SmartTurnSpec(DetectorSpec):
     limits = (
         "Smart Turn hears the user's last 8 s, here and with the lines to paste. Without those, "
         "Pipecat gives it only the current turn, which moves its scores.",
+        "Smart Turn's 8-bit model turns the last digits of its input into about 0.03 of a score, "
+        "so its figures differ a little between processors.",
     )
 
     def load(self, device: str) -> Detector:
@@ -62,8 +80,9 @@ class SmartTurnSpec(DetectorSpec):
             "model": storage.stem(WEIGHTS),
             "packages": {
                 PACKAGE: installed.version,
-                "onnxruntime": metadata.version("onnxruntime"),
+                **{name: metadata.version(name) for name in ("onnxruntime", "soxr", "numpy")},
             },
+            "int8_products": "exact",
             "weights_sha256": storage.sha256(weights),
         }
 

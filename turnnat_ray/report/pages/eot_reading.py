@@ -8,6 +8,7 @@ from turnnat_ray.eot.metrics import AUC, MIN_POINTS_PER_LABEL, Verdict
 from turnnat_ray.eot.policies import BASELINE, TOLERANCE
 from turnnat_ray.eot.recommendation import (
     CUTOFF_RATE,
+    LEAST_GAINS,
     MEAN_WAIT,
     WAIT_SAVED,
     Recommendation,
@@ -67,6 +68,10 @@ def against_silence(name: str, summary: EotResults, found: Recommendation) -> st
     return f"{name} is {standing} than waiting for silence: {how}."
 
 
+def _more(found: Recommendation) -> str:
+    return format_count(found.n_more_recordings or 0, "more recording")
+
+
 def why_no_choice(found: Recommendation) -> str:
     """Say what a run lacks for a recommendation."""
     if found.missing_reason:
@@ -79,7 +84,8 @@ def why_no_choice(found: Recommendation) -> str:
             f"it takes {MIN_POINTS_PER_LABEL} ends of turn and {MIN_POINTS_PER_LABEL} holds of up "
             "to 5 s, in the user's silences and scored by a detector that can run in a call"
         )
-    return f"No recommendation: {cause}."
+    more = f" About {_more(found)} would give that many." if found.n_more_recordings else ""
+    return f"No recommendation: {cause}.{more}"
 
 
 def _bound(found: Recommendation) -> tuple[Measure, float]:
@@ -133,7 +139,8 @@ def _outcome(found: Recommendation, name: str) -> str:
 
 def _gain(found: Recommendation, name: str) -> str:
     if name == BASELINE:
-        return "No detector that can run in a call was shown to do better."
+        least = format_value(found.gain, LEAST_GAINS[found.gain.name])
+        return f"No detector that can run in a call was shown to save {least} or more."
     gain = format_value(found.gain, found.detectors[name].held_out[found.gain.name].value)
     if found.gain is WAIT_SAVED:
         return f"That is {gain} sooner than just waiting for silence, with as many cut-offs."
@@ -155,14 +162,20 @@ def eot_answer(summary: EotSummary) -> list[str]:
     found = summary.recommendation
     if not (name := found.choice) or not (setting := found.detectors[name].setting):
         return [why_no_choice(found), *_ordering(summary), _basis(summary)]
-    tie = [f"These calls do not show it to be better than {format_list(found.as_good, 'or')}."]
-    return [
-        f"Use {'no detector' if name == BASELINE else name}: {rule_in_words(setting, summary)}.",
-        _outcome(found, name),
-        _gain(found, name),
-        *(tie if found.as_good else []),
-        _basis(summary),
-    ]
+    use = f"{'no detector' if name == BASELINE else name}: {rule_in_words(setting, summary)}."
+    lines = [f"Use {use}", _outcome(found, name), _gain(found, name)]
+    to_decide = f"It takes about {_more(found)} to decide."
+    if name == BASELINE and found.undecided:
+        lines = [
+            f"These calls cannot tell whether {format_list(found.undecided, 'or')} is better than "
+            f"waiting for silence. {to_decide}",
+            f"Until then, use {use}",
+            _outcome(found, name),
+        ]
+    elif found.as_good:
+        tie = f"These calls do not show it to be better than {format_list(found.as_good, 'or')}."
+        lines.append(f"{tie} {to_decide}" if found.undecided else tie)
+    return [*lines, _basis(summary)]
 
 
 TWO_RATES = (
