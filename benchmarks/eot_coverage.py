@@ -51,12 +51,14 @@ def one_run(sample, population):
     estimates = found[CUTOFF_RATE.name], found[MEAN_WAIT.name], gain
     true = truth(choice.rule, population)
     covered = [not one.excludes(value) for one, value in zip(estimates, true, strict=True)]
-    return *covered, gain.ci95_low > 0, true[0], estimates[0].value
+    is_kept = true[0] <= USUAL_BUDGET.max_cutoff_rate
+    return *covered, gain.ci95_low > 0, is_kept, true[0], estimates[0].value
 
 
 if __name__ == "__main__":
     rng, n_runs = np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 400
-    names = "cut-offs held", "wait held", "saving held", "clearly better", "true rate", "reported"
+    names = "cut-offs held", "wait held", "saving held", "clearly better", "budget kept"
+    names += "true rate", "reported"
     for name, skill in SKILLS.items():
         population = calls(rng, 20_000, skill)
         for n_calls in (20, 200):

@@ -12,10 +12,10 @@ arguments:
   batch_size: 32
   chunk_seconds: 24
   lr: 0.008
-  event_weight_alpha: 8
-  shift_weight: 100
+  event_weight_alpha: 1
+  shift_weight: 25
   curation:
-    max_gap_s: 0.9
-    max_pause_s: 0.4
+    max_gap_s: 0.6
+    max_pause_s: 0.5
+    min_shortened_s: 0.1
     min_backchannel_spacing_s: 2
-    backchannel_dropout: 0.5

@@ -26,6 +26,7 @@ from tools.rig.saving import save_livekit_call, save_spans
 from tools.rig.script import PARDON
 from tools.rig.speech import FRAME_S, RATE
 from tools.rig.stages import Stages
+from turnnat_ray.eot.frameworks import livekit_code
 
 
 def audio_frame(audio: bytes) -> rtc.AudioFrame:
@@ -175,6 +176,10 @@ async def converse(stages: Stages) -> None:
         if "." in name:
             group, key = name.split(".")
             handling.setdefault(group, {})[key] = value
+    if rule := stages.script.rule:
+        pasted = stages.script.paste(livekit_code(rule))["session"]
+        handling["turn_detection"] = pasted.turn_detection
+        handling["endpointing"] = pasted.options.turn_handling["endpointing"]
     session = AgentSession(
         stt=NoSTT(capabilities=stt.STTCapabilities(streaming=True, interim_results=True)),
         llm=NoLLM(),

@@ -44,6 +44,7 @@ from tools.rig.saving import save_audio, save_spans
 from tools.rig.script import PARDON
 from tools.rig.speech import RATE
 from tools.rig.stages import Stages
+from turnnat_ray.eot.frameworks import pipecat_code
 
 BUFFER_FRAMES = 5
 TRANSPORT = TransportParams(audio_in_enabled=True, audio_out_enabled=True)
@@ -170,6 +171,10 @@ def user_params(stages: Stages) -> LLMUserAggregatorParams:
     ]
     if min_words := settings["min_words"]:
         start = [user_start.MinWordsUserTurnStartStrategy(min_words=min_words, **interrupts)]
+    if rule := stages.script.rule:
+        params = stages.script.paste(pipecat_code(rule))["user_params"]
+        params.user_turn_strategies.start = start
+        return params
     if settings["stop_strategy"] == "smart_turn":
         params = SmartTurnParams(stop_secs=settings["smart_turn.stop_secs"])
         analyzer = WatchedSmartTurn(params=params)

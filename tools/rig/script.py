@@ -9,6 +9,7 @@ import numpy as np
 from scipy.signal import butter, sosfilt
 
 from tools.rig.speech import FRAME, RATE, SENTENCES, Clip, Speech
+from turnnat_ray.eot.policies import Rule
 
 FRAMEWORKS = ("livekit", "pipecat")
 N_TURNS = 8
@@ -67,7 +68,8 @@ SURROUNDINGS = {
     "murmur_rate": (0.5,),
     "length_s": (32, 36, 40),
 }
-ONLY_ON_REQUEST = {"silent_tools": False}
+ONLY_ON_REQUEST = {"silent_tools": False, "policy": None}
+"""A `policy` is `[threshold, delay_s, timeout_s]`, as `turnnat eot` recommends them."""
 
 
 @dataclass
@@ -116,6 +118,20 @@ class Script:
     @property
     def id(self) -> str:
         return f"{self.framework}-{self.seed:04d}"
+
+    @property
+    def rule(self) -> Rule | None:
+        if not (policy := self.settings["policy"]):
+            return None
+        threshold, *times_s = policy
+        return Rule(threshold, *(time_s and round(1e6 * time_s) for time_s in times_s))
+
+    @staticmethod
+    def paste(code: dict[str, str]) -> dict[str, Any]:
+        """Run the lines that `turnnat eot` gives its users, and return the names that they set."""
+        (lines,), names = code.values(), {}
+        exec(lines, names)
+        return names
 
 
 def draw_settings(framework: str, seed: int, overrides: dict[str, Any]) -> dict[str, Any]:

@@ -22,10 +22,10 @@ _POOLING = {
     Category.SHORT_REPLY: MINOR,
     Category.PAUSE: Pooling(1.2),
     Category.HESITATION: MINOR,
-    Category.OVERLAP: Pooling(0.6, 0.75, 1.6),
+    Category.OVERLAP: Pooling(0.6, occurrence_nats=1.6),
     Category.BACKCHANNEL: Pooling(0.25, 2),
 }
-_WORDS_PART = np.array([0.7, 0, 0.8, 0, 0.7, 0.5])
+_WORDS_PART = np.array([0.7, 0, 0.8, 0, 0.5, 0.5])
 """By category, how much of the words' excess goes into `turn_surprise`."""
 _WORD_WEIGHTS = np.array([1, 0.1, 0.5, 0.02, 0.3, 0.05])
 """By category, its weight in `word_surprise`."""
