@@ -48,7 +48,7 @@ def changed(tmp_path_factory):
     shutil.copytree(folder / "calls", folder / "before")
 
     package = shutil.copytree(ROOT / "turnnat_ray", folder / "turnnat_ray")
-    edit(package / "timing/surprise.py", "SHARPNESS = 0.5", "SHARPNESS = 2.00")
+    edit(package / "timing/surprise.py", "SHARPNESS = 0.2", "SHARPNESS = 2.00")
     for block in blocks_of("extending.md"):
         change_files(block, folder)
     (folder / "job.yaml").write_text(JOB + LATER_STAGES)

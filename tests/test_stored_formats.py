@@ -34,6 +34,7 @@ from turnnat_ray.eot.summary import EotSummary
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.scoring.moments import Moment
 from turnnat_ray.summary.metrics import PairMetrics, RecordingMetrics
+from turnnat_ray.timing.norms import read_norms
 from turnnat_ray.training.caches import ActivitySource
 from turnnat_ray.training.gathering import ActivityWorker
 from turnnat_ray.vad import cache
@@ -97,22 +98,25 @@ def test_a_cached_transcript_is_found_and_read(tmp_path):
     assert "marked" in (tmp_path / "o" / "words.csv").read_text()
 
 
-def test_a_checkpoint_and_norms_give_the_scores_that_they_gave(tmp_path):
+def test_a_checkpoint_gives_the_score_that_it_gave_and_norms_are_rescaled(tmp_path):
     talk = write_timing(tmp_path / "talk.json", scripted_talk(0, 60))
     stored = ["--checkpoint", STORED / "timing.safetensors", "--norms", STORED / "norms.json"]
     flags = ["--timing", talk, *stored, "--output-dir", tmp_path / "o"]
     assert main(["score", *map(str, flags)]) == 0
     (row,) = read_csv(next(tmp_path.glob("o/**/segment_scores.csv")))
     assert float(row["dialog_nll"]) == pytest.approx(2.1192, abs=1e-3)
-    assert float(row["timing_surprise"]) == pytest.approx(1.7554, abs=1e-3)
+    assert float(row["timing_surprise"]) == pytest.approx(1.8615, abs=1e-3)
+    stored, now = json.loads(stored[3].read_text()), read_norms(str(stored[3]))
+    for length, then in stored["score_percentiles"].items():
+        assert 1.5 < now.score_percentiles[int(length)][0] != then[0]
 
 
-def test_a_word_model_gives_the_score_that_it_gave(tmp_path):
+def test_a_word_model_still_gives_its_score(tmp_path):
     talk = write_timing(tmp_path / "talk.json", invented_talk(20, 20, keeps_the_rule=False))
     flags = ["--timing", talk, "--word-model", STORED / "words.safetensors"]
     assert main(["score", *map(str, flags), "--output-dir", str(tmp_path / "o")]) == 0
     (row,) = read_csv(tmp_path / "o" / "segment_scores.csv")
-    assert float(row["word_surprise"]) == pytest.approx(4.8222, abs=1e-3)
+    assert float(row["word_surprise"]) == pytest.approx(4.7493, abs=1e-3)
 
 
 def test_stored_norms_give_their_percentiles_but_not_their_padded_gaps(tmp_path):

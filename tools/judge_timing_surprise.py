@@ -41,7 +41,7 @@ def score_of(judgement: Judgement) -> float:
 def top_finding_is_the_edit(judgement: Judgement, edited: Recording) -> bool:
     start_s, end_s = (float(edited.columns[name]) for name in ("edit_start_s", "edit_end_s"))
     top = max(event_rows("", judgement.analysis), key=lambda event: event["severity"], default=None)
-    if top is None or not top["finding"]:
+    if top is None or not top.get("finding"):
         return False
     return start_s <= (top["start_time"] + top["end_time"]) / 2 <= end_s
 

@@ -1,6 +1,7 @@
 """Smart Turn against Pipecat's own analyzer, and the lines to paste in the real frameworks."""
 
 import asyncio
+import platform
 
 import numpy as np
 import pytest
@@ -41,16 +42,22 @@ def verdict_after(analyzer, pcm, rate):
 
 
 @pytest.mark.large_model
-def test_smart_turns_scores_are_those_of_pipecats_analyzer():
+def test_smart_turns_scores_are_those_of_pipecats_analyzer_with_products_that_do_not_overflow():
     detector, scores = SPEC.load("cpu"), set()
+    from onnxruntime import InferenceSession, SessionOptions
     from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
 
+    exact = SessionOptions()
+    exact.add_session_config_entry("session.x64quantprecision", "1")
     for rate, time_s in ((8000, 2), (8000, 12.7), (16000, 4.2), (48000, 11.5)):
         pcm, excerpt = call_at(rate)
         scores.add(score := score_at(detector, excerpt, round(time_s * 1e6), False, checked=True))
-        own = verdict_after(LocalSmartTurnAnalyzerV3(), pcm[: round(time_s * rate)], rate)
+        stock = LocalSmartTurnAnalyzerV3()
+        stock._session = InferenceSession(stock._session._model_path, exact)
+        own = verdict_after(stock, pcm[: round(time_s * rate)], rate)
         assert score == own.probability
     assert len(scores) == 4
+    assert detector.runtime()["machine"] == platform.machine()
 
 
 def test_smart_turn_without_its_extra_gives_the_command(monkeypatch):

@@ -1,38 +1,48 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support import DEMO_CALL, drawn
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.eot.points import Point, derive_points, place_points, read_points
-from turnnat_ray.eot.settings import LabelRules
+from turnnat_ray.eot.labels import derive_points, place_points
+from turnnat_ray.eot.points import Point, read_points
 from turnnat_ray.errors import InputError
 from turnnat_ray.vad.loading import load_speech
 from turnnat_ray.vad.settings import VadSettings
+from turnnat_ray.vad.speech import ChannelHealth, Speech
 
 # A mark is 0.2 s. Each drawing is about the user's first silence.
 SCENES = {
     "the user goes on": ("hold", "#####...#####", "............."),
-    "after a backchannel": ("hold", "#####......#####", "......###......."),
-    "after two backchannels": ("hold", "#####.........####", "......##..##......"),
+    "after a backchannel": ("hold", "######...######", ".....##........"),
     "the partner replies": ("eot", "#####................###", "......########.........."),
-    "in slight overlap": ("eot", "#####............", "....########....."),
+    "briefly": ("eot", "#####.......######", "......####........"),
+    "very late": ("eot", "#####" + "." * 36, "." * 33 + "########"),
+    "in slight overlap": ("eot", "######...........", ".....########...."),
     "in two breaths": ("eot", "#####............", "......###..###..."),
-    "a bot barges in": (
+    "a bot barges in": ("hold", "#####....########....", ".......###########..."),
+    "or is barged in on": (
         "user_went_on_after_takeover",
-        "#####....########....",
-        "......############...",
+        "######......########....",
+        ".......##############...",
     ),
     "the user gives way": ("user_was_interrupted", "########.........", "...###########..."),
     "the user's backchannel": ("partner_had_the_floor", "......##........", "#####....######."),
-    "a long silence": ("nobody_went_on", "###" + "." * 26 + "###", "." * 32),
+    "the user gets no answer": ("nobody_went_on", "###" + "." * 18 + "###", "." * 24),
     "the recording ends": ("nobody_went_on", "#####....", "........."),
 }
+
+
+def points_of(user, partner, frames_per_mark=10, **fields):
+    speech = Speech.of(drawn(user, partner, frames_per_mark=frames_per_mark))
+    return list(derive_points(replace(speech, **fields), user=0))
 
 
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_silence_is_labelled_by_what_follows(scene):
     expected, user, partner = SCENES[scene]
-    point = next(derive_points(drawn(user, partner, frames_per_mark=10), LabelRules()))
+    point = points_of(user, partner)[0]
     assert (point.reason or point.label) == expected
     assert (point.label == "unclear") == (expected not in ("eot", "hold"))
     start_us = 200_000 * (user.index("#.") + 1)
@@ -40,14 +50,17 @@ def test_a_silence_is_labelled_by_what_follows(scene):
 
 
 def test_pauses_are_no_holds_once_the_partners_line_is_dead():
-    activity = drawn("#####..#####..#####", "." * 19, frames_per_mark=10)
-    points = derive_points(activity, LabelRules(), partner_dead_from_s=2)
+    points = points_of(
+        "#####..#####..#####",
+        "." * 19,
+        health=[ChannelHealth(1, None, None, dead_from_s=s) for s in (None, 2)],
+    )
     assert [point.reason or point.label for point in points] == ["hold", "partner_line_was_dead"]
 
 
 def test_a_turn_runs_through_holds_and_starts_anew_after_the_partners():
     user, partner = "##..###..................##...#", ".........########.............."
-    points = derive_points(drawn(user, partner, frames_per_mark=10), LabelRules())
+    points = points_of(user, partner)
     assert [(point.label, point.turn_us) for point in points] == [
         ("hold", 400_000),
         ("eot", 1_400_000),
@@ -57,23 +70,20 @@ def test_a_turn_runs_through_holds_and_starts_anew_after_the_partners():
 
 def test_a_silence_too_short_to_ask_about_gives_no_point():
     def n_points(gap):
-        activity = drawn("#" * 50 + "." * gap + "#" * 50, "." * (100 + gap))
-        return len(list(derive_points(activity, LabelRules())))
+        return len(points_of("#" * 50 + "." * gap + "#" * 50, "." * (100 + gap), 1))
 
     assert (n_points(9), n_points(10)) == (0, 1)
-    assert not list(derive_points(drawn("....", "####"), LabelRules()))
+    assert not points_of("....", "####")
 
 
 def test_given_points_get_the_silences_and_labels_of_the_whole_recording():
     source = AudioSource((str(DEMO_CALL),))
-    activity = load_speech(Recording("call", source), VadSettings(), None).activity
-    derived = [p for p in derive_points(activity[::-1], LabelRules()) if p.time_us > 30e6]
+    speech = load_speech(Recording("call", source), VadSettings(), None)
+    derived = [p for p in derive_points(speech, user=1) if p.time_us > 30e6]
     in_speech = Point(derived[0].silence_start_us - 300_000, "hold")
     marked_early = [Point(p.silence_start_us - 60_000, "hold") for p in derived]
     with open_audio(source) as audio:
-        first, *placed = place_points(
-            audio, 1, [in_speech, *marked_early], LabelRules(), VadSettings()
-        )
+        first, *placed = place_points(audio, 1, [in_speech, *marked_early], VadSettings())
     assert first == in_speech
     assert {point.rule_label for point in placed} >= {"eot", "hold"}
     assert [point.rule_label for point in placed] == [point.label for point in derived]

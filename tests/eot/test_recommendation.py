@@ -1,5 +1,4 @@
 import json
-from itertools import product
 
 import numpy as np
 import pytest
@@ -7,6 +6,7 @@ from pydantic import ValidationError
 
 from tests.eot.calls import drawn_points, write_logged_calls
 from tests.support import read_csv, run, unwrapped, write_csv
+from turnnat_ray.eot.policies import USUAL_BUDGET, DetectorSweep, ScoredSilence
 from turnnat_ray.eot.recommendation import (
     CUTOFFS_SAVED,
     WAIT_SAVED,
@@ -40,12 +40,56 @@ def cut_offs_and_waits(rows, acted_s):
     return (lengths_s > acted_s + 1e-9)[~is_eot], acted_s[is_eot]
 
 
-def best_rule(rows, name):
-    def merit(rule):
-        is_cut, waits_s = cut_offs_and_waits(rows, acts_s(rows, name, *rule))
-        return is_cut.mean() > 0.1 + 1e-9, round(waits_s.mean(), 9), is_cut.mean()
+def sweep_of(rows, name):
+    sweep = DetectorSweep()
+    for row in rows:
+        length_us = round(1e6 * (row["silence_end_s"] - row["silence_start_s"]))
+        sweep.add(ScoredSilence(row["label"] == "eot", length_us, [200_000], [row[name]]))
+    return sweep
 
-    return min(product(np.arange(101) / 100, np.arange(2, 11) / 10, np.arange(2, 8) / 2), key=merit)
+
+def best_rule(rows, name, budget=USUAL_BUDGET):
+    (threshold, delay_us, timeout_us), _ = sweep_of(rows, name).safest(budget)
+    return threshold, delay_us / 1e6, timeout_us / 1e6
+
+
+@pytest.mark.slow
+def test_a_rule_keeps_its_budget_on_new_calls_where_the_grids_best_does_not():
+    new, n_kept, n_lucky_kept = drawn_points(400, {"one": 1.5}, seed=99), 0, 0
+
+    def keeps(rule):
+        return cut_offs_and_waits(new, acts_s(new, "one", *rule))[0].mean() <= 0.1
+
+    for seed in range(30):
+        rows = drawn_points(20, {"one": 1.5}, seed)
+        sweep = sweep_of(rows, "one")
+        threshold, delay_us, timeout_us = sweep.rules[USUAL_BUDGET.best(*sweep.outcomes())[0]]
+        n_kept += keeps(best_rule(rows, "one"))
+        n_lucky_kept += keeps((threshold, delay_us / 1e6, timeout_us / 1e6))
+    assert n_lucky_kept <= 15 < 21 <= n_kept
+
+
+def test_a_rule_does_not_depend_on_the_scale_of_the_scores():
+    rows = [row | {"one": round(row["one"], 1)} for row in drawn_points(40, {"one": 2})]
+    squeezed = [row | {"one": 0.455 + row["one"] / 10} for row in rows]
+    acts = [
+        np.where([row["one"] >= threshold for row in own], delay_s, timeout_s).tolist()
+        for own in (rows, squeezed)
+        for threshold, delay_s, timeout_s in [best_rule(own, "one")]
+    ]
+    assert acts[0] == acts[1]
+    assert len(set(acts[0])) == 2
+
+
+@pytest.mark.slow
+def test_calls_that_cannot_decide_say_how_many_more_it_takes(tmp_path, capsys):
+    found = evaluate(tmp_path, *write_logged_calls(tmp_path, {"fair": 0.8}))["recommendation"]
+    assert (found["choice"], found["undecided"]) == ("silence", ["fair"])
+    n_more = found["n_more_recordings"]
+    assert f"It may take about {n_more:,} more recordings" in unwrapped(capsys.readouterr().out)
+    flags = write_logged_calls(tmp_path, {"fair": 0.8}, 12 + n_more)
+    found = evaluate(tmp_path, *flags)["recommendation"]
+    assert (found["choice"], found.get("n_more_recordings")) == ("fair", None)
 
 
 @pytest.mark.slow
@@ -64,14 +108,6 @@ def test_held_out_figures_are_those_of_rules_chosen_without_the_recording(judged
     assert advice["held_out"]["cutoff_rate"]["value"] == pytest.approx(rate)
     assert summary["figures"]["blunt.mean_wait_ms"] == pytest.approx(1000 * wait_s)
     assert tuple(advice["setting"].values()) == best_rule(rows, "blunt")
-
-    tuned = summary["sweep"]["blunt"]["latency_at_10pct"]
-    assert tuple(advice["setting"].values()) == (
-        tuned["threshold"],
-        tuned["action_delay"],
-        tuned["timeout"],
-    )
-    assert rate > tuned["cutoff_rate"]
 
 
 def test_the_best_that_clearly_beats_silence_is_chosen(judged):
@@ -95,7 +131,8 @@ def test_the_worst_moments_are_each_detectors_own_under_its_settings(judged):
         )
         assert (len(cuts), len(waits)) == (is_cut.sum(), (waits_s > [*rule][1]).sum())
         order = [(float(row["acted_after_s"]), -float(row["p_eot"])) for row in cuts]
-        assert order == sorted(order) != []
+        assert order == sorted(order)
+    assert {row["kind"] for row in listed} == {"cut-off", "long wait"}
 
 
 def test_a_groups_figures_are_those_of_its_recordings(judged):
@@ -116,11 +153,12 @@ def test_a_groups_figures_are_those_of_its_recordings(judged):
 
 def test_without_a_better_detector_the_output_ends_with_silence_and_its_lines(tmp_path, capsys):
     summary = evaluate(tmp_path, *write_logged_calls(tmp_path, {"blunt": 0}), "--max-cutoffs", "5%")
-    wait_s = summary["sweep"]["silence"]["latency_at_5pct"]["timeout"]
+    wait_s = summary["recommendation"]["detectors"]["silence"]["setting"]["timeout_s"]
+    assert wait_s > summary["sweep"]["silence"]["latency_at_5pct"]["timeout"]
     before, ending = unwrapped(capsys.readouterr().out).split("# silence in LiveKit")
     recommendation = summary["recommendation"]
     assert (recommendation["choice"], recommendation["max_cutoff_rate"]) == ("silence", 0.05)
-    assert f" {wait_s:g} s " in before.partition(". ")[0]
+    assert f" {wait_s:g} s " in before.partition("se no detector")[2].partition(". ")[0]
     assert f'"min_delay": {wait_s:g}' in ending
     assert f"user_speech_timeout={wait_s - 0.2:g}" in ending
 
@@ -130,7 +168,8 @@ def test_a_wait_budget_minimises_cut_offs_and_says_where_none_keeps_it(tmp_path,
     flags = write_logged_calls(tmp_path, {"sharp": 4})
     summary = evaluate(tmp_path, *flags, "--max-wait-ms", 600)
     found, tuned = summary["recommendation"], summary["sweep"]["sharp"]["cutoff_at_600ms"]
-    assert found["detectors"]["sharp"]["setting"]["threshold"] == tuned["threshold"]
+    assert summary["figures"]["sharp.cutoff_rate"] <= tuned["cutoff_rate"] + 0.06
+    assert summary["figures"]["sharp.mean_wait_ms"] <= 600
     assert found["detectors"]["silence"]["setting"]["timeout_s"] <= 0.6
     assert (found["choice"], summary["figures"]["cutoffs_saved"] > 0.2) == ("sharp", True)
 

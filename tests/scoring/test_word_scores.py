@@ -73,6 +73,21 @@ def test_a_late_reply_raises_turn_surprise_and_leaves_word_surprise():
     assert late["word_surprise"] == pytest.approx(natural["word_surprise"], abs=0.05)
 
 
+def test_punctuation_shows_an_unanswered_question_and_a_reply_into_a_sentence():
+    def is_odd(ending, channel):
+        lines = [(c, gap_s, f"{text}.") for c, gap_s, text in OPENING]
+        lines += [
+            (0, 0.4, f"can we do it on friday{ending}"),
+            (channel, 0.8, "that is a good day."),
+        ]
+        rows = event_rows("call", judged(lines).analysis)
+        return [row["word_surprise"] for row in rows][-1] >= 5
+
+    assert [is_odd(*case) for case in (("?", 0), ("", 1), (".", 0), ("?", 1))] == [1, 1, 0, 0]
+    unpunctuated = event_rows("call", judged(OPENING + CLOSING[::-1]).analysis)
+    assert max(row["word_surprise"] for row in unpunctuated) < 5
+
+
 def test_the_baseline_reads_no_words():
     backwards = [(c, wait_s, " ".join(text.split()[::-1])) for c, wait_s, text in NATURAL]
     natural, garbled = judged(NATURAL).scores, judged(backwards).scores
@@ -183,7 +198,7 @@ def corpus(folder, **scripts):
 
 
 @pytest.mark.slow
-def test_groups_rank_by_turn_surprise_only_if_all_have_words(tmp_path, capsys):
+def test_groups_show_turn_surprise_only_if_all_have_words_and_never_rank_by_it(tmp_path, capsys):
     def ranked(**scripts):
         flags = "--group-by", "system", "--output-dir", tmp_path / "out"
         assert run("score", "--manifest", corpus(tmp_path, **scripts), *flags) == 0
@@ -192,15 +207,14 @@ def test_groups_rank_by_turn_surprise_only_if_all_have_words(tmp_path, capsys):
 
     sane, odd = spoken(*NATURAL), spoken(*INSERTED)
     order, printed = ranked(sane=sane, odd=odd)
-    assert order == ["sane", "odd"]
-    assert "Best first by turn surprise" in printed
+    assert order == ["odd", "sane"]
+    assert "Best first by clipped offset" in printed
     assert printed.index("Turn surprise") < printed.index("Timing surprise")
     assert re.search("odd0: 0:1. channel 1 came in after words .* could do it on the”", printed)
     assert "came in after" in (tmp_path / "out" / "report.html").read_text()
 
     order, printed = ranked(sane=replace(sane, texts=[""] * len(sane.texts)), odd=odd)
     assert order == ["odd", "sane"]
-    assert "Best first by timing surprise" in printed
     assert "Recordings 2 2 Timing surprise" in printed
     assert "Some are missing, as only 0 of 2 scored recordings in sane" in printed
     assert "No turn_surprise for 2 recordings, as there are no words" in printed

@@ -85,7 +85,7 @@ TOLERANCE = 1e-9
 N_FOLDS = 10
 MARGIN_Z = 1.65
 """The standard errors by which a recommended rule stays within its budget."""
-_SMOOTHING_STEPS = np.array([-1.5, -0.8, -0.35, 0, 0.35, 0.8, 1.5]) / 2
+_SMOOTHING_STEPS = np.array([-1.5, -0.8, -0.35, 0, 0.35, 0.8, 1.5]) / 4
 """Even quantiles of a normal kernel, which narrows with the cube root of the number of points."""
 
 

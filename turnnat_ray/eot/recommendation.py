@@ -70,6 +70,8 @@ CUTOFFS_SAVED = Measure(
 )
 LEAST_GAINS = {WAIT_SAVED.name: 100, CUTOFFS_SAVED.name: 0.02}
 """A smaller gain is not worth recording more calls for."""
+MIN_HOLDS_TO_RULE_OUT = 500
+"""With fewer, the longest holds are too few to show what plain silence would cost."""
 POWER_Z = 0.84
 """With this many further standard errors, a true gain is found in four runs of five."""
 _BASELINE_DELAYS_MS = BASELINE_DELAYS_US / 1000
@@ -253,12 +255,17 @@ def _advice(
     )
 
 
-def _times_as_many(lead: Estimate, least: float) -> float | None:
+def _times_as_many(lead: Estimate, least: float, n_holds: int) -> float | None:
     """Return how many times the recordings it takes to show a lead; None if none can matter."""
-    if lead.value is None or not lead.interval or lead.interval[1] < least:
+    if lead.value is None or not lead.interval:
         return None
-    error = (lead.interval[1] - lead.interval[0]) / (2 * Z_95_UNROUNDED)
-    return ((Z_95_UNROUNDED + POWER_Z) * error / max(abs(lead.value), least)) ** 2
+    (low, high), for_holds = lead.interval, MIN_HOLDS_TO_RULE_OUT / n_holds
+    if high < least:
+        return for_holds if for_holds > 1 else None
+    error = (high - low) / (2 * Z_95_UNROUNDED)
+    # On few calls the value jumps about within its interval, so a lucky one must not count.
+    expected = max(min(lead.value, (low + high) / 2) - error, least)
+    return max(for_holds, ((Z_95_UNROUNDED + POWER_Z) * error / expected) ** 2)
 
 
 def _n_more(n_recordings: int, times: float) -> int:
@@ -322,8 +329,10 @@ def recommend(
         if found.choice == BASELINE
         else {name: lead(name, found.choice) for name in found.as_good}
     )
-    least = LEAST_GAINS[found.gain.name]
-    if times := {n: own for n, one in leads.items() if (own := _times_as_many(one, least))}:
+    least, (n_holds, _) = LEAST_GAINS[found.gain.name], baseline.n_holds_and_ends()
+    if times := {
+        n: own for n, one in leads.items() if (own := _times_as_many(one, least, n_holds))
+    }:
         found.undecided = list(times)
         found.n_more_recordings = _n_more(baseline.n_recordings, min(times.values()))
     return found

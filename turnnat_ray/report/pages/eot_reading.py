@@ -164,7 +164,7 @@ def eot_answer(summary: EotSummary) -> list[str]:
         return [why_no_choice(found), *_ordering(summary), _basis(summary)]
     use = f"{'no detector' if name == BASELINE else name}: {rule_in_words(setting, summary)}."
     lines = [f"Use {use}", _outcome(found, name), _gain(found, name)]
-    to_decide = f"It takes about {_more(found)} to decide."
+    to_decide = f"It may take about {_more(found)} to decide."
     if name == BASELINE and found.undecided:
         lines = [
             f"These calls cannot tell whether {format_list(found.undecided, 'or')} is better than "

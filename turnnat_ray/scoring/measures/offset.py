@@ -23,7 +23,10 @@ def _offsets_s(analysis: Analysis) -> Doubles:
 
 
 def _total_s(analysis: Analysis) -> float:
-    """Sum the offsets, with a charge for long overlaps and for each gap too few but one."""
+    """Sum the offsets, and charge for long overlaps and for too few gaps.
+
+    One missing gap is forgiven, so that a short clip may have none.
+    """
     offsets_s = _offsets_s(analysis)
     overlaps_s = np.array([one.both_speak_ms / 1000 for one in analysis.account.overlaps])
     charges_s = np.clip(LONG_OVERLAP_PART * (overlaps_s - LONG_OVERLAP_S), 0, LATEST_S)
