@@ -218,7 +218,8 @@ def test_the_first_releases_padded_gaps_are_not_subtracted(old, compare):
     figures = outcome.summary["figures"]
     assert figures["new-old.gap_p50_s"] is figures["old.gap_p50_s"] is None
     assert "the rules for latency" in outcome.summary["withheld"]["gap_p50_s"]
-    assert figures["new-old.dialog_nll"] == figures["new.dialog_nll"] - figures["old.dialog_nll"]
+    assert figures["new-old.dialog_nll"] is figures["old.ranking_score"] is None
+    assert "the model" in outcome.summary["withheld"]["dialog_nll"]
 
 
 def test_no_timing_figure_is_subtracted_across_editions_of_the_rules(old, compare, tmp_path):

@@ -181,14 +181,18 @@ def _costs(row: Row) -> tuple[str, str]:
 
 
 def _fronts(folder: str, summary: EotSummary) -> dict[str, list[Row]]:
-    """Return each detector's best policies from the quickest on, and then the baseline's."""
+    """Return each detector's best policies from the quickest on, and then the baseline's.
+
+    The recommended one is among them, though it may lie a little behind the front.
+    """
     advice = summary.recommendation.detectors
     chosen = {name: [v for _, v in own.setting] for name, own in advice.items() if own.setting}
     fronts: dict[str, list[Row]] = defaultdict(list)
     for rows in read_batches(folder, "tradeoff"):
-        for row in rows.filter(pc.field("on_front")).to_pylist():
+        for row in rows.to_pylist():
             row["is_chosen"] = [row[key] for key in _SETTING] == chosen.get(row["detector"])
-            fronts[row["detector"]].append(row)
+            if row["on_front"] or row["is_chosen"]:
+                fronts[row["detector"]].append(row)
     return {
         name: sorted(fronts[name], key=itemgetter("mean_latency", "cutoff_rate"))
         for name in sorted(fronts, key=BASELINE.__eq__)
