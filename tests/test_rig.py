@@ -231,7 +231,7 @@ def assert_its_own_recording_agrees(audio, truth):
 @pytest.mark.large_model
 def test_each_framework_holds_a_call_that_agrees_with_its_truth(voices, tmp_path):
     out = tmp_path / "calls"
-    settings = QUIET | {"length_s": 0, "greeting_s": 5, "noise_db": None}
+    settings = QUIET | {"length_s": 0, "greeting_s": 4.8, "tts_s": 0.35, "noise_db": None}
     command = [sys.executable, "-m", "tools.rig", "calls", out, "--seeds", "1:3"]
     command += ["--voices", voices, "--speech", DEMO]
     command += [f"--set={name}={json.dumps(value)}" for name, value in settings.items()]
