@@ -32,6 +32,7 @@ _SURPRISE_THEN_AND_NOW = (
     (0.14, 1.02, 1.5, 2.12, 3.14, 4.79, 9.74),
     (1.51, 1.58, 1.68, 1.96, 2.64, 3.78, 7.45),
 )
+"""The same percentiles of Switchboard's windows, under the first formula and under the second."""
 _QUOTED_ENTRY = re.compile("after (“.*”, where|words at which) people rarely do")
 
 

@@ -15,13 +15,12 @@ from turnnat_ray.timing.activity import FRAME_HZ, runs
 from turnnat_ray.timing.floor.chances import CUT_OFF, FaultLimits
 from turnnat_ray.timing.floor.overlaps import MAX_OWN_PAUSE_MS
 from turnnat_ray.timing.segments import Segment
+from turnnat_ray.timing.turns import USUAL_OVERLAP_MS
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.vad.silero import SAMPLE_RATE
 from turnnat_ray.vad.speech import Speech
 
 FRAME_US = US_PER_S // FRAME_HZ
-# Replies often start this far ahead of a turn's end; an earlier one is an interruption.
-USUAL_OVERLAP_MS = 500
 # Long enough to show that a silence is too long to be a hold.
 FOLLOWED_US = LONGEST_HOLD_US + US_PER_S
 # People mark the end of a word, and the VAD's speech ends a little later.
@@ -36,7 +35,7 @@ Label = tuple[str, str | None]
 
 
 class _Labeller:
-    """Reads from an account, in which the partner is the agent, what each silence turned out as."""
+    """Labels the user's silences from an account that takes the partner for the agent."""
 
     def __init__(self, account: Account, user: int) -> None:
         self._account, self._users = account, account.floor.speakers[user]
@@ -44,7 +43,7 @@ class _Labeller:
         holding = (one for one in self._partners.utterances if one in account.floor.holding)
         self._partners_turns_ms = [one.start_ms for one in holding]
         self._replies_ms = [one.start_ms for one in account.replies if one.channel != user]
-        self._cut_offs_ms = [one.start_ms for one in account.faults if one.kind is CUT_OFF]
+        self._cut_offs_ms = {one.start_ms for one in account.faults if one.kind is CUT_OFF}
         self._unanswered_ms = [one.start_ms for one in account.chances if one.is_unanswered]
 
     @staticmethod
@@ -59,7 +58,7 @@ class _Labeller:
         if not (more and reply) or more.start_ms >= reply.end_ms - USUAL_OVERLAP_MS:
             return EOT, None
         # Otherwise a bot that barges into every pause would earn its labels.
-        if self._first(self._cut_offs_ms, more.start_ms, more.start_ms + 1) is not None:
+        if more.start_ms in self._cut_offs_ms:
             return HOLD, None
         if more.start_ms - said.end_ms <= MAX_OWN_PAUSE_MS:
             return UNCLEAR, "user_went_on_after_takeover"

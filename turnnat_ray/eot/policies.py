@@ -196,7 +196,7 @@ class Sweep:
         return n_cut / n_hold, waited_us / n_eot / US_PER_S
 
     def _smoothed(self, values: Doubles, folds: Bools | slice) -> Doubles:
-        """Average a figure of each rule over the rules that chance alone tells from it."""
+        """Average each rule's figure with those of similar rules; by default, with none."""
         return values
 
     def safest(
@@ -271,7 +271,7 @@ class DetectorSweep(Sweep):
         self._ranking.add(np.zeros(1, np.int64), is_eot, scores.max(keepdims=True))
 
     def _smoothed(self, values: Doubles, folds: Bools | slice) -> Doubles:
-        """Thresholds are near if they pass about as many silences, whatever the scores' scale."""
+        """Average over the thresholds that pass about as many silences, on any scale of scores."""
         n_points = (self.n_hold + self.n_eot)[folds].sum()
         shares = self._n_fired[folds].sum(axis=0) / n_points
         wanted = shares[:, None] + _SMOOTHING_STEPS / np.cbrt(n_points)

@@ -255,8 +255,11 @@ def _advice(
     )
 
 
-def _times_as_many(lead: Estimate, least: float, n_holds: int) -> float | None:
-    """Return how many times the recordings it takes to show a lead; None if none can matter."""
+def _growth_needed(lead: Estimate, least: float, n_holds: int) -> float | None:
+    """Return the factor by which the recordings must grow to show a lead.
+
+    Return None if the lead is missing, or is already known to be under `least`.
+    """
     if lead.value is None or not lead.interval:
         return None
     (low, high), for_holds = lead.interval, MIN_HOLDS_TO_RULE_OUT / n_holds
@@ -269,7 +272,7 @@ def _times_as_many(lead: Estimate, least: float, n_holds: int) -> float | None:
 
 
 def _n_more(n_recordings: int, times: float) -> int:
-    """Round to two digits, as the number is rough."""
+    """Return how many recordings such a growth adds, to two digits, as the number is rough."""
     return round(float(f"{max(1, math.ceil(n_recordings * (times - 1))):.2g}"))
 
 
@@ -331,7 +334,7 @@ def recommend(
     )
     least, (n_holds, _) = LEAST_GAINS[found.gain.name], baseline.n_holds_and_ends()
     if times := {
-        n: own for n, one in leads.items() if (own := _times_as_many(one, least, n_holds))
+        n: own for n, one in leads.items() if (own := _growth_needed(one, least, n_holds))
     }:
         found.undecided = list(times)
         found.n_more_recordings = _n_more(baseline.n_recordings, min(times.values()))

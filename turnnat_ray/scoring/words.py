@@ -11,6 +11,7 @@ from turnnat_ray.models.words.tokens import TokenTimeline
 from turnnat_ray.timing.events import Category, EventBoundaries, Events
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.timing.surprise import MINOR, Pooling, TimingAnalysis, pooling_of, soft_means
+from turnnat_ray.timing.turns import USUAL_OVERLAP_MS
 from turnnat_ray.timing.words import ends_sentence
 
 # The constants below were chosen on Switchboard's dev partition, on half of Map Task and of the 20
@@ -23,7 +24,7 @@ _POOLING = {
     Category.PAUSE: Pooling(1.2),
     Category.HESITATION: MINOR,
     Category.OVERLAP: Pooling(0.6, occurrence_nats=1.6),
-    Category.BACKCHANNEL: Pooling(0.25, 2),
+    Category.BACKCHANNEL: Pooling(0.25, part=2),
 }
 _WORDS_PART = np.array([0.7, 0, 0.8, 0, 0.5, 0.5])
 """By category, how much of the words' excess goes into `turn_surprise`."""
@@ -34,8 +35,6 @@ RETURN_PART, RETURN_MS = 0.6, 8000
 AGAINST_PUNCTUATION_NATS = 5.0
 MAX_SENTENCE_WORDS = 30
 """Text whose sentences are longer than this on average is not punctuated."""
-USUAL_OVERLAP_MS = 500
-"""People often come in this long before a sentence ends."""
 
 MIN_READ_SHARE = 0.5
 NO_TIMING = "there is no timing_surprise either"

@@ -17,6 +17,8 @@ BRIEF_MS = 1000
 """Anything up to this may be a backchannel."""
 SENTENCE_PAUSE_MS = 800
 """A speaker who goes on within this has kept the floor. Synthetic voices pause longer than we."""
+USUAL_OVERLAP_MS = 500
+"""Replies often start this far ahead of a turn's end; an earlier one is an interruption."""
 EAGER_MS, VERY_EAGER_MS = 250, 600
 """How long before a question's end a brief answer may end; more if its speaker says no more."""
 
