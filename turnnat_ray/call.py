@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from turnnat_ray.corpus.speakers import (
     USER,
     resolve_speakers,
 )
-from turnnat_ray.corpus.transcripts import labels_version, read_transcript
+from turnnat_ray.corpus.transcripts import read_transcript
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.text import parse_number
 from turnnat_ray.measure import clock
@@ -184,10 +183,10 @@ def _redactions_ms(recording: Recording) -> list[tuple[int, int]]:
     ]
 
 
-def call_version(recording: Recording) -> list[Any]:
-    """Return what `load_call` reads beside the recording's own version, for a fingerprint."""
+def call_version(recording: Recording) -> list[str | None]:
+    """Return what `load_call` goes by beside the recording's files, for a fingerprint."""
     columns = SPEAKERS_COLUMN, SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN
-    return [labels_version(recording), [recording.columns.get(name) for name in columns]]
+    return [repr(recording.reading), *map(recording.columns.get, columns)]
 
 
 def _with_heard_sides(call: Call, agent: int | None) -> Call:

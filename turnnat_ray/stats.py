@@ -204,10 +204,10 @@ class Histogram:
         columns = self._columns(values)
         np.add.at(self.counts, (blocks, columns), 1)
 
-    def merge(self, other: "Histogram") -> None:
-        """Add the counts of another histogram of the same blocks."""
+    def merge(self, other: "Histogram", shift: int = 0) -> None:
+        """Add the counts of another histogram of as many blocks, moved on by `shift` blocks."""
         columns = self._columns(other.values)
-        self.counts[:, columns] += other.counts
+        self.counts[:, columns] += np.roll(other.counts, shift, axis=0)
 
     def binned(self, edges: Ints) -> list[int]:
         """Return the counts of all blocks together, in bins."""
@@ -248,12 +248,12 @@ class BlockSums:
         """Return a histogram to read or to add to, which is empty at first."""
         return self._histograms.setdefault(name, Histogram(self.n_blocks))
 
-    def merge(self, other: "BlockSums") -> None:
-        """Add all that another accumulator of the same blocks holds."""
+    def merge(self, other: "BlockSums", shift: int = 0) -> None:
+        """Add all that another accumulator of as many blocks holds, moved on by `shift` blocks."""
         for name, sums in other._sums.items():
-            self._sums[name] = self[name] + sums
+            self._sums[name] = self[name] + (np.roll(sums, shift) if shift else sums)
         for name, histogram in other._histograms.items():
-            self.histogram(name).merge(histogram)
+            self.histogram(name).merge(histogram, shift)
 
     @classmethod
     def merged(cls, n_blocks: int, parts: Iterable["BlockSums"]) -> "BlockSums":

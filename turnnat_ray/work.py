@@ -70,8 +70,8 @@ class Item(Generic[Payload]):
     """A rough guess of its CPU time, for balancing shards."""
     payload: Payload
     change_mark: str = ""
-    """A hash of when its local files were last changed. It is kept out of the fingerprint, since
-    stored training runs are found by that."""
+    """A hash of its files' state. It is kept out of the fingerprint, since stored training runs
+    are found by that."""
 
 
 class Failure(NamedTuple):

@@ -71,13 +71,17 @@ class File(NamedTuple):
     def __str__(self) -> str:
         return f"{self.path}, member {self.member}" if self.member else self.path
 
-    def stamp(self) -> storage.Stamp | None:
-        """Return the stamp without raising, so that a bad file fails only its own item."""
+    def status(self) -> storage.Status | None:
+        """Return the status without raising, so that a bad file fails only its own item."""
         try:
-            return storage.stamp(self.path)
+            return storage.status(self.path)
         except InputError:
             # A bucket that may not be listed says "forbidden" of an object that is not there.
-            return None if self.is_guess and storage.is_uri(self.path) else UNREADABLE
+            is_absent = self.is_guess and storage.is_uri(self.path)
+            return None if is_absent else storage.Status(UNREADABLE, math.nan)
+
+    def stamp(self) -> storage.Stamp | None:
+        return found.stamp if (found := self.status()) else None
 
     def _extent(self) -> tuple[int, int] | None:
         return _members(self.path, self.stamp()).get(posixpath.normpath(self.member))

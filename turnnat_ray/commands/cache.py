@@ -22,9 +22,9 @@ from turnnat_ray.commands.planning import (
     Cost,
     InputLoad,
     StageSpec,
+    look_up_all,
     method_version,
     noting_download,
-    recording_items,
     vad_model,
     with_whisper,
 )
@@ -34,7 +34,7 @@ from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
-from turnnat_ray.io import storage
+from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.storage import clashing
 from turnnat_ray.io.tables import StoredTables, table_files, table_writer, unnested
 from turnnat_ray.models.whisper.decoding import WORKER_ENVIRONMENT
@@ -114,7 +114,7 @@ def cache_vad(options: CacheVadOptions) -> Outcome:
         method = method_version(settings, run.cache_dir.removeprefix(run.folder))
         output = _output(run, recordings)
         row_of = partial(vad_row, vad=settings, cache_dir=run.cache_dir, output=output)
-        items = recording_items(recordings, method, lambda one: [one.id in output.clashes])
+        items = look_up_all(run, recordings).items(method, lambda one: [one.id in output.clashes])
         run.claim_item_files("vad", (npz_name(output.name_of(one)) for one in recordings))
         results = run.map("vad", items, FunctionWorker(row_of, VAD_ROW))
         counts = _list_recordings(run, results, VAD_ROW, ["duration_s"])
@@ -155,8 +155,7 @@ def cache_transcripts(options: CacheTranscriptsOptions) -> Outcome:
     with Run("cache transcripts", options.output_dir, options, models, files) as run:
         device = choose_device(run, options)
         transcriber = replace(transcriber, cache_dir=run.cache_dir).on(device, options.device)
-        items = recording_items(
-            recordings,
+        items = look_up_all(run, recordings).items(
             method_version(vad, transcriber.model.version, run.cache_dir.removeprefix(run.folder)),
             lambda one: [call_version(one), stated_language(one, options.language)],
             costs.WHISPER if device == "cpu" else 0,
@@ -214,11 +213,11 @@ def cache_signals(options: CacheSignalsOptions) -> Outcome:
         worker = FunctionWorker[Recording](
             partial(signal_row, source=source, output=output), SIGNAL_ROW
         )
-        items = recording_items(
-            recordings,
-            method_version(source.vad),
-            lambda one: [source.stamp(one.id), one.id in output.clashes],
-        )
+        with buckets.listed_ahead(path for one in recordings for path in source.files(one.id)):
+            items = look_up_all(run, recordings).items(
+                method_version(source.vad),
+                lambda one: [source.stamp(one.id), one.id in output.clashes],
+            )
         run.claim_item_files("signals", (npz_name(output.name_of(one)) for one in recordings))
         counts = _list_recordings(
             run, run.map("signals", items, worker), worker.schema, worker.schema.names
@@ -245,7 +244,9 @@ def cache_mimi(options: CacheMimiOptions) -> Outcome:
         device, source = choose_device(run, options), ActivitySource(VadSettings(), run.cache_dir)
         rate = costs.MIMI if device == "cpu" else 0
         method, output = method_version(mimi.version()), _output(run, recordings)
-        items = recording_items(recordings, method, lambda one: [one.id in output.clashes], rate)
+        items = look_up_all(run, recordings).items(
+            method, lambda one: [one.id in output.clashes], rate
+        )
         decode = decoding_map(run, device)
         row_of = partial(
             mimi_row, mimi=mimi, device=device, decoding_map=decode, source=source, output=output

@@ -9,9 +9,9 @@ from turnnat_ray.commands.outcome import DONE, FAILED_ITEMS, Outcome, outcome_of
 from turnnat_ray.commands.planning import (
     StageSpec,
     default_folder,
+    look_up_all,
     method_version,
     noting_download,
-    recording_items,
     vad_model,
 )
 from turnnat_ray.corpus.manifest import has_pairs, named_recordings, read_pairs
@@ -59,7 +59,7 @@ def check_recordings(options: CheckOptions) -> Outcome:
             if not storage.is_pipe(path):
                 storage.open_read(path).close()
     with Run("check", _folder(options), options, vad_model(), files, in_process=single) as run:
-        items = recording_items(recordings, method_version(settings), call_version)
+        items = look_up_all(run, recordings).items(method_version(settings), call_version)
         row_of = partial(
             health_row, vad=settings, cache_dir=run.cache_dir, mono=MonoSettings.part_of(options)
         )

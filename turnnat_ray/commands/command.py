@@ -8,7 +8,7 @@ from importlib import import_module
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from turnnat_ray.errors import TurnNatError
+from turnnat_ray.errors import InputError, TurnNatError
 from turnnat_ray.settings import Settings
 
 if TYPE_CHECKING:
@@ -61,16 +61,20 @@ class Command:
             folder = None
             with suppress(TurnNatError):
                 folder = self.spec_of(options).output if self.takes_limits else None
-            self.mark_as_failed(folder, str(error))
+            self.mark_as_failed(folder, str(error), getattr(error, "exit_code", 1))
             raise
         return outcome
 
-    def mark_as_failed(self, output_dir: str | None, reason: str) -> None:
+    def mark_as_failed(
+        self, output_dir: str | None, reason: str, exit_code: int = InputError.exit_code
+    ) -> None:
         """Replace any verdict in the output folder: the one given, or else a fixed default."""
         field = self.options.model_fields.get("output_dir")
         folder = output_dir or (field.default if field and not field.is_required() else None)
         if folder and self.takes_limits:
-            resolve_name(f"{__package__}.ending:mark_as_failed")(self.name, folder, reason)
+            resolve_name(f"{__package__}.ending:mark_as_failed")(
+                self.name, folder, reason, exit_code
+            )
 
     def spec_of(self, options: Settings) -> "StageSpec":
         """Return what a run with these options would read, write and cost, without running it."""

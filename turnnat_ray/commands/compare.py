@@ -3,11 +3,19 @@
 import logging
 import os
 
-from turnnat_ray.commands.ending import conclude, limit_verdicts
+from turnnat_ray.commands.ending import (
+    ENDING_FILES,
+    NO_CALLS,
+    Ending,
+    conclude,
+    conclude_without_calls,
+    limit_verdicts,
+)
 from turnnat_ray.commands.options.judging import CompareOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import CanRead, StageSpec
-from turnnat_ray.engine.record import VERDICT_FILE, finished_run, read_record
+from turnnat_ray.corpus.window import Window, time_before
+from turnnat_ray.engine.record import finished_run, read_record
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings, cache_location
 from turnnat_ray.errors import InputError
@@ -28,15 +36,15 @@ from turnnat_ray.voices.sides import are_each_others_callers
 
 log = logging.getLogger(__name__)
 
-FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, VERDICT_FILE]
+FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, *ENDING_FILES]
 
 
 def spec(options: CompareOptions) -> StageSpec:
     """Declare `compare`."""
 
     def figures(can_read: CanRead) -> PlannedFigures:
-        folders = options.old, options.new
-        runs = [*map(_stored_run, folders)] if all(map(can_read, folders)) else None
+        are_there = options.new and can_read(options.old) and can_read(options.new)
+        runs = _two_runs(options.old, options.new) if options.new and are_there else None
         if options.pair_by:
             for run in runs or ():
                 run.cells(options.pair_by)
@@ -45,7 +53,8 @@ def spec(options: CompareOptions) -> StageSpec:
     return StageSpec(output=options.output_dir, figures=figures)
 
 
-def _stored_run(location: str, must_be_current: bool = False) -> StoredRun:
+def _stored_run(location: str, must_be_current: bool) -> StoredRun | None:
+    """Return None for a run whose window held no calls."""
     folder = storage.absolute(location)
     record = finished_run(folder, ["score"])
     if must_be_current and record.later_error:
@@ -53,9 +62,35 @@ def _stored_run(location: str, must_be_current: bool = False) -> StoredRun:
             f"the results in {folder} are out of date, as the last score into that folder failed "
             f"({record.later_error}); run it again"
         )
-    if not len(run := StoredRun(folder, record.settings, record.models, record.n_failed)):
-        raise InputError(f"the run in {folder} scored no recording")
+    if record.note == NO_CALLS:
+        return None
+    return StoredRun(folder, record.settings, record.models, record.n_failed)
+
+
+def _scored(run: StoredRun | None, location: str) -> StoredRun:
+    if run is None or not len(run):
+        window = f" {run.window}" if run is not None and run.window else ""
+        raise InputError(f"the run in {storage.absolute(location)} scored no recording{window}")
     return run
+
+
+def _two_runs(old: str, new: str, must_be_current: bool = False) -> tuple[StoredRun, StoredRun]:
+    return _scored(_stored_run(old, False), old), _scored(_stored_run(new, must_be_current), new)
+
+
+def _two_windows(options: CompareOptions, window: Window) -> tuple[StoredRun, StoredRun] | None:
+    """Return the calls of the baseline and of the window, or None if the window has none."""
+    baseline = Window(time_before(window.since_s, options.baseline), window.since_s)
+    if baseline.since_s >= baseline.until_s:
+        raise InputError(
+            f"--baseline {options.baseline} must be earlier than --since {options.since}"
+        )
+    if (run := _stored_run(options.old, must_be_current=True)) is None:
+        return None
+    if not len(new := run.within(window, has_lost_calls=True)) + new.n_failed:
+        return None
+    old = run.within(baseline, has_lost_calls=False)
+    return _scored(old, options.old), _scored(new, options.old)
 
 
 def _require_same_roles(old: StoredRun, new: StoredRun) -> None:
@@ -78,26 +113,44 @@ def _require_same_roles(old: StoredRun, new: StoredRun) -> None:
 
 
 def compare_runs(options: CompareOptions) -> Outcome:
-    """Subtract one stored run's figures from another's. Tables: `groups` and `differences`.
+    """Subtract one stored run's figures from another's, or one window's from the next's.
+
+    Tables: `groups` and `differences`.
 
     compared = compare_runs(CompareOptions(old="results/v1", new="results/v2"))
     compared.summary["gate"]["verdict"], compared.summary["figures"]["new-old.agent.gap_p90_s"]
     """
-    old, new = _stored_run(options.old), _stored_run(options.new, must_be_current=True)
-    if os.path.realpath(old.folder) == os.path.realpath(new.folder):
-        raise InputError(f"both runs are {old.folder}; score each release into a folder of its own")
+    window = options.window()
+    if options.new:
+        sides: tuple[StoredRun, StoredRun] | None = _two_runs(
+            options.old, options.new, must_be_current=True
+        )
+        if os.path.realpath(storage.absolute(options.old)) == os.path.realpath(
+            storage.absolute(options.new)
+        ):
+            raise InputError(
+                f"both runs are {storage.absolute(options.old)}; score each release into a folder "
+                "of its own, or give this one once with --since"
+            )
+    else:
+        sides = _two_windows(options, window)
     if (
         earlier := read_record(storage.absolute(options.output_dir))
     ) and earlier.command != "compare":
         raise InputError(
             f"{options.output_dir} holds results of {earlier.command}; choose another output folder"
         )
-    planned_comparison([old, new]).require(options.fail_if)
-    _require_same_roles(old, new)
-    comparison = compare_stored(old, new, options.pair_by)
+    run = Run("compare", options.output_dir, RunSettings(), {}, FILES, in_process=True)
+    run.record.settings = options.model_dump(mode="json")
+    if not sides:
+        with run:
+            return conclude_without_calls(run, [f"There are no calls {window}."], options.fail_if)
+    planned_comparison(sides).require(options.fail_if)
+    if options.new:
+        _require_same_roles(*sides)
+    comparison = compare_stored(*sides, options.pair_by)
     tables = comparison_tables(comparison.groups, [comparison.difference])
-    with Run("compare", options.output_dir, RunSettings(), {}, FILES, in_process=True) as run:
-        run.record.settings = options.model_dump(mode="json")
+    with run:
         for name, table in tables.items():
             write_table(run.folder, name, table)
         comparison.write(run.path(COMPARISON_FILE))
@@ -106,4 +159,5 @@ def compare_runs(options: CompareOptions) -> Outcome:
         verdicts = limit_verdicts(
             options.fail_if, figures, {WORSE: (gate.fails, gate_reason(gate))}
         )
-        return conclude(run, comparison_page(comparison), 1, tables, comparison, verdicts, None)
+        ending = Ending(comparison_page(comparison), 1, tables, comparison, figures)
+        return conclude(run, ending, verdicts, None)

@@ -7,13 +7,24 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from turnnat_ray.arrays import Doubles
 from turnnat_ray.audio.decoder import Decoder
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.lookup import FileFacts
 from turnnat_ray.corpus.recording import Recording
 
 # Per sample of one channel, resampling included. `python -m benchmarks formats` checks them.
 DECODING_PLAIN, DECODING_COMPRESSED, DECODING_OPUS = 6e-9, 1.6e-8, 2.8e-8
 PLAIN_CODECS = ("pcm", "float", "double", "ulaw", "alaw")
+LOOK_UP_S, LOOK_UP_IN_BUCKET_S = 0.00005, 0.002
+"""Finding a recording's files."""
+BOOTSTRAPPING_A_PAIR_S = 0.0001
+PLANNING_REQUESTS_S = 0.0005
+"""For one recording of an end-of-turn run."""
+SUMMING_A_POINT_S = 0.0004
+READING_A_LOG_S = 0.002
+WRITING_A_PART_S, WRITING_A_RECORDING_S, WRITING_SHARE = 0.05, 0.0002, 0.002
+"""Writing tables, for each part, for each recording, and as a share of the time to score it."""
 JUDGING_A_RECORDING_S = 0.008
 """What even the shortest takes."""
 
@@ -106,7 +117,12 @@ def read_header(source: AudioSource) -> Header:
     return Header(max(filter(None, lengths_s), default=None), rate, n_channels == 1)
 
 
-def recording_cost_s(recording: Recording, model_rate: float = 0) -> float:
+def writing_cost_s(scoring_s: Doubles) -> float:
+    """Guess the time to write a part of the tables, given that of scoring each recording in it."""
+    return WRITING_A_PART_S + float((WRITING_A_RECORDING_S + WRITING_SHARE * scoring_s).sum())
+
+
+def recording_cost_s(recording: Recording, facts: FileFacts, model_rate: float = 0) -> float:
     """Guess the time to get a recording's speech from a cold cache, and to run a model on it."""
     rate = TYPICAL_AUDIO.hearing_rate if recording.has_audio else READING_TIMING
-    return recording.estimated_duration_s() * (rate + model_rate)
+    return facts.duration_s * (rate + model_rate)

@@ -8,19 +8,18 @@ from typing import Any
 import pyarrow as pa
 
 from turnnat_ray.call import call_version
-from turnnat_ray.commands.ending import conclude, limit_verdicts
+from turnnat_ray.commands.ending import ENDING_FILES, Ending, conclude, item_counts, limit_verdicts
 from turnnat_ray.commands.options.judging import DuplexBenchOptions, ReportSettings
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import (
     CanRead,
     StageSpec,
     default_folder,
+    look_up_all,
     method_version,
-    recording_items,
     vad_model,
 )
 from turnnat_ray.corpus.duplex_bench import MODEL_COLUMN, SAMPLE_COLUMN, TASKS, Trial, read_trials
-from turnnat_ray.engine.record import VERDICT_FILE
 from turnnat_ray.engine.run import Run
 from turnnat_ray.figures import ANY_NAME, PlannedFigures, require_distinct_names
 from turnnat_ray.io import storage
@@ -33,7 +32,7 @@ from turnnat_ray.summary.groups import cells_of, group_names
 from turnnat_ray.summary.metrics import METRICS_FILE
 from turnnat_ray.work import FunctionWorker, Item
 
-FILES = [*table_files("takeovers", "tasks"), METRICS_FILE, VERDICT_FILE, REPORT_FILE]
+FILES = [*table_files("takeovers", "tasks"), METRICS_FILE, *ENDING_FILES, REPORT_FILE]
 
 
 def _folder(options: DuplexBenchOptions) -> str:
@@ -81,13 +80,11 @@ def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
     labels, is_paired = _labels(trials, options)
     _planned(labels).require(options.fail_if)
     by_id = {one.recording.id: one for one in trials}
-    planned: Sequence[Item[Any]] = recording_items(
-        (one.recording for one in trials),
-        method_version(),
-        lambda one: (by_id[one.id].version(), call_version(one)),
-    )
-    items = [replace(one, payload=by_id[one.id]) for one in planned]
     with Run("duplex-bench", _folder(options), options, vad_model(), FILES) as run:
+        planned: Sequence[Item[Any]] = look_up_all(run, [one.recording for one in trials]).items(
+            method_version(), lambda one: (by_id[one.id].version(), call_version(one))
+        )
+        items = [replace(one, payload=by_id[one.id]) for one in planned]
         worker = FunctionWorker[Trial](partial(judge_trial, cache_dir=run.cache_dir), RESULT)
         results = run.map("duplex", items, worker)
         judged = dict(results.rows(RESULT.names))
@@ -101,5 +98,6 @@ def score_duplex_bench(options: DuplexBenchOptions) -> Outcome:
             write_table(run.folder, name, table)
         metrics.write(run.path(METRICS_FILE))
         page = duplex_page(metrics)
-        verdicts = limit_verdicts(options.fail_if, metrics.all_figures())
-        return conclude(run, page, len(results), tables, metrics, verdicts, ReportSettings())
+        figures, counts = metrics.all_figures(), item_counts(len(items), len(results))
+        ending = Ending(page, len(results), tables, metrics, figures, counts)
+        return conclude(run, ending, limit_verdicts(options.fail_if, figures), ReportSettings())

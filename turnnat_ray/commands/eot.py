@@ -1,17 +1,28 @@
 """The `eot` commands: find decision points, score them on actors, and judge the detectors."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from turnnat_ray import eot
 from turnnat_ray.commands import costs
-from turnnat_ray.commands.ending import conclude, limit_verdicts
+from turnnat_ray.commands.ending import (
+    ENDING_FILES,
+    Ending,
+    conclude,
+    conclude_without_calls,
+    item_counts,
+    limit_verdicts,
+)
+from turnnat_ray.commands.eot_reducing import ActorFacts, reduce_points
 from turnnat_ray.commands.eot_steps import (
-    PointTables,
     ask_detectors,
+    list_derived_points,
     points_step,
     require_logged_points,
+    unscored_tables,
 )
 from turnnat_ray.commands.options.end_of_turn import (
     EotAllOptions,
@@ -25,12 +36,14 @@ from turnnat_ray.commands.planning import (
     Cost,
     InputLoad,
     StageSpec,
+    look_up_all,
     vad_model,
     with_whisper,
 )
+from turnnat_ray.commands.windows import timed_calls
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.engine.record import VERDICT_FILE
+from turnnat_ray.engine.parts import remove_all_parts, storage_notes
 from turnnat_ray.engine.run import Run
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.detectors.base import DetectorSpec
@@ -45,10 +58,9 @@ from turnnat_ray.eot.tables import (
     DERIVED_FILE,
     EOT_FILES,
     EOT_TABLES,
+    LONG_TABLES,
     protect_derived_points,
-    result_writer,
     timeline_files,
-    write_derived_points,
     write_totals,
 )
 from turnnat_ray.eot.totals import RunTotals, Thresholds, language_of, planned_detector_figures
@@ -67,7 +79,7 @@ from turnnat_ray.summary.groups import group_names
 from turnnat_ray.vad.settings import VadSettings
 
 READING_FILE = "reading.md"
-FILES = [*EOT_FILES, TIMELINES_FILE, READING_FILE, VERDICT_FILE, REPORT_FILE]
+FILES = [*EOT_FILES, TIMELINES_FILE, READING_FILE, *ENDING_FILES, REPORT_FILE]
 
 
 def _detectors(options: EotOptions) -> list[DetectorSpec]:
@@ -90,7 +102,7 @@ def _logged(
 ) -> list[LoggedSpec]:
     """Return the detectors of `--scores`, having checked that every name is another."""
     ids = {recording.id for recording in recordings}
-    logged = logged_detectors(options.scores, ids) if options.scores else []
+    logged = logged_detectors(options.scores, ids) if options.scores and ids else []
     require_distinct_names(
         [
             (BASELINE, "the baseline"),
@@ -101,11 +113,6 @@ def _logged(
     return logged
 
 
-def _groups(recordings: Sequence[Recording], column: str | None) -> dict[str, str]:
-    names = group_names(recordings, column) if column else ()
-    return {recording.id: name for recording, name in zip(recordings, names, strict=False)}
-
-
 def _inputs(
     options: EotOptions, timelines: bool
 ) -> tuple[list[Recording], dict[str, list[Point]] | None]:
@@ -113,14 +120,9 @@ def _inputs(
     recordings = read_recordings(options.manifest, options)
     if not options.points:
         return recordings, None
-    given = read_points(options.points, {r.id for r in recordings}, skip_others=options.is_subset)
+    ids = {recording.id for recording in recordings}
+    given = read_points(options.points, ids, skip_others=options.is_subset) if ids else {}
     return [r for r in recordings if timelines or r.id in given], given
-
-
-def _thresholds(
-    options: EotOptions, recordings: Sequence[Recording], judged: Sequence[DetectorSpec]
-) -> Thresholds:
-    return Thresholds(judged, (language_of(one, options) for one in recordings), options.threshold)
 
 
 def _planned(
@@ -129,24 +131,33 @@ def _planned(
     thresholds: Thresholds,
     others: Collection[str] = (),
 ) -> PlannedFigures:
-    totals = RunTotals(judged, thresholds, options, options, {})
-    return planned_detector_figures(totals, [one.name for one in judged], others)
+    totals = RunTotals(judged, thresholds, options, options)
+    return planned_detector_figures(totals, judged, others)
 
 
-def _provenance(run: Run, tables: PointTables, points: str | None) -> Provenance:
+def _checked(
+    options: EotOptions, recordings: Sequence[Recording], judged: Sequence[DetectorSpec]
+) -> Thresholds:
+    """Return the thresholds for these recordings, and raise for options that do not fit them."""
+    if options.group_by:
+        group_names(recordings, options.group_by)
+    return Thresholds(judged, (language_of(one, options) for one in recordings), options.threshold)
+
+
+def _provenance(
+    run: Run, facts: Mapping[str, ActorFacts], logged: Sequence[LoggedSpec], points: str | None
+) -> Provenance:
     """Return versions and hashes, and put the actors' times into the run's record."""
-    facts = {name: tables.actor_facts(name) for name in tables.answers}
-    run.record.actor_time = {name: times_s for name, (_, times_s) in facts.items()}
+    run.record.actor_time = {name: own.times_s for name, own in facts.items()}
     code = sorted(
         [*Path(eot.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("eot*.py")]
     )
     return Provenance(
         packages=run.record.packages,
         detectors={
-            name: run.record.models[name] | {"actors": actors}
-            for name, (actors, _) in facts.items()
+            name: run.record.models[name] | {"actors": own.actors} for name, own in facts.items()
         }
-        | {spec.name: spec.about() for spec in tables.logged},
+        | {spec.name: spec.about() for spec in logged},
         code_sha256={
             file.relative_to(storage.PACKAGE).as_posix(): storage.sha256(str(file)) for file in code
         },
@@ -159,52 +170,67 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
     recordings, given = _inputs(options, timelines)
     if given is None:
         protect_derived_points(storage.absolute(options.output_dir))
-    specs, groups = _detectors(options), _groups(recordings, options.group_by)
+    specs = _detectors(options)
     logged = _logged(options, recordings, specs)
     judged = [*specs, *logged]
-    names, thresholds = [one.name for one in judged], _thresholds(options, recordings, judged)
-    if options.fail_if:
-        _planned(options, judged, thresholds).require(options.fail_if)
+
+    def thresholds_for(chosen: Sequence[Recording]) -> Thresholds:
+        thresholds = _checked(options, chosen, judged)
+        if options.fail_if:
+            _planned(options, judged, thresholds).require(options.fail_if)
+        return thresholds
+
+    thresholds = None if options.has_window else thresholds_for(recordings)
     models = vad_model() | {spec.name: spec.about() for spec in specs}
     transcriber = Transcriber.of(whisper) if (whisper := _whisper(options, specs)) else None
     models |= transcriber.describe() if transcriber else {}
 
     with Run(command, options.output_dir, options, models, FILES) as run:
+        found, n_waiting, notes = look_up_all(run, recordings), 0, tuple[str, ...]()
+        if options.has_window:
+            found, _, n_waiting, notes = timed_calls(run, found, options)
+        if not (recordings := list(found.entries)):
+            remove_all_parts(run, LONG_TABLES)
+            return conclude_without_calls(run, notes, options.fail_if, n_waiting)
+        thresholds = thresholds or thresholds_for(recordings)
         run.claim_item_files("points", timeline_files(recordings).values() if timelines else ())
-        tables = points_step(run, recordings, given, options, timelines)
+        points = points_step(run, found, given, options, timelines)
         if given is None:
-            write_derived_points(run.folder, tables.unscored())
+            list_derived_points(run, recordings, points)
         if options.scores:
+            tables = unscored_tables(recordings, points.of(np.arange(len(recordings))))
             require_logged_points(logged, tables, options.scores)
-        tables = ask_detectors(run, tables, specs, logged, transcriber, options, timelines)
-
-        sums = RunTotals(judged, thresholds, options, options, groups)
-        with result_writer(run.folder, recordings, names, thresholds, options, timelines) as write:
-            for table in tables.scored(options, timelines):
-                write(table)
-                sums.add(table)
-        totals = sums.finish(tables.scored(options, timelines), labels_are_given=given is not None)
+        scored = ask_detectors(run, found, points, specs, transcriber, options, timelines)
+        sums = RunTotals(judged, thresholds, options, options)
+        trials, facts = reduce_points(run, scored, logged, sums, thresholds, options, timelines)
+        totals = sums.finish(judged, trials, labels_are_given=given is not None)
         results, figures = totals.results, totals.results.all_figures(len(recordings))
-        worded = [one.name for one in specs if one.reads_words and tables.had_words(one.name)]
+        worded = [one.name for one in specs if one.reads_words and facts[one.name].had_words]
         summary = EotSummary(
             **dict(results),
             figures=figures.values(),
             reading=narrate(results, judged, worded),
             limits=limits_of(results, judged),
-            provenance=_provenance(run, tables, options.points),
+            provenance=_provenance(run, facts, logged, options.points),
         )
         write_totals(run.folder, summary, totals)
 
-        ids = set().union(*shown_recordings(run.folder, names, totals.mistakes).values())
+        ids = set().union(*shown_recordings(run.folder, thresholds.names, totals.mistakes).values())
         shown, vad = (one for one in recordings if one.id in ids), VadSettings.part_of(options)
         lanes = Timelines.of(shown, options.user_channel, vad, run.cache_dir, options.report_audio)
         lanes.write(run.path(TIMELINES_FILE))
         page = eot_page(summary, run.folder, redact_all(run.record.settings["manifest"]))
         storage.write_bytes(run.path(READING_FILE), full_markdown(page).encode())
-        n_usable = summary.n_recordings if timelines else summary.n_points
-        stored = StoredTables(run.folder, *EOT_TABLES)
-        verdicts = limit_verdicts(options.fail_if, figures)
-        return conclude(run, page, n_usable, stored, summary, verdicts, options)
+        ending = Ending(
+            page,
+            summary.n_recordings if timelines else summary.n_points,
+            StoredTables(run.folder, *EOT_TABLES),
+            summary,
+            figures,
+            item_counts(len(recordings), summary.n_recordings, n_waiting),
+            [*notes, *storage_notes(len(recordings), options.csv)],
+        )
+        return conclude(run, ending, limit_verdicts(options.fail_if, figures), options)
 
 
 def evaluate_points(options: EotEvaluateOptions) -> Outcome:
@@ -254,13 +280,13 @@ def _spec(options: EotOptions, timelines: bool) -> StageSpec:
         return with_whisper(own, load, whisper) if whisper else own
 
     def figures(can_read: CanRead) -> PlannedFigures:
-        if not all(map(can_read, filter(None, [options.manifest, options.points, options.scores]))):
+        inputs = filter(None, [options.manifest, options.points, options.scores])
+        if options.has_window or not all(map(can_read, inputs)):
             others = {"thresholds", "detectors"} if options.scores else {"thresholds"}
             return _planned(options, specs, Thresholds(specs, [], options.threshold), others)
         recordings, _ = _inputs(options, timelines)
-        _groups(recordings, options.group_by)
         judged = [*specs, *_logged(options, recordings, specs)]
-        return _planned(options, judged, _thresholds(options, recordings, judged))
+        return _planned(options, judged, _checked(options, recordings, judged))
 
     return StageSpec(
         inputs=[options.manifest],

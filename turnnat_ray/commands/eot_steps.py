@@ -1,24 +1,22 @@
 """The steps of an end-of-turn run: finding points, and joining each detector's scores to them."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.commands import costs
 from turnnat_ray.commands.options.end_of_turn import EotOptions
-from turnnat_ray.commands.planning import method_version, recording_items
+from turnnat_ray.commands.planning import LookedUp, method_version
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.transcripts import change_mark, labels_version
 from turnnat_ray.engine.devices import POOLS, choose_device
 from turnnat_ray.engine.executors import Pool
-from turnnat_ray.engine.results import Results
+from turnnat_ray.engine.results import Results, StoredRows
 from turnnat_ray.engine.run import Run
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.detectors.base import DetectorSpec
@@ -27,6 +25,7 @@ from turnnat_ray.eot.point_table import POINTS_ROW, PointTable, find_points
 from turnnat_ray.eot.points import Point
 from turnnat_ray.eot.requests import DetectorWorker, RequestBatch, request_batches
 from turnnat_ray.eot.settings import DetectorSettings
+from turnnat_ray.eot.tables import write_derived_points
 from turnnat_ray.eot.words import WordSource, transcribe_ahead
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
@@ -39,17 +38,20 @@ from turnnat_ray.work import FunctionWorker, Item
 USUAL_REQUEST_COST_S = 0.03
 
 
+RECORDINGS_PER_TASK = 1000
+
+
 @dataclass(frozen=True)
 class PointTables:
-    """The tables of the recordings that have not failed, read from the shards one at a time."""
+    """Some recordings' tables, which any worker can read from the shards, one at a time."""
 
-    recordings: Sequence[Recording]
-    points: Results
+    recordings: Mapping[int, Recording]
+    """By their positions in the run."""
+    points: StoredRows
     n_batches: Sequence[int] = ()
-    """For each recording that has points, how many items each detector's step has of it."""
-    answers: Mapping[str, Results] = field(default_factory=dict)
-    """By detector, but for the `logged` ones."""
-    logged: Sequence[LoggedSpec] = ()
+    """For each recording, how many items each detector's step has of it."""
+    answers: Mapping[str, StoredRows] = field(default_factory=dict)
+    """By detector, but for the logged ones."""
 
     def unscored(self) -> Iterator[PointTable]:
         """Yield the tables as the first step found them."""
@@ -58,20 +60,23 @@ class PointTables:
                 (row,) = rows.slice(index, 1).to_pylist()
                 yield PointTable.from_row(self.recordings[position], row)
 
-    def scored(self, settings: DetectorSettings, timelines: bool) -> Iterator[PointTable]:
-        """Yield the tables on which no detector failed, with all detectors' scores."""
-        by_item = {name: _rows_or_none(results) for name, results in self.answers.items()}
+    def scored(
+        self, logged: Sequence[LoggedSpec], settings: DetectorSettings, timelines: bool
+    ) -> Iterator[PointTable]:
+        """Yield the tables with all detectors' scores."""
+        by_item = {
+            name: (row for _, some in own.batches(_ANSWER_COLUMNS) for row in some.to_pylist())
+            for name, own in self.answers.items()
+        }
         for table, n_batches in zip(self.unscored(), self.n_batches, strict=True):
             rows = {name: list(islice(own, n_batches)) for name, own in by_item.items()}
-            if any(None in own for own in rows.values()):
-                continue
             scores = {
                 name: {
                     t: p for row in own for t, p in zip(row["time_us"], row["p_eot"], strict=True)
                 }
                 for name, own in rows.items()
             }
-            for one in self.logged:
+            for one in logged:
                 times_us = [
                     t for own in request_batches(table, settings, timelines) for t in own.times()
                 ]
@@ -82,56 +87,99 @@ class PointTables:
             added = {row["warning"]: None for own in rows.values() for row in own}
             yield replace(table, scores=scores, warnings=[*table.warnings, *filter(None, added)])
 
-    def had_words(self, name: str) -> bool:
-        """Tell whether a detector got any recording's words."""
-        batches = self.answers[name].batches(["had_words"])
-        return any(pc.any(table[0]).as_py() for _, table in batches)
 
-    def actor_facts(self, name: str) -> tuple[list[Any], dict[str, float | None]]:
-        """Return how a detector's actors described themselves, and where their time went."""
-        runtimes: set[str] = set()
-        times_s: dict[str, float | None] = {"scoring_s": None, "inference_s": None}
-        for _, table in self.answers[name].batches(["runtime", *times_s]):
-            runtimes.update(table["runtime"].drop_null().to_pylist())
-            for key, total_s in times_s.items():
-                if (added_s := pc.sum(table[key]).as_py()) is not None:
-                    times_s[key] = (total_s or 0) + added_s
-        return [json.loads(runtime) for runtime in sorted(runtimes)], times_s
+_ANSWER_COLUMNS = ["time_us", "p_eot", "warning"]
 
 
-def _rows_or_none(results: Results) -> Iterator[Any]:
-    """Yield each item's row, or None for an item that failed."""
-    rows = (row for _, row in results.rows(["time_us", "p_eot", "warning"]))
-    return (next(rows) if done else None for done in results.is_done)
+def unscored_tables(recordings: Sequence[Recording], points: StoredRows) -> PointTables:
+    """Return the tables of those of a run's recordings that have these rows."""
+    return PointTables({n: recordings[n] for n in points.positions.tolist()}, points)
+
+
+@dataclass(frozen=True)
+class ScoredPoints:
+    """The results of all of a run's steps."""
+
+    recordings: Sequence[Recording]
+    points: Results
+    n_points: Ints
+    """For each recording, those that are scored."""
+    owners: Ints
+    """For each item of a detector's step, its recording's position."""
+    answers: Mapping[str, Results]
+
+    def is_whole(self) -> Bools:
+        """Tell for each recording whether all steps have succeeded on it."""
+        is_whole = self.points.is_done.copy()
+        for results in self.answers.values():
+            is_whole[self.owners[~results.is_done]] = False
+        return is_whole
+
+    def _items_of(self, positions: Ints) -> tuple[Ints, Ints]:
+        """Return some recordings' items, and how many each has."""
+        starts, ends = np.searchsorted(self.owners, [positions, positions + 1])
+        counts = ends - starts
+        return np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum()), counts
+
+    def keys(self, positions: Ints) -> list[list[str]]:
+        """Return what some recordings' rows are stored under, by step."""
+        items, _ = self._items_of(positions)
+        of_detectors = (results.done_keys(items) for results in self.answers.values())
+        return [self.points.done_keys(positions), *of_detectors]
+
+    def tables(self, positions: Ints) -> PointTables:
+        """Return the tables of some recordings on which no step has failed."""
+        items, counts = self._items_of(positions)
+        answers = {name: results.of(items) for name, results in self.answers.items()}
+        unscored = unscored_tables(self.recordings, self.points.of(positions))
+        return replace(unscored, n_batches=counts.tolist(), answers=answers)
 
 
 def points_step(
     run: Run,
-    recordings: Sequence[Recording],
+    found: LookedUp[Recording],
     given: Mapping[str, Sequence[Point]] | None,
     options: EotOptions,
     timelines: bool,
-) -> PointTables:
+) -> Results:
     """Find each recording's points. Without `given` ones, by recording, the rule derives them."""
     settings: dict[str, Any] = {
         "user_channel": options.user_channel,
         "vad": VadSettings.part_of(options),
         "needs_duration": timelines,
     }
-    method, items = method_version(*settings.values()), []
-    for one in recordings:
-        points = None if given is None else given.get(one.id, ())
-        fingerprint = storage.fingerprint(
-            method, one.id, one.version(), one.stated_speakers, points
+
+    def points_of(recording: Recording) -> Sequence[Point] | None:
+        return None if given is None else given.get(recording.id, ())
+
+    method = method_version(*settings.values())
+    items = [
+        Item(
+            one.id,
+            one.fingerprint,
+            one.cost_s,
+            (one.payload, points_of(one.payload)),
+            one.change_mark,
         )
-        cost_s = costs.recording_cost_s(one)
-        items.append(Item(one.id, fingerprint, cost_s, (one, points), change_mark(one)))
+        for one in found.items(method, lambda one: (one.stated_speakers, points_of(one)))
+    ]
     row_of = partial(find_points, cache_dir=run.cache_dir, **settings)
-    return PointTables(recordings, run.map("points", items, FunctionWorker(row_of, POINTS_ROW)))
+    return run.map("points", items, FunctionWorker(row_of, POINTS_ROW))
+
+
+def _write_derived(folder: str, ids: pa.Array, points: StoredRows) -> None:
+    write_derived_points(folder, ids, points.batches(["all_points"]))
+
+
+def list_derived_points(run: Run, recordings: Sequence[Recording], points: Results) -> None:
+    """Write `derived-points.csv`, which stays one file however large, as people correct it."""
+    write = partial(_write_derived, run.folder, pa.array([one.id for one in recordings]))
+    tasks = run.tasks(costs.WRITING_A_RECORDING_S * len(recordings))
+    list(tasks.map(write, [points.of(np.arange(len(recordings)))]))
 
 
 def _word_source(
-    run: Run, recordings: Sequence[Recording], transcriber: Transcriber | None, options: EotOptions
+    run: Run, found: LookedUp[Recording], transcriber: Transcriber | None, options: EotOptions
 ) -> tuple[WordSource, str]:
     """Return where detectors get their words, with its version, having run Whisper if asked."""
     vad, language = VadSettings.part_of(options), options.given_language
@@ -146,7 +194,7 @@ def _word_source(
         row_of = partial(transcribe_ahead, source=replace(source, transcriber=on_device))
         run.map(
             "transcripts",
-            recording_items(recordings, method, _word_inputs, costs.WHISPER),
+            found.items(method, _word_inputs, costs.WHISPER),
             FunctionWorker(row_of, pa.schema([]), on_device.setup),
             replace(POOLS[device], environment=WORKER_ENVIRONMENT),
         )
@@ -154,22 +202,52 @@ def _word_source(
 
 
 def _word_inputs(recording: Recording) -> list[Any]:
-    return [labels_version(recording), stated_language(recording, None), recording.stated_speakers]
+    return [repr(recording.reading), stated_language(recording, None), recording.stated_speakers]
+
+
+class _Requests(NamedTuple):
+    """A batch of requests, as every detector gets it."""
+
+    position: int
+    """Its recording's."""
+    name: str
+    fingerprint: str
+    n_requests: int
+    times: tuple[Ints | range, Bools | None]
+    """Its `RequestBatch` but for the recording, which the driver has."""
+
+
+def _plan_requests(
+    settings: DetectorSettings, timelines: bool, tables: PointTables
+) -> tuple[list[_Requests], dict[int, int]]:
+    """Return some recordings' requests, and by position how many points each has."""
+    planned, n_points = [], {}
+    for position, table in zip(tables.recordings, tables.unscored(), strict=True):
+        n_points[position] = len(table.points)
+        for batch in request_batches(table, settings, timelines):
+            times, checked = batch.times(), batch.checked()
+            kind = "timeline" if batch.is_checked is None else "points"
+            name = f"{table.recording.id} ({kind} from {times[0] / US_PER_S} s)"
+            fingerprint, n_requests = (
+                storage.fingerprint(name, times, checked),
+                len(times) + len(checked),
+            )
+            planned.append(_Requests(position, name, fingerprint, n_requests, batch[1:]))
+    return planned, n_points
 
 
 def _items(
-    batches: Sequence[RequestBatch], method: str, spec: DetectorSpec
+    found: LookedUp[Recording], planned: Sequence[_Requests], method: str, spec: DetectorSpec
 ) -> Iterator[Item[RequestBatch]]:
-    """Yield the items of one recording, whose files are looked at once."""
-    recording, request_cost_s = batches[0].recording, spec.request_cost_s() or USUAL_REQUEST_COST_S
-    inputs = _word_inputs(recording) if spec.reads_words else recording.stated_speakers
-    version, mark = (method, recording.version(), inputs), change_mark(recording)
-    for batch in batches:
-        times, checked = batch.times(), batch.checked()
-        kind = "timeline" if batch.is_checked is None else "points"
-        name = f"{recording.id} ({kind} from {times[0] / US_PER_S} s)"
-        cost_s = (len(times) + len(checked)) * request_cost_s
-        yield Item(name, storage.fingerprint(version, name, times, checked), cost_s, batch, mark)
+    request_cost_s = spec.request_cost_s() or USUAL_REQUEST_COST_S
+    for position, name, of_times, n_requests, times in planned:
+        recording, mark = found.entries[position], found.facts[position].version
+        inputs = _word_inputs(recording) if spec.reads_words else recording.stated_speakers
+        fingerprint, cost_s = (
+            storage.fingerprint(method, inputs, of_times),
+            n_requests * request_cost_s,
+        )
+        yield Item(name, fingerprint, cost_s, RequestBatch(recording, *times), mark)
 
 
 def require_logged_points(logged: Sequence[LoggedSpec], tables: PointTables, path: str) -> None:
@@ -189,18 +267,25 @@ def require_logged_points(logged: Sequence[LoggedSpec], tables: PointTables, pat
 
 def ask_detectors(
     run: Run,
-    tables: PointTables,
+    found: LookedUp[Recording],
+    points: Results,
     specs: Sequence[DetectorSpec],
-    logged: Sequence[LoggedSpec],
     transcriber: Transcriber | None,
     options: EotOptions,
     timelines: bool,
-) -> PointTables:
+) -> ScoredPoints:
     """Run a step for each detector, on a pool of actors. The run's record describes each."""
-    batches = [request_batches(table, options, timelines) for table in tables.unscored()]
-    asked = [own for own in batches if own]
+    recordings, planned = found.entries, list[_Requests]()
+    n_points, every = np.zeros(len(recordings), np.int64), np.arange(len(recordings))
+    some = np.split(every, every[RECORDINGS_PER_TASK::RECORDINGS_PER_TASK])
+    plan = partial(_plan_requests, DetectorSettings.part_of(options), timelines)
+    tasks = run.tasks(costs.PLANNING_REQUESTS_S * len(recordings))
+    for own, counts in tasks.map(plan, (unscored_tables(recordings, points.of(n)) for n in some)):
+        planned += own
+        n_points[list(counts)] = list(counts.values())
+    owners = np.array([one.position for one in planned], np.int64)
     source, words_method = _word_source(
-        run, [own[0].recording for own in asked], transcriber, options
+        run, found.take(np.unique(owners).tolist()), transcriber, options
     )
     results, hearing = {}, (options.user_channel, options.hear_partner)
     with run.keeping_actors():
@@ -210,8 +295,8 @@ def ask_detectors(
             device = choose_device(run, options) if spec.can_use_gpu() else "cpu"
             results[spec.name] = run.map(
                 f"detector-{storage.safe_name(spec.name)}",
-                [item for own in asked for item in _items(own, method, spec)],
+                list(_items(found, planned, method, spec)),
                 DetectorWorker(spec, device, *hearing, source if spec.reads_words else None),
                 POOLS[device] if device == "cuda" else Pool(pin_cores=options.pin_cores),
             )
-    return replace(tables, n_batches=[*map(len, batches)], answers=results, logged=logged)
+    return ScoredPoints(recordings, points, n_points, owners, results)

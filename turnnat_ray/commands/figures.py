@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from turnnat_ray.commands.ending import NO_CALLS
 from turnnat_ray.commands.options.judging import FiguresOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.engine.record import finished_run, read_record
@@ -40,7 +41,9 @@ def list_figures(options: FiguresOptions) -> Outcome:
     if named and not read_record(folder):
         return _explained(named, options.match)
 
-    file = FIGURE_HELP[finished_run(folder, list(FIGURE_HELP)).command].file
+    if (record := finished_run(folder, list(FIGURE_HELP))).note == NO_CALLS:
+        raise InputError(f"the run in {folder} has no figures. {NO_CALLS}")
+    file = FIGURE_HELP[record.command].file
     figures = _Stored.read(storage.join(folder, file)).figures
     found = {name: value for name, value in figures.items() if holds_words(name, options.match)}
     if not found:

@@ -15,6 +15,7 @@ from turnnat_ray.commands.options.running import JobOptions
 from turnnat_ray.commands.outcome import NOTHING_USABLE, Outcome, joined_outcomes
 from turnnat_ray.commands.planning import Cost, InputLoad
 from turnnat_ray.corpus.annotations import read_annotation
+from turnnat_ray.corpus.lookup import look_up
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.settings import RunSettings, cache_location
 from turnnat_ray.errors import InputError
@@ -56,7 +57,7 @@ def _measure(
             continue
         n_bytes = files_per_use * sum(stamp.size_bytes for stamp in stamps if stamp)
         header = _header(recording)
-        duration_s = header.duration_s or recording.estimated_duration_s()
+        duration_s = header.duration_s or look_up(recording).duration_s
         is_cold = is_warm = False
         if isinstance(recording.source, AudioSource):
             entry = entry_path(recording.source, cache_dir)

@@ -5,7 +5,7 @@ from functools import partial
 from turnnat_ray.call import call_version
 from turnnat_ray.commands.options.judging import NormsOptions
 from turnnat_ray.commands.outcome import Outcome, outcome_of
-from turnnat_ray.commands.planning import StageSpec, method_version, recording_items, vad_model
+from turnnat_ray.commands.planning import StageSpec, look_up_all, method_version, vad_model
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
@@ -31,8 +31,9 @@ def spec(options: NormsOptions) -> StageSpec:
 def build_norms(options: NormsOptions) -> Outcome:
     """Write `norms.json`, which the scoring commands take as `--norms`; `summary` has it too."""
     recordings, vad = read_recordings(options.manifest, options), VadSettings.part_of(options)
-    items = recording_items(recordings, method_version(vad, options.human_channel), call_version)
     with Run("norms", options.output_dir, options, vad_model(), [NORMS_FILE]) as run:
+        method = method_version(vad, options.human_channel)
+        items = look_up_all(run, recordings).items(method, call_version)
         row_of = partial(
             norms_row,
             vad=vad,

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from functools import partial
 from typing import NamedTuple
 
+from turnnat_ray.call import call_version
 from turnnat_ray.commands import costs
 from turnnat_ray.commands.options.perturbing import PerturbOptions
 from turnnat_ray.commands.outcome import Outcome, outcome_of
@@ -11,13 +12,12 @@ from turnnat_ray.commands.planning import (
     Cost,
     InputLoad,
     StageSpec,
+    look_up_all,
     method_version,
-    recording_items,
     vad_model,
 )
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.transcripts import change_mark, labels_version
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import RunError
@@ -72,7 +72,7 @@ def _survey(
     n_able: Counter[str] = Counter()
     while remaining and any(n_able[kind] < options.per_type for kind in types):
         wave, remaining = sorted(remaining[:size], key=lambda r: r.id), remaining[size:]
-        results = run.map("survey", recording_items(wave, method, labels_version), worker)
+        results = run.map("survey", look_up_all(run, wave).items(method, call_version), worker)
         waves.append(_Wave(wave, results))
         for position, row in results.rows(["warnings", "offers"]):
             for one in row["offers"]:
@@ -107,11 +107,13 @@ def _render(run: Run, step: str, pairs: list[PlannedPair], options: PerturbOptio
     """Render this part of the plan, and return all of it that the folder holds."""
     turns, levels = TurnSettings.part_of(options), LevelSettings.part_of(options)
     method, items = method_version(turns, levels, options.seed), []
+    sources = look_up_all(run, list({pair.recording.id: pair.recording for pair in pairs}.values()))
+    by_id = {one.id: one for one in sources.items(method, call_version)}
     for pair in pairs:
-        source = pair.recording.id, pair.recording.version(), labels_version(pair.recording)
-        fingerprint = storage.fingerprint(method, pair.name, source, pair.candidate_json)
-        mark = change_mark(pair.recording)
-        items.append(Item(pair.name, fingerprint, costs.RENDERING_A_PAIR_S, pair, mark))
+        source = by_id[pair.recording.id]
+        fingerprint = storage.fingerprint(source.fingerprint, pair.name, pair.candidate_json)
+        cost_s = costs.RENDERING_A_PAIR_S
+        items.append(Item(pair.name, fingerprint, cost_s, pair, source.change_mark))
     writer = PairWriter(turns, levels, options.seed, options.split, run.folder)
     worker = RenderWorker(writer, run.cache_dir)
     run.claim_item_files(step, (f for one in pairs for f in one.files(options.split).values()))

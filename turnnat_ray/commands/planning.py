@@ -6,14 +6,18 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
-from itertools import count
-from typing import Any, NamedTuple
+from itertools import chain, count
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from turnnat_ray.commands import costs
-from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.transcripts import change_mark
+from turnnat_ray.corpus.lookup import FileFacts, look_up_together
+from turnnat_ray.corpus.recording import Entry, Recording, own_clip
 from turnnat_ray.engine import cluster
 from turnnat_ray.engine.record import read_record
+from turnnat_ray.engine.run import Run
+from turnnat_ray.engine.tasks import in_batches
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import PlannedFigures
 from turnnat_ray.io import storage
@@ -134,23 +138,51 @@ def method_version(*parts: Any) -> str:
     return storage.fingerprint(FINGERPRINT_FORMAT, weights_sha256(), plain)
 
 
-def recording_items(
-    recordings: Iterable[Recording],
-    method: str,
-    other_inputs: Callable[[Recording], Iterable[Any]] = lambda _: (),
-    model_rate: float = 0,
-) -> list[Item[Recording]]:
-    """Plan an item per recording, redone when its files, `other_inputs` or `method` change."""
-    return [
-        Item(
-            one.id,
-            storage.fingerprint(method, one.id, one.version(), *other_inputs(one)),
-            costs.recording_cost_s(one, model_rate),
-            one,
-            change_mark(one),
-        )
-        for one in recordings
-    ]
+Looked = TypeVar("Looked", bound=Entry, covariant=True)
+
+ENTRIES_PER_LOOK_UP = 2000
+
+
+@dataclass(frozen=True)
+class LookedUp(Generic[Looked]):
+    """Recordings or pairs, with what their files show."""
+
+    entries: Sequence[Looked]
+    facts: Sequence[FileFacts]
+
+    def take(self, positions: Sequence[int]) -> "LookedUp[Looked]":
+        """Return those at some positions."""
+        return LookedUp([self.entries[n] for n in positions], [self.facts[n] for n in positions])
+
+    def items(
+        self,
+        method: str,
+        other_inputs: Callable[[Recording], Iterable[Any]] = lambda _: (),
+        model_rate: float = 0,
+    ) -> list[Item[Looked]]:
+        """Plan an item for each, redone when its files, `other_inputs` or `method` change."""
+        return [
+            Item(
+                clip.id,
+                storage.fingerprint(method, clip.id, *other_inputs(clip)),
+                costs.recording_cost_s(clip, facts, model_rate),
+                entry,
+                facts.version,
+            )
+            for entry, facts in zip(self.entries, self.facts, strict=True)
+            for clip in [own_clip(entry)]
+        ]
+
+
+def look_up_all(run: Run, entries: Sequence[Looked]) -> LookedUp[Looked]:
+    """Look up the entries' files, on workers if there are many."""
+    paths = [own_clip(entry).paths[0] for entry in entries]
+    # Neighbours in a bucket are found by one request, so they go to one task.
+    order = sorted(range(len(entries)), key=paths.__getitem__)
+    cost_s = sum(costs.LOOK_UP_IN_BUCKET_S if storage.is_uri(p) else costs.LOOK_UP_S for p in paths)
+    batches = in_batches([entries[n] for n in order], ENTRIES_PER_LOOK_UP)
+    found = [*chain.from_iterable(run.tasks(cost_s).map(look_up_together, batches))]
+    return LookedUp(entries, [found[n] for n in np.argsort(order).tolist()])
 
 
 def _holds_another_input(folder: str, location: str) -> bool:

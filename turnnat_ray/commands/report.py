@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from turnnat_ray.commands.ending import NO_CALLS
 from turnnat_ray.commands.options.judging import ReportOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import StageSpec
@@ -12,7 +13,7 @@ from turnnat_ray.engine.record import RECORD_FILE, RunRecord, read_record
 from turnnat_ray.eot.summary import SUMMARY_FILE, EotSummary
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.tables import table_files
+from turnnat_ray.io.tables import table_path
 from turnnat_ray.measure import format_count
 from turnnat_ray.report.exports import CLIPS_FOLDER, TEXTGRID_FOLDER, export_clips, export_page
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
@@ -50,7 +51,7 @@ class _FoundRun(NamedTuple):
 
     @property
     def has_findings(self) -> bool:
-        return set(table_files("events")) <= set(self.record.files)
+        return table_path("", "events") in self.record.files
 
 
 def _runs_in(folder: str, depth: int) -> Iterator[_FoundRun]:
@@ -114,6 +115,9 @@ def write_report(options: ReportOptions) -> Outcome:
 
     lines, reports, sharing = list[str](), [], Sharing(options.audio, options.quotes)
     for run in runs:
+        if run.record.note == NO_CALLS:
+            lines.append(f"The run in {run.folder} has no report. {NO_CALLS}")
+            continue
         own_report = storage.join(run.folder, REPORT_FILE)
         reports.append(location := storage.absolute(options.output or own_report))
         failures = run.record.n_failed, run.record.failures_file

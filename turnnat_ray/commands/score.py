@@ -3,12 +3,25 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from datetime import timedelta
 from functools import partial
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from turnnat_ray.arrays import Ints
 from turnnat_ray.call import call_version
 from turnnat_ray.commands import costs
 from turnnat_ray.commands.costs import JUDGING_A_RECORDING_S
-from turnnat_ray.commands.ending import conclude, limit_verdicts
+from turnnat_ray.commands.ending import (
+    ENDING_FILES,
+    Ending,
+    conclude,
+    conclude_without_calls,
+    item_counts,
+    limit_verdicts,
+)
 from turnnat_ray.commands.options.judging import (
     EvaluateOptions,
     ScoreOptions,
@@ -21,51 +34,66 @@ from turnnat_ray.commands.planning import (
     CanRead,
     Cost,
     InputLoad,
+    LookedUp,
     StageSpec,
     default_folder,
     is_no_pipe,
+    look_up_all,
     method_version,
     noting_download,
     vad_model,
     with_whisper,
 )
+from turnnat_ray.commands.reducing import ScoredRows, reduce_scores
 from turnnat_ray.commands.sides import with_checked_sides
+from turnnat_ray.commands.windows import timed_calls
+from turnnat_ray.corpus.call_times import TIMES_TABLE, started_s
 from turnnat_ray.corpus.duplex_bench import has_quiet_task
-from turnnat_ray.corpus.manifest import audio_recording, item_id, named_recordings, read_pairs
-from turnnat_ray.corpus.recording import Entry, Pair, Recording, clips_of, make_pair, may_hold_words
+from turnnat_ray.corpus.manifest import audio_recording, named_recordings, read_pairs
+from turnnat_ray.corpus.recording import (
+    Entry,
+    Pair,
+    Recording,
+    clips_of,
+    column_names,
+    make_pair,
+    may_hold_words,
+    own_clip,
+)
 from turnnat_ray.corpus.speakers import AGENT
-from turnnat_ray.corpus.transcripts import change_mark, own_names
+from turnnat_ray.corpus.transcripts import own_names
 from turnnat_ray.engine.devices import POOLS, choose_device, decoding_map
-from turnnat_ray.engine.record import VERDICT_FILE
+from turnnat_ray.engine.parts import is_large, remove_all_parts, storage_notes
 from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import ANY_NAME, PlannedFigures
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import redact_all
-from turnnat_ray.io.tables import StoredTables, table_files
+from turnnat_ray.io.tables import StoredTables, remove_table, table_files, table_path, table_writer
 from turnnat_ray.models.info import CPU_COSTS, ModelInfo
 from turnnat_ray.models.loading import describe_model, expected_backbone
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.decoding import WORKER_ENVIRONMENT
 from turnnat_ray.models.whisper.settings import WhisperSettings
-from turnnat_ray.models.whisper.transcriber import TRANSCRIPTION, Transcriber, stated_language
+from turnnat_ray.models.whisper.transcriber import LANGUAGE_COLUMN, TRANSCRIPTION, Transcriber
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
 from turnnat_ray.report.html.excerpts import AudioExcerpts
 from turnnat_ray.report.html.rendering import REPORT_FILE
 from turnnat_ray.report.page import Page
 from turnnat_ray.report.pages.pairs import pairs_page
 from turnnat_ray.report.pages.recordings import recordings_page
-from turnnat_ray.report.picking import HighlightPicker
+from turnnat_ray.report.picking import SHOWN_COLUMNS, gap_counts
 from turnnat_ray.scoring.analysis import Rules
-from turnnat_ray.scoring.rows import DETAIL_TABLES, ITEM, SAMPLES_FILE
+from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_TABLE
 from turnnat_ray.scoring.settings import (
     OutputSettings,
     ScoreSettings,
     TimingSettings,
 )
-from turnnat_ray.scoring.tables import ScoredBatch, TableLayout, write_score_tables
+from turnnat_ray.scoring.tables import SCORE_TABLES, TableLayout
 from turnnat_ray.scoring.worker import make_worker, require_audio, rules_of
+from turnnat_ray.settings import plain_key
 from turnnat_ray.summary.comparison import Grouping, require_reference
 from turnnat_ray.summary.groups import Groups, cells_of, group_names
 from turnnat_ray.summary.metrics import (
@@ -92,15 +120,25 @@ from turnnat_ray.summary.summarisers import (
 )
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
-from turnnat_ray.work import Item
 
 # Shards without quotes are kept apart, so that an earlier run's with quotes can be removed.
 STEP, UNQUOTED_STEP = "score", "score-unquoted"
 
 
+def _order_of_work(n_entries: int, times: pa.Table | None) -> Ints:
+    """Order a large run's calls by day, so that new ones change only its tables' last parts."""
+    if times is None or not is_large(n_entries):
+        return np.arange(n_entries)
+    return np.argsort(started_s(times) // timedelta(days=1).total_seconds(), kind="stable")
+
+
+def _inputs(clip: Recording) -> list[str | None]:
+    return [*call_version(clip), clip.columns.get(LANGUAGE_COLUMN)]
+
+
 def score_entries(
     run: Run,
-    entries: Sequence[Entry],
+    found: LookedUp[Entry],
     model: ModelInfo,
     rules: Rules,
     transcriber: Transcriber | None,
@@ -108,38 +146,26 @@ def score_entries(
 ) -> Results:
     """Return one `ITEM` row per entry that did not fail."""
     vad, timing = VadSettings.part_of(options), TimingSettings.part_of(options)
-    require_audio(model, entries)
+    require_audio(model, found.entries)
     device = choose_device(run, options) if model.sample_rate or transcriber else None
     pool = POOLS[device] if device else None
     if transcriber and pool:
         pool = replace(pool, environment=WORKER_ENVIRONMENT)
     decode = decoding_map(run, device or "cpu")
     worker = make_worker(options, model, rules, transcriber, device, run.cache_dir, decode)
+
     model_rate = CPU_COSTS[model.backbone] + (costs.WHISPER if transcriber else 0)
     model_rate = 0 if device == "cuda" else model_rate
-
     settings = vad, rules.settings, rules.limits, OutputSettings.part_of(options), rules.norms
     words = options.transcribe, options.quotes, transcriber and transcriber.model.version
     roles = timing.model_dump(exclude={"norms", "word_model"})
-    method = method_version(model.version(), rules.word_model.sha256, roles, *settings, words)
-    items = []
-    for entry in entries:
-        clips = clips_of(entry)
-        inputs = [
-            (
-                clip.id,
-                clip.version(),
-                call_version(clip),
-                stated_language(clip, options.language),
-            )
-            for clip in clips
-        ]
-        cost_s = sum(costs.recording_cost_s(clip, model_rate) for clip in clips)
-        fingerprint = storage.fingerprint(method, inputs)
-        items.append(Item(item_id(entry), fingerprint, cost_s, entry, change_mark(*clips)))
+    method = method_version(
+        model.version(), rules.word_model.sha256, roles, *settings, words, options.language
+    )
     if not options.quotes:
         run.discard(STEP)
         AudioExcerpts(run.folder).remove_unused()
+    items = found.items(method, _inputs, model_rate)
     return run.map(STEP if options.quotes else UNQUOTED_STEP, items, worker, pool)
 
 
@@ -148,7 +174,7 @@ log = logging.getLogger(__name__)
 FILES = [
     *table_files("segment_scores", "pair_scores", "metrics", *DETAIL_TABLES, *SUMMARY_TABLES),
     *(METRICS_FILE, HIGHLIGHTS_FILE, "inference_config.json", REPORT_FILE),
-    *(SAMPLES_FILE, VERDICT_FILE),
+    *(*table_files(TIMES_TABLE), table_path("", SAMPLES_TABLE), *ENDING_FILES),
 ]
 
 
@@ -160,16 +186,43 @@ def _write_config(run: Run, model: ScoringModel, options: ScoringOptions) -> Non
     storage.write_json(run.path("inference_config.json"), config)
 
 
+def _layout(entries: Sequence[Entry], options: ScoringOptions, single: bool) -> TableLayout:
+    clips, left_out = [*map(own_clip, entries)], list[str]()
+    if not options.quotes:
+        left_out = may_hold_words(
+            clips, [getattr(options, n, None) for n in ("group_by", "pair_by")]
+        )
+    carried = [name for name in column_names(clips) if plain_key(name) not in left_out]
+    return TableLayout(
+        OutputSettings.part_of(options), single, isinstance(entries[0], Pair), carried
+    )
+
+
+def _write_times(run: Run, times: pa.Table | None, with_csv: bool) -> list[str]:
+    """Write the table `call_times` if there is one, and return its name if so."""
+    remove_table(run.folder, TIMES_TABLE)
+    if times is None:
+        return []
+    csv_name = TIMES_TABLE if with_csv or not is_large(len(times)) else None
+    with table_writer(run.folder, TIMES_TABLE, times.schema, csv_name=csv_name) as append:
+        append(times)
+    return [TIMES_TABLE]
+
+
 def _score(
     command: str,
     entries: Sequence[Entry],
     manifest: str | None,
     output_dir: str,
     options: ScoringOptions,
-    summariser: Summariser[Metrics],
+    summariser_of: Callable[[Any], Summariser[Metrics]],
     make_page: Callable[[Metrics, Highlights, str | None], Page],
 ) -> Outcome:
-    """Score a manifest's entries, or without a manifest a single one in this process."""
+    """Score a manifest's entries, or without a manifest a single one in this process.
+
+    `summariser_of` takes the entries, and raises for options that do not fit them.
+    """
+    summariser = None if options.has_window else summariser_of(entries)
     model, rules, single = describe_model(options), rules_of(options), manifest is None
     if model.global_step is not None:
         output_dir = storage.join(output_dir, f"step_{model.global_step:08d}")
@@ -179,44 +232,60 @@ def _score(
     models["words"] = rules.word_model.describe()
     transcriber = Transcriber.of(options.whisper) if options.whisper else None
     models |= transcriber.describe() if transcriber else {}
-    picker = HighlightPicker(entries, summariser.labels, summariser.group_by, options.quotes)
-
-    def on_batch(batch: ScoredBatch) -> None:
-        summariser.add(batch)
-        picker.add(batch)
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
+        found: LookedUp[Any] = look_up_all(run, entries)
+        times, n_waiting, settled = None, 0, options
+        notes: Sequence[str] = ()
+        if isinstance(options, ScoreOptions) and not single:
+            found, times, n_waiting, notes = timed_calls(run, found, options)
+        if not (entries := found.entries):
+            remove_all_parts(run, SCORE_TABLES)
+            return conclude_without_calls(run, notes, options.fail_if, n_waiting)
+        summariser = summariser or summariser_of(entries)
         with noting_download():
-            checked, settled = with_checked_sides(run, entries, options)
-            results = score_entries(run, checked, model, rules, transcriber, settled)
+            if isinstance(options, ScoreOptions):
+                found, settled = with_checked_sides(run, found, options)
+            order = _order_of_work(len(entries), times)
+            results = score_entries(
+                run, found.take(order.tolist()), model, rules, transcriber, settled
+            )
         if single and not len(results):
             raise InputError(run.failures["reason"][0].as_py())
-        needed = summariser.group_by, getattr(options, "pair_by", None)
-        clips = [clips_of(entry)[-1] for entry in entries]
-        layout = TableLayout(
-            options, single, () if options.quotes else may_hold_words(clips, needed)
-        )
         if transcriber and options.quotes:
             kept = run.cache_dir, TRANSCRIPTION.name
             log.info("Whisper's words stay in %s until you delete it", storage.join(*kept))
-        names = write_score_tables(
-            run.folder, entries, results.batches(ITEM.names), layout, on_batch
-        )
+        scored, layout = ScoredRows(results, order), _layout(entries, options, single)
+        picker = reduce_scores(run, entries, scored, layout, summariser, options.csv)
         header = RunHeader(
             **dict(about_model), manifest=manifest, norms=about_norms, editions=METRIC_VERSIONS
         )
-        summary = summariser.summary(run.folder, header)
-        tables = StoredTables(run.folder, *names, *summary.tables)
+        cost_s = layout.has_pairs * costs.BOOTSTRAPPING_A_PAIR_S * len(entries)
+        summary = summariser.summary(header, run.tasks(cost_s * is_large(len(entries))).map)
+        names = [*layout.tables, *summary.tables, *_write_times(run, times, options.csv)]
+        tables = StoredTables(run.folder, *names)
         summary.write(run.folder, tables if single else None)
-        highlights = picker.highlights(summariser.groups, rules.norms)
+        highlights = picker.highlights(
+            entries,
+            summariser.labels,
+            partial(scored.read, SHOWN_COLUMNS),
+            options.quotes,
+            gap_counts(summariser.groups, rules.norms),
+            summary.trends,
+        )
         highlights.write(run.path(HIGHLIGHTS_FILE))
         _write_config(run, about_model, options)
-
-        page = make_page(summary.metrics, highlights, redact_all(manifest))
-        # With only untrusted recordings, a limit that fails says more than "nothing usable".
-        n_usable = summary.n_scored or (picker.n_untrusted if options.fail_if else 0)
-        verdicts = limit_verdicts(options.fail_if, summary.figures)
-        return conclude(run, page, n_usable, tables, summary.metrics, verdicts, options)
+        ending = Ending(
+            make_page(summary.metrics, highlights, redact_all(manifest)),
+            # With only untrusted recordings, a limit that fails says more than "nothing usable".
+            summary.n_scored or (picker.n_untrusted if options.fail_if else 0),
+            tables,
+            summary.metrics,
+            summary.figures,
+            item_counts(len(entries), len(results), n_waiting),
+            [*notes, *storage_notes(len(entries), options.csv)],
+        )
+        return conclude(run, ending, limit_verdicts(options.fail_if, summary.figures), options)
 
 
 def _model_cost(options: ModelSettings, load: InputLoad) -> Cost:
@@ -282,7 +351,8 @@ def score_spec(options: ScoreOptions) -> StageSpec:
     read = partial(named_recordings, options, options.segment_id)
 
     def figures(can_read: CanRead) -> PlannedFigures:
-        recordings = read() if all(map(can_read, options.locations)) else None
+        are_known = all(map(can_read, options.locations)) and not options.has_window
+        recordings = read() if are_known else None
         if recordings and options.group_by:
             groups = Groups.of_recordings(recordings, options.group_by, None)
             require_reference(groups, options.reference_group)
@@ -311,23 +381,28 @@ def score_recordings(options: ScoreOptions) -> Outcome:
     """Score one recording, or a manifest of them.
 
     Tables: `segment_scores`, `speaker_scores`, `faults`, `turns`, `events`, `units`, `metrics`,
-    `dialogue_stats`, `fto_histogram`, and with `group_by` also `groups` and `differences`.
+    `dialogue_stats`, `fto_histogram`, for a manifest `call_times`, and with `group_by` also
+    `groups` and `differences`.
     `summary["figures"]` has every figure that a limit can test.
 
         scored = score_recordings(ScoreOptions(audio="call.wav", speakers="caller,agent"))
         scored.summary["figures"]["agent.gap_p90_s"]
     """
+
+    def summariser_of(chosen: Sequence[Recording]) -> RecordingSummariser:
+        summariser = RecordingSummariser(chosen, options.agent, _grouping(options, chosen))
+        if options.fail_if:
+            _planned_recordings(options, chosen, is_no_pipe).require(options.fail_if)
+        return summariser
+
     recordings = named_recordings(options, options.segment_id)
-    summariser = RecordingSummariser(recordings, options.agent, _grouping(options, recordings))
-    if options.fail_if:
-        _planned_recordings(options, recordings, is_no_pipe).require(options.fail_if)
     return _score(
         "score",
         recordings,
         options.timing if recordings[1:] and options.timing else options.manifest,
         options.output_dir or default_folder(options.location),
         options,
-        summariser,
+        summariser_of,
         recordings_page,
     )
 
@@ -351,10 +426,17 @@ def score_pair(options: ScorePairOptions) -> Outcome:
     """Score one pair. Tables: `pair_scores`, and those of `score_recordings`."""
     pairs = _one_pair(options)
     folder = options.output_dir or default_folder(options.perturbed_audio)
-    summariser = PairSummariser(pairs, None)
     if options.fail_if:
         _planned_pairs(pairs).require(options.fail_if)
-    return _score("score-pair", pairs, None, folder, options, summariser, pairs_page)
+    return _score(
+        "score-pair",
+        pairs,
+        None,
+        folder,
+        options,
+        partial(PairSummariser, group_by=None),
+        pairs_page,
+    )
 
 
 def evaluate_spec(options: EvaluateOptions) -> StageSpec:
@@ -391,6 +473,6 @@ def evaluate(pairs: Sequence[Pair], options: EvaluateOptions) -> Outcome:
         options.manifest,
         options.output_dir,
         options,
-        PairSummariser(pairs, options.group_by),
+        partial(PairSummariser, group_by=options.group_by),
         pairs_page,
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +21,12 @@ from turnnat_ray.commands.planning import (
     Cost,
     InputLoad,
     StageSpec,
+    look_up_all,
     method_version,
-    recording_items,
     vad_model,
 )
 from turnnat_ray.commands.train_dry_run import estimate_training, price_of
+from turnnat_ray.corpus.lookup import stated_paths
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import labels_version
@@ -32,7 +34,7 @@ from turnnat_ray.engine.results import Results
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.train import TrainWorkers, fit, plan_workers
 from turnnat_ray.errors import InputError
-from turnnat_ray.io import storage
+from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.tables import Row
 from turnnat_ray.io.text import parse_yaml
 from turnnat_ray.models.info import ModelInfo
@@ -112,17 +114,28 @@ def gather(
     """Run the step that tries a split's recordings and stores their activity."""
     source = worker.source
     method = method_version(source.vad, worker.needs_audio, worker.signal_dir, worker.feature_dir)
-    items = recording_items(
-        recordings,
-        method,
-        lambda one: (source.stamp(one.id), [*map(storage.stamp, worker.cache_files(one.id))]),
+
+    def stamps(one: Recording) -> tuple[object, ...]:
+        return (
+            one.version(),
+            source.stamp(one.id),
+            [*map(storage.stamp, worker.cache_files(one.id))],
+        )
+
+    cached = (
+        path for one in recordings for path in (*source.files(one.id), *worker.cache_files(one.id))
     )
+    with buckets.listed_ahead(chain(*map(stated_paths, recordings), cached)):
+        items = look_up_all(run, recordings).items(method, stamps)
     return _gathered(run, split, "activity", items, worker)
 
 
 def gather_words(run: Run, split: str, recordings: Sequence[Recording]) -> Gathered:
     """Run the step that stores a split's activity and words."""
-    items = recording_items(recordings, method_version(), labels_version)
+    with buckets.listed_ahead(chain(*map(stated_paths, recordings))):
+        items = look_up_all(run, recordings).items(
+            method_version(), lambda one: (one.version(), *labels_version(one))
+        )
     worker = FunctionWorker[Recording](partial(words_row, cache_dir=run.cache_dir), WORDS)
     return _gathered(run, split, "words", items, worker)
 

@@ -88,7 +88,7 @@ def _recordings_in(file: File, *_state: object) -> dict[str, Transcript]:
 
 def list_recordings_in(path: str) -> list[Recording]:
     """Return the recordings of a file that holds several; none if it holds one."""
-    recordings = _recordings_in(File(path), storage.stamp(path), storage.change_time(path))
+    recordings = _recordings_in(File(path), storage.status(path))
     return [
         Recording(name, TimingSource(path, name), max(span.end_s for span in own.spans))
         for name, own in recordings.items()
@@ -98,7 +98,7 @@ def list_recordings_in(path: str) -> list[Recording]:
 
 def transcript_in(file: File, *names: str) -> Transcript:
     """Return a file's one recording or, if it holds several, the first that has one of `names`."""
-    recordings = _recordings_in(file, file.stamp(), storage.change_time(file.path))
+    recordings = _recordings_in(file, file.status())
     for name in ("", *names):
         if name in recordings:
             return recordings[name]

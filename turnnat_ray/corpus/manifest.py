@@ -13,13 +13,12 @@ from typing import TypeVar
 from turnnat_ray.audio.decode import AUDIO_SUFFIXES, HEADERLESS_SUFFIXES
 from turnnat_ray.corpus.annotations import list_recordings_in
 from turnnat_ray.corpus.formats.catalog import SUFFIXES, is_annotation, is_span_table
-from turnnat_ray.corpus.recording import Pair, Recording, TimingSource
+from turnnat_ray.corpus.recording import Pair, Recording, TimingSource, own_clip
 from turnnat_ray.corpus.row_reader import (
     KNOWN_COLUMNS,
     OFFSET_NEEDS_AUDIO,
     RowReader,
     audio_source,
-    is_folder,
     list_recordings,
     reading_of,
 )
@@ -41,7 +40,7 @@ def partition_of(recording_id: str) -> Partition:
 
 def item_id(entry: Recording | Pair) -> str:
     """Return the id that is unique in a manifest; pairs may share a `pair_id`."""
-    return entry.edited.id if isinstance(entry, Pair) else entry.id
+    return own_clip(entry).id
 
 
 def audio_recording(recording_id: str, path: str, settings: InputSettings) -> Recording:
@@ -75,6 +74,18 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
+def thinned(entries: Iterable[Selected], settings: InputSettings) -> list[Selected]:
+    """Apply the limit and the sample, and sort by id."""
+
+    def lot(entry: Selected) -> int:
+        return storage.seed_from(settings.sample_seed, item_id(entry))
+
+    taken: Iterable[Selected] = islice(entries, settings.limit)
+    if settings.sample:
+        taken = heapq.nsmallest(settings.sample, taken, key=lot)
+    return sorted(taken, key=item_id)
+
+
 @_without_collecting()
 def select(
     path: str, placed: Iterable[tuple[int | str, Selected]], settings: InputSettings
@@ -98,21 +109,16 @@ def select(
             ):
                 yield entry
 
-    def lot(entry: Selected) -> int:
-        return storage.seed_from(settings.sample_seed, item_id(entry))
-
-    taken: Iterable[Selected] = islice(unique(), settings.limit)
-    if settings.sample:
-        taken = heapq.nsmallest(settings.sample, taken, key=lot)
-    entries = sorted(taken, key=item_id)
-    if not entries:
+    if settings.has_window:  # The window comes first, and may well be empty.
+        return sorted(unique(), key=item_id)
+    if not (entries := thinned(unique(), settings)):
         within = "" if settings.partition == "all" else f" in the {settings.partition} partition"
         raise InputError(f"{path} has no rows{within}")
     return entries
 
 
 def _folder_recordings(folder: str, settings: InputSettings) -> Iterator[tuple[str, Recording]]:
-    if not (names := list_recordings(folder)):
+    if not ((names := list_recordings(folder)) or settings.has_window):
         raise InputError(f"{folder} holds no audio or annotation files")
     for name in names:
         if re.search("[\udc80-\udcff]", name):
@@ -130,7 +136,9 @@ def _located(manifest: str) -> str:
 
 def is_corpus_folder(manifest: str) -> bool:
     """Tell whether a folder stands in for the manifest."""
-    return not isinstance(manifest, ListedManifest) and is_folder(storage.absolute(manifest))
+    return not isinstance(manifest, ListedManifest) and storage.is_folder(
+        storage.absolute(manifest)
+    )
 
 
 def _rows(path: str) -> Iterator[InputRow]:
@@ -204,7 +212,7 @@ def read_recordings(manifest: str, settings: InputSettings) -> list[Recording]:
     recordings = select(path, ((r.number, reader.recording(r)) for r in _rows(path)), settings)
     # Sidecars are opened here only if the first shows that they name the speakers' files.
     anywhere = InputRow(0, {}, InputFile(path, {}))
-    if reader.with_named_speakers(anywhere, recordings[0]):
+    if recordings and reader.with_named_speakers(anywhere, recordings[0]):
         return [reader.with_named_speakers(anywhere, r) or r for r in recordings]
     return recordings
 

@@ -119,11 +119,11 @@ class Recording:
         version += [picks] if picks != CHANNEL_NAMES and not self.has_audio else []
         return [*version, "trusted"] if self.reading.trust_timing else version
 
-    def estimated_duration_s(self) -> float:
+    def estimated_duration_s(self, size_bytes: int) -> float:
+        """Return its stated length, or else one that is guessed from the size of its files."""
         if self.stated_duration_s:
             # A longer one fails as soon as it is read, and must not upset the plan.
             return min(self.stated_duration_s, MAX_DURATION_S)
-        size_bytes = sum(stamp.size_bytes for path in self.paths if (stamp := File(path).stamp()))
         if not self.has_audio:
             return size_bytes / TYPICAL_TIMING_BYTES_PER_S
         is_lossy = storage.suffix(self.paths[0]) in LOSSY_SUFFIXES
@@ -185,6 +185,11 @@ def clips_of(entry: Entry) -> tuple[Recording, ...]:
     return (entry.natural, entry.edited) if isinstance(entry, Pair) else (entry,)
 
 
+def own_clip(entry: Entry) -> Recording:
+    """Return the recording that has the entry's row: itself, or a pair's edited clip."""
+    return entry.edited if isinstance(entry, Pair) else entry
+
+
 class AudioReference(Document):
     """Where scored audio is and which version of it was scored, so that a report can play it."""
 
@@ -236,14 +241,16 @@ def may_hold_words(recordings: Sequence[Recording], needed: Collection[str | Non
     return left_out
 
 
+def column_names(recordings: Iterable[Recording]) -> list[str]:
+    """Return the names of the manifest's own columns, in order."""
+    return list({name: None for recording in recordings for name in recording.columns})
+
+
 class CarriedColumns:
     """A manifest's own columns, carried into a result table as text."""
 
-    def __init__(
-        self, recordings: Iterable[Recording], own: pa.Schema, skip: Sequence[str] = ()
-    ) -> None:
-        found = {name: None for recording in recordings for name in recording.columns}
-        names = [name for name in found if name and plain_key(name) not in skip]
+    def __init__(self, columns: Iterable[str], own: pa.Schema, skip: Sequence[str] = ()) -> None:
+        names = [name for name in columns if name and plain_key(name) not in skip]
         # A table of ours may be the manifest, and have both `version` and `manifest_version`.
         taken = {*own.names, *map(plain_key, names)}
         self._names = dict(zip(names, names, strict=True))

@@ -14,7 +14,7 @@ from turnnat_ray.corpus.recording import Pair, Reading, Recording, TimingSource,
 from turnnat_ray.corpus.rows import Cells, InputFile, InputRow
 from turnnat_ray.corpus.settings import MAX_OFFSET_S, InputSettings, ReadingSettings
 from turnnat_ray.errors import InputError
-from turnnat_ray.io import storage
+from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.text import parse_json, read_text
 
 MAX_REMEMBERED_FOLDERS = 100_000
@@ -71,17 +71,17 @@ class Locator:
         return beside
 
 
-def is_folder(location: str) -> bool:
-    """Tell whether a path is a directory, or a URI a prefix with objects under it."""
-    if storage.is_uri(location):
-        # In a bucket, a folder is either nothing or an empty object.
-        stamp = storage.stamp(location)
-        return not (stamp and stamp.size_bytes) and bool(storage.list_names(location))
-    return os.path.isdir(location)
+def _walk_bucket(folder: str) -> Iterator[str]:
+    paths = buckets.list_tree(folder)
+    runs = tuple(path.removesuffix("run.json") for path in paths if path.endswith("/run.json"))
+    return (path for path in paths if not (path.startswith(runs) or "/." in f"/{path}"))
 
 
 def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
     """Yield the paths of the files under a folder, from it. Runs' folders are left out."""
+    if storage.is_uri(folder):
+        yield from _walk_bucket(folder)
+        return
     try:
         names, folders = storage.list_names(folder), set(storage.list_folders(folder))
     except InputError:
@@ -89,7 +89,7 @@ def walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
             raise
         yield ""
         return
-    real = folder if storage.is_uri(folder) else os.path.realpath(folder)
+    real = os.path.realpath(folder)
     # A run's output holds clips and activity, which must not join the corpus on the next run.
     if real in above or (above and "run.json" in names):
         return

@@ -136,9 +136,14 @@ class InputSettings(ReadingSettings):
     """OLD=NEW: read the manifest's paths under the folder OLD from NEW. May be repeated."""
 
     @property
+    def has_window(self) -> bool:
+        """Whether calls are chosen by their times, which only some commands can do."""
+        return False
+
+    @property
     def is_subset(self) -> bool:
         """Whether some of the manifest's rows may be left out."""
-        return bool(self.limit or self.sample or self.partition != "all")
+        return bool(self.limit or self.sample or self.partition != "all" or self.has_window)
 
     @field_validator("path_map", check_fields=False)
     @classmethod

@@ -172,13 +172,6 @@ def labels_version(recording: Recording) -> list[Any]:
     return [stamps, storage.stated_fields(recording.reading)]
 
 
-def change_mark(*recordings: Recording) -> str:
-    """Return what changes when a local file is replaced by one of the same size and time."""
-    local = (one for one in recordings if not storage.is_uri(one.paths[0]))
-    paths = (p for one in local for p in (*one.paths, *(file.path for file in _label_files(one))))
-    return storage.fingerprint(*map(storage.change_time, paths))[:12]
-
-
 def _is_only_notes(file: File) -> bool:
     """Tell whether a JSON file only describes the call, and is not a transcript in an unknown
     format.

@@ -2,14 +2,13 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.record import (
     FAILURES_FILE,
     RECORD_FILE,
-    VERDICT_FILE,
     RunRecord,
     read_record,
     write_record,
@@ -17,6 +16,7 @@ from turnnat_ray.engine.record import (
 from turnnat_ray.engine.shards import ShardFolder
 from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
+from turnnat_ray.io.tables import PART_NAME
 
 STEP_MARK = ".claimed"
 MAX_HASHED_BYTES = 100_000_000
@@ -32,6 +32,11 @@ def _refusal(folder: str, names: Collection[str]) -> InputError:
     )
 
 
+def _is_data_set(location: str) -> bool:
+    """The parts of a table are known by their names, as workers write them at any time."""
+    return location.endswith(".parquet") and storage.is_folder(location)
+
+
 def _require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -> None:
     """Raise if one of these files is an input, or is not as a run in this folder left it."""
     inputs = {storage.absolute(v) for v in record.settings.values() if isinstance(v, str)}
@@ -39,6 +44,9 @@ def _require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -
     def is_foreign(name: str) -> bool:
         if not (stamp := storage.stamp(location := storage.join(folder, name))):
             return False
+        if _is_data_set(location):
+            shown = (one for one in storage.list_names(location) if not one.startswith("."))
+            return location in inputs or not all(map(PART_NAME.fullmatch, shown))
         # Sizes and hashes, unlike times, outlast a copy of the folder.
         is_resized = record.file_bytes.get(name, stamp.size_bytes) != stamp.size_bytes
         if name not in record.files or is_resized or location in inputs:
@@ -64,6 +72,7 @@ def settle(folder: str, record: RunRecord) -> None:
         name: storage.sha256(storage.join(folder, name))
         for name, stamp in stamps.items()
         if stamp and name not in record.file_bytes and stamp.size_bytes <= MAX_HASHED_BYTES
+        if not _is_data_set(storage.join(folder, name))
     }
     record.file_bytes = {
         name: record.file_bytes.get(name, stamp.size_bytes)
@@ -138,10 +147,10 @@ def _runs_of(command: str, latest: RunRecord | None) -> list[RunRecord]:
     return [one for one in latest.with_others if one.command == command] if latest else []
 
 
-def note_failure(folder: str, command: str, reason: str, page: str) -> None:
+def note_failure(folder: str, command: str, reason: str, texts: Mapping[str, str]) -> None:
     """Mark a folder's earlier results as outdated, after a run of their command has failed.
 
-    The results stay, but their record holds the error, and `page` replaces `summary.md`.
+    The results stay, but their record holds the error, and `texts` replace files, by name.
     """
     # A run that is still going writes its own verdict, and a killed one has none.
     if all(one.state == "running" for one in _runs_of(command, read_record(folder))):
@@ -152,8 +161,9 @@ def note_failure(folder: str, command: str, reason: str, page: str) -> None:
         for one in _runs_of(command, latest):
             one.later_error = reason
         write_record(folder, latest)
-        with adding(folder, VERDICT_FILE):
-            storage.write_bytes(storage.join(folder, VERDICT_FILE), page.encode())
+        for name, text in texts.items():
+            with adding(folder, name):
+                storage.write_bytes(storage.join(folder, name), text.encode(errors="replace"))
 
 
 # Another run may be writing to a cache in the folder, and ends each of its files well within this.

@@ -12,7 +12,14 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from turnnat_ray.engine import cluster, ownership, record
-from turnnat_ray.engine.executors import ActorExecutor, Executor, Pool, SpareActors, TaskExecutor
+from turnnat_ray.engine.executors import (
+    GROWTH,
+    ActorExecutor,
+    Executor,
+    Pool,
+    SpareActors,
+    TaskExecutor,
+)
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.ownership import remove_abandoned_files
 from turnnat_ray.engine.ray_compat import JOB_SCRATCH
@@ -23,13 +30,15 @@ from turnnat_ray.engine.scheduler import run_here, run_on_ray
 from turnnat_ray.engine.settings import RunSettings, cache_location
 from turnnat_ray.engine.shards import SHARD_NAME, ShardFolder, ShardReport, pack
 from turnnat_ray.engine.small_jobs import (
+    RAY_START_S,
     may_be_small,
     run_while_small,
     say_that_ray_was_skipped,
 )
+from turnnat_ray.engine.tasks import Tasks
 from turnnat_ray.engine.watch import progress, read_notes
 from turnnat_ray.errors import InputError, RunError, TurnNatError
-from turnnat_ray.io import buckets, storage
+from turnnat_ray.io import storage
 from turnnat_ray.io.cache_folder import PARTIAL_FOLDER, CacheFolder, make_private
 from turnnat_ray.io.tables import write_csv
 from turnnat_ray.libraries import one_numpy_thread
@@ -45,6 +54,9 @@ TRIAL_S = 300
 FAILURES = pa.schema([("id", pa.string()), ("step", pa.string()), ("reason", pa.string())])
 RECORDED_FAILURES = 5
 SAVE_EVERY_S = 2
+MIN_COST_OF_TASKS_S = 0.25
+"""Less work than this is done sooner than sent to workers."""
+TABLES_STEP = "tables"
 
 
 class Run:
@@ -95,6 +107,11 @@ class Run:
         return storage.join(self.folder, *names)
 
     @property
+    def result_files(self) -> list[str]:
+        """The results that it may write or remove, as paths from its folder."""
+        return self._files
+
+    @property
     def failures(self) -> pa.Table:
         return pa.Table.from_pylist(self._failures, FAILURES)
 
@@ -127,7 +144,6 @@ class Run:
                 ownership.take_over(self.folder, self.record, earlier, self._files)
             self._earlier = earlier.with_others if earlier else []
             ownership.claim(self.folder, self.record, self._files)
-            stack.enter_context(buckets.stamps_from_listings((self.folder, self.cache_dir)))
             # Files without a size were being written when their process was killed.
             if earlier and (
                 earlier.state != "finished" or {*earlier.files} - {*earlier.file_bytes}
@@ -163,8 +179,9 @@ class Run:
         if self._has_lost_workers:
             remove_abandoned_files(self.folder)
         # A trial on some rows must not cost the work on all the others.
-        if not getattr(self.options, "is_subset", False):
-            for step, (*others, last) in self._results.items():
+        is_subset = getattr(self.options, "is_subset", False)
+        for step, (*others, last) in self._results.items():
+            if step == TABLES_STEP or not is_subset:
                 last.prune(others, self.reasons(step))
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -237,6 +254,17 @@ class Run:
         was_killed = any(one.state == "running" for one in self._earlier)
         return not (is_asked_for or was_killed or cluster.is_connected())
 
+    def tasks(self, cost_s: float) -> Tasks:
+        """Return where to do work of this CPU time."""
+        if self.in_process or cost_s < (
+            RAY_START_S if self._may_skip_ray() else MIN_COST_OF_TASKS_S
+        ):
+            return Tasks()
+        cluster.connect(self.options.address)
+        if not cluster.is_private():
+            self._check_nodes([], Worker())
+        return Tasks(self.options.workers or GROWTH * max(1, cluster.cpu_count()))
+
     def _execute(
         self,
         folder: ShardFolder,
@@ -298,22 +326,23 @@ class Run:
 
     def stored(self, step: str, items: Sequence[Item[Payload]], worker: Worker[Payload]) -> Results:
         """Return the rows that this folder already holds for these items, and do no work."""
-        results = Results(self._shard_folder(step, worker), items)
+        results = Results(self._shard_folder(step, worker), items, self.tasks)
         self._results.setdefault(step, []).append(results)
         return results
 
     def discard(self, step: str) -> None:
         """Remove the shards that earlier runs stored for a step."""
         folder = ShardFolder(self.folder, step, code="")
-        for name in filter(SHARD_NAME.fullmatch, storage.list_names(folder.path())):
-            storage.remove(folder.path(name))
+        names = filter(SHARD_NAME.fullmatch, storage.list_names(folder.path()))
+        list(storage.for_each(storage.remove, [*map(folder.path, names)]))
 
     @contextmanager
-    def temporary_step(self, step: str) -> Iterator[None]:
-        """Leave no trace of a step once its rows are read. A later step reports what failed."""
+    def preparatory_step(self, step: str, keeps_rows: bool) -> Iterator[None]:
+        """Leave a step off the record once its rows are read. A later one reports what failed."""
         yield
-        self.discard(step)
-        self._results.pop(step, None)
+        if not keeps_rows:
+            self.discard(step)
+            self._results.pop(step, None)
         self.record.steps.pop(step, None)
         self.record.first_failures.clear()
         self._failures = [one for one in self._failures if one["step"] != step]

@@ -56,6 +56,14 @@ def _after_overrun(items: Shard, note: SlowNote) -> tuple[ShardReport, list[Shar
     return ShardReport(0, [Failure(note.item_ids[0], reason)], note.limit_s), rest
 
 
+def task_error(error: Exception) -> TurnNatError:
+    """Return the error that ends a run, for one that Ray has raised."""
+    cause = getattr(error, "cause", None) or error
+    if isinstance(cause, TurnNatError):
+        return cause
+    return RunError(f"a worker failed: {reason_for(cause)}")
+
+
 def run_here(
     shards: list[Shard],
     worker: Worker[Any],
@@ -135,9 +143,7 @@ class _Scheduler:
         try:
             report = ray.get(reference)
         except RayTaskError as error:
-            if isinstance(error.cause, TurnNatError):
-                raise error.cause from None
-            raise RunError(f"a worker failed: {reason_for(error.cause)}") from error
+            raise task_error(error) from error
         except (RaySystemError, RuntimeEnvSetupError) as error:
             raise RunError(f"a worker could not start: {error}") from error
         except RayError as error:

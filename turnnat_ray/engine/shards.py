@@ -13,6 +13,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
+from itertools import pairwise
 from threading import Thread
 from typing import Any, NamedTuple, TypeVar
 
@@ -129,6 +130,14 @@ def cost_s(items: Sequence[Item[Any]]) -> float:
     return float(_costs_s(items).sum())
 
 
+def in_stretches(items: Sequence[Item[Any]], n_stretches: int) -> list[list[Item[Any]]]:
+    """Cut items into at most so many stretches of like cost, in order."""
+    costs = _costs_s(items)
+    numbers = ((np.cumsum(costs) - costs / 2) * n_stretches // costs.sum()).astype(int)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+    return [list(items[start:end]) for start, end in pairwise([*starts, len(items)])]
+
+
 def pack(
     items: Sequence[Item[Any]], n_slots: int, target_s: float = TARGET_SHARD_S
 ) -> list[list[Item[Any]]]:
@@ -136,13 +145,8 @@ def pack(
 
     Neighbours stay together, so that the reducer, which works in item order, reads each shard once.
     """
-    costs = _costs_s(items)
-    n_shards = max(SHARDS_PER_SLOT * n_slots, math.ceil(costs.sum() / target_s))
-    numbers = ((np.cumsum(costs) - costs / 2) * n_shards // costs.sum()).astype(int)
-    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
-    ends = np.r_[starts[1:], len(items)]
-    order = np.argsort(-np.add.reduceat(costs, starts), kind="stable")
-    return [list(items[starts[shard] : ends[shard]]) for shard in order]
+    n_shards = max(SHARDS_PER_SLOT * n_slots, math.ceil(cost_s(items) / target_s))
+    return sorted(in_stretches(items, n_shards), key=cost_s, reverse=True)
 
 
 def _refuse_unknown_keys(rows: Sequence[Row], columns: pa.Schema | pa.StructType) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property, lru_cache
 from itertools import combinations, product
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -66,6 +66,18 @@ class PointSums:
             if self.by_recording:
                 self._deal()
 
+    def merge(self, later: Self) -> None:
+        """Add another's recordings, into the blocks that they would have got here."""
+        self.n_recordings += later.n_recordings
+        self._waiting += later._waiting
+        if self.by_recording:
+            self._deal()
+        self._merge_sums(later, shift=self._n_units)
+        self._n_units += later._n_units
+
+    def _merge_sums(self, later: Self, shift: int) -> None:
+        self._sums.merge(later._sums, shift)
+
     def weights(self) -> Doubles:
         """Return how often each block counts: once, and then in each bootstrap draw."""
         self._deal()
@@ -102,12 +114,27 @@ class ScoreRanking:
         new["block"], new["is_eot"], new["score"] = blocks, is_eot, scores
         np.add.at(self._totals, (is_eot.astype(np.int64), blocks), 1)
         self._exact += new.tobytes()
-        if self._counts is None and len(self._exact) > MAX_EXACT_POINTS * _SCORED_POINT.itemsize:
+        if self._counts is not None or len(self._exact) > MAX_EXACT_POINTS * _SCORED_POINT.itemsize:
+            self._in_steps()
+
+    def _in_steps(self) -> Ints:
+        """Count the exact scores in steps, and return the counts."""
+        if self._counts is None:
             self._counts = np.zeros((2, N_POINT_BLOCKS, SCORE_STEPS + 1), np.int32)
-        if self._counts is not None:
-            points, self._exact = np.frombuffer(self._exact, _SCORED_POINT), bytearray()
-            steps = np.rint(points["score"] * SCORE_STEPS).astype(np.int64)
-            np.add.at(self._counts, (points["is_eot"].astype(np.int64), points["block"], steps), 1)
+        points, self._exact = np.frombuffer(self._exact, _SCORED_POINT), bytearray()
+        steps = np.rint(points["score"] * SCORE_STEPS).astype(np.int64)
+        np.add.at(self._counts, (points["is_eot"].astype(np.int64), points["block"], steps), 1)
+        return self._counts
+
+    def merge(self, later: "ScoreRanking", shift: int = 0) -> None:
+        """Add another's scores, moved on by `shift` blocks."""
+        if later._counts is None:
+            points = np.frombuffer(later._exact, _SCORED_POINT)
+            blocks = (points["block"] + shift % N_POINT_BLOCKS) % N_POINT_BLOCKS
+            self.add(blocks, points["is_eot"], points["score"])
+        else:
+            self._counts = self._in_steps() + np.roll(later._counts, shift, axis=1)
+            self._totals += np.roll(later._totals, shift, axis=1)
 
     def _of_class(self, wanted: bool) -> tuple[Ints, Doubles, Ints]:
         """Return the blocks, scores and counts of the ends or the holds, by rising score."""
@@ -282,6 +309,10 @@ class PointTally(PointSums):
             self._sums.add((EOT, level), blocks[wrong & is_eot])
         self._ranking.add(blocks, is_eot, scores)
 
+    def _merge_sums(self, later: Self, shift: int) -> None:
+        super()._merge_sums(later, shift)
+        self._ranking.merge(later._ranking, shift)
+
     @cached_property
     def draws(self) -> _Draws:
         """Each figure under every resample."""
@@ -341,6 +372,12 @@ class Scoreboard:
         for (name, other), tally in self._tallies.items():
             has_both = ~np.isnan(scores[name] + scores[other])
             tally.add(is_eot[has_both], scores[name][has_both], thresholds[name])
+
+    def merge(self, later: "Scoreboard") -> None:
+        """Add what another has counted of later recordings."""
+        self._all.merge(later._all)
+        for pair, tally in self._tallies.items():
+            tally.merge(later._tallies[pair])
 
     def _differences(self, name: str, other: str) -> Iterable[DetectorDifference]:
         own, others = on_shared_points(self._tallies, name, other)

@@ -68,6 +68,10 @@ class Mistakes:
             if len(self._rows[kind]) >= 2 * MAX_MISTAKES:
                 self._rows[kind] = _worst(self._rows[kind], kind)
 
+    def merge(self, later: "Mistakes") -> None:
+        """Add what another has kept of later recordings."""
+        self._rows = {k: _worst(own + later._rows[k], k) for k, own in self._rows.items()}
+
     def rows(self) -> Iterator[Row]:
         """Yield rows of `MISTAKES`."""
         for kind, own in self._rows.items():

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple
+from itertools import product, starmap
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import ConfigDict
@@ -169,12 +169,20 @@ BUDGETS = (*map(wait_budget, (300, 600)), *map(cutoff_budget, (2, 5)), USUAL_BUD
 class Sweep:
     """Sums what each of some rules would do, a silence at a time and apart for each fold."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.rules = rules
-        bounds_us = [(rule.delay_us or rule.timeout_us, rule.timeout_us) for rule in rules]
+    rules: ClassVar[Sequence[Rule]]
+
+    def __init__(self) -> None:
+        bounds_us = [(rule.delay_us or rule.timeout_us, rule.timeout_us) for rule in self.rules]
         self._bounds_s = np.transpose(bounds_us) / US_PER_S
         self.n_hold, self.n_eot = np.zeros((2, N_FOLDS), np.int64)
-        self._n_cut, self._waited_us = np.zeros((2, N_FOLDS, len(rules)))
+        self._n_cut, self._waited_us = np.zeros((2, N_FOLDS, len(self.rules)))
+
+    def merge(self, later: Self) -> None:
+        """Add what another has counted of other silences."""
+        self.n_hold += later.n_hold
+        self.n_eot += later.n_eot
+        self._n_cut += later._n_cut
+        self._waited_us += later._waited_us
 
     def add(self, silence: ScoredSilence, fold: int = 0) -> None:
         raise NotImplementedError
@@ -239,8 +247,7 @@ class Sweep:
 class BaselineSweep(Sweep):
     """Waiting for a fixed silence, with no model."""
 
-    def __init__(self) -> None:
-        super().__init__([Rule(None, None, delay_us) for delay_us in BASELINE_DELAYS_US.tolist()])
+    rules = tuple(Rule(None, None, delay_us) for delay_us in BASELINE_DELAYS_US.tolist())
 
     def add(self, silence: ScoredSilence, fold: int = 0) -> None:
         self._count(silence, fold, BASELINE_DELAYS_US.astype(np.float64))
@@ -249,11 +256,14 @@ class BaselineSweep(Sweep):
 class DetectorSweep(Sweep):
     """Every threshold, delay and timeout."""
 
+    rules = tuple(
+        starmap(Rule, product(THRESHOLDS.tolist(), DELAYS_US.tolist(), TIMEOUTS_US.tolist()))
+    )
+
     def __init__(self, acts_on_ties: bool = True) -> None:
         """A score equal to the threshold ends the turn in a `Rule`, but not in eot-bench."""
         self._reaches = np.greater_equal if acts_on_ties else np.greater
-        grid = product(THRESHOLDS.tolist(), DELAYS_US.tolist(), TIMEOUTS_US.tolist())
-        super().__init__([Rule(*values) for values in grid])
+        super().__init__()
         self._n_detected = np.zeros(len(self.rules))
         self._n_fired = np.zeros((N_FOLDS, len(THRESHOLDS)))
         self._ranking = ScoreRanking()
@@ -269,6 +279,12 @@ class DetectorSweep(Sweep):
             self._n_detected += (action_us <= TIMEOUTS_US).ravel()
         is_eot = np.array([silence.is_eot])
         self._ranking.add(np.zeros(1, np.int64), is_eot, scores.max(keepdims=True))
+
+    def merge(self, later: Self) -> None:
+        super().merge(later)
+        self._n_detected += later._n_detected
+        self._n_fired += later._n_fired
+        self._ranking.merge(later._ranking)
 
     def _smoothed(self, values: Doubles, folds: Bools | slice) -> Doubles:
         """Average over the thresholds that pass about as many silences, on any scale of scores."""

@@ -81,6 +81,13 @@ class Slices:
         if group is not None:
             yield np.ones(len(points), bool), self._of(True, group)
 
+    def merge(self, later: "Slices") -> None:
+        """Add what another has counted of later recordings."""
+        for key, tallies in later._tallies.items():
+            for name, tally in self._of(*key).items():
+                tally.points.merge(tallies[name].points)
+                tally.trial.merge(tallies[name].trial)
+
     def results(self) -> list[Slice]:
         groups = sorted(
             (name for is_group, name in self._tallies if is_group), key=in_natural_order

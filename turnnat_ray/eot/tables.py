@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.recording import AudioReference, CarriedColumns, Recording
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.metrics import score_columns
@@ -25,11 +27,11 @@ from turnnat_ray.io.storage import clashing, file_id
 from turnnat_ray.io.tables import (
     Row,
     csv_writer,
-    parquet_writer,
-    read_parquet,
+    read_table,
     row_writer,
     table_files,
     table_writer,
+    unnested,
     write_table,
 )
 from turnnat_ray.stats import Estimate
@@ -41,6 +43,10 @@ EOT_FILES = [
     *table_files("recordings", "predictions", "tradeoff", "metrics", "slices", "mistakes"),
     *("points.parquet", SUMMARY_FILE),
 ]
+LONG_TABLES = ("points", "predictions", "recordings")
+"""Those that grow with the corpus."""
+CSV_NAMES = {"points": "predictions", "recordings": "recordings"}
+
 _TEXT, _NUMBER, _COUNT = pa.string(), pa.float64(), pa.int64()
 _POINT = [("id", _TEXT), ("time_s", _NUMBER), ("label", _TEXT)]
 _SILENCE = [("silence_start_s", _NUMBER), ("silence_end_s", _NUMBER)]
@@ -99,12 +105,23 @@ def protect_derived_points(folder: str) -> None:
         )
 
 
-def write_derived_points(folder: str, tables: Iterable[PointTable]) -> None:
-    """List every silence, unclear ones too, in a file that `--points` takes once corrected."""
-    location = storage.join(folder, DERIVED_FILE)
-    with row_writer(_DERIVED, csv_writer(location, _DERIVED)) as add:
-        for table in tables:
-            add(_point_rows(table))
+def write_derived_points(
+    folder: str, ids: pa.Array, batches: Iterable[tuple[Ints, pa.Table]]
+) -> None:
+    """List every silence, unclear ones too, in a file that `--points` takes once corrected.
+
+    `batches` are positions among the `ids`, with their `all_points`.
+    """
+    with csv_writer(location := storage.join(folder, DERIVED_FILE), _DERIVED) as append:
+        for positions, rows in batches:
+            points, owners = unnested(rows[0]), pc.list_parent_indices(rows[0].combine_chunks())
+            columns = {"id": ids.take(positions).take(owners)} | {
+                name: pc.divide(points[name.removesuffix("s") + "us"], float(US_PER_S))
+                if name.endswith("_s")
+                else points[name]
+                for name in _DERIVED.names[1:]
+            }
+            append(pa.table(columns, _DERIVED))
     storage.write_bytes(storage.join(folder, DERIVED_HASH_FILE), storage.sha256(location).encode())
 
 
@@ -117,9 +134,10 @@ def timeline_files(recordings: Sequence[Recording]) -> dict[str, str]:
     }
 
 
-def _stored_timelines(folder: str) -> set[str]:
+def stored_timelines(folder: str) -> set[str]:
+    """Return the paths of the timelines that an earlier run wrote."""
     with suppress(InputError, pa.ArrowInvalid):
-        table = read_parquet(storage.join(folder, "recordings.parquet"), ["timeline"])
+        table = read_table(folder, "recordings", ["timeline"])
         return {path for column in table.columns for path in column.drop_null().to_pylist()}
     return set()
 
@@ -154,31 +172,28 @@ def _recording_row(table: PointTable) -> Row:
 @contextmanager
 def result_writer(
     folder: str,
-    recordings: Sequence[Recording],
-    names: Sequence[str],
+    manifest_columns: Sequence[str],
     thresholds: Thresholds,
     settings: DetectorSettings,
-    timelines: bool,
+    timeline_paths: Mapping[str, str],
+    part: str = "",
 ) -> Iterator[Callable[[PointTable], None]]:
-    """Yield a function that writes one recording's results."""
-    columns = score_columns(names)
+    """Yield a function that writes one recording's results, and any timeline that has a path."""
+    columns = score_columns(thresholds.names)
     score_fields = [(column, _NUMBER) for column in columns.values()]
-    points = pa.schema([*_POINT, *score_fields, *_SILENCE, ("rule_label", _TEXT)])
-    spans = pa.schema([*_SPAN, *score_fields[1:]])
-    carried = CarriedColumns(recordings, _RECORDING, skip=("id",))
-    paths, stale = timeline_files(recordings), _stored_timelines(folder)
-
-    with (
-        row_writer(
-            points,
-            csv_writer(storage.join(folder, "predictions.csv"), points),
-            parquet_writer(storage.join(folder, "points.parquet"), points),
-        ) as add_points,
-        row_writer(
-            spans, parquet_writer(storage.join(folder, "predictions.parquet"), spans)
-        ) as add_spans,
-        row_writer(carried.schema, table_writer(folder, "recordings", carried.schema)) as add_row,
-    ):
+    carried = CarriedColumns(manifest_columns, _RECORDING, skip=("id",))
+    schemas = (
+        pa.schema([*_POINT, *score_fields, *_SILENCE, ("rule_label", _TEXT)]),
+        pa.schema([*_SPAN, *score_fields[1:]]),
+        carried.schema,
+    )
+    with ExitStack() as stack:
+        add_points, add_spans, add_row = (
+            stack.enter_context(
+                row_writer(own, table_writer(folder, name, own, part, CSV_NAMES.get(name)))
+            )
+            for name, own in zip(LONG_TABLES, schemas, strict=True)
+        )
 
         def write(table: PointTable) -> None:
             language = language_of(table.recording, settings)
@@ -209,16 +224,13 @@ def result_writer(
                 if point.silence_us(time_us) is not None
             )
             row = _recording_row(table) | about
-            if timelines:
-                row["timeline"] = path = paths[table.recording.id]
+            if path := timeline_paths.get(table.recording.id):
+                row["timeline"] = path
                 _write_timeline(storage.join(folder, path), table, about)
-                stale.discard(path)
             own = pa.Table.from_pylist([row], _RECORDING)
             add_row(carried.added_to(own, [table.recording]).to_pylist())
 
         yield write
-    for path in stale:
-        storage.remove(storage.join(folder, path))
 
 
 def write_totals(folder: str, summary: EotSummary, totals: EotTotals) -> None:

@@ -16,16 +16,15 @@ from turnnat_ray.eot.point_table import PointTable
 from turnnat_ray.eot.points import EOT, HOLD, UNCLEAR
 from turnnat_ray.eot.policies import (
     BASELINE,
-    N_FOLDS,
     BaselineSweep,
     DetectorSweep,
     Policy,
+    Sweep,
     best_policies,
 )
 from turnnat_ray.eot.recommendation import (
     ChosenRules,
     HeldOutTotals,
-    Recommendation,
     budget_of,
     recommend,
 )
@@ -35,6 +34,7 @@ from turnnat_ray.eot.summary import Agreement, EotResults, Slices
 from turnnat_ray.figures import ANY_NAME, Figures, PlannedFigures
 from turnnat_ray.io.tables import Row
 from turnnat_ray.models.whisper.transcriber import stated_language
+from turnnat_ray.summary.groups import BLANK
 
 
 def language_of(recording: Recording, settings: DetectorSettings) -> str:
@@ -48,6 +48,7 @@ class Thresholds:
     def __init__(
         self, specs: Sequence[DetectorSpec], languages: Iterable[str], extra: Sequence[float]
     ) -> None:
+        self.names = [spec.name for spec in specs]
         self.languages, self._common = sorted(set(languages)), [PLAIN_THRESHOLD, *extra]
         found = {
             spec.name: {one: level for one in self.languages if (level := spec.threshold(one))}
@@ -84,70 +85,37 @@ class EotTotals(NamedTuple):
     mistakes: list[Row]
 
 
-class RunTotals:
-    """Everything that the summary needs, in memory that does not grow with the corpus.
+def _thresholds_in(
+    table: PointTable, thresholds: Thresholds, settings: DetectorSettings
+) -> dict[str, list[float]]:
+    language = language_of(table.recording, settings)
+    return {n: thresholds.values(n, language) for n in thresholds.names} | {BASELINE: [1.0]}
 
-    It goes through the recordings twice: to choose policies, and then to try them.
-    """
+
+class PolicyTrials:
+    """How policies fare on the recordings that they were chosen without."""
 
     def __init__(
         self,
-        specs: Sequence[DetectorSpec],
+        choices: Mapping[str, ChosenRules],
+        partial: Collection[str],
         thresholds: Thresholds,
         settings: DetectorSettings,
-        advice: AdviceSettings,
-        groups: Mapping[str, str],
+        group_by: str | None,
     ) -> None:
-        """`groups` has each recording's, by its id, if there are any."""
-        self._specs, self._thresholds, self._settings = specs, thresholds, settings
-        self._budget, self._groups = budget_of(advice), groups
-        self._names = names = [spec.name for spec in specs]
-        self._partial = [spec.name for spec in specs if spec.why_it_lacks_points()]
-        self._scoreboard = Scoreboard({n: thresholds.levels(n) for n in names}, self._partial)
-        self._detector_sweeps = {name: DetectorSweep(acts_on_ties=False) for name in names}
-        self._sweeps = {**self._detector_sweeps, BASELINE: BaselineSweep()}
-        """The sweeps as eot-bench defines them, in which a tie with the threshold does not act."""
-        self._own_sweeps = {name: DetectorSweep() for name in names}
-        """The sweeps behind the recommendation, which treat a tie as the frameworks do."""
-        self._slices = Slices(names, advice.group_by)
-        self._counts: Counter[str] = Counter()
-        self._user_channels: set[int] = set()
-        self._unclear: Counter[str] = Counter()
-        self._label_pairs: Counter[tuple[str, str | None]] = Counter()
+        """`partial` names the detectors that may lack points."""
+        self.choices, self._thresholds = choices, thresholds
+        self._settings, self._group_by, names = settings, group_by, thresholds.names
+        pairs = [*pairings(names, partial), (BASELINE, BASELINE)]
+        self.trials = {pair: HeldOutTotals() for pair in pairs}
+        self.mistakes = {n: Mistakes(n, rule) for n in names if (rule := choices[n].rule)}
+        self.slices = Slices(names, group_by)
 
-    def _thresholds_in(self, table: PointTable) -> dict[str, list[float]]:
-        language = language_of(table.recording, self._settings)
-        return {n: self._thresholds.values(n, language) for n in self._names} | {BASELINE: [1.0]}
-
-    def add(self, table: PointTable) -> None:
-        """Count one recording."""
-        points, fold = table.points, self._counts["with_points"] % N_FOLDS
-        self._user_channels.add(table.recording.user_channel(self._settings.user_channel))
-        self._counts.update(
-            recordings=1,
-            with_points=int(bool(points)),
-            warned=int(bool(table.warnings)),
-            outside_silence=sum(point.silence_start_us is None for point in points),
-            checked=len(checked_times_us(table, self._settings)),
-            unstated=int(not stated_language(table.recording, None)),
-        )
-        self._unclear.update(p.reason or "" for p in table.all_points if p.label == UNCLEAR)
-        self._label_pairs.update((point.label, point.rule_label) for point in points)
-        scores = {name: table.scores_at_points(name) for name in self._names}
-        self._scoreboard.add(table.is_eot, scores, self._thresholds_in(table))
-        for name, sweep in (*self._sweeps.items(), *self._own_sweeps.items()):
-            for silence in filter(None, table.silences(name, self._settings.scans)):
-                sweep.add(silence, fold)
-
-    def _try(
-        self,
-        table: PointTable,
-        fold: int,
-        choices: Mapping[str, ChosenRules],
-        trials: Mapping[tuple[str, str], HeldOutTotals],
-        mistakes: Mapping[str, Mistakes],
-    ) -> None:
-        """Apply to a recording the policies that were chosen without it."""
+    def add(self, table: PointTable, fold: int) -> None:
+        """Try the policies of its fold on a recording."""
+        if not table.points:
+            return
+        choices = self.choices
         silences = {name: table.silences(name, self._settings.scans) for name in choices}
         lengths_us = np.array([one.length_us if one else 0 for one in silences[BASELINE]])
         acts_us = {name: one.acts_after_us(silences[name], fold) for name, one in choices.items()}
@@ -156,30 +124,98 @@ class RunTotals:
             chosen = chosen & (acts_us[name][:, 0] > 0)
             trial.add(table.is_eot[chosen], lengths_us[chosen], acts_us[name][chosen])
 
-        for (name, other), trial in trials.items():
+        for (name, other), trial in self.trials.items():
             add(trial, name, acts_us[other][:, 0] > 0)
-        group, thresholds = self._groups.get(table.recording.id), self._thresholds_in(table)
+        group = (table.recording.columns.get(self._group_by) or BLANK) if self._group_by else None
+        thresholds = _thresholds_in(table, self._thresholds, self._settings)
         all_scores = {name: table.scores_at_points(name) for name in choices}
-        for is_held, tallies in self._slices.holding(table.points, group):
+        for is_held, tallies in self.slices.holding(table.points, group):
             for name, tally in tallies.items():
                 is_scored = is_held & ~np.isnan(scores := all_scores[name])
                 tally.points.add(table.is_eot[is_scored], scores[is_scored], thresholds[name][:1])
                 add(tally.trial, name, is_held)
-        for name, worst in mistakes.items():
+        for name, worst in self.mistakes.items():
             for point, silence in zip(table.points, silences[name], strict=True):
                 if silence:
                     worst.add(table.recording.id, point, silence)
 
-    def _recommendation(self, tables: Iterable[PointTable]) -> tuple[Recommendation, list[Row]]:
+    def merge(self, later: "PolicyTrials") -> None:
+        """Add what another has counted of later recordings."""
+        for pair, trial in self.trials.items():
+            trial.merge(later.trials[pair])
+        for name, worst in self.mistakes.items():
+            worst.merge(later.mistakes[name])
+        self.slices.merge(later.slices)
+
+
+class RunTotals:
+    """Everything that the summary needs, in memory that does not grow with the corpus.
+
+    The recordings pass twice: through this, to choose policies, and then through its `trials`.
+    """
+
+    def __init__(
+        self,
+        specs: Sequence[DetectorSpec],
+        thresholds: Thresholds,
+        settings: DetectorSettings,
+        advice: AdviceSettings,
+    ) -> None:
+        self._thresholds, self._settings = thresholds, DetectorSettings.part_of(settings)
+        self._budget, self._group_by, names = budget_of(advice), advice.group_by, thresholds.names
+        self._partial = [spec.name for spec in specs if spec.why_it_lacks_points()]
+        self._scoreboard = Scoreboard({n: thresholds.levels(n) for n in names}, self._partial)
+        self._detector_sweeps = {name: DetectorSweep(acts_on_ties=False) for name in names}
+        self._sweeps = {**self._detector_sweeps, BASELINE: BaselineSweep()}
+        """The sweeps as eot-bench defines them, in which a tie with the threshold does not act."""
+        self._own_sweeps = {name: DetectorSweep() for name in names}
+        """The sweeps behind the recommendation, which treat a tie as the frameworks do."""
+        self._counts: Counter[str] = Counter()
+        self._user_channels: set[int] = set()
+        self._unclear: Counter[str] = Counter()
+        self._label_pairs: Counter[tuple[str, str | None]] = Counter()
+
+    @property
+    def _all_sweeps(self) -> list[tuple[str, Sweep]]:
+        return [*self._sweeps.items(), *self._own_sweeps.items()]
+
+    def add(self, table: PointTable, fold: int) -> None:
+        """Count one recording."""
+        points = table.points
+        self._user_channels.add(table.recording.user_channel(self._settings.user_channel))
+        self._counts.update(
+            recordings=1,
+            warned=int(bool(table.warnings)),
+            outside_silence=sum(point.silence_start_us is None for point in points),
+            checked=len(checked_times_us(table, self._settings)),
+            unstated=int(not stated_language(table.recording, None)),
+        )
+        self._unclear.update(p.reason or "" for p in table.all_points if p.label == UNCLEAR)
+        self._label_pairs.update((point.label, point.rule_label) for point in points)
+        scores = {name: table.scores_at_points(name) for name in self._thresholds.names}
+        thresholds = _thresholds_in(table, self._thresholds, self._settings)
+        self._scoreboard.add(table.is_eot, scores, thresholds)
+        for name, sweep in self._all_sweeps:
+            for silence in filter(None, table.silences(name, self._settings.scans)):
+                sweep.add(silence, fold)
+
+    def merge(self, later: "RunTotals") -> None:
+        """Add what another has counted of later recordings."""
+        self._scoreboard.merge(later._scoreboard)
+        for (_, own), (_, other) in zip(self._all_sweeps, later._all_sweeps, strict=True):
+            own.merge(other)
+        self._counts.update(later._counts)
+        self._user_channels |= later._user_channels
+        self._unclear.update(later._unclear)
+        self._label_pairs.update(later._label_pairs)
+
+    def trials(self) -> PolicyTrials:
+        """Choose the policies, and return what tries them."""
         sweeps = self._sweeps | self._own_sweeps
         choices = {name: ChosenRules.of(sweep, self._budget) for name, sweep in sweeps.items()}
-        pairs = [*pairings(self._names, self._partial), (BASELINE, BASELINE)]
-        trials = {pair: HeldOutTotals() for pair in pairs}
-        mistakes = {n: Mistakes(n, rule) for n in self._names if (rule := choices[n].rule)}
-        for number, table in enumerate(one for one in tables if one.points):
-            self._try(table, number % N_FOLDS, choices, trials, mistakes)
-        found = recommend(self._specs, choices, trials, self._budget, self._settings.scans)
-        return found, [row for worst in mistakes.values() for row in worst.rows()]
+        return PolicyTrials(
+            choices, self._partial, self._thresholds, self._settings, self._group_by
+        )
 
     def _agreement(self) -> Agreement:
         pairs, labels = self._label_pairs, (EOT, HOLD)
@@ -195,9 +231,13 @@ class RunTotals:
             },
         )
 
-    def finish(self, tables: Iterable[PointTable], labels_are_given: bool) -> EotTotals:
-        """Go through the same recordings again, and return the run's figures."""
-        recommendation, mistakes = self._recommendation(tables)
+    def finish(
+        self, specs: Sequence[DetectorSpec], tried: PolicyTrials, labels_are_given: bool
+    ) -> EotTotals:
+        """Return the run's figures."""
+        scans = self._settings.scans
+        recommendation = recommend(specs, tried.choices, tried.trials, self._budget, scans)
+        mistakes = [row for worst in tried.mistakes.values() for row in worst.rows()]
         policies = {name: sweep.policies() for name, sweep in self._sweeps.items()}
         best = {
             name: sweep.with_diagnostics(best_policies(policies[name]))
@@ -205,7 +245,7 @@ class RunTotals:
         }
         settings, counts, languages = self._settings, self._counts, self._thresholds.languages
         user_channels = set(self._user_channels or [settings.user_channel])
-        are_all_logged = all(isinstance(spec, LoggedSpec) for spec in self._specs)
+        are_all_logged = all(isinstance(spec, LoggedSpec) for spec in specs)
         results = EotResults(
             **dict(self._scoreboard.results()),
             labels="given" if labels_are_given else "rule-derived",
@@ -225,19 +265,20 @@ class RunTotals:
             checks=settings.checks,
             n_points_checked=None if are_all_logged else counts["checked"],
             recommendation=recommendation,
-            slices=self._slices.results(),
+            slices=tried.slices.results(),
         )
         return EotTotals(results, policies, mistakes)
 
 
 def planned_detector_figures(
-    totals: RunTotals, names: Sequence[str], others: Collection[str]
+    totals: RunTotals, specs: Sequence[DetectorSpec], others: Collection[str]
 ) -> PlannedFigures:
     """Return the figures of a run that has counted nothing yet.
 
     `others` has "detectors" or "thresholds" if inputs that cannot be read yet may bring more.
     """
-    rows = list(totals.finish([], labels_are_given=False).results.all_figures(0).by_name.values())
+    results = totals.finish(specs, totals.trials(), labels_are_given=False).results
+    rows = list(results.all_figures(0).by_name.values())
     if "thresholds" in others:
         rates = {rate.name for rate in RATES}
         rows += [
@@ -247,4 +288,4 @@ def planned_detector_figures(
         ]
     if "detectors" in others:
         rows += [one._replace(group=ANY_NAME) for one in rows if one.group not in ("", BASELINE)]
-    return PlannedFigures(Figures(rows), {"detectors": [*names, BASELINE]})
+    return PlannedFigures(Figures(rows), {"detectors": [*(one.name for one in specs), BASELINE]})

@@ -4,14 +4,17 @@ import errno
 import io
 import itertools
 import logging
+import math
 import os
 import posixpath
 import random
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from datetime import datetime
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -26,9 +29,9 @@ EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 DEFAULT_PATIENCE_S = 120
 MAX_PAUSE_S = 8
 READ_AHEAD_BYTES = 1 << 20
-# One request lists a thousand objects, but the folder may hold millions that nobody asks about.
-LOOK_UPS_BEFORE_LISTING = 100
-
+PARALLEL_REQUESTS = 16
+# One request lists a thousand objects, but a folder may hold millions that nobody asks about.
+MIN_NAMES_PER_LISTING, MAX_NAMES_PER_LISTING = 10, 300
 # By name, because botocore and aiohttp are optional.
 _TRANSIENT_ERRORS = {
     "ConnectionError", "TimeoutError", "HTTPClientError", "ClientConnectionError",
@@ -42,6 +45,16 @@ class Stamp(NamedTuple):
 
     size_bytes: int
     revision: str
+
+
+class Status(NamedTuple):
+    """A file's stamp, and when it was written."""
+
+    stamp: Stamp
+    modified_s: float
+    """In seconds since the epoch; NaN if the store does not say."""
+    changed_ns: int = 0
+    """When a local file was last replaced or changed, which no copy can set."""
 
 
 def filesystem(uri: str) -> Any:
@@ -118,63 +131,95 @@ def _with_retries(uri: str, request: Callable[[], T]) -> T:
         time.sleep(min(0.2 * 2**attempt, MAX_PAUSE_S) * random.uniform(0.5, 1))
 
 
-def _stamp_of(info: dict[str, Any]) -> Stamp:
-    return Stamp(info["size"], str(info.get("ETag") or info.get("etag") or info.get("mtime")))
+def _status_of(info: dict[str, Any]) -> Status:
+    stamp = Stamp(info["size"], str(info.get("ETag") or info.get("etag") or info.get("mtime")))
+    modified = info.get("LastModified") or info.get("mtime") or math.nan
+    return Status(stamp, modified.timestamp() if isinstance(modified, datetime) else modified)
 
 
-def list_folder(uri: str) -> dict[str, Stamp | None]:
-    """Return a folder's files with their stamps, and its folders with None."""
+def list_folder(uri: str) -> dict[str, Status | None]:
+    """Return a folder's files with their statuses, and its folders with None."""
     try:
         entries = _with_retries(uri, partial(filesystem(uri).ls, uri, detail=True))
     except FileNotFoundError:
         return {}
     own = uri.partition("://")[2].strip("/")
     return {
-        posixpath.basename(path): _stamp_of(entry) if entry["type"] == "file" else None
+        posixpath.basename(path): _status_of(entry) if entry["type"] == "file" else None
         for entry in entries
         if (path := entry["name"].strip("/")) != own
     }
 
 
-class _Listings:
-    def __init__(self, changing: tuple[str, ...]) -> None:
-        self._changing = tuple(posixpath.join(folder, "") for folder in changing)
-        self._n_look_ups: Counter[str] = Counter()
-        self._listed: dict[str, dict[str, Stamp | None]] = {}
-
-    def of(self, folder: str) -> dict[str, Stamp | None] | None:
-        """Return a folder's listing, once it was asked about often enough to be worth one."""
-        if folder.partition("://")[0] in EXTRAS and not f"{folder}/".startswith(self._changing):
-            self._n_look_ups[folder] += 1
-            if self._n_look_ups[folder] == LOOK_UPS_BEFORE_LISTING:
-                with suppress(InputError):  # Reading may be allowed where listing is not.
-                    self._listed[folder] = list_folder(folder)
-        return self._listed.get(folder)
+def list_tree(uri: str) -> list[str]:
+    """Return the paths, from a folder, of all files below it. A request lists a thousand."""
+    own = uri.partition("://")[2].strip("/")
+    found = _with_retries(uri, partial(filesystem(uri).find, uri))
+    return sorted(path.lstrip("/")[len(own) + 1 :] for path in found if not path.endswith("/"))
 
 
+def _prefixes(starts: Sequence[str]) -> Iterator[str]:
+    """Yield the prefixes to list, to see the names that begin in these sorted ways."""
+    shared = os.path.commonprefix(starts)  # noqa: RUF071
+    if len(starts) < MIN_NAMES_PER_LISTING:
+        yield from starts
+    elif len(starts) <= MAX_NAMES_PER_LISTING:
+        yield shared
+    else:
+        for _, own in itertools.groupby(starts, lambda start: start[: len(shared) + 1]):
+            yield from _prefixes(list(own))
+
+
+def _list_prefix(folder: str, prefix: str) -> dict[str, Status | None] | None:
+    with suppress(InputError, FileNotFoundError):  # Reading may be allowed where listing is not.
+        if not prefix:
+            return list_folder(folder)
+        request = partial(filesystem(folder).find, folder, maxdepth=1, detail=True, prefix=prefix)
+        found = _with_retries(folder, request)
+        return {posixpath.basename(path): _status_of(entry) for path, entry in found.items()}
+    return None
+
+
+_Listings = dict[str, list[tuple[str, dict[str, Status | None]]]]
+"""By folder, the prefixes that were listed, each with what it gave."""
 _listings: ContextVar[_Listings | None] = ContextVar("listings", default=None)
 
 
 @contextmanager
-def stamps_from_listings(changing: tuple[str, ...]) -> Iterator[None]:
-    """Answer many look-ups in a folder from one listing, except under the `changing` folders."""
-    token = _listings.set(_Listings(changing))
+def listed_ahead(uris: Iterable[str]) -> Iterator[None]:
+    """Answer look-ups of these objects, and of their namesakes with other suffixes, from listings.
+
+    A recording then costs at most a request for each of its files, however many may lie beside it.
+    """
+    starts: dict[str, set[str]] = defaultdict(set)
+    for uri in (uri for uri in uris if uri.partition("://")[0] in EXTRAS):
+        folder, name = posixpath.split(uri)
+        starts[folder].add("".join(name.rpartition(".")[:2]) or name)
+    asked = [(folder, one) for folder, own in starts.items() for one in _prefixes(sorted(own))]
+    listings: _Listings = defaultdict(list)
+    for (folder, prefix), found in zip(asked, in_parallel(_list_prefix, asked), strict=True):
+        listings[folder] += [] if found is None else [(prefix, found)]
+    token = _listings.set(listings)
     try:
         yield
     finally:
         _listings.reset(token)
 
 
-def stamp(uri: str) -> Stamp | None:
-    """Return an object's stamp, from a held listing if there is one; None if it is missing."""
+def in_parallel(request: Callable[..., T], arguments: Iterable[Sequence[Any]]) -> Iterator[T]:
+    """Like `itertools.starmap`, but with several requests under way at once."""
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        yield from threads.map(lambda own: request(*own), arguments)
+
+
+def status(uri: str) -> Status | None:
+    """Return an object's status, from a held listing if there is one; None if it is missing."""
     folder, name = posixpath.split(uri)
-    if (listings := _listings.get()) and (listed := listings.of(folder)) is not None:
-        if name not in listed:
-            return None
-        if listed[name]:
-            return listed[name]
+    for prefix, found in (_listings.get() or {}).get(folder, ()):
+        if name.startswith(prefix) and (name not in found or found[name]):
+            return found.get(name)
     try:
-        return _stamp_of(_with_retries(uri, partial(filesystem(uri).info, uri)))
+        return _status_of(_with_retries(uri, partial(filesystem(uri).info, uri)))
     except FileNotFoundError:
         return None
 

@@ -12,16 +12,18 @@ import re
 import stat
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 from unicodedata import normalize
 
 from turnnat_ray.errors import InputError, RunError
 from turnnat_ray.io import buckets
-from turnnat_ray.io.buckets import Stamp
+from turnnat_ray.io.buckets import Stamp, Status
+
+T = TypeVar("T")
 
 PACKAGE = Path(__file__).parents[1]
 ASSETS = PACKAGE / "assets"
@@ -101,12 +103,18 @@ def _status(path: str) -> os.stat_result | None:
         raise _unreadable(path, error) from None
 
 
-def stamp(location: str) -> Stamp | None:
-    """Return the file's stamp, or None if there is no such file; raise if that cannot be told."""
+def status(location: str) -> Status | None:
+    """Return the file's status, or None if there is no such file; raise if that cannot be told."""
     if is_uri(location):
-        return buckets.stamp(location)
-    status = _status(location)
-    return Stamp(status.st_size, str(status.st_mtime_ns)) if status else None
+        return buckets.status(location)
+    if (found := _status(location)) is None:
+        return None
+    return Status(Stamp(found.st_size, str(found.st_mtime_ns)), found.st_mtime, found.st_ctime_ns)
+
+
+def stamp(location: str) -> Stamp | None:
+    """Return the stamp in the file's `status`."""
+    return found.stamp if (found := status(location)) else None
 
 
 def touch_mark(location: str) -> str:
@@ -118,16 +126,6 @@ def touch_mark(location: str) -> str:
     return f"{status.st_ino}-{status.st_ctime_ns}" if status else ""
 
 
-def change_time(location: str) -> int:
-    """Return when a local file was last replaced or changed, which no copy can set; else 0.
-
-    Unlike `touch_mark`, it outlasts a mount that numbers its files anew.
-    """
-    with suppress(OSError, ValueError):  # Whoever opens the file reports that.
-        return 0 if is_uri(location) else os.stat(location).st_ctime_ns
-    return 0
-
-
 def is_pipe(location: str) -> bool:
     """Tell whether opening a file would wait for another process to write to it."""
     status = None if is_uri(location) else _status(location)
@@ -137,6 +135,15 @@ def is_pipe(location: str) -> bool:
 def exists(location: str) -> bool:
     """Tell whether there is a file at a path or URI."""
     return stamp(location) is not None
+
+
+def is_folder(location: str) -> bool:
+    """Tell whether a path is a directory, or a URI a prefix with objects under it."""
+    if is_uri(location):
+        # In a bucket, a folder is either nothing or an empty object.
+        found = stamp(location)
+        return not (found and found.size_bytes) and bool(list_names(location))
+    return os.path.isdir(location)
 
 
 def list_names(folder: str) -> list[str]:
@@ -153,7 +160,14 @@ def list_folders(folder: str) -> list[str]:
     """Return the sorted names of the folders in a folder."""
     if is_uri(folder):
         return sorted(name for name, found in buckets.list_folder(folder).items() if not found)
-    return [name for name in list_names(folder) if os.path.isdir(join(folder, name))]
+    return [name for name in list_names(folder) if os.path.isdir(f"{folder}/{name}")]
+
+
+def for_each(request: Callable[[str], T], locations: Sequence[str]) -> Iterator[T]:
+    """Like `map`. Requests to a bucket are made side by side, as each waits for its answer."""
+    if locations and is_uri(locations[0]):
+        return buckets.in_parallel(request, zip(locations))
+    return map(request, locations)
 
 
 @contextmanager
@@ -176,6 +190,13 @@ def remove(location: str) -> None:
         return
     with _changing(location), suppress(FileNotFoundError):
         (buckets.remove if is_uri(location) else os.remove)(location)
+
+
+def remove_empty_folder(folder: str) -> None:
+    """Delete a folder if it is there, and raise if it holds anything. A bucket has none."""
+    if os.path.isdir(folder):
+        with _changing(folder):
+            os.rmdir(folder)
 
 
 def open_read(location: str) -> BinaryIO:

@@ -1,7 +1,13 @@
-"""Result tables, written as CSV for people and Parquet for programs."""
+"""Result tables, written as CSV for people and Parquet for programs.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+The table `name` is the file `name.parquet`. In a large run it is a folder of that name instead,
+which holds the table in parts: a Parquet data set.
+"""
+
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +24,7 @@ Append = Callable[[pa.Table], None]
 ROW_GROUP_BYTES = 16 << 20
 BATCH_ROWS = 10_000
 
+PART_NAME = re.compile(r"part-[0-9a-f]{16}\.parquet")
 ESCAPED_STARTS = frozenset({"'=", "'+", "'-", "'@"})
 """How guarded text starts, so that a CSV result can be read back as it was."""
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
@@ -82,36 +89,45 @@ def parquet_writer(location: str, schema: pa.Schema) -> Iterator[Append]:
         flush()
 
 
+def table_path(folder: str, name: str, part: str = "") -> str:
+    """Return where a table's Parquet file or data set is, or one part of that."""
+    return storage.join(folder, f"{name}.parquet", *filter(None, [part]))
+
+
 @contextmanager
-def table_writer(folder: str, name: str, schema: pa.Schema) -> Iterator[Append]:
-    """Yield a function that appends rows to `name.csv` and `name.parquet`."""
-    with (
-        csv_writer(storage.join(folder, f"{name}.csv"), schema) as append_csv,
-        parquet_writer(storage.join(folder, f"{name}.parquet"), schema) as append_parquet,
-    ):
+def table_writer(
+    folder: str, name: str, schema: pa.Schema, part: str = "", csv_name: str | None = ""
+) -> Iterator[Append]:
+    """Yield a function that appends rows to `name.csv` and `name.parquet`, or to one part.
+
+    The CSV file may have another name, or with None be left out.
+    """
+    writers = [parquet_writer(table_path(folder, name, part), schema)]
+    if not part and csv_name is not None:
+        writers.append(csv_writer(storage.join(folder, f"{csv_name or name}.csv"), schema))
+    with ExitStack() as stack:
+        appends = [*map(stack.enter_context, writers)]
 
         def append(table: pa.Table) -> None:
-            table = table.select(schema.names).cast(schema)
-            append_csv(table)
-            append_parquet(table)
+            if table.schema != schema:
+                table = table.select(schema.names).cast(schema)
+            for one in appends:
+                one(table)
 
         yield append
 
 
 @contextmanager
 def row_writer(
-    schema: pa.Schema, *writers: AbstractContextManager[Append]
+    schema: pa.Schema, writer: AbstractContextManager[Append]
 ) -> Iterator[Callable[[Iterable[Row]], None]]:
-    """Yield a function that takes a few rows at a time, and hands them to `writers` in batches."""
+    """Yield a function that takes a few rows at a time, and hands them to `writer` in batches."""
     pending: list[Row] = []
-    with ExitStack() as stack:
-        appends = [stack.enter_context(writer) for writer in writers]
+    with writer as append:
 
         def flush() -> None:
-            table = pa.Table.from_pylist(pending, schema)
+            append(pa.Table.from_pylist(pending, schema))
             pending.clear()
-            for append in appends:
-                append(table)
 
         def add(rows: Iterable[Row]) -> None:
             pending.extend(rows)
@@ -122,18 +138,51 @@ def row_writer(
         flush()
 
 
+def parts_of(folder: str, name: str) -> list[str]:
+    """Return the names of a data set's parts; none for a table that is one file."""
+    return [*filter(PART_NAME.fullmatch, storage.list_names(table_path(folder, name)))]
+
+
+def remove_parts(folder: str, name: str, kept: Container[str] = ()) -> None:
+    """Remove a data set's parts but for those that are `kept`, and its folder if none is."""
+    stale = [table_path(folder, name, one) for one in parts_of(folder, name) if one not in kept]
+    list(storage.for_each(storage.remove, stale))
+    if not kept:
+        storage.remove_empty_folder(table_path(folder, name))
+
+
 def remove_table(folder: str, name: str) -> None:
     """Remove an earlier run's table, which would pass for this one's."""
-    if storage.exists(parquet := storage.join(folder, f"{name}.parquet")):
+    if storage.exists(parquet := table_path(folder, name)):
+        remove_parts(folder, name)
         storage.remove(parquet)
         storage.remove(storage.with_suffix(parquet, ".csv"))
 
 
+def _files_of(folder: str, name: str) -> list[str]:
+    return [table_path(folder, name, part) for part in parts_of(folder, name) or [""]]
+
+
 def read_batches(folder: str, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    """Yield the table `name.parquet` in parts, so that memory does not grow with it."""
-    with storage.open_read(storage.join(folder, f"{name}.parquet")) as stream:
-        for batch in pq.ParquetFile(stream).iter_batches(columns=columns):
-            yield pa.Table.from_batches([batch])
+    """Yield a table in batches, so that memory does not grow with it."""
+    for location in _files_of(folder, name):
+        with storage.open_read(location) as stream:
+            for batch in pq.ParquetFile(stream).iter_batches(columns=columns):
+                yield pa.Table.from_batches([batch])
+
+
+def read_table(folder: str, name: str, columns: list[str] | None = None) -> pa.Table:
+    """Return a whole table, or some of its columns."""
+    parts = storage.for_each(partial(read_parquet, columns=columns), _files_of(folder, name))
+    return pa.concat_tables(parts)
+
+
+def copy_to_csv(folder: str, name: str, csv_name: str) -> None:
+    """Write a data set as one CSV file."""
+    schema = read_parquet(_files_of(folder, name)[0]).schema
+    with csv_writer(storage.join(folder, f"{csv_name}.csv"), schema) as append:
+        for table in read_batches(folder, name):
+            append(table)
 
 
 def table_files(*names: str) -> list[str]:
@@ -166,19 +215,21 @@ def read_parquet(location: str, columns: list[str] | None = None) -> pa.Table:
 
 
 class StoredTables(Mapping[str, pa.Table]):
-    """A run's tables by name, each read from its Parquet file when asked for."""
+    """A run's tables by name, each read from Parquet when asked for."""
 
     def __init__(self, folder: str, *names: str) -> None:
-        self._locations = {name: storage.join(folder, f"{name}.parquet") for name in names}
+        self._folder, self._names = folder, dict.fromkeys(names)
 
     def __getitem__(self, name: str) -> pa.Table:
-        return read_parquet(self._locations[name])
+        if name not in self:
+            raise KeyError(name)
+        return read_table(self._folder, name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._locations
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._locations)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._locations)
+        return len(self._names)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from turnnat_ray.arrays import Bools, Ints
-from turnnat_ray.corpus.recording import CarriedColumns, Recording
+from turnnat_ray.corpus.recording import CarriedColumns, Recording, column_names
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.tables import csv_writer, table_files, table_writer, write_csv
@@ -168,11 +168,11 @@ class PairTables:
         split = self._split
         # The source's own names and times would be read as the pair's.
         manifest = CarriedColumns(
-            self._recordings,
+            column_names(self._recordings),
             MANIFEST,
             [*MANIFEST.names, "pair_id", "duration_s", "score_from_s", "score_until_s"],
         )
-        generated = CarriedColumns(self._recordings, GENERATED)
+        generated = CarriedColumns(column_names(self._recordings), GENERATED)
         with (
             table_writer(self._path("manifests"), split, manifest.schema) as to_manifest,
             csv_writer(

@@ -1,29 +1,35 @@
-"""Picking a scoring run's highlights as its results pass, in memory that does not grow."""
+"""Picking a scoring run's highlights as its results pass, in memory that does not grow.
+
+Picks from separate batches can be merged. A tie goes to the entry that is earlier in the plan.
+"""
 
 import json
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, product, zip_longest
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnnat_ray.arrays import Doubles
+from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.audio.source import AudioSource
+from turnnat_ray.corpus.manifest import item_id
 from turnnat_ray.corpus.recording import (
     AudioReference,
     Entry,
     Pair,
     Recording,
     clips_of,
+    own_clip,
 )
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
-from turnnat_ray.io.tables import Row, unnested
+from turnnat_ray.io.tables import Row
 from turnnat_ray.report.highlights import (
     BIN_S,
     MAX_LISTED_PROBLEMS,
@@ -52,7 +58,7 @@ from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
 from turnnat_ray.stats import binned
 from turnnat_ray.summary.groups import MAX_NAMED_SPEAKERS, Groups
 from turnnat_ray.summary.priorities import PriorityCounter
-from turnnat_ray.summary.trend import Trends
+from turnnat_ray.summary.trend import Trend
 from turnnat_ray.timing.activity import FRAME_MS
 from turnnat_ray.timing.norms import Norms
 from turnnat_ray.timing.region import BreakdownKind
@@ -63,10 +69,7 @@ MAX_CLIPS = 500
 """The moments whose audio can be found again, for `--export clips`."""
 
 
-def _moments(batch: ScoredBatch, groups: Sequence[str]) -> list[list[Moment]]:
-    """Return the moments of each recording in a batch."""
-    each = zip(groups, batch.items["moments"].to_pylist(), strict=True)
-    return [[Moment(**row | {"group": group}) for row in rows] for group, rows in each]
+_LISTED_SCORES = ["duration_s", *(one.name for one in shown_in("recordings"))]
 
 
 def scored_clip(recording: Recording, index: int, item: Row, with_audio: bool) -> ScoredClip:
@@ -95,66 +98,103 @@ def listed_recording(
     timed = (one for one in counted if one.kind != BY_WORDS.name)
     worst = max(timed, key=lambda one: one.severity, default=next(iter(counted), None))
     n_moments = None if scores[JUDGED_S.name] is None else len(counted)
-    names = ["duration_s", *(one.name for one in shown_in("recordings"))]
-    shown = {name: scores.get(name) for name in names}
+    shown = {name: scores.get(name) for name in _LISTED_SCORES}
     about = (worst.text, worst.severity) if worst else ("", None)
     return ListedRecording(scores["segment_id"], group, shown, has_agent, n_moments, *about)
 
 
+def _turns(keys: Ints) -> Ints:
+    """Count for each key how often it has come before.
+
+    >>> _turns(np.array([7, 7, 3, 7])).tolist()
+    [0, 1, 0, 2]
+    """
+    order, turns = np.argsort(keys, kind="stable"), np.zeros(len(keys), np.int64)
+    turns[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return turns
+
+
+def _codes(column: pa.ChunkedArray) -> Ints:
+    return np.asarray(column.combine_chunks().dictionary_encode().indices, np.int64)
+
+
+def _listable(moments: pa.Table) -> pa.Table:
+    """Leave out, in a few passes over the columns, what `across_kinds` would put past the list."""
+    if len(moments) <= MAX_LISTED:
+        return moments
+    moments = moments.sort_by([("severity", "descending"), *product(Moment._fields, ["ascending"])])
+    kinds, groups = _codes(moments["kind"]), _codes(moments["group"])
+    streams = (kinds * (groups.max() + 1) + groups) * 2 + moments["channel"].to_numpy()
+    order = np.argsort(_turns(streams), kind="stable")
+    turns = _turns(kinds[order])
+    return moments.take(order[turns <= np.sort(turns)[MAX_LISTED]])
+
+
+def _as_moments(table: pa.Table) -> list[Moment]:
+    return [*map(Moment, *(table[name].to_pylist() for name in Moment._fields))]
+
+
 class Indexer:
-    """Builds the index as a run's results pass, in memory that does not grow."""
+    """Builds the index of a run's recordings and moments."""
 
     def __init__(self) -> None:
-        self._recordings: list[tuple[float, ListedRecording]] = []
-        self._moments: list[Moment] = []
+        self._recordings: list[pa.Table] = []
+        self._their_moments: list[pa.Table] = []
+        self._moments: list[pa.Table] = []
         self._counts: Counter[tuple[str, str, int, str]] = Counter()
         """By kind, group, channel and speaker."""
         self._by_channel = False
 
-    def _count(self, moments: Sequence[Moment]) -> None:
-        self._counts.update((one.kind, one.group, one.channel, one.speaker) for one in moments)
+    def _count(self, counts: Mapping[tuple[str, str, int, str], int]) -> None:
+        self._counts.update(counts)
         self._by_channel |= len({key[-1] for key in self._counts}) > MAX_NAMED_SPEAKERS
         if self._by_channel:
             named, self._counts = self._counts, Counter()
             for (kind, group, channel, _), n in named.items():
                 self._counts[kind, group, channel, CHANNEL_NAMES[channel]] += n
 
-    def _prune(self) -> None:
-        self._moments = across_kinds(self._moments)[:MAX_LISTED]
+    def _keep(self, recordings: pa.Table, their_moments: pa.Table, moments: pa.Table) -> None:
+        worst_first = [("badness", "descending"), ("position", "ascending")]
+        listed = pa.concat_tables([*self._recordings, recordings])
+        listed = listed.take(pc.sort_indices(listed, worst_first)[:MAX_LISTED])
+        theirs = pa.concat_tables([*self._their_moments, their_moments])
+        self._recordings = [listed]
+        self._their_moments = [theirs.filter(pc.is_in(theirs["id"], listed["segment_id"]))]
+        self._moments = [_listable(pa.concat_tables([*self._moments, moments]))]
 
-    def add(
-        self, batch: ScoredBatch, groups: Sequence[str], badness: Doubles
-    ) -> list[list[Moment]]:
-        """Take a batch of recordings with each one's group and badness, and return its moments."""
-        each = _moments(batch, groups)
-        has_agent = (batch.speakers["role"].to_numpy() == AGENT).reshape(-1, 2).any(axis=1)
-        places = np.arange(len(badness))
-        if len(self._recordings) == MAX_LISTED:
-            places = places[badness > self._recordings[-1][0]]
-        for place, scores in zip(
-            places.tolist(), batch.segments.take(places).to_pylist(), strict=True
-        ):
-            listed = listed_recording(scores, groups[place], has_agent[place], each[place])
-            self._recordings.append((badness[place], listed))
-        self._recordings = sorted(self._recordings, key=lambda one: -one[0])[:MAX_LISTED]
-        self._count(moments := [one for own in each for one in own])
-        self._moments += moments
-        if len(self._moments) > 4 * MAX_LISTED:
-            self._prune()
-        return each
+    def add(self, recordings: pa.Table, moments: pa.Table) -> None:
+        """Take some recordings' scores, positions, badness and groups, and all their moments."""
+        keys = ["kind", "group", "channel", "speaker"]
+        counts = moments.group_by(keys, use_threads=False).aggregate([([], "count_all")])
+        self._count({itemgetter(*keys)(row): row["count_all"] for row in counts.to_pylist()})
+        self._keep(recordings, moments, moments)
+
+    def merge(self, later: "Indexer") -> None:
+        """Add what another has kept of other recordings."""
+        self._by_channel |= later._by_channel
+        self._count(later._counts)
+        for own in zip(later._recordings, later._their_moments, later._moments, strict=True):
+            self._keep(*own)
 
     def index(self, audio_of: Callable[[set[str]], dict[str, AudioReference]]) -> RunIndex:
         """Finish it. `audio_of` takes the ids of recordings."""
-        self._prune()
         counts: Counter[tuple[str, str, str]] = Counter()
         for (kind, group, _, speaker), n in sorted(self._counts.items()):
             counts[kind, speaker, group] += n
+        by_id = defaultdict(list)
+        for one in chain(*map(_as_moments, self._their_moments)):
+            by_id[one.id].append(one)
+        moments = across_kinds(chain(*map(_as_moments, self._moments)))[:MAX_LISTED]
         return RunIndex(
-            recordings=[listed for _, listed in self._recordings],
-            moments=self._moments,
+            recordings=[
+                listed_recording(row, row["group"], row["has_agent"], by_id[row["segment_id"]])
+                for table in self._recordings
+                for row in table.to_pylist()
+            ],
+            moments=moments,
             counts=[MomentCount(*key, n) for key, n in counts.items()],
             by_channel=self._by_channel,
-            audio=audio_of({one.id for one in faults_or_all(self._moments)[:MAX_CLIPS]}),
+            audio=audio_of({one.id for one in faults_or_all(moments)[:MAX_CLIPS]}),
         )
 
 
@@ -184,34 +224,53 @@ SHOWN_PAIR_TYPES = 10
 CLEAREST, LEAST_CLEAR, NOT_SCORED = "clearest", "least clear", "not scored"
 
 
+SHOWN_COLUMNS = ["segments", "speaker_scores", "moments", "timelines"]
+"""What `scored_clip` reads of an item."""
+ReadItems = Callable[[Sequence[int]], Mapping[int, Row]]
+"""Takes positions in the plan, and returns the `SHOWN_COLUMNS` of the items there."""
+
+
 class _Kept(NamedTuple):
-    key: float
+    rank: float
+    """Lower is a better example."""
     position: int
-    item: pa.Table
-    badness: float = 0
+    badness: float
 
 
-def _best(
-    kept: list[_Kept], limit: int, keys: Doubles, keep: Callable[[int], _Kept]
-) -> list[_Kept]:
-    """Return those with the highest keys, among `kept` and a batch's rows. NaN is no candidate."""
-    rows = [row for row in np.argsort(-keys, kind="stable")[:limit] if not np.isnan(keys[row])]
-    rows = [row for row in rows if len(kept) < limit or keys[row] > kept[-1].key]
-    found = [keep(row)._replace(key=keys[row]) for row in rows]
-    return sorted(kept + found, key=lambda one: -one.key)[:limit]
+class _Examples:
+    """The few entries that are the best examples of each of some things."""
+
+    def __init__(self, n_each: int) -> None:
+        self._n_each = n_each
+        self.best: dict[Any, list[_Kept]] = defaultdict(list)
+
+    def _keep(self, name: Hashable, found: Iterable[_Kept]) -> None:
+        self.best[name] = sorted([*self.best[name], *found])[: self._n_each]
+
+    def add(self, name: Hashable, keys: Doubles, positions: Ints, badness: Doubles) -> None:
+        """Take entries, of which those with the highest keys are best. NaN is no candidate."""
+        rows = [
+            row for row in np.lexsort((positions, -keys))[: self._n_each] if not np.isnan(keys[row])
+        ]
+        self._keep(name, (_Kept(-keys[row], int(positions[row]), badness[row]) for row in rows))
+
+    def merge(self, later: "_Examples") -> None:
+        for name, found in later.best.items():
+            self._keep(name, found)
 
 
-def _kept(batch: ScoredBatch, row: int) -> _Kept:
-    return _Kept(0, batch.positions[row], batch.items.take([row]))
+def _owners(ids: pa.ChunkedArray, batch: ScoredBatch) -> Ints:
+    """Return the recordings' rows in a batch, by their ids."""
+    return np.asarray(pc.index_in(ids, batch.segments["segment_id"].combine_chunks()), np.int64)
 
 
-def _badness(batch: ScoredBatch) -> Doubles:
+def _badness(batch: ScoredBatch, is_agent: Bools) -> Doubles:
     """Return what recordings are ordered by: an agent's faults and then its own timing."""
     scores = pc.coalesce(*batch.segments.select([HEADLINE.name, RANKED_BY.name])).to_numpy().copy()
-    if len(agents := np.flatnonzero(batch.speakers["role"].to_numpy() == AGENT)):
+    if len(agents := np.flatnonzero(is_agent)):
         own = np.nan_to_num(batch.speakers[RANKED_BY.name].to_numpy()[agents])
         scores[agents // 2] = own / (1 + own)
-        owners = pc.list_parent_indices(batch.items["faults"].combine_chunks()).to_numpy()
+        owners = _owners(batch.faults["segment_id"], batch)
         scores += np.bincount(owners, batch.faults["severity"].to_numpy(), len(scores))
     return np.nan_to_num(scores, nan=-np.inf)
 
@@ -219,58 +278,44 @@ def _badness(batch: ScoredBatch) -> Doubles:
 class WorstRecordings:
     """The worst of all, of each group and of each kind of moment, and the index of the rest."""
 
-    def __init__(
-        self, entries: Sequence[Recording], groups: Sequence[str] | None, with_audio: bool
-    ) -> None:
-        self._entries, self._groups, self._with_audio = entries, groups, with_audio
-        self._indexer = Indexer()
-        self._worst: list[_Kept] = []
-        self._worst_of_group: dict[str, list[_Kept]] = defaultdict(list)
-        self._worst_of_kind: dict[str, list[_Kept]] = defaultdict(list)
+    def __init__(self) -> None:
+        self.indexer, self._worst = Indexer(), _Examples(SHOWN_RECORDINGS)
+        self._of_group, self._of_kind = _Examples(1), _Examples(SHOWN_PER_KIND)
 
-    def add(self, batch: ScoredBatch) -> None:
-        scores = _badness(batch)
-        groups = [self._groups[position] if self._groups else "" for position in batch.positions]
-        moments = self._indexer.add(batch, groups, scores)
+    def add(self, positions: Ints, batch: ScoredBatch, groups: pa.Array) -> None:
+        is_agent = np.asarray(pc.equal(batch.speakers["role"], AGENT).fill_null(False))
+        badness, owners = _badness(batch, is_agent), _owners(batch.moments["id"], batch)
+        moments = batch.moments.drop_columns("group").append_column("group", groups.take(owners))
+        scores = {"segment_id", JUDGED_S.name, *_LISTED_SCORES}.intersection(
+            batch.segments.column_names
+        )
+        listed = {name: batch.segments[name] for name in sorted(scores)}
+        listed |= {"position": positions, "badness": badness, "group": groups}
+        listed["has_agent"] = is_agent.reshape(-1, 2).any(axis=1)
+        self.indexer.add(pa.table(listed), moments)
+        self._worst.add("", badness, positions, badness)
+        for group in groups.unique().to_pylist():
+            own = np.where(np.asarray(pc.equal(groups, group)), badness, np.nan)
+            self._of_group.add(group, own, positions, badness)
+        for kind in moments["kind"].unique().to_pylist():
+            is_own, own = np.asarray(pc.equal(moments["kind"], kind)), np.full(len(badness), np.nan)
+            np.fmax.at(own, owners[is_own], moments["severity"].to_numpy()[is_own])
+            self._of_kind.add(kind, own, positions, badness)
 
-        def keep(row: int) -> _Kept:
-            return _kept(batch, row)._replace(badness=scores[row])
+    def merge(self, later: "WorstRecordings") -> None:
+        self.indexer.merge(later.indexer)
+        self._worst.merge(later._worst)
+        self._of_group.merge(later._of_group)
+        self._of_kind.merge(later._of_kind)
 
-        self._worst = _best(self._worst, SHOWN_RECORDINGS, scores, keep)
-        for group in set(groups):
-            own = np.where(np.array(groups) == group, scores, np.nan)
-            self._worst_of_group[group] = _best(self._worst_of_group[group], 1, own, keep)
-        severities: dict[str, Doubles] = defaultdict(lambda: np.full(len(scores), np.nan))
-        for row, own_moments in enumerate(moments):
-            for one in sorted(own_moments, key=attrgetter("severity")):
-                severities[one.kind][row] = one.severity
-        for kind, own in severities.items():
-            self._worst_of_kind[kind] = _best(self._worst_of_kind[kind], SHOWN_PER_KIND, own, keep)
-
-    def chosen(self) -> Iterator[ScoredClip]:
+    def chosen(self) -> list[int]:
+        """Return the positions of the recordings to show, the worst first."""
         ranks = [
-            *self._worst_of_group.values(),
-            *(v for _, v in sorted(self._worst_of_kind.items())),
+            own for one in (self._of_group, self._of_kind) for _, own in sorted(one.best.items())
         ]
-        candidates = [*filter(None, chain(*zip_longest(*ranks))), *self._worst]
-        chosen = list({kept.position: kept for kept in candidates}.values())[:SHOWN_RECORDINGS]
-        for kept in sorted(chosen, key=lambda one: (-one.badness, one.position)):
-            recording = self._entries[kept.position]
-            clip = scored_clip(recording, 0, kept.item.to_pylist()[0], self._with_audio)
-            clip.group = self._groups[kept.position] if self._groups else None
-            clip.moments = [one._replace(group=clip.group or "") for one in clip.moments]
-            yield clip
-
-    def _audio_of(self, ids: set[str]) -> dict[str, AudioReference]:
-        wanted = (one for one in self._entries if one.id in ids and self._with_audio)
-        return {
-            one.id: AudioReference.of(one.source)
-            for one in wanted
-            if isinstance(one.source, AudioSource)
-        }
-
-    def index(self) -> RunIndex:
-        return self._indexer.index(self._audio_of)
+        candidates = [*filter(None, chain(*zip_longest(*ranks))), *self._worst.best[""]]
+        chosen = list({kept.position: -kept.badness for kept in candidates}.items())
+        return [position for position, _ in sorted(chosen[:SHOWN_RECORDINGS], key=itemgetter(1, 0))]
 
 
 def _edit_span(pair: Pair) -> tuple[float, float] | None:
@@ -280,15 +325,10 @@ def _edit_span(pair: Pair) -> tuple[float, float] | None:
     return None
 
 
-class ExamplePairs:
+class ExamplePairs(_Examples):
     """Each type's clearest and least clear pair."""
 
-    def __init__(self, entries: Sequence[Entry], with_audio: bool) -> None:
-        self._entries, self._with_audio = entries, with_audio
-        self._pairs: dict[tuple[str, str], list[_Kept]] = defaultdict(list)
-        """By type and role."""
-
-    def add(self, batch: ScoredBatch) -> None:
+    def add_pairs(self, positions: Ints, batch: ScoredBatch) -> None:
         natural, edited = batch.segments[DIALOG_NLL.name].to_numpy().reshape(-1, 2).T
         delta, kinds = edited - natural, batch.segments["edit_type"].to_numpy()[::2]
         roles = {
@@ -298,94 +338,142 @@ class ExamplePairs:
         }
         for kind, (role, keys) in product(set(kinds), roles.items()):
             own = np.where(kinds == kind, keys, np.nan)
-            self._pairs[kind, role] = _best(self._pairs[kind, role], 1, own, partial(_kept, batch))
+            self.add((kind, role), own, positions, np.zeros(len(own)))
 
-    def chosen(self) -> Iterator[ScoredPair]:
-        chosen: dict[int, tuple[str, _Kept]] = {}
-        for kind in sorted({kind for kind, _ in self._pairs})[:SHOWN_PAIR_TYPES]:
+    def chosen(self) -> dict[int, str]:
+        """Return why each pair is shown, by its position."""
+        chosen: dict[int, str] = {}
+        for kind in sorted({kind for kind, _ in self.best})[:SHOWN_PAIR_TYPES]:
             # A pair without a score is neither clear nor unclear; it shows only for want of others.
-            for role in (CLEAREST, LEAST_CLEAR) if self._pairs[kind, CLEAREST] else (NOT_SCORED,):
-                (kept,) = self._pairs[kind, role]
-                chosen.setdefault(kept.position, (role, kept))
-        for role, kept in chosen.values():
-            pair, item = self._entries[kept.position], kept.item.to_pylist()[0]
-            assert isinstance(pair, Pair)
-            natural, edited = (
-                scored_clip(clip, side, item, self._with_audio)
-                for side, clip in enumerate(clips_of(pair))
-            )
-            for side, clip in enumerate((natural, edited)):
-                place: dict[str, Any] = {"id": pair.id, "group": pair.edit_type, "side": side}
-                clip.moments = [one._replace(**place) for one in clip.moments]
-            yield ScoredPair(
-                id=pair.id,
-                edit_type=pair.edit_type,
-                role=role,
-                edit_span_s=_edit_span(pair),
-                clips=(natural, edited),
-            )
+            for role in (CLEAREST, LEAST_CLEAR) if self.best[kind, CLEAREST] else (NOT_SCORED,):
+                chosen.setdefault(self.best[kind, role][0].position, role)
+        return chosen
+
+
+def _shown_pair(pair: Entry, role: str, item: Row, with_audio: bool) -> ScoredPair:
+    assert isinstance(pair, Pair)
+    natural, edited = (
+        scored_clip(clip, side, item, with_audio) for side, clip in enumerate(clips_of(pair))
+    )
+    for side, clip in enumerate((natural, edited)):
+        place: dict[str, Any] = {"id": pair.id, "group": pair.edit_type, "side": side}
+        clip.moments = [one._replace(**place) for one in clip.moments]
+    return ScoredPair(
+        id=pair.id,
+        edit_type=pair.edit_type,
+        role=role,
+        edit_span_s=_edit_span(pair),
+        clips=(natural, edited),
+    )
+
+
+def _shown_recording(entry: Entry, group: str | None, item: Row, with_audio: bool) -> ScoredClip:
+    clip = scored_clip(own_clip(entry), 0, item, with_audio)
+    clip.group, clip.moments = group, [one._replace(group=group or "") for one in clip.moments]
+    return clip
+
+
+def _audio_of(entries: Sequence[Entry], ids: set[str]) -> dict[str, AudioReference]:
+    found = (entries[bisect_left(entries, one, key=item_id)] for one in sorted(ids))
+    sources = {clip.id: clip.source for clip in map(own_clip, found)}
+    return {n: AudioReference.of(one) for n, one in sources.items() if isinstance(one, AudioSource)}
 
 
 class HighlightPicker:
-    """Gathers a run's examples, notes and trends."""
+    """Gathers a run's examples, notes and priorities."""
 
-    def __init__(
-        self,
-        entries: Sequence[Entry],
-        groups: Sequence[str] | None,
-        group_by: str | None,
-        with_audio: bool,
-    ) -> None:
-        """Without audio, no later report can play any."""
-        recordings = [one for one in entries if isinstance(one, Recording)]
-        self._recordings = WorstRecordings(recordings, groups, with_audio)
-        self._pairs = ExamplePairs(entries, with_audio)
-        self._trends = Trends(recordings, group_by)
+    def __init__(self) -> None:
+        self._recordings, self._pairs = WorstRecordings(), ExamplePairs(1)
         self._priorities = PriorityCounter()
-        self._has_pairs = not recordings
-        self._notes: dict[str, Notes] = defaultdict(lambda: Notes(n=0, rows=[]))
+        self._notes: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
+        """By column, the first few: each one's clip in the plan, its id and its text."""
+        self._n_notes: Counter[str] = Counter()
         self._without_turn_surprise: Counter[str] = Counter()
-        self._settings: Counter[tuple[str, bool | float]] = Counter()
-        self._n_with_settings = 0
+        self._settings: Counter[str] = Counter()
+        """How many calls have each set of the agent's settings, which is JSON."""
         self.n_untrusted = 0
 
-    def _add_notes(self, batch: ScoredBatch) -> None:
-        segments = batch.segments.append_column("kind", batch.timelines["breakdown_kind"])
+    def _note(self, column: str, n_notes: int, first: Iterable[tuple[int, str, str]]) -> None:
+        self._n_notes[column] += n_notes
+        self._notes[column] = sorted([*self._notes[column], *first])[:MAX_LISTED_PROBLEMS]
+
+    def _add_notes(self, clips: Ints, segments: pa.Table) -> None:
+        segments = segments.append_column("clip", pa.array(clips))
         for column in NOTE_LABELS:
             is_noted = pc.field(column) != ""
             if column == "breakdown":  # A silent channel has its own warning.
-                is_noted &= pc.field("kind") != BreakdownKind.MUTE.value
-            noted, notes = segments.filter(is_noted), self._notes[column]
-            notes.n += len(noted)
-            listed = noted.slice(0, MAX_LISTED_PROBLEMS - len(notes.rows)).to_pylist()
-            notes.rows += [Note(id=row["segment_id"], text=row[column]) for row in listed]
+                is_noted &= pc.field("breakdown_kind") != BreakdownKind.MUTE.value
+            noted = segments.filter(is_noted).select(["clip", "segment_id", column])
+            first = noted.sort_by("clip")[:MAX_LISTED_PROBLEMS]
+            self._note(column, len(noted), zip(*first.to_pydict().values(), strict=True))
 
-    def add(self, batch: ScoredBatch) -> None:
-        """Look through a batch."""
-        self._add_notes(batch)
-        scored = batch.segments.filter(pc.field(RANKED_BY.name).is_valid())
-        self._without_turn_surprise.update(scored[MISSING_REASON.name].drop_null().to_pylist())
-        self.n_untrusted += batch.segments[JUDGED_S.name].null_count
-        (self._pairs if self._has_pairs else self._recordings).add(batch)
-        self._trends.add(batch)
-        for cell in batch.segments[AGENT_SETTINGS.name].drop_null().to_pylist():
-            self._settings.update(json.loads(cell).items())
-            self._n_with_settings += 1
-        self._priorities.add(unnested(batch.items["floor"]), batch.faults)
+    def add(self, positions: Ints, batch: ScoredBatch, labels: pa.Array | None) -> None:
+        """Look through the entries at some positions. `labels` has every entry's group."""
+        segments = batch.segments
+        self._add_notes(clips := batch.clips(positions), segments)
+        reasons = segments[MISSING_REASON.name].filter(segments[RANKED_BY.name].is_valid())
+        self._without_turn_surprise.update(reasons.drop_null().to_pylist())
+        self.n_untrusted += segments[JUDGED_S.name].null_count
+        if len(clips) > len(positions):
+            self._pairs.add_pairs(positions, batch)
+        else:
+            groups = (
+                labels.take(positions).dictionary_decode() if labels else pa.repeat("", len(clips))
+            )
+            self._recordings.add(positions, batch, groups)
+        self._settings.update(segments[AGENT_SETTINGS.name].drop_null().to_pylist())
+        self._priorities.add(batch.chances, batch.faults)
 
-    def highlights(self, groups: Groups, norms: Norms) -> Highlights:
-        """Return what was picked, with the reply gaps of the `groups` and of the norms."""
+    def merge(self, later: "HighlightPicker") -> None:
+        """Add what another has picked among other entries."""
+        self._recordings.merge(later._recordings)
+        self._pairs.merge(later._pairs)
+        self._priorities.merge(later._priorities)
+        for column, first in later._notes.items():
+            self._note(column, later._n_notes[column], first)
+        self._without_turn_surprise.update(later._without_turn_surprise)
+        self._settings.update(later._settings)
+        self.n_untrusted += later.n_untrusted
+
+    def _usual_settings(self) -> dict[str, bool | float]:
+        counts: Counter[tuple[str, bool | float]] = Counter()
+        for cell, n in self._settings.items():
+            counts.update(dict.fromkeys(json.loads(cell).items(), n))
+        return dict(sorted(one for one, n in counts.items() if 2 * n > self._settings.total()))
+
+    def highlights(
+        self,
+        entries: Sequence[Entry],
+        labels: pa.Array | None,
+        read_items: ReadItems,
+        with_audio: bool,
+        gaps: GapCounts,
+        trends: Sequence[Trend],
+    ) -> Highlights:
+        """Return what was picked. Without audio, no later report can play any."""
+        recordings, pairs = self._recordings.chosen(), self._pairs.chosen()
+        items = read_items([*recordings, *pairs])
         return Highlights(
             format_version=2,
-            recordings=list(self._recordings.chosen()),
-            pairs=list(self._pairs.chosen()),
-            notes=dict(self._notes),
-            gaps=gap_counts(groups, norms),
-            index=self._recordings.index(),
-            trends=self._trends.finish(),
-            priorities=self._priorities.priorities(),
-            agent_settings=dict(
-                sorted(one for one, n in self._settings.items() if 2 * n > self._n_with_settings)
+            recordings=[
+                _shown_recording(entries[n], labels and labels[n].as_py(), items[n], with_audio)
+                for n in recordings
+            ],
+            pairs=[
+                _shown_pair(entries[n], role, items[n], with_audio) for n, role in pairs.items()
+            ],
+            notes={
+                column: Notes(
+                    n=n, rows=[Note(id=one, text=text) for _, one, text in self._notes[column]]
+                )
+                for column, n in self._n_notes.items()
+            },
+            gaps=gaps,
+            index=self._recordings.indexer.index(
+                partial(_audio_of, entries) if with_audio else lambda _: {}
             ),
+            trends=list(trends),
+            priorities=self._priorities.priorities(),
+            agent_settings=self._usual_settings(),
             without_turn_surprise=dict(self._without_turn_surprise.most_common()),
         )

@@ -122,7 +122,7 @@ DETAIL_TABLES = {
         }
     ),
 }
-SAMPLES_FILE = "samples.parquet"
+SAMPLES_TABLE = "samples"
 SAMPLES_ROW = pa.schema({one.name: one.type for one in SAMPLES})
 """For each row of `speaker_scores`, what quantiles over many recordings are taken from."""
 _ITEM_TABLES = DETAIL_TABLES | {

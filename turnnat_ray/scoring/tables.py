@@ -1,23 +1,23 @@
 """Writing a scoring run's tables, one batch of items at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.recording import CarriedColumns, Entry, Pair, Recording, clips_of
-from turnnat_ray.io import storage
-from turnnat_ray.io.tables import parquet_writer, remove_table, table_writer, unnested
+from turnnat_ray.io.tables import table_writer, unnested
 from turnnat_ray.scoring.measures.catalog import PAIRED_COLUMNS, PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL, SCORE_1_5
 from turnnat_ray.scoring.rows import (
     DETAIL_TABLES,
     DIALOGUE_TABLE,
-    SAMPLES_FILE,
     SAMPLES_ROW,
+    SAMPLES_TABLE,
     SEGMENT,
 )
 from turnnat_ray.scoring.settings import OutputSettings
@@ -36,14 +36,30 @@ _SINGLE_PAIR_NAMES = {
 _NOT_CARRIED = ("pair_id", "edit_type", "source_natural_stem")
 
 
+SUMMED_TABLE = "shards/summed"
+"""A large run's `ScoredBatch`es, from which a rerun sums up the parts that have not changed."""
+SCORE_TABLES = ("segment_scores", "pair_scores", *DETAIL_TABLES, SAMPLES_TABLE, SUMMED_TABLE)
+WITHOUT_CSV = (SAMPLES_TABLE, SUMMED_TABLE)
+
+
 class TableLayout(NamedTuple):
     """What decides the optional tables and columns."""
 
     output: OutputSettings
     single: bool
     """Whether the run is of one file or pair given on the command line."""
-    left_out: Sequence[str] = ()
-    """The manifest's columns that are not carried over."""
+    has_pairs: bool = False
+    carried: Sequence[str] = ()
+    """The manifest's columns that are carried over."""
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that users read."""
+        unwanted = {
+            "pair_scores": not self.has_pairs,
+            "frame_scores": not self.output.save_frame_scores,
+        }
+        return [name for name in SCORE_TABLES if name not in WITHOUT_CSV and not unwanted.get(name)]
 
 
 def _labels(entry: Entry) -> list[tuple[str | None, ...]]:
@@ -92,70 +108,93 @@ def _pair_table(pairs: Sequence[Pair], segments: pa.Table, layout: TableLayout) 
 
 
 class ScoredBatch(NamedTuple):
-    """Some entries' results: a row of `items` each, and rows per clip and per speaker."""
+    """All that a run's figures and highlights need of some entries' results."""
 
-    positions: Ints
-    """Its entries' positions in the plan."""
-    items: pa.Table
     segments: pa.Table
+    """A row for each clip, with its `breakdown_kind`."""
     speakers: pa.Table
-    timelines: pa.Table
+    """Two rows for each clip, with their samples."""
+    moments: pa.Table
     faults: pa.Table
+    chances: pa.Table
+    """How many rows of `floor` have each combination of the `_CHANCE_KEYS`."""
+
+    def clips(self, positions: Ints) -> Ints:
+        """Return its clips' places among all the run's clips, given its entries' positions."""
+        n_each = len(self.segments) // len(positions)
+        return (n_each * positions[:, None] + np.arange(n_each)).ravel()
+
+    def as_row(self) -> pa.Table:
+        """Return one row, in which each cell lists the rows of one table."""
+        structs = (table.to_struct_array().combine_chunks() for table in self)
+        return pa.table(
+            [pa.ListArray.from_arrays([0, len(one)], one) for one in structs], self._fields
+        )
+
+    @classmethod
+    def of_rows(cls, rows: pa.Table) -> "ScoredBatch":
+        """Join the batches that `as_row` gave."""
+        return cls(*map(unnested, rows.columns))
+
+
+_CHANCE_KEYS = ["role", "outcome", "chance", "fault", "follows"]
+
+
+def _scored_batch(entries: Sequence[Entry], items: pa.Table, layout: TableLayout) -> ScoredBatch:
+    segments = segment_table(entries, unnested(items["segments"]), layout)
+    chances = unnested(items["floor"]).group_by(_CHANCE_KEYS, use_threads=False)
+    return ScoredBatch(
+        segments.append_column("breakdown_kind", unnested(items["timelines"])["breakdown_kind"]),
+        unnested(items["speaker_scores"]),
+        unnested(items["moments"]),
+        unnested(items["faults"]).select(["segment_id", "fault", "severity", "longest_stage"]),
+        chances.aggregate([([], "count_all")]),
+    )
 
 
 def write_score_tables(
     folder: str,
-    entries: Sequence[Entry],
+    entries: Sequence[Entry] | Mapping[int, Entry],
     batches: Iterable[tuple[Ints, pa.Table]],
     layout: TableLayout,
-    on_batch: Callable[[ScoredBatch], None],
-) -> list[str]:
-    """Write the run's tables as CSV and Parquet, and return their names.
+    on_batch: Callable[[Ints, ScoredBatch], None],
+    part: str = "",
+) -> None:
+    """Write the run's tables as CSV and Parquet, or one part of each.
 
     `batches` are positions in `entries` with their `ITEM` rows; `on_batch` sees each once.
     """
-    has_pairs = isinstance(entries[0], Pair)
     no_segments = segment_table([], SEGMENT.empty_table(), layout)
 
     def carried(own: pa.Table) -> CarriedColumns:
-        recordings = (clips_of(entry)[-1] for entry in entries)
-        skipped = [*(_NOT_CARRIED if has_pairs else ()), *layout.left_out]
-        return CarriedColumns(recordings, own.schema, skipped)
+        return CarriedColumns(layout.carried, own.schema, _NOT_CARRIED if layout.has_pairs else ())
 
     for_segments, for_pairs = carried(no_segments), carried(_pair_table([], no_segments, layout))
     for_dialogue = carried(DETAIL_TABLES[DIALOGUE_TABLE].empty_table())
-    every = {
+    schemas = {
         "segment_scores": for_segments.schema,
         "pair_scores": for_pairs.schema,
         **DETAIL_TABLES,
         DIALOGUE_TABLE: for_dialogue.schema,
     }
-    unwanted = {"pair_scores": not has_pairs, "frame_scores": not layout.output.save_frame_scores}
     with ExitStack() as stack:
         append = {
-            name: stack.enter_context(table_writer(folder, name, schema))
-            for name, schema in every.items()
-            if not unwanted.get(name)
+            name: stack.enter_context(table_writer(folder, name, schemas[name], part))
+            for name in layout.tables
         }
         append_samples = stack.enter_context(
-            parquet_writer(storage.join(folder, SAMPLES_FILE), SAMPLES_ROW)
+            table_writer(folder, SAMPLES_TABLE, SAMPLES_ROW, part, csv_name=None)
         )
         for positions, items in batches:
-            batch = [entries[position] for position in positions]
-            segments = segment_table(batch, unnested(items["segments"]), layout)
-            clips = [clip for entry in batch for clip in clips_of(entry)]
+            own = [entries[position] for position in positions.tolist()]
+            batch, clips = _scored_batch(own, items, layout), [c for e in own for c in clips_of(e)]
+            segments = batch.segments.drop_columns("breakdown_kind")
             append["segment_scores"](for_segments.added_to(segments, clips))
-            if pairs := [entry for entry in batch if isinstance(entry, Pair)]:
-                table = _pair_table(pairs, segments, layout)
+            if pairs := [entry for entry in own if isinstance(entry, Pair)]:
+                table = _pair_table(pairs, batch.segments, layout)
                 append["pair_scores"](for_pairs.added_to(table, [pair.edited for pair in pairs]))
             append[DIALOGUE_TABLE](for_dialogue.added_to(unnested(items[DIALOGUE_TABLE]), clips))
             for name in append.keys() & DETAIL_TABLES.keys() - {DIALOGUE_TABLE}:
                 append[name](unnested(items[name]))
-            speakers, timelines = unnested(items["speaker_scores"]), unnested(items["timelines"])
-            append_samples(speakers.select(SAMPLES_ROW.names).cast(SAMPLES_ROW))
-            faults = unnested(items["faults"])
-            on_batch(ScoredBatch(positions, items, segments, speakers, timelines, faults))
-
-    for name in every.keys() - append.keys():
-        remove_table(folder, name)
-    return list(append)
+            append_samples(batch.speakers)
+            on_batch(positions, batch)

@@ -13,7 +13,7 @@ from turnnat_ray.arrays import Doubles
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import MIN_RECORDINGS_TO_COMPARE, Figure
 from turnnat_ray.io.documents import Document
-from turnnat_ray.scoring.measures.catalog import RANKED_BY
+from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
 from turnnat_ray.scoring.measures.dialogue import OFFSETS
 from turnnat_ray.scoring.measures.turn_cost import COMPLETED_REPLIES, EXCHANGES
 from turnnat_ray.stats import Estimate, weight_matrix
@@ -182,6 +182,10 @@ class Comparison:
         origin = self._reference
         pairs = product([origin], self._others) if origin else combinations(self._groups, 2)
         return [_difference(earlier, later) for earlier, later in pairs]
+
+    def has_like_words(self) -> bool:
+        """Tell whether the scores that need words can be compared between any two groups."""
+        return not any(HEADLINE.name in _withheld(*two) for two in combinations(self._groups, 2))
 
     def last_less_first(self) -> GroupDifference:
         """Subtract the first group from the last."""

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import eq
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.recording import Pair, Recording
@@ -170,11 +170,12 @@ class Groups:
     def _names(self, speakers: pa.Table) -> pa.Array:
         """Return whose figures each row adds to: one spelling of each name, or its channel's."""
         if not self.by_channel:
-            names = speakers["speaker"].to_pylist()
-            spellings = pa.array(map(self._spelling, names), pa.string())
+            names = speakers["speaker"].combine_chunks().dictionary_encode()
+            spellings = pa.array(map(self._spelling, names.dictionary.to_pylist()), pa.string())
             if len(self._spellings) <= MAX_NAMED_SPEAKERS:
-                self.has_own_names |= any(map(eq, names, speakers["own_name"].to_pylist()))
-                return spellings
+                are_own = pc.equal(speakers["speaker"], speakers["own_name"])
+                self.has_own_names |= bool(pc.any(are_own).as_py())
+                return spellings.take(names.indices)
             self._go_by_channel()
         return pa.array(CHANNEL_NAMES).take(speakers["channel"])
 
@@ -192,6 +193,10 @@ class Groups:
         for number, tally in enumerate(self.tallies):
             if (own := self.group[clips] == number).any():
                 tally.add(segments.filter(own), speakers.filter(own.repeat(2)))
+
+    def forget_plan(self) -> None:
+        """Keep only the sums, which is all that `merge` needs of a worker's copy."""
+        self.group = self.block = np.zeros(0, np.int64)
 
     def merge(self, later: "Groups") -> None:
         """Add what a copy of these groups has counted of other clips, as on another worker."""

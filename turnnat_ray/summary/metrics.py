@@ -35,20 +35,30 @@ class SpeakerRoles(Document):
     n: int
 
 
+_Cast = tuple[tuple[str, str], tuple[str, str], int | None]
+
+
 class RoleCounter:
     """Counts the first few different `SpeakerRoles`. A corpus of people has no end of them."""
 
     def __init__(self) -> None:
-        self._seen: Counter[tuple[tuple[str, str], tuple[str, str], int | None]] = Counter()
+        self._seen: Counter[_Cast] = Counter()
 
     def add(self, speakers: pa.Table) -> None:
         """Take rows of `speaker_scores`, two for each recording."""
         names, own, roles = (speakers[c].to_pylist() for c in ("speaker", "own_name", "role"))
-        for row in range(0, len(names), 2):
-            agent = int(roles[row] != AGENT) if roles[row] else None
-            cast = (names[row], names[row + 1]), (own[row], own[row + 1]), agent
+        agents = (int(role != AGENT) if role else None for role in roles[::2])
+        two_names, two_own = (zip(one[::2], one[1::2], strict=True) for one in (names, own))
+        self._count(Counter(zip(two_names, two_own, agents, strict=True)))
+
+    def _count(self, casts: Counter[_Cast]) -> None:
+        for cast, n in casts.items():
             if cast in self._seen or len(self._seen) < MAX_ROLE_SETS:
-                self._seen[cast] += 1
+                self._seen[cast] += n
+
+    def merge(self, later: "RoleCounter") -> None:
+        """Add what another has counted of later recordings."""
+        self._count(later._seen)
 
     def casts(self) -> list[SpeakerRoles]:
         """Return those that were counted, the commonest first."""

@@ -1,6 +1,6 @@
 """Metrics over pairs: does the edited clip score worse than the natural one?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -194,23 +194,35 @@ def _sides(pairs: Mapping[str, Doubles], name: str) -> tuple[Doubles, Doubles]:
     return pairs[f"original_{name}"], pairs[f"edited_{name}"]
 
 
+def _discrimination_of(arrays: tuple[Doubles, Doubles, Ints]) -> Discrimination:
+    return discrimination(*arrays)
+
+
 def summarise_pairs(
-    pairs: Mapping[str, Doubles], sources: Ints, scores: Sequence[Score] = PAIRED_SCORES
+    pairs: Mapping[str, Doubles],
+    sources: Ints,
+    scores: Sequence[Score] = PAIRED_SCORES,
+    map_over: Callable[..., Iterator[Any]] = map,
 ) -> PairSummary:
-    """Summarise columns of `pair_scores`, with NaN where a clip has no score."""
-    fields: dict[str, Any] = dict(discrimination(*_sides(pairs, DIALOG_NLL.name), sources))
+    """Summarise columns of `pair_scores`, with NaN where a clip has no score.
+
+    `map_over` runs the bootstraps, of which each takes seconds for a million pairs.
+    """
+    others = [one for one in scores if one is not DIALOG_NLL]
+    signs = {one: -1 if one.better == "higher" else 1 for one in (DIALOG_NLL, *others)}
+    turned = {one: [sign * side for side in _sides(pairs, one.name)] for one, sign in signs.items()}
+    published, *found = map_over(_discrimination_of, [(*own, sources) for own in turned.values()])
+    fields: dict[str, Any] = dict(published)
     for column, (name, delta_name) in _REFERENCE_NAMES.items():
         names = f"natural_{name}", f"edited_{name}", delta_name
         fields |= zip(names, _means(*_sides(pairs, column)), strict=True)
-    for score in scores:
-        if score is not DIALOG_NLL:
-            natural, edited = _sides(pairs, score.name)
-            sign = -1 if score.better == "higher" else 1
-            before, after, delta = _means(natural, edited)
-            found = dict(discrimination(sign * natural, sign * edited, sources))
-            shift_shares, _ = _sides(pairs, SHIFT_SHARE.name)
-            found["shortcut_check"] = shortcut_check(sign * natural, shift_shares)
-            fields[score.name] = ScoreInPairs(**found, natural=before, edited=after, delta=delta)
+    shift_shares, _ = _sides(pairs, SHIFT_SHARE.name)
+    for score, own in zip(others, found, strict=True):
+        before, after, delta = _means(*_sides(pairs, score.name))
+        check = shortcut_check(turned[score][0], shift_shares)
+        fields[score.name] = ScoreInPairs(
+            **dict(own), shortcut_check=check, natural=before, edited=after, delta=delta
+        )
     return PairSummary(**fields)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
@@ -50,18 +51,26 @@ class PriorityCounter:
         self._calls: Counter[str] = Counter()
         self._stages: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def add(self, floor: pa.Table, faults: pa.Table) -> None:
-        """Take all the rows that some calls have in these two tables."""
+    def add(self, chances: pa.Table, faults: pa.Table) -> None:
+        """Take these two tables of a `ScoredBatch`."""
         is_judged = pc.field("outcome").isin([ChanceOutcome.FINE.value, ChanceOutcome.FAULT.value])
-        judged = floor.filter((pc.field("role") == AGENT) & is_judged)
-        keys = ["chance", "fault", "follows"]
-        for row in judged.group_by(keys).aggregate([([], "count_all")]).to_pylist():
+        for row in chances.filter((pc.field("role") == AGENT) & is_judged).to_pylist():
             self._chances[row["chance"], row["fault"], row["follows"]] += row["count_all"]
-        rows = faults.select(["segment_id", "fault", "severity", "longest_stage"]).to_pylist()
-        self._calls.update(name for _, name in {(row["segment_id"], row["fault"]) for row in rows})
-        for row in rows:
-            self._costs[row["fault"]] += round(COST_STEPS * row["severity"])
-            self._stages[row["fault"]].update(filter(None, [row["longest_stage"]]))
+        costs = np.rint(COST_STEPS * faults["severity"].to_numpy()).astype(np.int64)
+        by_kind = faults.append_column("cost", pa.array(costs)).group_by("fault", use_threads=False)
+        totals = [("segment_id", "count_distinct"), ("cost", "sum"), ("longest_stage", "list")]
+        for row in by_kind.aggregate(totals).to_pylist():
+            self._calls[row["fault"]] += row["segment_id_count_distinct"]
+            self._costs[row["fault"]] += row["cost_sum"]
+            self._stages[row["fault"]].update(filter(None, row["longest_stage_list"]))
+
+    def merge(self, later: "PriorityCounter") -> None:
+        """Add what another has counted of other calls."""
+        self._chances.update(later._chances)
+        self._costs.update(later._costs)
+        self._calls.update(later._calls)
+        for kind, stages in later._stages.items():
+            self._stages[kind].update(stages)
 
     def _priority(self, kind: FaultKind) -> Priority:
         faults, chances = Counter[str | None](), Counter[str | None]()

@@ -8,22 +8,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from turnnat_ray import migrations
+from turnnat_ray.arrays import Ints
 from turnnat_ray.call import SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN
+from turnnat_ray.corpus.call_times import TIMES_TABLE, in_window
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
+from turnnat_ray.corpus.window import Window
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import ANY_NAME, Figures, FigureValues, PlannedFigures
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
-from turnnat_ray.io.tables import read_parquet
+from turnnat_ray.io.tables import read_table, table_path
 from turnnat_ray.io.text import parse_number
 from turnnat_ray.scoring.measures.catalog import AGENT_FIGURES, FIGURES
 from turnnat_ray.scoring.measures.faults import JUDGED_FROM, JUDGED_FROM_PARTS
 from turnnat_ray.scoring.measures.kinds import CallMeasure
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.measures.word_source import TRANSCRIPT, WHISPER, WORDS_FROM
-from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_FILE, SAMPLES_ROW, SEGMENT
+from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_ROW, SAMPLES_TABLE, SEGMENT
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.settings import flag_of, plain_key
 from turnnat_ray.stats import NO_ESTIMATE
@@ -60,11 +64,29 @@ class StoredRun:
     settings: Mapping[str, Any]
     models: Mapping[str, Any]
     n_failed: int
+    window: str = ""
+    """In words, if only the calls of a window of time count."""
+    ids: pa.Array | None = None
+    """The ids of those calls."""
 
-    def _read(self, name: str) -> pa.Table:
-        if not storage.exists(location := storage.join(self.folder, name)):
+    def _read(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        if not storage.exists(location := table_path(self.folder, name)):
             raise InputError(f"{location} is missing; score those recordings again")
-        return read_parquet(location)
+        return read_table(self.folder, name, columns)
+
+    def within(self, window: Window, has_lost_calls: bool) -> "StoredRun":
+        """Return the calls of a window. Those without a time count if it `has_lost_calls`."""
+        times = self._read(TIMES_TABLE)
+        ids = times["segment_id"].filter(in_window(times, window, has_lost_calls)).combine_chunks()
+        run = replace(self, window=str(window), ids=ids)
+        return replace(run, n_failed=len(ids) - len(run))
+
+    @cached_property
+    def _rows(self) -> Ints:
+        """The rows of `segment_scores` that count, in the order of their ids."""
+        ids = self._read("segment_scores", ["segment_id"])[0]
+        order: Ints = pc.sort_indices(ids).to_numpy().astype(np.int64)
+        return order if self.ids is None else order[np.asarray(pc.is_in(ids, self.ids))[order]]
 
     @cached_property
     def metrics(self) -> RecordingMetrics:
@@ -72,7 +94,7 @@ class StoredRun:
 
     @cached_property
     def _segments(self) -> pa.Table:
-        return self._read("segment_scores.parquet")
+        return self._read("segment_scores").take(self._rows)
 
     @cached_property
     def segments(self) -> pa.Table:
@@ -83,15 +105,16 @@ class StoredRun:
     def speakers(self) -> pa.Table:
         """Two rows for each recording, with the samples."""
         table = migrations.with_columns(
-            self._read("speaker_scores.parquet"), DETAIL_TABLES["speaker_scores"]
+            self._read("speaker_scores"), DETAIL_TABLES["speaker_scores"]
         )
         has_samples = "latency" not in migrations.unmeasurable_rules(self.metrics.editions)
-        stored = self._read(SAMPLES_FILE) if has_samples else table.select([])
+        stored = self._read(SAMPLES_TABLE) if has_samples else table.select([])
         samples = migrations.with_columns(stored, SAMPLES_ROW)
-        return pa.table(table.columns + samples.columns, table.column_names + samples.column_names)
+        both = pa.table(table.columns + samples.columns, table.column_names + samples.column_names)
+        return both.take((2 * self._rows[:, None] + np.arange(2)).ravel())
 
     def __len__(self) -> int:
-        return len(self._segments)
+        return len(self._rows)
 
     def cells(self, column: str) -> list[str | None]:
         """Return a column of the run's manifest, for the recordings that did not fail."""
@@ -207,6 +230,8 @@ class Side(Document):
     """Its recordings in the figures, with failed ones unless they are paired."""
     n_unpaired: int
     casts: list[SpeakerRoles]
+    window: str = ""
+    """Which of its calls are compared, if not all."""
 
 
 class RunComparison(Document):
@@ -302,6 +327,8 @@ def compare_stored(old: StoredRun, new: StoredRun, pair_by: str | None) -> RunCo
         )
         for run, own in zip((old, new), each, strict=True)
     ]
+    if new.window:
+        sides[0].window, sides[1].window = old.window, new.window
     effects = {
         unlike_option(old, new, "track_offset_s", "track_offset_s"): "moves every reply time",
         unlike_option(

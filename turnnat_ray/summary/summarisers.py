@@ -1,15 +1,15 @@
 """Summing up a scoring run, for `metrics.json`, its summary tables and `--fail-if`."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnnat_ray.arrays import Bools
+from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.speakers import AGENT
 from turnnat_ray.figures import (
@@ -22,9 +22,10 @@ from turnnat_ray.figures import (
 )
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
-from turnnat_ray.io.tables import read_parquet, remove_table, write_table
+from turnnat_ray.io.tables import remove_table, write_table
 from turnnat_ray.scoring.measures.catalog import PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
+from turnnat_ray.scoring.measures.word_surprise import SHIFT_SHARE
 from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.stats import MeanEstimate
 from turnnat_ray.summary.comparison import OFFSETS_TABLE, Comparison, Grouping, require_reference
@@ -39,6 +40,7 @@ from turnnat_ray.summary.metrics import (
 )
 from turnnat_ray.summary.pairs import REPORT_ORDER, SUMMARISED_COLUMNS, PairSummary, summarise_pairs
 from turnnat_ray.summary.planned import require_distinct_owners, with_agent
+from turnnat_ray.summary.trend import Trend, Trends
 
 COMPARISON_TABLES = ("groups", "differences")
 SUMMARY_TABLES = (*COMPARISON_TABLES, OFFSETS_TABLE)
@@ -49,6 +51,12 @@ _AVERAGED = list(
 )
 """The published code's scores, and then ours."""
 
+_KEPT_SCORES = [*_AVERAGED, SHIFT_SHARE.name]
+_CLIP_SCORES = pa.schema(
+    {"clip": pa.int64(), "is_in_part": pa.bool_()} | dict.fromkeys(_KEPT_SCORES, pa.float64())
+)
+"""The few numbers of each clip that no sum can stand in for."""
+MapOver = Callable[..., Iterator[Any]]
 Metrics = TypeVar("Metrics", RecordingMetrics, PairMetrics)
 
 
@@ -60,6 +68,7 @@ class ScoreSummary(Generic[Metrics]):
     figures: Figures
     tables: dict[str, pa.Table]
     n_scored: int
+    trends: Sequence[Trend] = ()
 
     def write(self, folder: str, repeated: Mapping[str, pa.Table] | None) -> None:
         """Write the tables and `metrics.json`, into which a single entry's rows are `repeated`."""
@@ -74,20 +83,54 @@ class ScoreSummary(Generic[Metrics]):
         self.metrics.write(storage.join(folder, METRICS_FILE))
 
 
-class Summariser(Protocol[Metrics]):
-    """Sees each batch of results once. Making one refuses figures that would share a name."""
+class Summariser(Generic[Metrics]):
+    """Sums up batches of results. Making one refuses figures that would share a name.
 
-    groups: Groups
-    """The groups whose speakers a report sets against the human norms."""
-    group_by: str | None
-    labels: Sequence[str] | None
-    """Each entry's value of `--group-by`."""
+    Workers add to copies of it, which are then merged.
+    """
 
-    def add(self, batch: ScoredBatch) -> None:
-        """Count a batch."""
+    def __init__(
+        self, groupings: Sequence[Groups], group_by: str | None, labels: Sequence[str] | None
+    ) -> None:
+        """`labels` are the entries' values of `group_by`."""
+        self.groups = groupings[0]
+        """The groups whose speakers a report sets against the human norms."""
+        self._groupings, self.group_by = groupings, group_by
+        self.labels = pa.array(labels, pa.string()).dictionary_encode() if labels else None
+        self._casts = RoleCounter()
+        self._scores = [_CLIP_SCORES.empty_table()]
 
-    def summary(self, folder: str, header: RunHeader) -> ScoreSummary[Metrics]:
-        """Sum up, once the run's tables are in `folder`."""
+    def add(self, positions: Ints, batch: ScoredBatch) -> None:
+        """Count the entries at some positions in the plan."""
+        clips = batch.clips(positions)
+        segments = batch.segments
+        self._casts.add(batch.speakers)
+        for groups in self._groupings:
+            groups.add(clips, segments, batch.speakers)
+        columns = [clips, segments["withheld"].is_valid(), *segments.select(_KEPT_SCORES).columns]
+        self._scores.append(pa.table(columns, _CLIP_SCORES))
+
+    def sums_alone(self) -> "Summariser[Metrics]":
+        """Return what `merge` needs of a worker's copy, which is then of no more use."""
+        for groups in self._groupings:
+            groups.forget_plan()
+        sums = Summariser[Metrics](self._groupings, None, None)
+        sums._casts, sums._scores = self._casts, self._scores
+        return sums
+
+    def merge(self, later: "Summariser[Metrics]") -> None:
+        """Add what a copy has counted of other entries."""
+        for own, other in zip(self._groupings, later._groupings, strict=True):
+            own.merge(other)
+        self._casts.merge(later._casts)
+        self._scores += later._scores
+
+    def _clip_scores(self) -> pa.Table:
+        return pa.concat_tables(self._scores).sort_by("clip")
+
+    def summary(self, header: RunHeader, map_over: MapOver) -> ScoreSummary[Metrics]:
+        """Sum up. `map_over` runs any work that is long for a large run."""
+        raise NotImplementedError
 
 
 def flat_figures(summary: Document) -> FigureValues:
@@ -124,66 +167,62 @@ def planned_pair_figures(types: Collection[str], groups: Collection[str] = ()) -
     return PlannedFigures(Figures(rows), {"types": set(types), "groups": set(groups)})
 
 
-class PairSummariser:
+class PairSummariser(Summariser[PairMetrics]):
     """The `Summariser` of pairs."""
 
     def __init__(self, pairs: Sequence[Pair], group_by: str | None) -> None:
-        self.group_by, self._casts = group_by, RoleCounter()
-        self.groups = Groups.of_pairs(pairs)
-        self.labels: Sequence[str] | None = (
-            group_names([pair.edited for pair in pairs], group_by) if group_by else None
-        )
-        self._is_done = np.zeros(len(pairs), bool)
-        require_distinct_names(self._owners(types := [pair.edit_type for pair in pairs]))
-        self._n_planned = {"": len(pairs), **Counter(self.labels or ()), **Counter(types)}
+        labels = group_names([pair.edited for pair in pairs], group_by) if group_by else None
+        super().__init__([Groups.of_pairs(pairs)], group_by, labels)
+        types = [pair.edit_type for pair in pairs]
+        self._types = pa.array(types, pa.string())
+        self._sources = pa.array([pair.source_id for pair in pairs], pa.string())
+        require_distinct_names(self._owners(types, labels or ()))
+        self._n_planned = {"": len(pairs), **Counter(labels or ()), **Counter(types)}
 
-    def _owners(self, types: Sequence[str]) -> Iterator[tuple[str, str]]:
+    @staticmethod
+    def _owners(types: Sequence[str], labels: Sequence[str]) -> Iterator[tuple[str, str]]:
         yield from ((kind, f"the type {kind!r}") for kind in sorted(set(types)))
-        combined = set(zip(self.labels or (), types, strict=False))
+        combined = set(zip(labels, types, strict=False))
         for label in sorted({label for label, _ in combined}):
             # A group that is just one type, whole, has that type's very figures.
             if {both for both in combined if label in both} != {(label, label)}:
                 yield label, f"the group {label!r}"
 
-    def add(self, batch: ScoredBatch) -> None:
-        """Count a batch."""
-        self._is_done[batch.positions] = True
-        self._casts.add(batch.speakers)
-        clips = (2 * batch.positions[:, None] + np.arange(2)).ravel()
-        self.groups.add(clips, batch.segments, batch.speakers)
-
-    def summary(self, folder: str, header: RunHeader) -> ScoreSummary[PairMetrics]:
+    def summary(self, header: RunHeader, map_over: MapOver) -> ScoreSummary[PairMetrics]:
         """Give the pair metrics overall, by type and by group."""
-        location = storage.join(folder, "pair_scores.parquet")
-        pairs = read_parquet(location, [*SUMMARISED_COLUMNS, "edit_type", "source_natural_stem"])
-        sources = pc.dictionary_encode(pairs["source_natural_stem"].combine_chunks()).indices
+        clips = self._clip_scores()
+        done = clips["clip"].to_numpy()[::2] // 2
+        pairs = {
+            f"{version}_{name}": clips[name].to_numpy()[side::2]
+            for name in _KEPT_SCORES
+            for side, version in enumerate(("original", "edited"))
+        }
+        sources = self._sources.take(done).dictionary_encode().indices.to_numpy()
 
         def summarise(chosen: Bools) -> PairSummary:
-            own = {name: pairs[name].to_numpy()[chosen] for name in SUMMARISED_COLUMNS}
-            return summarise_pairs(own, sources.to_numpy()[chosen])
+            own = {name: pairs[name][chosen] for name in SUMMARISED_COLUMNS}
+            return summarise_pairs(own, sources[chosen], map_over=map_over)
 
-        def summarise_by(
-            column: pa.ChunkedArray, first: Sequence[str] = ()
-        ) -> dict[str, PairSummary]:
+        def summarise_by(column: pa.Array, first: Sequence[str] = ()) -> dict[str, PairSummary]:
             present = set(pc.unique(column).to_pylist())
             order = [name for name in first if name in present]
             order += sorted(present - set(first), key=in_natural_order)
-            return {name: summarise(pc.equal(column, name).to_numpy()) for name in order}
+            return {name: summarise(np.asarray(pc.equal(column, name))) for name in order}
 
-        overall = summarise(np.ones(len(pairs), bool))
+        overall = summarise(np.ones(len(done), bool))
         metrics = PairMetrics(
             **dict(header),
             figures={},
             casts=self._casts.casts(),
-            num_pairs=len(pairs),
-            by_type=summarise_by(pairs["edit_type"], REPORT_ORDER),
+            num_pairs=len(done),
+            by_type=summarise_by(self._types.take(done), REPORT_ORDER),
             overall=overall,
             conditions=Comparison(self.groups).figures(),
         )
         tables = {"metrics": _wide_table("type", [*metrics.by_type.items(), ("overall", overall)])}
-        if self.labels and len(pairs):
+        if self.labels and len(done):
             metrics.group_by = self.group_by
-            metrics.by_group = summarise_by(pa.chunked_array([self.labels]).filter(self._is_done))
+            metrics.by_group = summarise_by(self.labels.take(done).dictionary_decode())
             tables["groups"] = _wide_table("group", metrics.by_group.items())
         each = {"": overall} | (metrics.by_group or {}) | metrics.by_type
         figures = Figures(
@@ -195,7 +234,7 @@ class PairSummariser:
         return ScoreSummary(metrics, figures, tables, n_scored)
 
 
-class RecordingSummariser:
+class RecordingSummariser(Summariser[RecordingMetrics]):
     """The `Summariser` of recordings."""
 
     def __init__(
@@ -203,27 +242,21 @@ class RecordingSummariser:
     ) -> None:
         """`agent` is `--agent`. `grouping` says how to group them, and has no figures yet."""
         self._grouping, group_by, pair_by = grouping, grouping.group_by, grouping.pair_by
-        self.group_by = group_by
-        self._casts = RoleCounter()
-        self._all = Groups.of_recordings(recordings, None, None)
-        self.groups = Groups.of_recordings(recordings, group_by, pair_by) if group_by else self._all
-        self.labels: Sequence[str] | None = group_names(recordings, group_by) if group_by else None
+        self._all, self._trends = (
+            Groups.of_recordings(recordings, None, None),
+            Trends(recordings, group_by),
+        )
+        compared = [Groups.of_recordings(recordings, group_by, pair_by)] if group_by else []
+        labels = group_names(recordings, group_by) if group_by else None
+        super().__init__([*compared, self._all, *self._trends.groupings], group_by, labels)
         require_reference(self.groups, grouping.reference_group)
         (everyone,) = self._all.speakers(recordings)
         by_group = zip(self.groups.names, self.groups.speakers(recordings), strict=True)
         require_distinct_owners(with_agent(everyone, agent), dict(by_group) if group_by else {})
 
-    def add(self, batch: ScoredBatch) -> None:
-        """Count a batch."""
-        self._casts.add(batch.speakers)
-        self._all.add(batch.positions, batch.segments, batch.speakers)
-        if self._grouping.group_by:
-            self.groups.add(batch.positions, batch.segments, batch.speakers)
-
-    def summary(self, folder: str, header: RunHeader) -> ScoreSummary[RecordingMetrics]:
+    def summary(self, header: RunHeader, map_over: MapOver) -> ScoreSummary[RecordingMetrics]:
         """Give the figures of all recordings, of each group, and between the groups."""
-        location = storage.join(folder, "segment_scores.parquet")
-        segments = read_parquet(location, [*_AVERAGED, "withheld"])
+        segments = self._clip_scores()
         means = {name: MeanEstimate.of(segments[name].drop_null().to_numpy()) for name in _AVERAGED}
         (headline,) = Comparison(self._all).figures()
         metrics = RecordingMetrics(
@@ -243,7 +276,5 @@ class RecordingSummariser:
         metrics.figures = figures.values()
         tables = {"metrics": _wide_table("type", [("overall", metrics.overall)])}
         tables |= metrics.group_tables()
-        n_in_part = len(segments["withheld"].drop_null())
-        return ScoreSummary(
-            metrics, figures, tables, max(n_in_part, *(m.n for m in means.values()))
-        )
+        n_scored = max(segments["is_in_part"].to_numpy().sum(), *(m.n for m in means.values()))
+        return ScoreSummary(metrics, figures, tables, n_scored, self._trends.finish())

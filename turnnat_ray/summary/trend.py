@@ -7,7 +7,6 @@ from datetime import date, timedelta
 
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.io.documents import Document
-from turnnat_ray.scoring.tables import ScoredBatch
 from turnnat_ray.settings import plain_key
 from turnnat_ray.summary.comparison import Comparison
 from turnnat_ray.summary.figure_sets import GroupDifference, GroupFigures
@@ -38,6 +37,8 @@ class Trend(Document):
     points: Sequence[GroupFigures] = ()
     change: GroupDifference | None = None
     """The last point less the first."""
+    has_like_words: bool = True
+    """Whether the scores that need words can be compared between all the points."""
     n_left_out: int = 0
     """The recordings with a blank or unreadable cell, or from before the first point."""
     missing_reason: str = ""
@@ -88,7 +89,7 @@ def _tally(
 
 
 class Trends:
-    """Tallies a run's trends as its results pass: one over dates, and one over versions."""
+    """A run's trends: one over dates, and one over versions."""
 
     def __init__(self, recordings: Sequence[Recording], group_by: str | None) -> None:
         columns = recordings[0].columns if recordings else {}
@@ -103,10 +104,10 @@ class Trends:
             found = [*filter(None, (_tally(recordings, name, points_of) for name in named))]
             self._trends += sorted(found, key=lambda one: one[1] is None)[:1]
 
-    def add(self, batch: ScoredBatch) -> None:
-        """Count a batch."""
-        for groups in filter(None, (groups for _, groups in self._trends)):
-            groups.add(batch.positions, batch.segments, batch.speakers)
+    @property
+    def groupings(self) -> list[Groups]:
+        """The points, to which the run's rows must be added."""
+        return [groups for _, groups in self._trends if groups]
 
     def finish(self) -> list[Trend]:
         """Return them, with any that its column's cells did not allow."""
@@ -114,4 +115,6 @@ class Trends:
             if groups:
                 comparison = Comparison(groups)
                 trend.points, trend.change = comparison.figures(), comparison.last_less_first()
+                if not comparison.has_like_words():
+                    trend.has_like_words = False
         return [trend for trend, _ in self._trends]

@@ -66,6 +66,11 @@ class ActivitySource:
         speech = load_speech(recording, self.vad, self.cache_dir)
         return speech.published_activity, speech.duration_s
 
+    def files(self, recording_id: str) -> list[str]:
+        """Return the files that it may read from such a folder."""
+        names = (recording_id, marked(recording_id))
+        return [storage.join(self.vad_cache_dir, npz_name(n)) for n in names if self.vad_cache_dir]
+
     def stamp(self, recording_id: str) -> Stamp | None:
         """Return the stamp of the file that it reads from such a folder."""
         folder = self.vad_cache_dir

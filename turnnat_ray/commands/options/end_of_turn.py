@@ -1,8 +1,8 @@
 """Options of the end-of-turn commands."""
 
 from turnnat_ray.commands.command import Command
-from turnnat_ray.commands.options.judging import ReportSettings
-from turnnat_ray.corpus.settings import InputSettings, Manifest
+from turnnat_ray.commands.options.judging import ReportSettings, WindowedInput
+from turnnat_ray.corpus.settings import Manifest
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.eot.settings import AdviceSettings, DetectorSettings
 from turnnat_ray.figures import LimitSettings
@@ -25,7 +25,7 @@ class EotOptions(
     LimitSettings,
     ReportSettings,
     VadSettings,
-    InputSettings,
+    WindowedInput,
     RunSettings,
     # A mono file is always taken, and a detector hears one window.
     without=("allow_mono", "chunk_overlap_s", "batch_size"),

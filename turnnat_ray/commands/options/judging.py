@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from turnnat_ray.commands.command import Command
 from turnnat_ray.corpus.settings import InputSettings, Manifest, NamedFiles
+from turnnat_ray.corpus.window import ArrivalSettings, Time, WindowSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.figures import WORSE, LimitSettings
 from turnnat_ray.scoring.settings import (
@@ -23,6 +24,8 @@ class ReportSettings(Settings):
     """Write report.html beside the tables."""
     report_audio: bool = True
     """Put excerpts of the audio into the report."""
+    csv: bool = False
+    """Write CSV beside Parquet even for over 10,000 recordings or pairs."""
 
 
 class ReportOptions(Settings):
@@ -45,7 +48,11 @@ class ScoringOptions(JudgingSettings, LimitSettings, ReportSettings, InputSettin
     """What all scoring commands take."""
 
 
-class ScoreOptions(NamedFiles, ScoringOptions):
+class WindowedInput(ArrivalSettings, InputSettings):
+    """The input of a command that can choose its calls by their times."""
+
+
+class ScoreOptions(WindowedInput, NamedFiles, ScoringOptions):
     """Score one recording, or a manifest of them."""
 
     segment_id: str | None = None
@@ -67,6 +74,8 @@ class ScoreOptions(NamedFiles, ScoringOptions):
             raise ValueError("--reference-group needs --group-by")
         if self.group_by and not self.manifest:
             raise ValueError("--group-by needs --manifest")
+        if self.has_window and not self.manifest:
+            raise ValueError("--since and --until need --manifest")
         return self
 
 
@@ -82,6 +91,7 @@ class ScorePairOptions(
         "address",
         "workers",
         "max_failed",
+        "csv",
     ),
 ):
     """Score one natural clip against its perturbed twin."""
@@ -109,19 +119,31 @@ class EvaluateOptions(ScoringOptions):
     """Also give the pair metrics for each value of this column of the manifest."""
 
 
-class CompareOptions(LimitSettings):
-    """Say what got better or worse between two finished runs of score. It needs no audio."""
+class CompareOptions(WindowSettings, LimitSettings):
+    """Say what got better or worse between two runs of score, or two windows of one."""
 
     named_limits = (WORSE,)
 
     old: Location
-    """The output folder of the earlier run."""
-    new: Location
+    """The output folder of the earlier run or, with --since, of the only one."""
+    new: Location | None = None
     """The output folder of the later run."""
+    baseline: Time = "7d"
+    """How far back before --since the old window starts, or its date."""
     output_dir: Location = "results/compare"
     """The folder for results."""
     pair_by: str | None = None
     """Pair the runs' recordings on this column of their manifests, such as a scenario, or on id."""
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> Self:
+        if self.new and (self.has_window or "baseline" in self.model_fields_set):
+            raise ValueError(
+                "--since, --until and --baseline choose windows of one folder; give only that"
+            )
+        if not (self.new or self.since):
+            raise ValueError("give a second folder, or --since to compare two windows of this one")
+        return self
 
 
 class FiguresOptions(Settings):
@@ -186,7 +208,7 @@ COMMANDS = [
         },
         common=(
             "manifest timing output_dir speakers agent slow_reply_s transcribe group_by pair_by "
-            "reference_group fail_if sample address"
+            "reference_group fail_if since sample address"
         ),
     ),
     Command(
@@ -229,6 +251,7 @@ COMMANDS = [
             "Fail a CI job if the agent is clearly worse, or cannot be judged": (
                 "results/v1 results/v2 --pair-by id --fail-if worse"
             ),
+            "The last day against the week before it": "results/calls --since 24h",
         },
     ),
     Command(

@@ -40,7 +40,7 @@ def _has_log_keys(file: File, *_state: object) -> bool:
 def is_json_log(file: File) -> bool:
     """Tell by its keys whether a file that may well be a transcript is a log, or is both."""
     is_there = storage.suffix(file.member or file.path) == ".json" and file.exists()
-    return is_there and _has_log_keys(file, file.stamp(), storage.change_time(file.path))
+    return is_there and _has_log_keys(file, file.status())
 
 
 def named_logs(recording: Recording) -> list[File]:
@@ -53,14 +53,18 @@ def named_logs(recording: Recording) -> list[File]:
     return [file for name in names if (file := File(name, is_guess=True)).exists()]
 
 
+def own_documents(recording: Recording) -> list[File]:
+    """Return a recording's transcript and sidecars, any of which may be absent."""
+    source = recording.source
+    others = source.sidecars if isinstance(source, AudioSource) else [File(source.path)]
+    return [File(recording.reading.transcript_path), *others]
+
+
 def log_file(recording: Recording) -> File | None:
     """Return a recording's log: one that is named so, or else a transcript that is also one."""
     if named := named_logs(recording):
         return named[0]
-    source = recording.source
-    others = source.sidecars if isinstance(source, AudioSource) else [File(source.path)]
-    others = [File(recording.reading.transcript_path), *others]
-    return next(filter(is_json_log, others), None)
+    return next(filter(is_json_log, own_documents(recording)), None)
 
 
 def _read_documents(text: str) -> AgentLog | None:

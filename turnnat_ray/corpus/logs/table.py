@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from turnnat_ray.corpus.rows import InputRow
+from turnnat_ray.corpus.window import EPOCH_FROM_S
 from turnnat_ray.errors import InputError
 from turnnat_ray.measure import format_list
 from turnnat_ray.settings import plain_key
@@ -14,8 +15,6 @@ from turnnat_ray.timing.logged.stages import ENDPOINTING, LLM, STAGES, STT, TTS
 COLUMNS = "stage", "start", "end"
 SPEECH = "speech"
 _NAMES = [*(one.name for one in STAGES), SPEECH]
-EPOCH_FROM_S = 10**9
-"""A greater time counts from 1970, and not from the start of the call."""
 
 
 def _time_s(row: InputRow, column: str) -> float:

@@ -143,6 +143,8 @@ def _basis(comparison: RunComparison) -> Iterator[str]:
     paired = f", paired on {comparison.pair_by}" if comparison.pair_by else ""
     yield from (*_withheld(comparison), *comparison.notes)
     yield f"Compared {' with '.join(map(_size, (old, new), comparison.groups))}{paired}."
+    if new.window:
+        yield f"The old calls are those {old.window}, and the new ones those {new.window}."
     if (roles := who_is_who(new.casts)) == who_is_who(old.casts):
         yield roles
     else:
@@ -160,8 +162,10 @@ def comparison_page(comparison: RunComparison) -> Page:
     changes = _changes(comparison, [*measures, UNSCORED_SHARE])
     clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
     verdict = f"{capitalised(gate_reason(comparison.gate))}."
+    old, new = comparison.old, comparison.new
     return Page(
-        f"{comparison.new.folder} against {comparison.old.folder}",
+        f"{new.folder} {new.window}".strip()
+        + f" against {'the calls before' if old.window else old.folder}",
         [
             verdict if has_agent else _verdict_on_talk(comparison, clear),
             *what_grew(comparison.groups[0], comparison.groups[1], comparison.difference),

@@ -29,11 +29,12 @@ def _estimate(trend: Trend, one: FigureSet, measure: Measure) -> Estimate:
 
 
 def _measures(trend: Trend) -> list[CallMeasure]:
-    return side_by_side(
+    measures = side_by_side(
         shown_in("agent groups" if are_agents(trend.points) else "groups"),
         trend.points,
         [trend.change] if trend.change else [],
     )
+    return [one for one in measures if trend.has_like_words or not one.needs_words]
 
 
 def _has_lost_talk(trend: Trend, change: GroupDifference) -> bool:
