@@ -50,17 +50,3 @@ def linked_clips(folder: Path, n_clips: int, are_apart: bool = True) -> Path:
         lines.append(f"clip{number:07d},{path.name},v{number // N_DISTINCT_CLIPS % 4 + 1}")
     (manifest := folder / "corpus.csv").write_text("\n".join(lines))
     return manifest
-
-
-def linked_transcripts(folder: Path, n_calls: int) -> Path:
-    """Write a manifest of calls of four turns, in four versions, whose rows share a few files."""
-    folder.mkdir(parents=True)
-    for number in range(N_DISTINCT_CLIPS):
-        wait_s = 0.3 + number / 100
-        turns = [("caller", 0.5, 3.5), ("agent", 3.5 + wait_s, 9), ("caller", 9.4, 11)]
-        turns.append(("agent", 11 + wait_s, 16))
-        rows = (f"{speaker},{start_s},{end_s}" for speaker, start_s, end_s in turns)
-        (folder / f"{number}.csv").write_text("\n".join(["speaker,start,end", *rows]))
-    lines = (f"call{n:07d},{n % N_DISTINCT_CLIPS}.csv,v{n % 4 + 1}" for n in range(n_calls))
-    (manifest := folder / "corpus.csv").write_text("\n".join(["id,timing_path,version", *lines]))
-    return manifest

@@ -87,13 +87,13 @@ def timing_corpus(folder, n_recordings, duration_s=120):
 
 
 def result_files(folder):
-    """Return the content of a run's results, without its record and working files."""
+    """Return the content of a run's results, without its records and working files."""
     return {
         str(path.relative_to(folder)): path.read_bytes()
         for path in sorted(folder.rglob("*"))
         if path.is_file()
         and "shards" not in path.relative_to(folder).parts
-        and path.name != "run.json"
+        and path.name not in ("run.json", "metrics.prom")
         and not path.name.startswith(".")
     }
 

@@ -6,6 +6,7 @@ A single block gives no interval.
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,12 @@ def block_weights(
             yield rng.multinomial(n_blocks, np.full(n_blocks, 1 / n_blocks))
 
 
+@lru_cache(maxsize=8)
 def weight_matrix(n_blocks: int, n_draws: int = N_DRAWS, seed: int = 0) -> Doubles:
     """Return all the `block_weights` at once, a row each, to multiply blocks' sums with."""
-    return np.array(list(block_weights(n_blocks, n_draws, seed)), np.float64)
+    weights = np.array(list(block_weights(n_blocks, n_draws, seed)), np.float64)
+    weights.flags.writeable = False
+    return weights
 
 
 def wilson_high(shares: Doubles, n_trials: int, z: float) -> Doubles:
@@ -193,7 +197,8 @@ class Histogram:
         self.counts = np.zeros((n_blocks, 0), np.float32)
 
     def _columns(self, values: Ints) -> Ints:
-        if len(every := np.union1d(self.values, values)) > len(self.values):
+        if not np.isin(values, self.values).all():
+            every = np.union1d(self.values, values)
             counts = np.zeros((len(self.counts), len(every)), np.float32)
             counts[:, np.searchsorted(every, self.values)] = self.counts
             self.values, self.counts = every, counts
@@ -202,12 +207,13 @@ class Histogram:
     def add(self, blocks: Ints, values: Ints) -> None:
         """Count each value in its block."""
         columns = self._columns(values)
-        np.add.at(self.counts, (blocks, columns), 1)
+        # With flat indices and a value of the counts' own type, this is many times as fast.
+        np.add.at(self.counts.ravel(), blocks * len(self.values) + columns, np.float32(1))
 
     def merge(self, other: "Histogram", shift: int = 0) -> None:
         """Add the counts of another histogram of as many blocks, moved on by `shift` blocks."""
         columns = self._columns(other.values)
-        self.counts[:, columns] += np.roll(other.counts, shift, axis=0)
+        self.counts[:, columns] += np.roll(other.counts, shift, axis=0) if shift else other.counts
 
     def binned(self, edges: Ints) -> list[int]:
         """Return the counts of all blocks together, in bins."""
@@ -234,7 +240,7 @@ class BlockSums:
         self._histograms: dict[Hashable, Histogram] = {}
 
     def __getitem__(self, name: Hashable) -> Doubles:
-        return self._sums.get(name, np.zeros(self.n_blocks))
+        return self._sums[name] if name in self._sums else np.zeros(self.n_blocks)
 
     def total(self, name: Hashable) -> float:
         """Return a sum over all blocks."""

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import socket
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,7 @@ class S3Server:
             "AWS_MAX_ATTEMPTS": "1",
         }
         self.requests = []
+        self.latency_s = 0
 
     def start(self):
         from moto.server import DomainDispatcherApplication, create_backend_app
@@ -62,6 +64,7 @@ class S3Server:
         def recording(environ, start_response):
             request = f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}"
             self.requests.append((request, environ.get("HTTP_RANGE")))
+            time.sleep(self.latency_s)
             return application(environ, start_response)
 
         logging.getLogger("werkzeug").setLevel(logging.ERROR)

@@ -19,6 +19,10 @@ from tests.support import DEMO_CALL
 from turnnat_ray import artefacts
 from turnnat_ray.audio.source import AudioSource, open_audio
 from turnnat_ray.cli.main import main
+from turnnat_ray.corpus.lookup import look_up, look_up_together
+from turnnat_ray.corpus.manifest import audio_recording
+from turnnat_ray.corpus.row_reader import list_recordings
+from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.engine import lock
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings
@@ -92,16 +96,46 @@ def test_a_lasting_outage_never_passes_for_the_end_of_a_file(s3, long_call, monk
         read_through_outage()
 
 
-def test_planning_lists_a_folder_in_place_of_many_look_ups(s3, bucket, monkeypatch):
-    monkeypatch.setattr(buckets, "LOOK_UPS_BEFORE_LISTING", 3)
-    paths = [f"{bucket}/in/{number}" for number in range(12)]
-    for path in paths[:10]:
+@pytest.mark.parametrize(
+    ("layout", "n_requests"), [("{}.wav", 1), ("call-{}.wav", 1), ("{}/audio.wav", 30)]
+)
+def test_looking_up_calls_takes_at_most_a_request_for_each(s3, bucket, layout, n_requests):
+    paths = [f"{bucket}/{layout.format(number)}" for number in range(30)]
+    for path in [*paths[1:], *(storage.with_suffix(paths[7], end) for end in (".srt", ".log.csv"))]:
         storage.write_bytes(path, path.encode())
-    expected = [storage.stamp(path) for path in paths]
-    with Run("test", f"{bucket}/out", RunSettings(), {}):
-        s3.requests.clear()
-        assert [storage.stamp(path) for path in paths] == expected
+    calls = [audio_recording(path, path, InputSettings()) for path in paths]
+    one_by_one = [*map(look_up, calls)]
+    s3.requests.clear()
+    found = look_up_together(calls)
+    assert repr(found) == repr(one_by_one)
+    assert len(s3.requests) == n_requests
+    assert [one.may_have_log for one in found] == [number == 7 for number in range(30)]
+    assert [one.size_bytes for one in found] == [0, *map(len, paths[1:])]
+    assert found[1].recorded_s == pytest.approx(time.time(), abs=600)
+    storage.write_bytes(storage.with_suffix(paths[7], ".srt"), b"corrected")
+    changed = [a.version != b.version for a, b in zip(found, look_up_together(calls), strict=True)]
+    assert changed == [number == 7 for number in range(30)]
+
+
+def test_a_listing_covers_only_the_names_near_those_that_are_asked_for(s3, bucket, monkeypatch):
+    monkeypatch.setattr(buckets, "MAX_NAMES_PER_LISTING", 15)
+    paths = [f"{bucket}/{start}{number:02d}.wav" for start in "ab" for number in range(12)]
+    for path in (*paths, other := f"{bucket}/c.wav"):
+        storage.write_bytes(path, b"sound")
+    s3.requests.clear()
+    with buckets.listed_ahead(paths):
+        assert all(map(storage.exists, paths))
+        assert len(s3.requests) == 2
+        assert storage.exists(other)
         assert len(s3.requests) == 3
+
+
+def test_a_folder_of_folders_in_a_bucket_is_listed_at_once(s3, bucket):
+    for name in ("a/1.wav", "b/c/2.wav", ".hidden/3.wav", "out/run.json", "out/clips/4.wav"):
+        storage.write_bytes(f"{bucket}/{name}", b"sound")
+    s3.requests.clear()
+    assert list_recordings(bucket) == ["a/1.wav", "b/c/2.wav"]
+    assert len(s3.requests) == 1
 
 
 def test_bad_uris_are_explained(s3, capsys):

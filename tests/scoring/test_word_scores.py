@@ -16,7 +16,7 @@ from turnnat_ray.scoring.judge import judge
 from turnnat_ray.scoring.rows import event_rows
 from turnnat_ray.stats import BlockSums
 from turnnat_ray.summary.pairs import shortcut_check
-from turnnat_ray.summary.tally import WordSupply, add_word_supply, unlike_words
+from turnnat_ray.summary.tally import WordSupply, unlike_words, word_supply
 from turnnat_ray.timing.segments import Segments
 from turnnat_ray.vad.loading import annotated_speech
 from turnnat_ray.vad.settings import VadSettings
@@ -239,7 +239,8 @@ def supply(source, n_scored=100, n_whisper=0):
     own, sources = BlockSums(1), ["whisper"] * n_whisper + [source] * (100 - n_whisper)
     scores = pa.array([2.0] * n_scored + [None] * (100 - n_scored), pa.float64())
     columns = {"words_from": pa.array(sources, pa.string()), "turn_surprise": scores}
-    add_word_supply(own, pa.table(columns | {"is_whole": [True] * 100, "block": [0] * 100}))
+    for name, terms in word_supply(pa.table(columns), np.ones(100, bool)).items():
+        own.add(name, np.zeros(100, int), terms)
     return WordSupply.of(own)
 
 

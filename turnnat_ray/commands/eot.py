@@ -1,7 +1,6 @@
 """The `eot` commands: find decision points, score them on actors, and judge the detectors."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,7 @@ from turnnat_ray.commands.planning import (
     vad_model,
     with_whisper,
 )
-from turnnat_ray.commands.windows import timed_calls
+from turnnat_ray.commands.windows import likely_calls, timed_calls
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.parts import remove_all_parts, storage_notes
@@ -290,7 +289,7 @@ def _spec(options: EotOptions, timelines: bool) -> StageSpec:
 
     return StageSpec(
         inputs=[options.manifest],
-        read=partial(read_recordings, options.manifest, options),
+        read=lambda: likely_calls(read_recordings(options.manifest, options), options),
         output=options.output_dir,
         cache_dir=options.cache_dir,
         models=[*(model for spec in specs for model in spec.models()), *filter(None, [whisper])],

@@ -46,7 +46,7 @@ from turnnat_ray.commands.planning import (
 )
 from turnnat_ray.commands.reducing import ScoredRows, reduce_scores
 from turnnat_ray.commands.sides import with_checked_sides
-from turnnat_ray.commands.windows import timed_calls
+from turnnat_ray.commands.windows import likely_calls, timed_calls
 from turnnat_ray.corpus.call_times import TIMES_TABLE, started_s
 from turnnat_ray.corpus.duplex_bench import has_quiet_task
 from turnnat_ray.corpus.manifest import audio_recording, named_recordings, read_pairs
@@ -262,8 +262,8 @@ def _score(
         )
         cost_s = layout.has_pairs * costs.BOOTSTRAPPING_A_PAIR_S * len(entries)
         summary = summariser.summary(header, run.tasks(cost_s * is_large(len(entries))).map)
-        names = [*layout.tables, *summary.tables, *_write_times(run, times, options.csv)]
-        tables = StoredTables(run.folder, *names)
+        times_table = _write_times(run, times, options.csv)
+        tables = StoredTables(run.folder, *layout.tables, *summary.tables, *times_table)
         summary.write(run.folder, tables if single else None)
         highlights = picker.highlights(
             entries,
@@ -360,7 +360,10 @@ def score_spec(options: ScoreOptions) -> StageSpec:
             cells_of(recordings, options.pair_by, "--pair-by")
         return _planned_recordings(options, recordings, can_read)
 
-    return replace(_spec(options, options.locations, read, folder), figures=figures)
+    return replace(
+        _spec(options, options.locations, lambda: likely_calls(read(), options), folder),
+        figures=figures,
+    )
 
 
 def _grouping(options: ScoreOptions, recordings: Sequence[Recording]) -> Grouping:

@@ -1,8 +1,10 @@
 """Finding when a run's calls took place, and choosing those of `--since` and `--until`."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from turnnat_ray.corpus.call_times import (
     logged_time,
     time_cell,
 )
+from turnnat_ray.corpus.lookup import look_up_together
 from turnnat_ray.corpus.manifest import thinned
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.engine.run import Run
@@ -60,6 +63,15 @@ class TimedCalls(NamedTuple):
     """How many more are in the window, but may still be arriving."""
     notes: tuple[str, ...] = ()
     """Sentences that say how they were chosen."""
+
+
+def likely_calls(recordings: Sequence[Recording], options: WindowedInput) -> Sequence[Recording]:
+    """Return the calls in the options' window for an estimate, which reads no log."""
+    if not options.has_window:
+        return recordings
+    recorded_s = np.array([facts.recorded_s for facts in look_up_together(recordings)])
+    times = call_times(recordings, np.full(len(recordings), np.nan), recorded_s)
+    return thinned(compress(recordings, in_window(times, options.window())), options)
 
 
 def timed_calls(run: Run, found: LookedUp[Recording], options: WindowedInput) -> TimedCalls:

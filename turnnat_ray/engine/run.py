@@ -263,6 +263,8 @@ class Run:
         cluster.connect(self.options.address)
         if not cluster.is_private():
             self._check_nodes([], Worker())
+        if self._spares:  # They would hold the CPUs that the tasks wait for.
+            self._spares.take(None)
         return Tasks(self.options.workers or GROWTH * max(1, cluster.cpu_count()))
 
     def _execute(

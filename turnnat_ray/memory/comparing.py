@@ -19,6 +19,7 @@ from turnnat_ray.report.terminal import as_plain_text
 from turnnat_ray.scoring.rows import ITEM
 from turnnat_ray.summary.comparison import Grouping, require_reference
 from turnnat_ray.summary.groups import Groups, in_natural_order
+from turnnat_ray.summary.tally import Summands
 
 
 class Compared:
@@ -93,7 +94,7 @@ def compare_groups(
     require_reference(dealt, reference_group)
     needed = pa.schema([ITEM.field("segments"), ITEM.field("speaker_scores")])
     items = pa.Table.from_pylist([one.rows for one in every], needed)
-    dealt.add(np.arange(len(every)), *map(unnested, items.columns))
+    dealt.add(np.arange(len(every)), Summands(*map(unnested, items.columns)))
     grouping = Grouping(group_by="group", pair_by=pair_by, reference_group=reference_group)
     grouping.compare(dealt)
     return Compared(grouping)

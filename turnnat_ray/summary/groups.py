@@ -5,17 +5,17 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Ints
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, parse_given
 from turnnat_ray.errors import InputError
 from turnnat_ray.settings import name_key
-from turnnat_ray.summary.tally import MAX_BLOCKS, Tally, is_whole, is_withheld
+from turnnat_ray.summary.tally import MAX_BLOCKS, Summands, Tally
 
 log = logging.getLogger(__name__)
 
@@ -167,32 +167,22 @@ class Groups:
         for tally in self.tallies:
             tally.forget_names()
 
-    def _names(self, speakers: pa.Table) -> pa.Array:
-        """Return whose figures each row adds to: one spelling of each name, or its channel's."""
+    def _names(self, rows: Summands) -> NDArray[Any]:
+        """Return whose figures each speaker adds to: one spelling of its name, or its channel's."""
         if not self.by_channel:
-            names = speakers["speaker"].combine_chunks().dictionary_encode()
-            spellings = pa.array(map(self._spelling, names.dictionary.to_pylist()), pa.string())
+            spellings = [*map(self._spelling, rows.names.dictionary.to_pylist())]
             if len(self._spellings) <= MAX_NAMED_SPEAKERS:
-                are_own = pc.equal(speakers["speaker"], speakers["own_name"])
-                self.has_own_names |= bool(pc.any(are_own).as_py())
-                return spellings.take(names.indices)
+                self.has_own_names |= rows.has_own_names
+                return np.array(spellings, object)[rows.names.indices.to_numpy()]
             self._go_by_channel()
-        return pa.array(CHANNEL_NAMES).take(speakers["channel"])
+        return np.array(CHANNEL_NAMES, object)[rows.channels]
 
-    def add(self, clips: Ints, segments: pa.Table, speakers: pa.Table) -> None:
-        """Take the rows of the clips at these places in the plan; two speaker rows each."""
-        added = {
-            "block": self.block[clips],
-            "is_whole": is_whole(segments),
-            "is_withheld": is_withheld(segments),
-        }
-        speakers = speakers.drop_columns("speaker").append_column("speaker", self._names(speakers))
-        for name, values in added.items():
-            segments = segments.append_column(name, pa.array(values))
-            speakers = speakers.append_column(name, pa.array(values.repeat(2)))
+    def add(self, clips: Ints, rows: Summands) -> None:
+        """Take the clips at these places in the plan."""
+        names = self._names(rows)
         for number, tally in enumerate(self.tallies):
-            if (own := self.group[clips] == number).any():
-                tally.add(segments.filter(own), speakers.filter(own.repeat(2)))
+            if (is_own := self.group[clips] == number).any():
+                tally.add(rows, self.block[clips], is_own, names)
 
     def forget_plan(self) -> None:
         """Keep only the sums, which is all that `merge` needs of a worker's copy."""

@@ -42,7 +42,7 @@ from turnnat_ray.summary.metrics import (
     SpeakerRoles,
 )
 from turnnat_ray.summary.planned import planned_figures
-from turnnat_ray.summary.tally import RANKING_SCORE, UNSCORED_SHARE
+from turnnat_ray.summary.tally import RANKING_SCORE, UNSCORED_SHARE, Summands
 from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.vad.settings import VadSettings
 
@@ -268,7 +268,7 @@ def _groups(runs: Sequence[StoredRun], pair_by: str | None, n_dropped: int) -> G
     groups = replace(groups, n_absent={NEW: groups.n_absent[NEW] if pair_by else n_dropped})
     for run, first in zip(runs, (0, sizes[0]), strict=True):
         for places, segments, speakers in run.batches():
-            groups.add(first + places, segments, speakers)
+            groups.add(first + places, Summands(segments, speakers))
     return groups
 
 

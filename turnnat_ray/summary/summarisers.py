@@ -40,6 +40,7 @@ from turnnat_ray.summary.metrics import (
 )
 from turnnat_ray.summary.pairs import REPORT_ORDER, SUMMARISED_COLUMNS, PairSummary, summarise_pairs
 from turnnat_ray.summary.planned import require_distinct_owners, with_agent
+from turnnat_ray.summary.tally import Summands
 from turnnat_ray.summary.trend import Trend, Trends
 
 COMPARISON_TABLES = ("groups", "differences")
@@ -102,13 +103,15 @@ class Summariser(Generic[Metrics]):
 
     def add(self, positions: Ints, batch: ScoredBatch) -> None:
         """Count the entries at some positions in the plan."""
-        clips = batch.clips(positions)
-        segments = batch.segments
+        clips, segments = batch.clips(positions), batch.segments
         self._casts.add(batch.speakers)
+        summands = Summands(segments, batch.speakers)
         for groups in self._groupings:
-            groups.add(clips, segments, batch.speakers)
-        columns = [clips, segments["withheld"].is_valid(), *segments.select(_KEPT_SCORES).columns]
-        self._scores.append(pa.table(columns, _CLIP_SCORES))
+            groups.add(clips, summands)
+        columns = {"clip": clips, "is_in_part": segments["withheld"].is_valid()}
+        self._scores.append(
+            pa.table(columns | {n: segments[n] for n in _KEPT_SCORES}, _CLIP_SCORES)
+        )
 
     def sums_alone(self) -> "Summariser[Metrics]":
         """Return what `merge` needs of a worker's copy, which is then of no more use."""

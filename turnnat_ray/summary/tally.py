@@ -5,13 +5,14 @@ bootstrap resamples blocks. Up to that many recordings, each is a block of its o
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
@@ -108,35 +109,66 @@ def is_withheld(segments: pa.Table) -> Bools:
     return (is_mono | is_doubted) & segments["breakdown"].is_null().to_numpy()
 
 
-def _has_value(rows: pa.Table, figure: Pooled) -> Bools:
-    if isinstance(figure, Quantile):
-        n_lengths = pc.list_value_length(rows[figure.sample.name]).fill_null(0).to_numpy()
-        return (n_lengths > 0) | (rows["is_whole"].to_numpy() & (not figure.sample.is_expected))
-    columns = figure.counts if isinstance(figure, Rate) else (figure,)
-    found: Bools = np.all([rows[one.name].is_valid().to_numpy() for one in columns], axis=0)
-    return found
+_Terms = dict[Hashable, NDArray[Any]]
+"""What each row adds to each of some sums, by the sums' names."""
 
 
-def _is_behind(rows: pa.Table, figure: Pooled) -> Bools:
-    """Tell which rows vouch for a figure. A call that broke down shows too little to do so."""
-    return _has_value(rows, figure) & (rows["is_whole"].to_numpy() | rows["is_withheld"].to_numpy())
-
-
-def _add_rows(sums: BlockSums, rows: pa.Table, measures: Sequence[Pooled]) -> None:
-    """Add rows of `segment_scores` or `speaker_scores` to the sums behind some measures."""
-    blocks = rows["block"].to_numpy()
-    sums.add("rows", blocks)
+def _terms(rows: pa.Table, measures: Sequence[Pooled], whole: Bools, withheld: Bools) -> _Terms:
+    """Take rows of `segment_scores` or `speaker_scores`, and give some measures' terms."""
+    terms: _Terms = {"rows": np.ones(len(rows))}
     for measure in measures:
-        sums.add((measure.name, "behind"), blocks, is_behind := _is_behind(rows, measure))
+        if isinstance(measure, Quantile):
+            n_lengths = pc.list_value_length(rows[measure.sample.name]).fill_null(0).to_numpy()
+            has_value = (n_lengths > 0) | (whole & (not measure.sample.is_expected))
+        else:
+            columns = measure.counts if isinstance(measure, Rate) else (measure,)
+            values = np.array([rows[one.name].to_numpy() for one in columns], np.float64)
+            has_value = ~np.isnan(values.sum(axis=0))
+        # A call that broke down shows too little to vouch for a figure.
+        terms[measure.name, "behind"] = is_behind = has_value & (whole | withheld)
         if isinstance(measure, Score):
-            sums.add(measure.name, blocks, np.where(is_behind, rows[measure.name].to_numpy(), 0))
+            terms[measure.name] = np.where(is_behind, values[0], 0)
         elif isinstance(measure, Rate):
             # Where one of its counts is withheld, the others must not water the rate down.
-            counts = np.array([rows[one.name].to_numpy() for one in measure.counts], np.float64)
-            counted = ~np.isnan(counts.sum(axis=0))
-            sums.add((measure.name, "counted"), blocks, counted)
-            for count, values in zip(measure.counts, np.where(counted, counts, 0), strict=True):
-                sums.add((measure.name, count.name), blocks, values)
+            terms[measure.name, "counted"] = has_value
+            for count, own in zip(measure.counts, np.where(has_value, values, 0), strict=True):
+                terms[measure.name, count.name] = own
+    return terms
+
+
+class Summands:
+    """What some clips add to a tally, worked out once for every way in which they are grouped."""
+
+    def __init__(self, segments: pa.Table, speakers: pa.Table) -> None:
+        """Take rows of `segment_scores`, and two for each of `speaker_scores` with the samples."""
+        whole, withheld = is_whole(segments), is_withheld(segments)
+        self.of_speakers = _terms(speakers, _OF_SPEAKERS, whole.repeat(2), withheld.repeat(2))
+        self.is_agent = np.asarray(pc.equal(speakers[ROLE.name], AGENT).fill_null(False))
+        self.of_speakers["agent rows"] = self.is_agent
+        self.of_clips = _terms(segments, _OF_RECORDINGS, whole, withheld)
+        self.of_clips |= word_supply(segments, whole)
+        self.of_clips["withheld"] = withheld
+        self.of_clips["mono"] = withheld & segments["withheld"].is_valid().to_numpy()
+        for key in ((one.name, "behind") for one in ROLELESS_FIGURES):
+            self.of_clips[key] = self.of_speakers[key][::2] | self.of_speakers[key][1::2]
+        self.channels: Ints = speakers["channel"].to_numpy()
+        self.names = speakers["speaker"].combine_chunks().dictionary_encode()
+        self.has_own_names = bool(
+            pc.any(pc.equal(speakers["speaker"], speakers["own_name"])).as_py()
+        )
+        lists = {one.name: speakers[one.name].combine_chunks() for one in SAMPLES}
+        self.samples: dict[str, tuple[Ints, Ints]] = {
+            name: (pc.list_parent_indices(own).to_numpy(), pc.list_flatten(own).to_numpy())
+            for name, own in lists.items()
+        }
+        """For each kind of length, the speakers' rows and the lengths."""
+
+
+def _add_terms(sums: BlockSums, terms: _Terms, blocks: Ints, chosen: Bools) -> None:
+    rows = np.flatnonzero(chosen)
+    own = blocks[rows]
+    for name, values in terms.items():
+        sums.add(name, own, values[rows])
 
 
 def _pooled(sums: BlockSums, measure: Pooled, weights: Doubles) -> Doubles:
@@ -164,32 +196,17 @@ class Tally:
         self.n_blocks, self.n_recordings = len(self._planned), len(planned_blocks)
         self.sums: dict[Whose, BlockSums] = defaultdict(partial(BlockSums, self.n_blocks))
 
-    def add(self, segments: pa.Table, speakers: pa.Table) -> None:
-        """Take rows of the result tables, with `block`, `is_whole` and `is_withheld` added."""
-        both, blocks = self.sums[BOTH], segments["block"].to_numpy()
-        _add_rows(both, segments, _OF_RECORDINGS)
-        add_word_supply(both, segments)
-        both.add("withheld", blocks, withheld := segments["is_withheld"].to_numpy())
-        both.add("mono", blocks, withheld & segments["withheld"].is_valid().to_numpy())
-        for measure in ROLELESS_FIGURES:
-            is_behind = _is_behind(speakers, measure)
-            both.add((measure.name, "behind"), blocks, is_behind[::2] | is_behind[1::2])
-
-        is_agent = pc.field(ROLE.name) == AGENT
-        names = pc.unique(speakers["speaker"]).to_pylist()
-        owners = {Whose("speakers", name): pc.field("speaker") == name for name in names}
-        owners |= {
-            Whose("channels", n): pc.field("channel") == c for c, n in enumerate(CHANNEL_NAMES)
-        }
-        for whose, condition in (owners | {THE_AGENT: is_agent}).items():
-            if len(rows := speakers.filter(condition)):
-                sums = self.sums[whose]
-                _add_rows(sums, rows, _OF_SPEAKERS)
-                sums.add("agent rows", rows.filter(is_agent)["block"].to_numpy())
-                for sample in SAMPLES:
-                    lists = rows[sample.name].combine_chunks()
-                    own = rows["block"].to_numpy()[pc.list_parent_indices(lists).to_numpy()]
-                    sums.histogram(sample.name).add(own, pc.list_flatten(lists).to_numpy())
+    def add(self, clips: Summands, blocks: Ints, is_own: Bools, names: NDArray[Any]) -> None:
+        """Add those of some clips that are this group's. `names` has two speakers for each."""
+        _add_terms(self.sums[BOTH], clips.of_clips, blocks, is_own)
+        blocks, is_own = blocks.repeat(2), is_own.repeat(2)
+        owners = {Whose("speakers", n): names == n for n in dict.fromkeys(names[is_own].tolist())}
+        owners |= {Whose("channels", n): clips.channels == c for c, n in enumerate(CHANNEL_NAMES)}
+        for whose, is_theirs in (owners | {THE_AGENT: clips.is_agent}).items():
+            if (chosen := is_theirs & is_own).any():
+                _add_terms(sums := self.sums[whose], clips.of_speakers, blocks, chosen)
+                for name, (rows, lengths) in clips.samples.items():
+                    sums.histogram(name).add(blocks[rows[chosen[rows]]], lengths[chosen[rows]])
 
     def merge(self, other: "Tally", spelling: Callable[[str], str]) -> None:
         """Add another tally of the same group. `spelling` gives its speakers' names ours."""
@@ -291,18 +308,18 @@ _WORD_SCORES = [one.name for one in FIGURES if one.needs_words]
 _FAULT_FIGURES = [one.name for one in AGENT_FIGURES if "words" in one.rests_on]
 
 
-def add_word_supply(sums: BlockSums, segments: pa.Table) -> None:
-    """Count where the words of some rows of `segment_scores` come from, and which they score."""
-    blocks, is_whole = segments["block"].to_numpy(), segments["is_whole"].to_numpy()
+def word_supply(segments: pa.Table, whole: Bools) -> _Terms:
+    """Tell where the words of some rows of `segment_scores` come from, and which they score."""
     sources = np.array(
         [_SOURCES.get(one, _NO_WORDS) for one in segments[WORDS_FROM.name].to_pylist()]
     )
-    is_scored = is_whole & segments[HEADLINE.name].is_valid().to_numpy()
-    for source in set(sources.tolist()):
-        sums.add(("words", source), blocks, sources == source)
-    sums.add("whole", blocks, is_whole)
-    sums.add("scored by words", blocks, is_scored)
-    sums.add("scored by Whisper", blocks, is_scored & (sources == _SOURCES[WHISPER]))
+    is_scored = whole & segments[HEADLINE.name].is_valid().to_numpy()
+    return {
+        **{("words", source): sources == source for source in set(sources.tolist())},
+        "whole": whole,
+        "scored by words": is_scored,
+        "scored by Whisper": is_scored & (sources == _SOURCES[WHISPER]),
+    }
 
 
 class WordSupply(NamedTuple):
@@ -316,7 +333,7 @@ class WordSupply(NamedTuple):
 
     @classmethod
     def of(cls, sums: BlockSums) -> "WordSupply":
-        """Read what `add_word_supply` has counted."""
+        """Read the sums of `word_supply`."""
         n_whole, n_scored = round(sums.total("whole")), round(sums.total("scored by words"))
         counts = {
             one: sums.total(("words", one)) for one in sorted([*_SOURCES.values(), _NO_WORDS])

@@ -1,0 +1,224 @@
+"""What the driver alone does in a large run, which more workers cannot speed up.
+
+python -m benchmarks.driver calls [N ...]   its CPU time and memory for 20,000 clips and 200,000
+python -m benchmarks.driver pairs [N]       its CPU time to reduce a million pairs
+python -m benchmarks.driver added [N]       adding 20 clips to 20,000, against adding them to 200
+python -m benchmarks.driver bucket [N]      planning with a folder for each call, at 20 ms a request
+
+The clips are links to a few files. To fill a large run in minutes, each worker judges a file once
+and repeats its rows. The driver's work is all real, and so are the 20 added clips.
+"""
+
+import os
+import resource
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.harness import in_turn, python, set_apart, show
+from benchmarks.linked_corpus import linked_clips
+from benchmarks.processes import measure
+from benchmarks.versus import ROOT, check_out
+from tests.engine.servers import BUCKET, S3Server
+from turnnat_ray.cli.main import main as turnnat
+from turnnat_ray.commands import score, sides
+from turnnat_ray.corpus.recording import Pair, own_clip
+from turnnat_ray.io import buckets, storage
+from turnnat_ray.perturb.settings import EDIT_TYPES
+from turnnat_ray.scoring.rows import ITEM
+from turnnat_ray.scoring.sides import prints_row
+from turnnat_ray.scoring.worker import ScoreWorker, make_worker
+from turnnat_ray.work import FunctionWorker, Worker
+
+FLAGS = "--speakers", "caller,agent", "--group-by", "version"
+RELEASE = "04a884e"
+N_ADDED = 20
+LATENCY_S = 0.02
+_known = {}
+
+
+def _once(function, recording):
+    key = function.func, os.path.realpath(recording.paths[0])
+    if key not in _known:
+        _known[key] = function()
+    return _known[key]
+
+
+class RepeatingPrints(FunctionWorker):
+    __class_getitem__ = classmethod(lambda cls, _: cls)
+
+    def process(self, recording):
+        return _once(partial(prints_row, recording, **self.function.keywords), recording)
+
+
+def _first_row(worker, entry):
+    (row,) = worker.process_all([entry])
+    return row
+
+
+@dataclass(frozen=True)
+class RepeatingWorker(Worker):
+    real: ScoreWorker
+    schema = ITEM
+
+    def code_fingerprint(self):
+        return self.real.code_fingerprint()
+
+    def process(self, entry):
+        row = _once(partial(_first_row, self.real, entry), own_clip(entry))
+        if isinstance(entry, Pair):
+            return row
+        return {
+            name: [one | dict.fromkeys(one.keys() & {"id", "segment_id"}, entry.id) for one in rows]
+            for name, rows in row.items()
+        }
+
+
+def repeating(*words):
+    """Run a command whose workers repeat their rows."""
+    from benchmarks import driver  # Workers find this module by its name, and not as __main__.
+
+    def timed_reduction(*arguments):
+        print(f"Until the last shard: {time.process_time():.1f} CPU-s", file=sys.stderr)
+        started.append(time.process_time())
+        return reduce_scores(*arguments)
+
+    reduce_scores, started = score.reduce_scores, []
+    with (
+        mock.patch.object(score, "make_worker", lambda *a: driver.RepeatingWorker(make_worker(*a))),
+        mock.patch.object(sides, "FunctionWorker", driver.RepeatingPrints),
+        mock.patch.object(score, "reduce_scores", timed_reduction),
+    ):
+        exit_code = turnnat(words)
+    if words[0] == "evaluate":
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        reducing_s = time.process_time() - started[0]
+        print(f"Reducing: {reducing_s:.1f} CPU-s on the driver, {peak_mb:.0f} MB", file=sys.stderr)
+    sys.exit(exit_code)
+
+
+def _filled(command, manifest, output, *flags):
+    places = "--manifest", manifest, "--output-dir", output, "--cache-dir", output.parent / "cache"
+    return measure("-m", "benchmarks.driver", "repeating", command, *places, *flags)
+
+
+def calls(folder, *sizes):
+    sizes, spent_s = [*map(int, sizes or (20_000, 200_000))], []
+    for n_clips in sizes:
+        manifest = linked_clips(folder / f"corpus{n_clips}", n_clips, are_apart=False)
+        usage = _filled("score", manifest, folder / f"scores{n_clips}", *FLAGS)
+        spent_s.append(usage.driver_cpu_s)
+        each_ms = 1000 * usage.driver_cpu_s / n_clips
+        show(
+            f"Driver's CPU for each of {n_clips:,}", each_ms, " ms", at_most=0.2, detail=str(usage)
+        )
+        show("  Its memory", usage.driver_mb, " MB", at_most=1000)
+    if len(sizes) > 1:
+        further_ms = 1000 * (spent_s[-1] - spent_s[0]) / (sizes[-1] - sizes[0])
+        show("For each further clip", further_ms, " ms", at_most=0.2)
+
+
+def pairs(folder, n_pairs=1_000_000):
+    linked_clips(folder / "corpus", n_files := 50, are_apart=False)
+    with open(manifest := folder / "corpus" / "pairs.csv", "w") as file:
+        file.write("id,audio_path,natural_audio_path,edit_type\n")
+        file.writelines(
+            f"call{n // 5:07d}__{n % 5},{n % n_files}.flac,0.flac,{EDIT_TYPES[n % 5]}\n"
+            for n in range(int(n_pairs))
+        )
+    print(_filled("evaluate", manifest, folder / "scores"))
+
+
+def _adding(folder, n_clips, new_id):
+    """Fill a run, and return a function that times adding clips to it."""
+    manifest = linked_clips(folder / "corpus", n_clips, are_apart=False)
+    _filled("score", manifest, folder / "scores", *FLAGS)
+    rows = manifest.read_text().split("\n")
+
+    def add():
+        # Each round adds further clips, which no cache has seen.
+        for number in range(len(rows), len(rows) + N_ADDED):
+            path = manifest.with_name(f"{number}.flac")
+            shutil.copy(manifest.with_name(f"{number % N_ADDED}.flac"), path)
+            set_apart(path, number)
+            rows.append(f"{new_id(number, n_clips)},{path.name},v1")
+        manifest.write_text("\n".join(rows))
+        places = "--output-dir", folder / "scores", "--cache-dir", folder / "cache"
+        return python("-m", "turnnat_ray", "score", "--manifest", manifest, *places, *FLAGS).wall_s
+
+    return add
+
+
+def added(folder, n_clips=20_000):
+    def rising(number, _):
+        return f"clip{number:07d}"
+
+    def scattered(number, n_earlier):
+        return f"clip{storage.seed_from(number) % n_earlier:07d}-{number}"
+
+    for name, new_id in (("rising", rising), ("scattered", scattered)):
+        sizes = (_adding(folder / f"{name}{n}", n, new_id) for n in (int(n_clips), 200))
+        large_s, small_s = in_turn(3, *sizes)
+        detail = f"{large_s:.1f} s against {small_s:.1f} s"
+        show(f"Adding clips with {name} ids", large_s / small_s, at_most=2, detail=detail)
+
+
+PLAN = """
+import sys, time
+from turnnat_ray import ScoreOptions, score_recordings
+from turnnat_ray.engine.run import Run
+
+def stop(run, folder, *_):
+    print(time.perf_counter() - started, file=open(sys.argv[3], "w"))
+    raise SystemExit
+
+import s3fs, turnnat_ray.commands.score
+Run._execute, started = stop, time.perf_counter()
+score_recordings(ScoreOptions(manifest=sys.argv[1], output_dir=sys.argv[2], workers=0))
+"""
+
+
+def bucket(folder, n_calls=300):
+    """The release is timed on a tenth of the calls, as its time is in proportion to them."""
+    (server := S3Server()).start()
+    try:
+        with mock.patch.dict(os.environ, server.variables):
+            buckets.filesystem(top := f"s3://{BUCKET}").mkdir(BUCKET)
+            paths = [f"{top}/calls/{number:07d}/audio.wav" for number in range(int(n_calls))]
+            list(storage.for_each(partial(storage.write_bytes, content=b"sound"), paths))
+            server.latency_s = LATENCY_S
+
+            def planning_ms(source, own):
+                (manifest := folder / "calls.csv").write_text(
+                    "\n".join(["id,audio_path", *(f"{n},{path}" for n, path in enumerate(own))])
+                )
+                server.requests.clear()
+                output = tempfile.mkdtemp(dir=folder)
+                python("-c", PLAN, manifest, output, folder / "time", cwd=source)
+                each_ms = 1000 * float((folder / "time").read_text()) / len(own)
+                return each_ms, len(server.requests) / len(own)
+
+            before = planning_ms(check_out(RELEASE, folder / "release"), paths[::10])
+            now = planning_ms(ROOT, paths)
+    finally:
+        server.stop()
+    detail = "{:.1f} ms and {:.1f} requests a call, against {:.0f} and {:.1f}".format(*now, *before)
+    show("Planning's speed over the release's", before[0] / now[0], at_least=50, detail=detail)
+
+
+def main(check="calls", *arguments):
+    if check == "repeating":
+        repeating(*arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        {one.__name__: one for one in (calls, pairs, added, bucket)}[check](
+            Path(folder), *arguments
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
