@@ -60,6 +60,34 @@ def test_a_bad_assignment_is_named(assignment, complaint, capsys):
     assert complaint in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("job", sorted(JOBS.iterdir()), ids=lambda job: job.stem)
+def test_one_variable_moves_all_that_a_ready_job_writes(job):
+    for stage in stages_of(JobOptions(job=job, set=["results=s3://b/r"])):
+        assert stage.spec().output.startswith("s3://b/r/")
+        assert not [v for v in stage.options.model_dump().values() if str(v).startswith("results")]
+
+
+@pytest.mark.parametrize("key", ["max_steps", "train.max_steps", "1.Max-Steps"])
+def test_set_reaches_a_recipes_arguments(key):
+    (options,) = options_of(JOBS / "train.yaml", set=[f"{key}=20", "train.set=seed=7", "lr=1e-4"])
+    recipe = recipe_of(options)
+    assert (recipe.max_steps, recipe.seed, recipe.lr) == (20, 7, 1e-4)
+
+
+def test_an_option_outranks_a_recipes_argument_and_a_wrong_one_stops_the_job_at_once(tmp_path):
+    perturb = {"perturb": {"natural_csv": str(DEMO_MANIFEST), "out_root": str(tmp_path / "p")}}
+    job = write_job(tmp_path, perturb, {"train": {"recipe": f"{ROOT}/configs/train_timing.yaml"}})
+    first, second = options_of(job, set=["seed=7"])
+    assert (first.seed, second.set) == (7, ())
+    assert recipe_of(options_of(job, set=["train.seed=7"])[1]).seed == 7
+    with pytest.raises(InputError, match="no stage takes it; the job's variables are manifest, r"):
+        options_of(JOBS / "train.yaml", set=["result=r"])
+    # Only the recipes of audio models count epochs.
+    with pytest.raises(InputError, match="epochs: unknown key"):
+        run_job(JobOptions(job=job, set=["epochs=2"]))
+    assert not (tmp_path / "p").exists()
+
+
 def test_a_sample_is_drawn_from_inputs_and_not_again_from_the_pairs():
     assert [stage.sample for stage in options_of(BENCHMARK, sample=7)] == [7, None]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from turnnat_ray.errors import TurnNatError
-from turnnat_ray.settings import Settings
+from turnnat_ray.settings import Settings, plain_key
 
 if TYPE_CHECKING:
     from turnnat_ray.commands.outcome import Outcome
@@ -47,6 +47,14 @@ class Command:
     @property
     def takes_limits(self) -> bool:
         return "fail_if" in self.options.model_fields
+
+    def is_recipe_argument(self, name: str) -> bool:
+        """Tell whether the command reads a recipe, and some kind of recipe has this argument."""
+        if "recipe" not in self.options.model_fields:
+            return False
+        return any(
+            plain_key(name) in kind.model_fields for kind in get_args(self.resolve("Recipe"))
+        )
 
     def resolve(self, function: str | None = None) -> Any:
         """Import the function that runs the command, or another one of the same module."""

@@ -13,7 +13,7 @@ from turnnat_ray.corpus.settings import FROM_A_FILE, InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.text import read_yaml
-from turnnat_ray.settings import Sense, Settings, explain, plain_key
+from turnnat_ray.settings import Sense, Settings, as_list, explain, plain_key
 
 _Draft = tuple[Command, dict[str, Any]]
 
@@ -95,6 +95,19 @@ def _override(drafts: list[_Draft], key: str, value: Any) -> bool:
     return bool(takers)
 
 
+def _override_recipes(drafts: list[_Draft], key: str, text: str) -> bool:
+    """Set `argument` or `STAGE.argument` in recipes, and tell whether any may take it."""
+    stage, _, argument = key.rpartition(".")
+    takers = [
+        values
+        for number, (command, values) in enumerate(drafts, 1)
+        if stage in ("", str(number), command.name) and command.is_recipe_argument(argument)
+    ]
+    for values in takers:
+        values["set"] = [*as_list(values.get("set") or []), f"{plain_key(argument)}={text}"]
+    return bool(takers)
+
+
 def _expand(value: Any, variables: Mapping[str, Any]) -> Any:
     def look_up(reference: re.Match[str]) -> str:
         if reference[1] not in variables:
@@ -113,11 +126,19 @@ def _read(
     drafts, variables = _drafts(job), dict(job.variables)
     for key, value in overrides.items():
         _override(drafts, key, value)
+    left = []
     for key, _, text in (assignment.partition("=") for assignment in assignments):
         if key in variables:
             variables[key] = text
         elif not _override(drafts, key, None if text == "null" else text):
-            raise InputError(f"--set {key}: no variable has this name, and no stage takes it")
+            left.append((key, text))
+    # These come last, as `train.set=...` replaces the list that they are added to.
+    for key, text in left:
+        if not _override_recipes(drafts, key, text):
+            names = f"; the job's variables are {', '.join(variables)}" if variables else ""
+            raise InputError(
+                f"--set {key}: no variable has this name, and no stage takes it{names}"
+            )
     stages = []
     for number, (command, draft) in enumerate(drafts, 1):
         values = {key: _expand(value, variables) for key, value in draft.items()}
@@ -166,7 +187,7 @@ def sampled(stages: Sequence[Stage], n_rows: int | None) -> list[Stage]:
     ]
 
 
-NAMING_OPTIONS = ("fail_if", "group_by", "pair_by")
+NAMING_OPTIONS = ("fail_if", "group_by", "pair_by", "set")
 
 
 def validate_job(stages: Sequence[Stage], first: int = 0, reads_inputs: bool = True) -> None:

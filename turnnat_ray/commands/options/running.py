@@ -27,7 +27,8 @@ class JobSettings(Settings):
     job: Location
     """A YAML job file; see jobs/."""
     set: tuple[str, ...] = ()
-    """KEY=VALUE overrides the file. KEY is one of its variables, an option, or STAGE.option."""
+    """KEY=VALUE overrides the file. KEY is one of its variables, an option, or an argument of a
+    recipe. STAGE.KEY sets it in one stage."""
     sample: PositiveInt | None = None
     """Run on a seeded subset of N rows of each input manifest."""
     dry_run: bool = False
