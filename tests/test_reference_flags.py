@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.support import ROOT
-from turnnat_ray.cli.parser import build_parser
+from tests.support import ROOT, unwrapped
+from turnnat_ray.cli.parser import LEFT_OUT_FLAGS, build_parser
 from turnnat_ray.errors import InputError
 from turnnat_ray.training.recipe import read_recipe
 
@@ -56,9 +56,28 @@ def test_each_flag_that_the_manual_lists_as_left_out_is_refused(capsys):
     section = (ROOT / "docs/reference-commands.md").read_text().partition("## Flags left out")[2]
     rows = re.findall(r"^\| `([a-z ]+)` \|(.*?)\|", section.partition("\n## ")[0], re.MULTILINE)
     listed = [(name, flag) for name, cell in rows for flag in re.findall(r"`(--[\w-]+)`", cell)]
-    assert len(listed) > 30
+    assert listed == [(name, f) for name, own in LEFT_OUT_FLAGS.items() for f in own.split()]
     parser = build_parser()
     for name, flag in listed:
         with pytest.raises(SystemExit, match="2"):
             parser.parse_args([*name.split(), f"{flag}=1"])
-        assert f"{name} has no option {flag}" in capsys.readouterr().err
+        complaint = f"{name} has no option {flag}; docs/reference-commands.md says why"
+        assert complaint in unwrapped(capsys.readouterr().err)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flag", "advice"), [("--max-steps", "--set max_steps=VALUE"), ("--dryrun", "mean --dry-run?")]
+)
+def test_a_recipes_argument_that_is_given_as_a_flag_is_led_to_set(capsys, flag, advice):
+    with pytest.raises(SystemExit, match="2"):
+        options_of("train", "recipe.yaml", flag, "20")
+    assert advice in unwrapped(capsys.readouterr().err)
+
+
+def test_what_the_manual_gives_in_place_of_a_published_file_exists():
+    section = (ROOT / "docs/reference-commands.md").read_text().partition("## Files that moved")[2]
+    cells = re.findall(r"^\|.*?\|(.*)\|$", section.partition("\n## ")[0], re.MULTILINE)
+    paths = re.findall(r"`((?:configs|turnnat_ray)/[^`]*)`", " ".join(cells))
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []

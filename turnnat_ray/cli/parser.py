@@ -81,6 +81,32 @@ IGNORED_FLAGS = {
     "perturb": ("--short-context",),
 }
 """Flags of the published TurnNat scripts that ask for what these commands always do."""
+LEFT_OUT_FLAGS = {
+    "evaluate": "--tau --score-low-quantile --score-high-quantile",
+    "cache signals": "--vad-downsample-threshold --fvad-bin-edges",
+    "perturb": (
+        "--edits-per-sample --edit-counts --max-tries-per-type --max-tries-per-sample "
+        "--bc-remove-count --min-missed-backchannels --allow-bc-source-reuse "
+        "--max-bc-source-reuse-per-clip --hold-extension-ms --hold-shift-remove-pad-ms "
+        "--hold-shift-max-gap-ms --hold-shift-require-return-proper --shift-hold-pre-silence-ms "
+        "--shift-hold-post-silence-ms --require-complete-protected-units --scorer-context-s "
+        "--scorer-future-s --scorer-unit-pre-s --scorer-unit-post-s --enforce-scorer-coverage "
+        "--late-response-local-context-s --late-response-pre-s --late-response-post-s "
+        "--use-input-audio-as-source --reuse-input-audio-as-natural-reference --frame-ms"
+    ),
+}
+"""Their flags that these commands refuse, between spaces. The manual gives each one's reason."""
+
+
+def _misplaced_flag(command: Command, words: Sequence[str]) -> str | None:
+    """Say what became of a flag that the published scripts take, if the words have one."""
+    for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+        problem, name = f"{command.name} has no option {flag}", plain_key(flag[2:])
+        if flag in LEFT_OUT_FLAGS.get(command.name, "").split():
+            return f"{problem}; docs/reference-commands.md says why, and what to use instead"
+        if command.is_recipe_argument(name):
+            return f"{problem}; it is an argument of the recipe, so pass --set {name}=VALUE"
+    return None
 
 
 class _HelpAll(argparse.Action):
@@ -138,7 +164,7 @@ class _Parser(argparse.ArgumentParser):
             if others:
                 from turnnat_ray.cli.help import unknown_words
 
-                self.error(unknown_words(command, others))
+                self.error(_misplaced_flag(command, others) or unknown_words(command, others))
             keep_to_named_gpu(self, given)
             return given, others
         if args and not args[0].startswith("-") and args[0] not in self.menu.choices:
