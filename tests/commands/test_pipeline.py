@@ -67,7 +67,12 @@ def test_workers_and_row_order_change_nothing(pairs, tmp_path):
 
 @pytest.mark.slow
 def test_parts_are_disjoint_and_make_up_the_whole(pairs, tmp_path):
-    perturb(tmp_path, num_shards=3, shard_index=0)
+    empty = perturb(tmp_path, num_shards=16, shard_index=15)
+    assert empty.exit_code == 0
+    assert empty.display[0].startswith("Of 15 planned pairs in 16 shards, shard 15 has none.")
+    first = perturb(tmp_path, num_shards=3, shard_index=0).display[0]
+    assert "shard 0 has 5. " in first
+    assert first.endswith("the folder holds 5 of the 15 pairs that were asked for.")
     assert len(list((tmp_path / "test" / "audio").iterdir())) == 5
     with ThreadPoolExecutor(2) as at_once:
         list(at_once.map(lambda k: perturb(tmp_path, num_shards=3, shard_index=k), (1, 2)))

@@ -228,7 +228,17 @@ def test_the_types_that_are_caught_and_those_that_are_not(evaluate):
     overall, caught, missed = checked(pairs_answer(*evaluate(6, 6)))
     assert overall.startswith("The model's score catches 6 of 12 perturbations")
     assert caught == "The model's score clearly catches stall (6 of 6)."
-    assert missed == "The model's score does not clearly beat chance on nothing (0 of 6)."
+    assert missed == "The model's score does clearly worse than chance on nothing (0 of 6)."
+
+
+def test_a_type_is_worse_than_chance_only_if_its_whole_interval_is(evaluate):
+    metrics, highlights = evaluate(6, 6)
+    doubtful = {"pairwise_accuracy": 2 / 6, "pairwise_accuracy_ci95_high": 0.7}
+    types = metrics.by_type | {"slight": metrics.by_type["nothing"].model_copy(update=doubtful)}
+    assert pairs_answer(metrics.model_copy(update={"by_type": types}), highlights)[2] == (
+        "The model's score does clearly worse than chance on nothing (0 of 6), and does not "
+        "clearly beat chance on slight (2 of 6)."
+    )
 
 
 def test_ten_pairs_from_one_call_are_no_certainty(evaluate, capsys):

@@ -181,5 +181,5 @@ def generate_pairs(options: PerturbOptions) -> Outcome:
         n_usable,
         StoredTables(run.path("manifests"), split),
         summary.to_json() | {"manifest": manifest},
-        perturb_display(summary, offers, manifest),
+        perturb_display(summary, offers, manifest, options.shard_index, options.num_shards),
     )

@@ -73,6 +73,11 @@ def _is_caught(found: Discrimination) -> bool:
     return _can_decide(found) and (found.pairwise_accuracy_ci95_low or 0) > CHANCE
 
 
+def _is_below_chance(found: Discrimination) -> bool:
+    high = found.pairwise_accuracy_ci95_high
+    return high is not None and high < CHANCE
+
+
 def _one_pair(judged: Mapping[Score, Discrimination]) -> Iterator[str]:
     caught, missed = (
         format_list(_JUDGES[score] for score, own in judged.items() if bool(_n_caught(own)) is side)
@@ -111,7 +116,13 @@ def _by_type(metrics: PairMetrics, score: Score) -> Iterator[str]:
     if missed:
         rescued = [name for name in missed if any(map(_is_caught, each[name].values()))]
         but = f"; another score does catch {format_list(rescued)}" if rescued else ""
-        yield f"{subject} does not clearly beat chance on {listed(missed)}{but}."
+        worse = [name for name in missed if _is_below_chance(own[name])]
+        verdicts = {
+            "does clearly worse than chance": worse,
+            "does not clearly beat chance": [name for name in missed if name not in worse],
+        }
+        said = (f"{verdict} on {listed(names)}" for verdict, names in verdicts.items() if names)
+        yield f"{subject} {', and '.join(said)}{but}."
     if unsure:
         yield (
             f"It takes pairs from {MIN_RECORDINGS_TO_COMPARE} recordings to be sure of a type, and "
