@@ -9,7 +9,7 @@ import soundfile
 import yaml
 
 from tests.models import weights
-from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, write_csv
+from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, unwrapped, write_csv
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.cli.main import main
 from turnnat_ray.commands import costs
@@ -139,6 +139,27 @@ def test_a_bundle_holds_the_code_the_job_and_its_whole_recipe_and_no_audio(tmp_p
     overrides |= {"output_dir": "results/train", "seed": 7}
     expected = read_recipe(str(ROOT / "configs" / f"{recipe}.yaml"), overrides)
     assert read_recipe(shipped.recipe, {}) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "content", "complaint"),
+    [
+        (["--env", "=hunter2hunter2"], "", "--env: expected NAME=VALUE"),
+        (["--env", "NOT_SET"], "", "--env NOT_SET: this shell exports no such variable"),
+        (["--secret", "PIN=hunter2hunter2"], "", "export its value first"),
+        (["--secret", "PIN"], "", "under 8 characters cannot be hidden"),
+        ([], "working_dir: .", "list yours under py_modules"),
+        ([], "env_vars: {A_KEY: [hunter2hunter2]}", "must give each name one value"),
+    ],
+)
+def test_a_bad_environment_is_refused_without_showing_a_value(
+    flags, content, complaint, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("PIN", "hunter2")
+    (file := tmp_path / "env.yaml").write_text(content or "{}")
+    assert main(["submit", str(BENCHMARK), "--dry-run", "--runtime-env", str(file), *flags]) == 2
+    assert complaint in (printed := unwrapped(capsys.readouterr().err))
+    assert "hunter2" not in printed
 
 
 def test_results_are_not_put_where_ray_would_delete_them(tmp_path):

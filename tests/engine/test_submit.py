@@ -153,6 +153,45 @@ def test_plain_ray_job_submit_works_on_the_other_nodes(cluster, project):
     assert nodes <= cluster.nodes
 
 
+WITNESS = """
+import os, pathlib, sys
+if "PIN" in os.environ:
+    role = "driver" if "job.yaml" in sys.orig_argv else "other"
+    pathlib.Path(os.environ["NOTES"], f"{role}-{os.getpid()}").write_text(os.environ["WHO"])
+    if role == "driver":
+        print("A library prints", os.environ["PIN"], os.environ["ODD_TOKEN"])
+"""
+
+
+def test_a_job_gets_its_environment_and_its_memory_and_shows_no_secret(cluster, project):
+    pin, token = "a-pin-of-mine", "a-token-of-mine"
+    # Python imports this as it starts, in each process that the runtime environment reaches.
+    (project / "sitecustomize.py").write_text(WITNESS)
+    (notes := project / "notes").mkdir()
+    variables = {"NOTES": str(notes), "WHO": "the file", "PYTHONPATH": str(project), "N": 1}
+    (project / "env.yaml").write_text(yaml.safe_dump({"env_vars": variables, "pipp": []}))
+    (project / f"data/{pin}.csv").write_text(f"timing_path\ntalk0.json\n{pin}/{token}/gone.json")
+    flags = "--runtime-env", "env.yaml", "--env", "WHO=the flag", f"ODD_TOKEN={token}"
+    flags += "--secret", "PIN", "--driver-memory-gb", 0.25, "--set", f"manifest=data/{pin}.csv"
+    environment = cluster.environment | {"PIN": pin, "RAY_API_SERVER_ADDRESS": cluster.jobs_url}
+    done = turnnat("submit", "job.yaml", *flags, env=environment, cwd=project)
+    assert done.returncode == 3, done.stdout + done.stderr
+    assert "Ray ignores pipp" in done.stderr
+    assert "A library prints *** ***" in done.stdout
+    assert {note.read_text() for note in notes.iterdir()} == {"the flag"}
+
+    record, failures = ((project / "results" / n).read_text() for n in ("run.json", "failures.csv"))
+    assert "data/***.csv" in record
+    assert "data/***/***/gone.json" in failures  # A worker wrote this reason.
+    for secret in (pin, token):
+        assert secret not in done.stdout + done.stderr + record + failures
+    job_id = re.search(r"turnnat-job-\w+", done.stderr)[0]
+    actors = ask(cluster, "/api/v0/actors?detail=true")["data"]["result"]["result"]
+    (supervisor,) = (actor for actor in actors if actor["name"].endswith(job_id))
+    assert supervisor["required_resources"]["memory"] == 1 << 28
+    assert ask(cluster, f"/api/jobs/{job_id}")["driver_node_id"] not in {None, *cluster.nodes}
+
+
 def test_submitting_needs_the_token(cluster, project):
     environment = cluster.environment | {"RAY_AUTH_TOKEN": "0" * 64}
     done = turnnat("submit", project / "job.yaml", "--address", cluster.jobs_url, env=environment)
@@ -181,5 +220,6 @@ def test_the_cluster_file_is_valid_and_closed():
         assert flag in config["head_start_ray_commands"][-1]
     for commands in (config["head_setup_commands"], config["worker_setup_commands"]):
         assert any("RAY_AUTH_MODE=token" in command for command in commands)
-        assert all("--constraint" in command for command in commands if "pip install" in command)
+        assert any("install_dependencies.sh" in command for command in commands)
+        assert not any("pip install" in command for command in commands)
     assert "0.0.0.0" not in filled

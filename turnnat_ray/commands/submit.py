@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -18,7 +19,10 @@ from turnnat_ray.commands.jobs import run_job, stages_of
 from turnnat_ray.commands.options.running import JobOptions, SubmitOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.engine.jobs_api import JobsApi
+from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.io.redaction import MIN_SECRET_LENGTH, NAMED_SECRETS
+from turnnat_ray.io.text import read_yaml
 from turnnat_ray.report.blocks import Verbatim
 
 log = logging.getLogger(__name__)
@@ -56,9 +60,48 @@ def write_bundle(folder: Path, stages: Sequence[Stage], base_dir: str | None) ->
     (folder / "start.sh").write_text(script, "utf-8")
 
 
+def _value_here(name: str, flag: str) -> str:
+    if name not in os.environ:
+        raise InputError(f"{flag} {name}: this shell exports no such variable")
+    return os.environ[name]
+
+
+def runtime_env_of(options: SubmitOptions) -> dict[str, Any]:
+    """Return Ray's runtime environment, but for the code. Flags outrank the file's variables."""
+    runtime_env = read_yaml(options.runtime_env) if options.runtime_env else {}
+    if "working_dir" in runtime_env:
+        raise InputError(
+            f"{options.runtime_env}: working_dir holds turnnat-ray's own code; list yours under "
+            "py_modules"
+        )
+    stated = runtime_env.get("env_vars") or {}
+    if not isinstance(stated, dict) or not all(
+        isinstance(v, str | int | float) for v in stated.values()
+    ):
+        raise InputError(f"{options.runtime_env}: env_vars must give each name one value")
+    variables = {
+        str(k): str(v).lower() if isinstance(v, bool) else str(v) for k, v in stated.items()
+    }
+    for name, is_given, value in (entry.partition("=") for entry in options.env):
+        variables[name] = value if is_given else _value_here(name, "--env")
+    for name in options.secret:
+        variables[name] = _value_here(name, "--secret")
+        if len(variables[name]) < MIN_SECRET_LENGTH:
+            raise InputError(
+                f"--secret {name}: a value of under {MIN_SECRET_LENGTH} characters cannot be "
+                "hidden, as ordinary text would match it; --env sends it as it is"
+            )
+    if options.secret:
+        named = filter(None, [variables.get(NAMED_SECRETS), *options.secret])
+        variables[NAMED_SECRETS] = ",".join(named)
+    return runtime_env | {"env_vars": variables}
+
+
 def submit_job(options: SubmitOptions) -> Outcome:
     """Run a job file on a cluster. The job's id is `summary["job_id"]`."""
-    job = JobOptions(**options.model_dump(exclude={"address", "wait"}, exclude_unset=True))
+    shared = JobOptions.model_fields.keys() - {"address"}
+    job = JobOptions(**options.model_dump(include=shared, exclude_unset=True))
+    runtime_env = runtime_env_of(options)
     if options.dry_run:
         return run_job(job)
     stages = sampled(stages_of(job), job.sample)
@@ -66,8 +109,8 @@ def submit_job(options: SubmitOptions) -> Outcome:
     job_id = f"turnnat-{storage.safe_name(storage.stem(options.job))}-{secrets.token_hex(4)}"
     with tempfile.TemporaryDirectory() as folder:
         write_bundle(Path(folder), stages, options.base_dir)
-        api = JobsApi(options.address)
-        api.submit("sh start.sh", folder, job_id)
+        api = JobsApi(options.address, runtime_env)
+        api.submit("sh start.sh", folder, job_id, round((options.driver_memory_gb or 0) * 2**30))
     log.info("Submitted %s to %s", job_id, api.url)
 
     folders = [output for stage in stages if (output := stage.spec().output)]

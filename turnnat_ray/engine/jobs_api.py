@@ -1,12 +1,15 @@
 """Starting and following a job through the Ray Jobs API."""
 
 import logging
+import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from turnnat_ray.errors import InputError, RunError
+from turnnat_ray.io.redaction import redact
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +18,9 @@ URL_VARIABLE = "RAY_API_SERVER_ADDRESS"
 SCHEMES = ("http://", "https://")
 POLL_S = 0.5
 PATIENCE_S = 120
+SLOW_START_S = 30
+# A driver that reserves anything may otherwise be put on a worker, which can be taken away.
+ON_THE_HEAD = {"node:__internal_head__": 0.001}
 
 
 def _url(address: str | None) -> str:
@@ -39,10 +45,10 @@ def _variable_set(name: str, value: str) -> Iterator[None]:
 
 
 class JobsApi:
-    """A client whose errors say what to do."""
+    """A client whose errors say what to do, and which shows no secret of the jobs that it sends."""
 
-    def __init__(self, address: str | None) -> None:
-        self.url = _url(address)
+    def __init__(self, address: str | None, runtime_env: Mapping[str, Any]) -> None:
+        self.url, self._runtime_env = _url(address), runtime_env
         from ray.job_submission import JobSubmissionClient
 
         logging.getLogger("ray").setLevel(logging.ERROR)
@@ -50,6 +56,9 @@ class JobsApi:
         # The client prefers the environment's address to its argument.
         with self._explaining(), _variable_set(URL_VARIABLE, self.url):
             self._client = JobSubmissionClient(self.url)
+
+    def _redacted(self, text: object) -> str:
+        return redact(str(text), self._runtime_env.get("env_vars", {}))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -64,15 +73,26 @@ class JobsApi:
                 "RAY_AUTH_MODE=disabled"
             ) from None
         except (OSError, RuntimeError) as error:
-            raise RunError(f"cannot use the Jobs API at {self.url}: {error}") from None
+            problem = self._redacted(error)
+            raise RunError(f"cannot use the Jobs API at {self.url}: {problem}") from None
 
-    def submit(self, entrypoint: str, working_dir: str, job_id: str) -> None:
-        with self._explaining():
-            self._client.submit_job(
-                entrypoint=entrypoint,
-                submission_id=job_id,
-                runtime_env={"working_dir": working_dir},
-            )
+    def submit(self, entrypoint: str, working_dir: str, job_id: str, memory_bytes: int) -> None:
+        """Start a job. `memory_bytes`, unless 0, are reserved for its driver."""
+        from ray.runtime_env import RuntimeEnv
+
+        for key in sorted(self._runtime_env.keys() - RuntimeEnv.known_fields, key=str):
+            log.warning("Ray ignores %s in a runtime environment, unless a plugin takes it", key)
+        try:
+            with self._explaining():
+                self._client.submit_job(
+                    entrypoint=entrypoint,
+                    submission_id=job_id,
+                    runtime_env={**self._runtime_env, "working_dir": working_dir},
+                    entrypoint_memory=memory_bytes or None,
+                    entrypoint_resources=ON_THE_HEAD if memory_bytes else None,
+                )
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the runtime environment: {self._redacted(error)}") from None
 
     def follow(self, job_id: str, on_text: Callable[[str], object]) -> int:
         """Pass on a job's log until it ends, and return its exit code.
@@ -80,6 +100,7 @@ class JobsApi:
         Polling outlasts a dropped tunnel, which the API's log stream does not.
         """
         n_shown, answered = 0, time.monotonic()
+        overdue = answered + SLOW_START_S
         while True:
             try:
                 with self._explaining():
@@ -89,13 +110,18 @@ class JobsApi:
                 if time.monotonic() - answered > PATIENCE_S:
                     raise RunError(f"{error}; the job {job_id} may still be running") from None
             else:
-                on_text(text[n_shown:])
-                n_shown, answered = max(n_shown, len(text)), time.monotonic()
+                # A line that is still being written may end in half of a secret.
+                end = len(text) if job.status.is_terminal() else text.rfind("\n") + 1
+                on_text(self._redacted(text[n_shown:end]))
+                n_shown, answered = max(n_shown, end), time.monotonic()
                 if job.status.is_terminal():
                     break
+                if job.status == "PENDING" and answered > overdue:
+                    log.info("%s", self._redacted(job.message))
+                    overdue = math.inf
             time.sleep(POLL_S)
         if job.status == "SUCCEEDED":
             return 0
         if job.status == "FAILED" and (job.driver_exit_code or 0) > 0:
             return int(job.driver_exit_code or 0)
-        raise RunError(f"the job {job_id} ended as {job.status}: {job.message}")
+        raise RunError(f"the job {job_id} ended as {job.status}: {self._redacted(job.message)}")

@@ -1,15 +1,16 @@
 """Options of the commands that run jobs and fill caches."""
 
+import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, PositiveInt, field_validator
+from pydantic import BeforeValidator, PositiveFloat, PositiveInt, field_validator
 
 from turnnat_ray.commands.command import Command
 from turnnat_ray.corpus.settings import InputSettings, Manifest
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.models.settings import MimiSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
-from turnnat_ray.settings import DeviceSettings, Location, Settings, as_list
+from turnnat_ray.settings import CommaList, DeviceSettings, Location, Settings, TextList, as_list
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.voices.settings import MonoSettings
 
@@ -56,6 +57,30 @@ class SubmitOptions(JobOptions):
     """The Jobs API's URL; else RAY_API_SERVER_ADDRESS, RAY_ADDRESS, or http://127.0.0.1:8265."""
     wait: bool = True
     """Follow the job's log and exit with its code."""
+    runtime_env: Location | None = None
+    """A YAML file with a Ray runtime environment, such as its pip, py_modules or env_vars."""
+    env: TextList = ()
+    """Variables for the job's driver and workers, each as NAME=VALUE, or as NAME for its value
+    here."""
+    secret: CommaList[str] = ()
+    """The names of variables of this shell to send too, and to hide in logs and records."""
+    driver_memory_gb: PositiveFloat | None = None
+    """Memory to reserve for the driver on the head. The job waits until so much is free."""
+
+    @field_validator("env")
+    @classmethod
+    def _start_with_names(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        # The entry is not quoted, as it may be a secret.
+        if not all(re.match(r"[A-Za-z_]\w*(=|$)", entry) for entry in entries):
+            raise ValueError("expected NAME=VALUE or NAME")
+        return entries
+
+    @field_validator("secret")
+    @classmethod
+    def _are_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(name.isidentifier() for name in names):
+            raise ValueError("expected only a variable's name; export its value first")
+        return names
 
 
 class StatusOptions(Settings):
@@ -136,7 +161,10 @@ COMMANDS = [
             "Score a bucket's calls, and follow the log": (
                 "jobs/score_corpus.yaml --address http://127.0.0.1:8265 "
                 "--set manifest=s3://bucket/calls.csv results=s3://bucket/results"
-            )
+            ),
+            "With packages and a secret that the nodes lack": (
+                "jobs/train.yaml --runtime-env env.yaml --secret HF_TOKEN"
+            ),
         },
     ),
     Command(
