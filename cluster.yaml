@@ -1,6 +1,6 @@
 # A Ray cluster on AWS: `ray up cluster.yaml`. docs/guides/cluster.md has the steps.
 # Ray's launcher needs boto3 on your machine: `pip install --constraint constraints.txt boto3`.
-# It passes Ray's schema, but has not been launched on a cloud. Fill in every REPLACE first.
+# It passes Ray's schema, but has not been launched on a cloud. Fill in the image's REPLACE first.
 cluster_name: turnnat
 max_workers: 68
 upscaling_speed: 4
@@ -24,9 +24,10 @@ available_node_types:
     node_config:
       InstanceType: m7i.xlarge
       # Ubuntu 24.04 with NVIDIA's driver, such as AWS's Deep Learning Base GPU AMI.
+      # An image of your own, with the dependencies, spares each new node their installation.
       ImageId: &image ami-REPLACE
-      # The role needs your bucket. The head's also starts instances and passes them their role.
-      IamInstanceProfile: {Name: REPLACE-head}
+      # deploy/aws_roles.yaml creates both profiles.
+      IamInstanceProfile: {Name: turnnat-head}
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3}
@@ -38,7 +39,7 @@ available_node_types:
     node_config:
       InstanceType: c7a.4xlarge
       ImageId: *image
-      IamInstanceProfile: {Name: REPLACE-worker}
+      IamInstanceProfile: {Name: turnnat-worker}
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
   gpu:
@@ -48,28 +49,23 @@ available_node_types:
     node_config:
       InstanceType: g6.2xlarge
       ImageId: *image
-      IamInstanceProfile: {Name: REPLACE-worker}
+      IamInstanceProfile: {Name: turnnat-worker}
       BlockDeviceMappings: *disk
 
 # Nodes get the pinned dependencies; `turnnat submit` brings the code with each job.
 file_mounts:
   ~/turnnat/constraints.txt: constraints.txt
   ~/turnnat/pyproject.toml: pyproject.toml
-  ~/turnnat/install_cpu_torch.sh: tools/install_cpu_torch.sh
+  ~/turnnat/tools/install_cpu_torch.sh: tools/install_cpu_torch.sh
+  ~/turnnat/deploy/install_dependencies.sh: deploy/install_dependencies.sh
 
 initialization_commands: []
+# On an image that already has the dependencies, these download nothing.
 setup_commands:
-  - sudo apt-get update -q && sudo apt-get install -qy python3.12-venv
-  - test -d ~/venv || python3.12 -m venv ~/venv
   - >-
-    ~/venv/bin/python -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer)["project"];
-    extras = p["optional-dependencies"];
-    print(*p["dependencies"], *extras["s3"], *extras["eot"], *extras["dualturn"], *extras["whisper"],
-    *extras["smart-turn"], sep="\n")'
-    < ~/turnnat/pyproject.toml > ~/turnnat/requirements.txt
-  # Only nodes with a GPU download CUDA.
-  - sh ~/turnnat/install_cpu_torch.sh ~/venv/bin/python ~/turnnat/constraints.txt
-  - ~/venv/bin/pip install -q --constraint ~/turnnat/constraints.txt boto3 -r ~/turnnat/requirements.txt
+    test -x ~/venv/bin/pip ||
+    (sudo apt-get update -q && sudo apt-get install -qy python3.12-venv)
+  - PYTHON=python3.12 sh ~/turnnat/deploy/install_dependencies.sh ~/venv
   # Ray's launcher runs each command in a new interactive shell, which reads this file.
   - >-
     grep -q RAY_AUTH_MODE ~/.bashrc ||

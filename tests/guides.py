@@ -7,7 +7,8 @@
 | `python` | saves it as the file that its first line names |
 | `diff` | adds its `+` lines to the file that its first line names |
 
-A comment `<!-- not run by the tests: why -->` above a block leaves it out.
+A comment `<!-- not run by the tests: why -->` above a block leaves it out, and so does
+`<!-- run by FILE -->` for a block that has a test of its own.
 """
 
 import re
@@ -16,7 +17,7 @@ from typing import NamedTuple
 from tests.support import ROOT
 
 GUIDES = ROOT / "docs" / "guides"
-_BLOCK = re.compile(r"^(<!-- not run by the tests: [^\n]+\n)?```(\w+)\n(.*?)^```", re.M | re.S)
+_BLOCK = re.compile(r"^(<!-- (?:not )?run by [^\n]+\n)?```(\w+)\n(.*?)^```", re.M | re.S)
 
 
 class Block(NamedTuple):

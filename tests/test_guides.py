@@ -1,6 +1,6 @@
 """Following each guide as a new user would, in a copy of the clone where the demo has run.
 
-Left out are the commands that install, and those that need AWS or Slurm.
+Left out are the commands that install, and those that need a real cluster.
 """
 
 import os

@@ -1,10 +1,13 @@
 """What `make install` and a cluster's nodes do before pip installs the dependencies."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tomllib
 import zipfile
+from functools import partial
 
 import pytest
 import yaml
@@ -15,6 +18,7 @@ from tests.support import ROOT
 from tools.check_platform import problem_with
 
 SCRIPT = "tools/install_cpu_torch.sh"
+NODE_SCRIPT = "deploy/install_dependencies.sh"
 
 
 def test_make_and_pip_accept_the_same_pythons():
@@ -48,7 +52,7 @@ def install(tmp_path):
     (tmp_path / "lent").mkdir()
     (tmp_path / "lent/pip").symlink_to(pytest.importorskip("pip").__path__[0])
 
-    def run(has_card=False, **variables):
+    def run(has_card=False, script=None, **variables):
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nexit {0 if has_card else 9}\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
         environment = {
@@ -59,6 +63,7 @@ def install(tmp_path):
             "TORCH_CPU_INDEX": (tmp_path / "index").as_uri(),
         }
         command = [ROOT / SCRIPT, tmp_path / "venv/bin/python", tmp_path / "constraints.txt"]
+        command = [script, tmp_path / "venv"] if script else command
         done = subprocess.run(
             command, env=environment | variables, capture_output=True, text=True, check=True
         )
@@ -82,12 +87,35 @@ def test_an_index_out_of_reach_leaves_the_choice_to_pip(install):
     assert "pip will take its default" in done.stderr
 
 
-def test_make_and_the_cluster_choose_torch_before_pip_does():
-    cluster = yaml.safe_load((ROOT / "cluster.yaml").read_text())
-    (mounted,) = [there for there, here in cluster["file_mounts"].items() if here == SCRIPT]
-    setups = [(mounted, "\n".join(cluster["setup_commands"]))]
+@pytest.mark.slow
+def test_a_node_installs_only_when_its_versions_or_its_card_have_changed(install, tmp_path):
+    for script in (SCRIPT, NODE_SCRIPT):
+        (tmp_path / script).parent.mkdir()
+        shutil.copy(ROOT / script, tmp_path / script)
+    (tmp_path / "pyproject.toml").write_text('[project]\ndependencies = ["torch"]')
+    (tmp_path / "venv/bin/pip").touch(0o755)
+    node = partial(install, script=tmp_path / NODE_SCRIPT, EXTRAS="", PYTHON=sys.executable)
+    # The only PyTorch within reach is the CPU build, which the first script fetches.
+    node = partial(node, PIP_INDEX_URL=(tmp_path / "empty").as_uri())
+    assert node()[0] == ["torch-1.0+cpu.dist-info"]
+    assert node(PYTHONPATH="")[0]  # This one has no pip, and needs none.
+    (tmp_path / "constraints.txt").write_text("torch==1.0\nother==2\n")
+    with pytest.raises(subprocess.CalledProcessError):
+        node(PYTHONPATH="")
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        node(has_card=True)
+    assert "torch" in failure.value.stderr
+    assert not list(tmp_path.glob("venv/lib/*/site-packages/torch*"))
+
+
+def test_make_chooses_torch_before_pip_does():
     for target in ("install", "install-dev"):
         command = ["make", "--dry-run", "--always-make", target]
-        setups.append((SCRIPT, subprocess.check_output(command, cwd=ROOT, text=True)))
-    for script, commands in setups:
-        assert commands.index(script) < commands.index("pip install")
+        commands = subprocess.check_output(command, cwd=ROOT, text=True)
+        assert commands.index(SCRIPT) < commands.index("pip install")
+
+
+def test_an_aws_node_gets_the_files_of_its_installation_in_the_clones_layout():
+    mounts = yaml.safe_load((ROOT / "cluster.yaml").read_text())["file_mounts"]
+    needed = [NODE_SCRIPT, *re.findall(r'"\$root/([^"]+)"', (ROOT / NODE_SCRIPT).read_text())]
+    assert mounts == {f"~/turnnat/{file}": file for file in needed}

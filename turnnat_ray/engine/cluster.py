@@ -36,11 +36,19 @@ JOIN_TIMEOUT_S = 10
 PRIVATE_LABEL = "turnnat-private"
 
 
-def private_environment() -> dict[str, str]:
-    """Return the variables that keep Ray on loopback, behind a token and silent to the outside."""
+def loopback_environment() -> dict[str, str]:
+    """Return the variables that keep Ray and PyTorch on loopback."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+    }
+
+
+def private_environment() -> dict[str, str]:
+    """Return the variables that keep Ray on loopback, behind a token and silent to the outside."""
+    return loopback_environment() | {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",
         "RAY_AUTH_MODE": "token",
@@ -53,29 +61,35 @@ def private_environment() -> dict[str, str]:
         # Training stands still at each checkpoint until Ray next polls, by default for up to 2 s.
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-        "GLOO_SOCKET_IFNAME": loopback,
-        "NCCL_SOCKET_IFNAME": loopback,
     }
+
+
+def node_size() -> tuple[int, int, int]:
+    """Return a node's CPUs here, and the bytes of memory for its workers and its object store."""
+    from turnnat_ray.engine import ray_compat, resources
+
+    n_cpus, memory_bytes = resources.cpus_and_memory(ray_compat.machine_cpu_count())
+    store_bytes = OBJECT_STORE_BYTES + min(
+        ray_compat.nvidia_gpu_count() * OBJECT_STORE_BYTES_PER_GPU,
+        int(MAX_GPU_STORE_SHARE * memory_bytes),
+    )
+    return n_cpus, max(memory_bytes - store_bytes, OBJECT_STORE_BYTES), store_bytes
 
 
 def _start_private() -> None:
     os.environ.update(private_environment())
     import ray
 
-    from turnnat_ray.engine import ray_compat, resources
+    from turnnat_ray.engine import ray_compat
     from turnnat_ray.engine.resources import scratch_folder
 
     until_exit = ExitStack()
     atexit.register(until_exit.close)
     folder = until_exit.enter_context(scratch_folder())
     until_exit.callback(ray.shutdown)
-    n_cpus, memory_bytes = resources.cpus_and_memory(ray_compat.machine_cpu_count())
-    store_bytes = OBJECT_STORE_BYTES + min(
-        ray_compat.nvidia_gpu_count() * OBJECT_STORE_BYTES_PER_GPU,
-        int(MAX_GPU_STORE_SHARE * memory_bytes),
-    )
+    n_cpus, memory_bytes, store_bytes = node_size()
     ray_compat.init_on_loopback(
-        max(memory_bytes - store_bytes, OBJECT_STORE_BYTES),
+        memory_bytes,
         folder,
         num_cpus=n_cpus,
         object_store_memory=store_bytes,
