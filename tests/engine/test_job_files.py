@@ -9,7 +9,7 @@ import soundfile
 import yaml
 
 from tests.models import weights
-from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, write_csv
+from tests.support import DEMO, DEMO_CALL, DEMO_MANIFEST, ROOT, unwrapped, write_csv
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.cli.main import main
 from turnnat_ray.commands import costs
@@ -58,6 +58,34 @@ def test_set_reaches_variables_options_and_single_stages():
 def test_a_bad_assignment_is_named(assignment, complaint, capsys):
     assert main(["run", str(BENCHMARK), "--dry-run", "--set", assignment]) == 2
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("job", sorted(JOBS.iterdir()), ids=lambda job: job.stem)
+def test_one_variable_moves_all_that_a_ready_job_writes(job):
+    for stage in stages_of(JobOptions(job=job, set=["results=s3://b/r"])):
+        assert stage.spec().output.startswith("s3://b/r/")
+        assert not [v for v in stage.options.model_dump().values() if str(v).startswith("results")]
+
+
+@pytest.mark.parametrize("key", ["max_steps", "train.max_steps", "1.Max-Steps"])
+def test_set_reaches_a_recipes_arguments(key):
+    (options,) = options_of(JOBS / "train.yaml", set=[f"{key}=20", "train.set=seed=7", "lr=1e-4"])
+    recipe = recipe_of(options)
+    assert (recipe.max_steps, recipe.seed, recipe.lr) == (20, 7, 1e-4)
+
+
+def test_an_option_outranks_a_recipes_argument_and_a_wrong_one_stops_the_job_at_once(tmp_path):
+    perturb = {"perturb": {"natural_csv": str(DEMO_MANIFEST), "out_root": str(tmp_path / "p")}}
+    job = write_job(tmp_path, perturb, {"train": {"recipe": f"{ROOT}/configs/train_timing.yaml"}})
+    first, second = options_of(job, set=["seed=7"])
+    assert (first.seed, second.set) == (7, ())
+    assert recipe_of(options_of(job, set=["train.seed=7"])[1]).seed == 7
+    with pytest.raises(InputError, match="no stage takes it; the job's variables are manifest, r"):
+        options_of(JOBS / "train.yaml", set=["result=r"])
+    # Only the recipes of audio models count epochs.
+    with pytest.raises(InputError, match="epochs: unknown key"):
+        run_job(JobOptions(job=job, set=["epochs=2"]))
+    assert not (tmp_path / "p").exists()
 
 
 def test_a_sample_is_drawn_from_inputs_and_not_again_from_the_pairs():
@@ -111,6 +139,27 @@ def test_a_bundle_holds_the_code_the_job_and_its_whole_recipe_and_no_audio(tmp_p
     overrides |= {"output_dir": "results/train", "seed": 7}
     expected = read_recipe(str(ROOT / "configs" / f"{recipe}.yaml"), overrides)
     assert read_recipe(shipped.recipe, {}) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "content", "complaint"),
+    [
+        (["--env", "=hunter2hunter2"], "", "--env: expected NAME=VALUE"),
+        (["--env", "NOT_SET"], "", "--env NOT_SET: this shell exports no such variable"),
+        (["--secret", "PIN=hunter2hunter2"], "", "export its value first"),
+        (["--secret", "PIN"], "", "under 8 characters cannot be hidden"),
+        ([], "working_dir: .", "list yours under py_modules"),
+        ([], "env_vars: {A_KEY: [hunter2hunter2]}", "must give each name one value"),
+    ],
+)
+def test_a_bad_environment_is_refused_without_showing_a_value(
+    flags, content, complaint, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("PIN", "hunter2")
+    (file := tmp_path / "env.yaml").write_text(content or "{}")
+    assert main(["submit", str(BENCHMARK), "--dry-run", "--runtime-env", str(file), *flags]) == 2
+    assert complaint in (printed := unwrapped(capsys.readouterr().err))
+    assert "hunter2" not in printed
 
 
 def test_results_are_not_put_where_ray_would_delete_them(tmp_path):
