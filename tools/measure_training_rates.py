@@ -6,50 +6,27 @@ The models have their published sizes and random weights, which are written to F
 needs about 8 GB of memory. Each figure is the least of a few steps of the real loop on one thread.
 """
 
-import json
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
-import safetensors.torch
 import torch
-from transformers import MimiConfig, MimiModel
 
+from tests.models.weights import write_dualturn, write_mimi, write_vap
+from tests.training.local import LocalContext, audio_task, training_recordings
 from turnnat_ray.corpus.manifest import read_recordings
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import read_transcript
-from turnnat_ray.models.audio_info import DUALTURN_INFO, VAP_INFO
-from turnnat_ray.models.dualturn import DualTurn
-from turnnat_ray.models.info import QWEN_CONFIG
-from turnnat_ray.models.loading import describe_model
+from turnnat_ray.models.audio_info import DUALTURN_INFO, describe_mimi
 from turnnat_ray.models.mimi import load_mimi
-from turnnat_ray.models.vap import Vap
-from turnnat_ray.training.audio_task import AudioTask
 from turnnat_ray.training.caches import write_features
-from turnnat_ray.training.chunks import ChunkCorpus, TrainingRecording
 from turnnat_ray.training.loop import train
 from turnnat_ray.training.recipe import read_recipe
 from turnnat_ray.training.timing_task import ActivityCorpus, TimingTask
 from turnnat_ray.training.words_task import Talk, WordCorpus, WordsTask, vocabulary_of
-from turnnat_ray.vad.loading import load_speech
-from turnnat_ray.vad.settings import VadSettings
 
 ROOT = Path(__file__).parents[1]
 MODES = ("head", "adapter", "full")
-
-
-class Alone:
-    rank, world_size, device = 0, 1, torch.device("cpu")
-
-    def wrap(self, model):
-        return model
-
-    def total(self, values):
-        return values
-
-    def resume(self):
-        return None
 
 
 def least_s(work):
@@ -62,7 +39,7 @@ def measure(label, task, example_size):
     """Print the time of a step, of its forward pass, and of its part that no batch size changes."""
     times_s = [time.process_time()]
     task.after_step = lambda *_: times_s.append(time.process_time())
-    train(task, Alone())
+    train(task, LocalContext())
     step_s = min(torch.tensor(times_s, dtype=torch.float64).diff()[1:].tolist())
     weights = [weight for weight in task.objective.parameters() if weight.requires_grad]
     update_s = least_s(
@@ -78,27 +55,16 @@ def measure(label, task, example_size):
     )
 
 
-def write_dualturn(folder):
-    info = replace(DUALTURN_INFO, qwen_config=json.dumps(QWEN_CONFIG))
-    weights = DualTurn(info).state_dict()
-    named = {key.replace("qwen.", "backbone.model.model."): one for key, one in weights.items()}
-    MimiModel(MimiConfig()).save_pretrained(folder / "mimi")
-    (folder / "dualturn").mkdir(exist_ok=True)
-    (folder / "dualturn/config.json").write_text("{}")
-    safetensors.torch.save_file(named, folder / "dualturn/model.safetensors")
-
-
 def measure_audio(name, arguments, calls):
     for mode in MODES:
         quick = {"train_mode": mode, "epochs": 1, "max_train_batches": 2}
         recipe = read_recipe(str(ROOT / "configs" / name), arguments | quick)
-        start = describe_model(recipe.start_model())
-        corpus = ChunkCorpus(calls, recipe, replace(start, scheme=recipe.scheme), True)
         heard_s = recipe.train_batch_size * recipe.chunk_seconds
         label = f"{recipe.backbone} {mode}"
-        measure(label, AudioTask(recipe, start, {"train": corpus}, Alone()), heard_s)
-    if start.mimi:
-        encoder, audio = load_mimi(start.mimi, Alone.device), torch.randn(2, 2, 12 * 24_000)
+        measure(label, audio_task(recipe, calls, LocalContext()), heard_s)
+    if recipe.mimi_model:
+        encoder = load_mimi(describe_mimi(recipe), torch.device("cpu"))
+        audio = torch.randn(2, 2, 12 * 24_000)
         print(f"mimi: rate {least_s(encoder(audio) for _ in range(2)) / 24:.2g}")
 
 
@@ -106,25 +72,26 @@ def main(folder, *kinds):
     torch.set_num_threads(1)
     (folder := Path(folder).absolute()).mkdir(parents=True, exist_ok=True)
     demo = read_recordings(str(ROOT / "turnnat_ray/assets/demo/synthetic.csv"), InputSettings())
-    heard = [(one, load_speech(one, VadSettings(), str(folder))) for one in demo]
-    calls = [TrainingRecording(r.id, r.source, s.activity, s.duration_s) for r, s in heard]
+    calls = training_recordings(demo, str(folder))
     if not kinds or "timing" in kinds:
         recipe = read_recipe(str(ROOT / "configs/train_timing.yaml"), {"max_steps": 8})
         corpus = ActivityCorpus(((call.id, call.activity) for call in calls), recipe)
-        task = TimingTask(recipe, {"train": corpus, "val": corpus}, Alone())
+        task = TimingTask(recipe, {"train": corpus, "val": corpus}, LocalContext())
         measure("timing", task, recipe.batch_size * recipe.chunk_seconds)
     if not kinds or "words" in kinds:
         recipe = read_recipe(str(ROOT / "configs/train_words.yaml"), {"max_steps": 8})
+        heard = zip(demo, calls, strict=True)
         talks = [Talk(r.id, s.activity, read_transcript(r, s.activity)) for r, s in heard]
         corpus = WordCorpus(talks, vocabulary := vocabulary_of(talks, recipe), recipe, "train")
-        task = WordsTask(recipe, vocabulary, {"train": corpus, "val": corpus}, Alone())
+        task = WordsTask(recipe, vocabulary, {"train": corpus, "val": corpus}, LocalContext())
         measure("words", task, recipe.batch_size)
     if not kinds or "vap" in kinds:
-        torch.save(Vap(VAP_INFO).state_dict(), folder / "vap.pt")
+        write_vap(folder / "vap.pt")
         arguments = {"vap_ckpt": str(folder / "vap.pt"), "train_batch_size": 4}
         measure_audio("train_vap_full.yaml", arguments, calls)
     if not kinds or "dualturn" in kinds:
-        write_dualturn(folder)
+        write_dualturn(folder / "dualturn")
+        write_mimi(folder / "mimi")
         for call in calls:
             features = torch.randn(2, round(call.duration_s * DUALTURN_INFO.frame_hz), 512).numpy()
             write_features(str(folder), call.id, features.shape[1], [features])

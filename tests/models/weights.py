@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import numpy as np
 import safetensors.torch
 import torch
 
 from tests.support import golden_noise
+from turnnat_ray.models.info import QWEN_CONFIG
 
 SMALL_QWEN = {
     "hidden_size": 32,
@@ -17,9 +18,18 @@ SMALL_QWEN = {
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
 }
+SMALL_MIMI = {
+    **dict.fromkeys(("hidden_size", "intermediate_size", "upsample_groups", "codebook_dim"), 16),
+    **dict.fromkeys(("vector_quantization_hidden_dimension", "codebook_size"), 16),
+    **dict.fromkeys(("num_attention_heads", "num_key_value_heads", "num_quantizers"), 2),
+    "num_filters": 2,
+    "num_hidden_layers": 1,
+    "head_dim": 8,
+    "layer_scale_initial_scale": 1.0,
+    "initializer_range": 0.3,
+}
 
 
-@cache
 def _filled(key, shape):
     if key.endswith(".m"):
         return np.float32([1 / 4, 1 / 16, 1 / 64, 1 / 256])
@@ -45,45 +55,42 @@ def listed(keys):
 
 
 def write_dualturn_folder(folder, weights, qwen_config):
-    (folder / "qwen").mkdir(parents=True)
+    (folder / "qwen").mkdir(parents=True, exist_ok=True)
     (folder / "qwen" / "config.json").write_text(json.dumps(qwen_config))
     (folder / "config.json").write_text(json.dumps({"qwen_model_name": "qwen"}))
     safetensors.torch.save_file(weights, folder / "model.safetensors")
     return folder
 
 
-def write_small_vap(path):
+def write_vap(path, **sizes):
+    """This writer and the next two give the published size, unless told another."""
     from turnnat_ray.models.audio_info import VAP_INFO
     from turnnat_ray.models.vap import Vap
 
-    state = Vap(VAP_INFO, width=16, n_cross_layers=1).state_dict()
+    state = Vap(VAP_INFO, **sizes).state_dict()
     torch.save(filled({key: tensor.shape for key, tensor in state.items()}), path)
     return path
 
 
-def write_small_mimi(folder):
+def write_mimi(folder, **config):
     from transformers import MimiConfig, MimiModel
 
     torch.manual_seed(0)
-    widths = ("hidden_size", "intermediate_size", "upsample_groups", "codebook_dim")
-    config = MimiConfig(
-        **dict.fromkeys((*widths, "vector_quantization_hidden_dimension", "codebook_size"), 16),
-        **dict.fromkeys(("num_attention_heads", "num_key_value_heads", "num_quantizers"), 2),
-        num_filters=2,
-        num_hidden_layers=1,
-        head_dim=8,
-        layer_scale_initial_scale=1.0,
-        initializer_range=0.3,
-    )
-    MimiModel(config).save_pretrained(folder)
+    MimiModel(MimiConfig(**config)).save_pretrained(folder)
     return folder
 
 
-def write_small_dualturn(folder, n_features=16):
+def write_dualturn(folder, qwen_config=QWEN_CONFIG, **sizes):
     from turnnat_ray.models.audio_info import DUALTURN_INFO
     from turnnat_ray.models.dualturn import DualTurn
 
-    info = replace(DUALTURN_INFO, qwen_config=json.dumps(SMALL_QWEN))
-    state = DualTurn(info, n_features, head_hidden=8).state_dict()
+    info = replace(DUALTURN_INFO, qwen_config=json.dumps(qwen_config))
+    with torch.device("meta"):
+        state = DualTurn(info, **sizes).state_dict()
     shapes = {k.replace("qwen.", "backbone.model.model."): t.shape for k, t in state.items()}
-    return write_dualturn_folder(folder, filled(shapes), SMALL_QWEN)
+    return write_dualturn_folder(folder, filled(shapes), qwen_config)
+
+
+write_small_vap = partial(write_vap, width=16, n_cross_layers=1)
+write_small_mimi = partial(write_mimi, **SMALL_MIMI)
+write_small_dualturn = partial(write_dualturn, qwen_config=SMALL_QWEN, n_features=16, head_hidden=8)
