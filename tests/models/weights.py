@@ -74,7 +74,9 @@ def write_vap(path, **sizes):
 
 def write_mimi(folder, **config):
     from transformers import MimiConfig, MimiModel
+    from transformers.utils.logging import disable_progress_bar
 
+    disable_progress_bar()
     torch.manual_seed(0)
     MimiModel(MimiConfig(**config)).save_pretrained(folder)
     return folder

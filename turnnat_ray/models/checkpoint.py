@@ -212,7 +212,9 @@ def use_device(name: str) -> torch.device:
                 f"PyTorch {torch.__version__} finds no CUDA GPU here; install a CUDA build of it, "
                 "or pass --device cpu"
             )
-        # cuDNN otherwise rounds float32 to TF32, and scores would differ from a CPU's.
+        # Rounding to TF32 moves scores. cuDNN does it by default, and cuBLAS does it if the calling
+        # program or the variable TORCH_ALLOW_TF32_CUBLAS_OVERRIDE has asked for it.
+        torch.set_float32_matmul_precision("highest")
         torch.backends.cudnn.allow_tf32 = False
     return torch.device(name)
 

@@ -22,6 +22,15 @@ GPU_BLOCK_STEPS = 125
 WHOLE_PAST_STEPS = 1 << 30
 
 
+def _keep_sizes_on_cpu(model: nn.Module) -> None:
+    """Each convolution holds its sizes in buffers, and would wait for a GPU to hand them back."""
+    for module in model.modules():
+        for name, buffer in list(module.named_buffers(recurse=False)):
+            if buffer.ndim == 0:
+                delattr(module, name)
+                setattr(module, name, buffer.clone())
+
+
 class Mimi(nn.Module):
     """The Mimi codec's encoder, whose features DualTurn reads."""
 
@@ -46,6 +55,7 @@ class Mimi(nn.Module):
         self.downsample = whole.encoder.downsample
         if info.attention == "full":
             self.transformer.config.sliding_window = WHOLE_PAST_STEPS
+        _keep_sizes_on_cpu(self)
         speed_up_linears(self.requires_grad_(False).eval())
 
     def _steps(self, rows: Tensor) -> Tensor:
