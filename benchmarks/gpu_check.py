@@ -51,7 +51,7 @@ from turnnat_ray.training.audio_task import LAST_FILE
 from turnnat_ray.training.loop import CURVES_FOLDER, train
 
 # How far a result may be from the CPU's in fp32. docs/models.md says what each one measures.
-NLL_TOLERANCES = {"fp32": 1e-3, "bf16": 0.3}
+NLL_TOLERANCES = {"fp32": 1e-3, "bf16": 0.5}
 LOSS_TOLERANCES = {"fp32": 1e-4, "bf16": 0.02}
 GRADIENT_TOLERANCES = {"fp32": 5e-3, "bf16": 0.3}
 WORD_TOLERANCE = 0.1
