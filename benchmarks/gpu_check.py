@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 import traceback
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
@@ -58,7 +59,6 @@ WORD_TOLERANCE = 0.1
 TARGET_PERCENT, IDLE_PERCENT = 80, 1
 SAMPLE_EVERY_S = 0.1
 SAMPLE_RATE = 16_000
-N_EAGER_CLIPS = 8
 RECIPES = {"vap": "train_vap_full.yaml", "dualturn": "train_turnnat_released.yaml"}
 # A CPU can afford this much training. Dropout is off, as a GPU draws other random numbers.
 BRIEF = {
@@ -75,12 +75,18 @@ class Size(NamedTuple):
     training: dict[str, int]
 
 
-FULL = Size((59, 56), {"vap": 256, "dualturn": 128, "whisper": 16}, {}, {"max_train_batches": 80})
+# Training is timed from its twentieth step, where its curve begins.
+FULL = Size(
+    durations_s=(59, 56),
+    n_clips={"eager": 24, "vap": 256, "dualturn": 128, "whisper": 16},
+    scoring={},
+    training={"max_train_batches": 70},
+)
 TINY = Size(
-    (9, 7),
-    {"vap": 12, "dualturn": 12, "whisper": 2},
-    {"batch_size": 3},
-    {"max_train_batches": 30, "train_batch_size": 2, "chunk_seconds": 2},
+    durations_s=(9, 7),
+    n_clips={"eager": 4, "vap": 8, "dualturn": 8, "whisper": 2},
+    scoring={"batch_size": 2},
+    training={"max_train_batches": 30, "train_batch_size": 2, "chunk_seconds": 1},
 )
 
 
@@ -156,17 +162,9 @@ def work_in_curves(folder, step_s):
 
 
 def gradients(optimizer_state):
-    """Return Adam's running mean of each weight's gradient."""
-    return [one["exp_avg"].cpu() for _, one in sorted(optimizer_state["state"].items())]
-
-
-def relative_difference(found, expected):
-    pairs = list(zip(found, expected, strict=True))
-    return (
-        (sum((a - b).square().sum() for a, b in pairs) / sum(b.square().sum() for _, b in pairs))
-        .sqrt()
-        .item()
-    )
+    """Return Adam's running means of the gradients, as one vector."""
+    states = sorted(optimizer_state["state"].items())
+    return torch.cat([one["exp_avg"].flatten().cpu().double() for _, one in states])
 
 
 def release():
@@ -233,7 +231,7 @@ class GpuCheck:
             self.fail(f"{name}: nvidia-smi saw no work on the card")
 
     def run(self, command, options):
-        """Run one of the product's commands, and return it with its folder."""
+        """Run one of the product's commands, and return its outcome and its folder."""
         outcome = command(options)
         release()
         if len(outcome.failures):
@@ -270,16 +268,15 @@ class GpuCheck:
             self.report(name, work, eager)
             return work
 
-        eager = check("Eager batch of one in fp32", "fp32", N_EAGER_CLIPS, workers=0, batch_size=1)
+        n_clips = self.size.n_clips["eager"]
+        eager = check("Eager batch of one in fp32", "fp32", n_clips, workers=0, batch_size=1)
         for precision in self.precisions:
             name, n_clips = f"Ray's actor in {precision}", self.size.n_clips[model]
             check(name, precision, n_clips, eager, workers=1, **self.size.scoring)
 
     def training(self, model, arguments, **others):
-        start = {
-            k.replace("model_id", "dualturn_model_id"): v for k, v in getattr(self, model).items()
-        }
-        arguments = start | {"epochs": 1, "max_val_batches": 1} | arguments
+        arguments = getattr(self, model) | {"epochs": 1, "max_val_batches": 1} | arguments
+        arguments["dualturn_model_id"] = arguments.pop("model_id", "null")
         return TrainOptions(
             recipe=str(ROOT / "configs" / RECIPES[model]),
             train_manifest=self.manifest,
@@ -301,7 +298,7 @@ class GpuCheck:
         return task, Work(steady_s[0], steady_s[-1], (len(steady_s) - 1) * step_s)
 
     def compare_training(self, model):
-        # LoRA's gradients pass through all of Qwen too, and its checkpoints are a third the size.
+        # LoRA's gradients pass through all of Qwen too, with checkpoints a third of the size.
         brief = BRIEF | ({"train_mode": "adapter"} if model == "dualturn" else {})
 
         def here(precision, device):
@@ -311,7 +308,7 @@ class GpuCheck:
 
         def check(name, precision, loss, found):
             self.compare(f"{name}, loss", abs(loss / cpu_loss - 1), LOSS_TOLERANCES[precision])
-            difference = relative_difference(found, expected)
+            difference = ((found - expected).norm() / expected.norm()).item()
             self.compare(f"{name}, gradients", difference, GRADIENT_TOLERANCES[precision])
 
         cpu_loss, expected = here("fp32", "cpu")
@@ -324,7 +321,7 @@ class GpuCheck:
 
     def train(self, model):
         self.compare_training(model)
-        one = self.size.training | {"train_batch_size": 1, "max_train_batches": 30}
+        one = self.size.training | {"train_batch_size": 1}
         eager = self.trained_here(self.training(model, one))[1]
         self.report("Eager batch of one", eager)
         release()
@@ -358,14 +355,12 @@ class GpuCheck:
 
 
 def cached_whisper(preferred):
+    """Return the settings of a Whisper that needs no download, if there is one."""
     for name in (preferred, "base", "tiny"):
-        try:
-            describe_whisper(
-                WhisperSettings(**(found := {"whisper_model": name, "local_files_only": True}))
-            )
-            return found
-        except InputError:
-            continue
+        settings = {"whisper_model": name, "local_files_only": True}
+        with suppress(InputError):
+            describe_whisper(WhisperSettings(**settings))
+            return settings
     return None
 
 
