@@ -54,7 +54,7 @@ from turnnat_ray.training.loop import CURVES_FOLDER, train
 # How far a result may be from the CPU's in fp32. docs/models.md says what each one measures.
 NLL_TOLERANCES = {"fp32": 1e-3, "bf16": 0.5}
 LOSS_TOLERANCES = {"fp32": 1e-4, "bf16": 0.02}
-GRADIENT_TOLERANCES = {"fp32": 5e-3, "bf16": 0.3}
+GRADIENT_TOLERANCES = {"fp32": 1e-3, "bf16": 0.3}
 WORD_TOLERANCE = 0.1
 TARGET_PERCENT, IDLE_PERCENT = 80, 1
 SAMPLE_EVERY_S = 0.1
