@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+KEPT_BLOCK_BYTES = 30 << 20
+
 
 def silence_onnx_runtime() -> None:
     """Call before its import, or ONNX Runtime reports its use to its makers."""
@@ -41,6 +43,14 @@ def import_lean() -> None:
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(finder)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the memory of large arrays, and not ask the kernel for new pages each time.
+
+    It keeps blocks up to the size of the largest that was ever freed, as mallopt(3) describes.
+    """
+    bytes(KEPT_BLOCK_BYTES)
 
 
 @cache

@@ -15,6 +15,7 @@ from safetensors.numpy import load_file
 
 from turnnat_ray.arrays import Floats, Ints
 from turnnat_ray.io import storage
+from turnnat_ray.libraries import keep_freed_memory
 from turnnat_ray.lstm import Lstm, LstmState
 from turnnat_ray.timing.activity import lengths
 
@@ -41,33 +42,44 @@ FFT_HOP = 128
 N_FRAMES = 4
 # Small enough that the intermediate results stay in the CPU's cache.
 WINDOWS_PER_PASS = 400
+HEARD_SAMPLES = CONTEXT_SAMPLES + WINDOW_SAMPLES
+
+# Winograd's F(4, 3) takes the first convolution in six products where the plain way needs ten.
+# It mixes the frames, multiplies each mixture by a mixture of the taps, and mixes the products.
+FRAME_MIXTURES = np.array(
+    [[0, -5, 0, 1], [-4, -4, 1, 1], [4, -4, -1, 1], [-2, -1, 2, 1], [2, -1, -2, 1], [4, 0, -5, 0]],
+    np.float32,
+)
+TAP_MIXTURES = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
+PRODUCT_MIXTURES = np.array(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
+)
 
 
-def _windows(samples: NDArray[Any]) -> NDArray[Any]:
-    """View [channels, context + windows·512] as [windows, channels, context + 512]."""
-    every = sliding_window_view(samples, CONTEXT_SAMPLES + WINDOW_SAMPLES, axis=1)
-    return every[:, ::WINDOW_SAMPLES].swapaxes(0, 1)
+def _mixed(mixtures: NDArray[Any], parts: Floats) -> Floats:
+    return np.tensordot(mixtures, parts, 1).astype(np.float32, copy=False)
 
 
 class _Network:
     def __init__(self) -> None:
+        keep_freed_memory()
         weights = load_file(weights_path())
         # Makes up for the FFT's scaling, without which NumPy would compute it in float64.
         self._taper = weights["stft_conv.weight"][0, 0] * FFT_SAMPLES
-        self._taps = [weights[f"conv{layer}.weight"].T.copy() for layer in (1, 2, 3, 4)]
+        first, *later = (weights[f"conv{layer}.weight"].T.copy() for layer in (1, 2, 3, 4))
+        self._taps = [_mixed(TAP_MIXTURES, first), *later]
         self._biases = [weights[f"conv{layer}.bias"] for layer in (1, 2, 3, 4)]
         self._lstm = Lstm(weights, "lstm_cell.{}")
         self._head = weights["final_conv.weight"].ravel(), weights["final_conv.bias"]
-        self._of_silence = self._encode(np.zeros((1, CONTEXT_SAMPLES + WINDOW_SAMPLES), np.float32))
+        self._of_silence = self._encode(np.zeros((N_FRAMES, 1, FFT_SAMPLES), np.float32))
 
-    def _magnitudes(self, windows: Floats) -> Floats:
-        """Map [windows, context + 512] samples to [frames, windows, frequencies]."""
-        frames = np.empty((N_FRAMES, len(windows), FFT_SAMPLES), np.float32)
-        for start, frame in zip(range(0, WINDOW_SAMPLES, FFT_HOP), frames, strict=True):
-            own = windows[:, start : start + FFT_SAMPLES]
-            frame[:, : own.shape[1]] = own
+    def _magnitudes(self, frames: Floats) -> Floats:
+        """Map [frames, windows, samples], which it overwrites, to their spectra."""
         # The last frame runs past the window, which Silero pads by reflection.
-        frames[-1, :, -REFLECTED_SAMPLES:] = windows[:, -2 : -REFLECTED_SAMPLES - 2 : -1]
+        last, n = frames[-1], REFLECTED_SAMPLES
+        last[:, -n:] = last[:, -n - 2 : -2 * n - 2 : -1]
         frames *= self._taper
         return np.abs(np.fft.rfft(frames, norm="forward"))
 
@@ -75,14 +87,11 @@ class _Network:
         values += self._biases[layer]
         return values.clip(0, np.inf, out=values)  # Quicker than `maximum` with a scalar.
 
-    def _encode(self, windows: Floats) -> Floats:
-        """Map samples to [windows, 128], leaving out the taps that meet only padding."""
+    def _encode(self, frames: Floats) -> Floats:
+        """Map frames to [windows, 128], leaving out the taps that meet only padding."""
         first, second, third, fourth = self._taps
-        magnitudes = self._magnitudes(windows)
-        four = magnitudes @ first[1]
-        four[1:] += magnitudes[:-1] @ first[0]
-        four[:-1] += magnitudes[1:] @ first[2]
-        four = self._activated(0, four)
+        products = _mixed(FRAME_MIXTURES, self._magnitudes(frames)) @ first
+        four = self._activated(0, _mixed(PRODUCT_MIXTURES, products))
         two = four[::2] @ second[1]
         two += four[1::2] @ second[2]
         two[1] += four[1] @ second[0]
@@ -90,14 +99,17 @@ class _Network:
         return self._activated(3, one @ fourth[1])
 
     def __call__(self, samples: Floats, state: LstmState | None) -> tuple[Floats, LstmState]:
-        windows = _windows(samples)
-        features = np.tile(self._of_silence, (*windows.shape[:2], 1))
+        """Take [channels, context + windows·512 + room for the last reflection]."""
+        heard = sliding_window_view(samples != 0, HEARD_SAMPLES, axis=1)[:, ::WINDOW_SAMPLES]
+        features = np.tile(self._of_silence, (heard.shape[1], len(heard), 1))
         # A synthetic voice's channel is mostly digital silence, which needs no encoding.
-        steps, channels = np.nonzero(_windows(samples != 0).any(axis=2))
-        for start in range(0, len(steps), WINDOWS_PER_PASS):
-            part = slice(start, start + WINDOWS_PER_PASS)
-            own = steps[part], channels[part]
-            features[own] = self._encode(windows[own])
+        channels, steps = np.nonzero(heard.any(axis=2))
+        starts = steps * WINDOW_SAMPLES + FFT_HOP * np.arange(N_FRAMES)[:, None]
+        frames = sliding_window_view(samples, FFT_SAMPLES, axis=1)
+        for first in range(0, len(steps), WINDOWS_PER_PASS):
+            part = slice(first, first + WINDOWS_PER_PASS)
+            own = frames[channels[part], starts[:, part]]
+            features[steps[part], channels[part]] = self._encode(own)
         hidden, new_state = self._lstm(features, state)
         weight, bias = self._head
         logits = np.maximum(hidden, 0).swapaxes(0, 1) @ weight + bias
@@ -121,9 +133,10 @@ class SileroStream:
 
         A partial window is padded with zeros, so only the last block may end in one.
         """
-        padding = np.zeros((len(samples), -samples.shape[1] % WINDOW_SAMPLES), np.float32)
+        n_padding = -samples.shape[1] % WINDOW_SAMPLES + REFLECTED_SAMPLES
+        padding = np.zeros((len(samples), n_padding), np.float32)
         joined = np.concatenate([self._context, samples, padding], axis=1)
-        self._context = joined[:, -CONTEXT_SAMPLES:]
+        self._context = joined[:, :-REFLECTED_SAMPLES][:, -CONTEXT_SAMPLES:]
         probabilities, self._state = _network()(joined, self._state)
         return probabilities
 
