@@ -70,9 +70,8 @@ def _encode(samples: Floats, sample_rate: int) -> bytes:
 
 
 def _without_header(wav: bytes) -> bytes:
-    samples, rate = soundfile.read(io.BytesIO(wav), dtype="int16")
-    soundfile.write(bare := io.BytesIO(), samples, rate, "ULAW", format="RAW")
-    return bare.getvalue()
+    _, _, chunk = wav.partition(b"data")
+    return chunk[4 : 4 + int.from_bytes(chunk[:4], "little")]
 
 
 class AudioExcerpts:

@@ -162,7 +162,7 @@ def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
         page = replace(page, closing=[*page.closing, _problem_section(page)])
     script = _script()
     styles = (path.read_text("utf-8") for path in sorted(STATIC.glob("styles/*.css")))
-    html = _template().render(
+    parts = _template().generate(
         page=page,
         version=__version__,
         palette=PALETTE,
@@ -172,7 +172,8 @@ def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    return SIGNATURE + b"\n" + html.encode(errors="replace")
+    # Joined as text, megabytes of audio would be widened to fit the page's widest character.
+    return b"".join([SIGNATURE, b"\n", *(part.encode(errors="replace") for part in parts)])
 
 
 REPORT_FILE = "report.html"
