@@ -4,6 +4,8 @@ import gc
 import os
 import sys
 
+from turnnat_ray.libraries import NO_HELP_VARIABLE
+
 # Python's default of 700 has it search all that was imported for cycles, again and again.
 ALLOCATIONS_PER_COLLECTION = 1_000_000
 
@@ -13,11 +15,8 @@ def program() -> int:
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     # Looking for them reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    from turnnat_ray.settings import Settings
-
-    # Pydantic finds an option's help by parsing its class's source, as the class is made.
     is_help_asked = any(word.startswith(("-h", "--h")) for word in sys.argv[2:])
-    Settings.model_config["use_attribute_docstrings"] = is_help_asked
+    os.environ[NO_HELP_VARIABLE] = "" if is_help_asked else "1"
     from turnnat_ray.cli.main import main
 
     try:

@@ -8,6 +8,9 @@ from functools import cache
 from typing import Any
 
 KEPT_BLOCK_BYTES = 30 << 20
+NO_HELP_VARIABLE = "_TURNNAT_NO_HELP"
+"""Pydantic finds an option's help by parsing its class's source, as the class is made. The program
+sets this variable to spare itself and its workers that."""
 
 
 def silence_onnx_runtime() -> None:

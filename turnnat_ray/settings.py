@@ -10,6 +10,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from turnnat_ray.libraries import NO_HELP_VARIABLE
+
 T = TypeVar("T")
 
 
@@ -77,7 +79,7 @@ class Settings(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=not os.environ.get(NO_HELP_VARIABLE),
         defer_build=True,
     )
 

@@ -1,17 +1,18 @@
 """Splitting a transcript's text into words, and telling what kind of utterance it is."""
 
-import re
 from collections.abc import Sequence
 from itertools import accumulate
 
+from turnnat_ray.patterns import regex
+
 # Scripts without spaces: a Han or kana character, or a few Thai, Lao, Burmese or Khmer letters,
 # stand for one word. Combining marks are not `\w`, yet belong to their word.
-_WORD = re.compile(
+_WORD = regex(
     r"[\u3040-\u30ff\u3400-\u9fff]"
     r"|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,4}"
     r"|(?:[^\W\u3040-\u9fff]|['’\u0300-\u036f\u0900-\u0dff])+"
 )
-_NON_SPEECH_TAG = re.compile(r"\[{1,3}[^\[\]]*\]|<[^<>]*>")
+_NON_SPEECH_TAG = regex(r"\[{1,3}[^\[\]]*\]|<[^<>]*>")
 _QUESTION_MARKS = frozenset("?？¿؟")
 _QUESTION_WORDS = frozenset({"what", "why", "how", "when", "where", "who"})
 _OPENERS = frozenset({"yeah", "yep", "yes", "right", "ok", "okay", "mm", "hm", "uh", "oh"})
@@ -49,8 +50,8 @@ def could_be_backchannel(text: str) -> bool:
     return opens_like_one and len(spoken) <= MAX_BACKCHANNEL_WORDS
 
 
-_SENTENCE_END = re.compile(r"[.!?][\"'”’)\s]*$")
-TRAILS_OFF = re.compile(r"(\.\.\.|…)[\"”\s]*$")
+_SENTENCE_END = regex(r"[.!?][\"'”’)\s]*$")
+TRAILS_OFF = regex(r"(\.\.\.|…)[\"”\s]*$")
 
 
 def ends_sentence(text: str) -> bool:

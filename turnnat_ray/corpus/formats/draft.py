@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.text import parse_number
+from turnnat_ray.patterns import regex
 
 
 class Span(NamedTuple):
@@ -48,8 +49,8 @@ class UnknownFormatError(InputError):
 
 Json = dict[str, Any]
 
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):((?(1)[0-5]?|[0-5])\d(?:[.,]\d+)?)")
-_WHOLE_NUMBER = re.compile(r"(\d+)\.0")
+_CLOCK = regex(r"(?:(\d+):)?(\d+):((?(1)[0-5]?|[0-5])\d(?:[.,]\d+)?)")
+_WHOLE_NUMBER = regex(r"(\d+)\.0")
 
 
 @dataclass(slots=True)
@@ -138,14 +139,12 @@ _TAGGED_EVENT = (
     r"|tones?|typing|keyboard|door|gasps?|yawns?|clapping|rustling|footsteps|bark(?:s|ing)"
     r"|hold|sounds?|vocalsound|nonvocalsound|event)"
 )
-_BARE_EVENT = re.compile(_EVENT, re.IGNORECASE)
-_EVENT_IN_TAG = re.compile(rf"(?<![^\W_])(?<!')(?:{_EVENT}|{_TAGGED_EVENT})(?![^\W_])")
-_PAUSE_IN_TAG = re.compile(r"\.+|\d*\.\d+|p:?")
+_BARE_EVENT = regex(_EVENT, re.IGNORECASE)
+_EVENT_IN_TAG = regex(rf"(?<![^\W_])(?<!')(?:{_EVENT}|{_TAGGED_EVENT})(?![^\W_])")
+_PAUSE_IN_TAG = regex(r"\.+|\d*\.\d+|p:?")
 # Switchboard writes a word that is said while laughing as [laughter-word].
-_SPEECH_IN_TAG = re.compile(r"^laughter-\w|spoken|speak|talk|inaudible|unintelligible")
-_TAG = re.compile(
-    r"\[{1,3}([^\[\]]*)\]+|<([^<>]*)>|\({1,3}([^()]*)\)+|\{([^{}]*)\}|\*([^*]+)\*|&=(\S+)"
-)
+_SPEECH_IN_TAG = regex(r"^laughter-\w|spoken|speak|talk|inaudible|unintelligible")
+_TAG = regex(r"\[{1,3}([^\[\]]*)\]+|<([^<>]*)>|\({1,3}([^()]*)\)+|\{([^{}]*)\}|\*([^*]+)\*|&=(\S+)")
 _TAG_STARTS = frozenset("[<({*&♪♫")
 _MARKS = frozenset({"#", "sil", "!sil", "sp", "nsn", "ignore_time_segment_in_scoring"})
 _SPEECH_MARKS = frozenset({"", "speech", "sounding"})
@@ -195,7 +194,7 @@ def is_word_list(texts: Sequence[str]) -> bool:
     return n_words >= MIN_WORD_SHARE * len(texts)
 
 
-_NAMED = re.compile(
+_NAMED = regex(
     r"\[\[(?P<whisperx>[^\]]+)\]\]|\[(?P<bracketed>[^\]]+)\]:"
     r"|(?:>>|-)?\s*(?P<plain>[^:：?!]{1,60})(?::(?!\S)|：)"
 )

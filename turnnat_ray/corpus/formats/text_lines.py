@@ -18,10 +18,11 @@ from turnnat_ray.corpus.formats.draft import (
 )
 from turnnat_ray.errors import InputError
 from turnnat_ray.io.text import parse_number
+from turnnat_ray.patterns import regex
 
 # Whole numbers would also fit a table without a header: channel, start and end.
-AUDACITY_LINE = re.compile(r"-?\d+[.,]\d+\t\d+[.,]\d+(?:\t.*)?")
-_LINE = re.compile(r"(-?\d+(?:[.,]\d+)?)\t(-?\d+(?:[.,]\d+)?)(?:\t(.*))?")
+AUDACITY_LINE = regex(r"-?\d+[.,]\d+\t\d+[.,]\d+(?:\t.*)?")
+_LINE = regex(r"(-?\d+(?:[.,]\d+)?)\t(-?\d+(?:[.,]\d+)?)(?:\t(.*))?")
 
 
 def read_audacity(text: str, name: str) -> Draft:
@@ -40,10 +41,10 @@ def read_audacity(text: str, name: str) -> Draft:
     return Draft(entries, "line")
 
 
-_TIMES = re.compile(r"\s*([\d:.,]+)\s*-->\s*([\d:.,]+)(?:\s.*)?")
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]*+)>")
-_MARKUP = re.compile(r"</?(?:[biuvc]|ruby|rt|lang|font)(?:[.\s][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}")
-_SPEAKER_LINE = re.compile(r"\s*\[(speaker[ _]?\w+)\]\s*", re.IGNORECASE)
+_TIMES = regex(r"\s*([\d:.,]+)\s*-->\s*([\d:.,]+)(?:\s.*)?")
+_VOICE = regex(r"<v(?:\.[^\s<>]*+)?\s++([^<>]*+)>")
+_MARKUP = regex(r"</?(?:[biuvc]|ruby|rt|lang|font)(?:[.\s][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}")
+_SPEAKER_LINE = regex(r"\s*\[(speaker[ _]?\w+)\]\s*", re.IGNORECASE)
 """Deepgram writes one only where the speaker changes."""
 
 
@@ -84,9 +85,9 @@ def read_captions(text: str, name: str) -> Draft:
     return Draft(entries, "line", is_captions=True, is_unit_certain=True)
 
 
-_BULLET = re.compile(r'[\x15•](?:%\w+:"[^"]*"_)?(\d+)_(\d+)-?[\x15•]|(?<!\S)(\d+)_(\d+)(?!\S)')
+_BULLET = regex(r'[\x15•](?:%\w+:"[^"]*"_)?(\d+)_(\d+)-?[\x15•]|(?<!\S)(\d+)_(\d+)(?!\S)')
 # Codes, events, pauses, omitted words, linkers, word classes, and marks of scope and overlap.
-_UNSPOKEN = re.compile(
+_UNSPOKEN = regex(
     r"\[[^\[\]]*\]|&[=*]\S+|\([\d:.]+\)|(?<!\S)0\S*|(?<!\S)\+[^\s.?!]*|@\S+|&[-+~]?|[<>()⌈⌉⌊⌋]"
 )
 
@@ -137,7 +138,7 @@ def read_chat(text: str, name: str) -> Draft:
     return Draft(entries, "line", is_unit_certain=True)
 
 
-_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = regex(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _SIDES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
 _ABSENT = ("<NA>", "NA")
 _NOBODY = ("inter_segment_gap", "excluded_region")

@@ -16,6 +16,7 @@ from turnnat_ray.corpus.formats.draft import (
     take_labels_as_names,
 )
 from turnnat_ray.errors import InputError, shown_cell
+from turnnat_ray.patterns import regex
 
 
 class Level(IntEnum):
@@ -45,7 +46,7 @@ _LEVEL_NAMES = {
 }
 _APART = r"[\s_\-.:/@\[\]()]"
 _PATTERNS = [
-    (level, re.compile(shape.format(names), re.IGNORECASE))
+    (level, regex(shape.format(names), re.IGNORECASE))
     for shape in (
         rf"(?:(.*?){_APART}+)?(?:{{}})s?{_APART}*",
         rf"(?:{{}})s?{_APART}+(.*?){_APART}*",
@@ -140,9 +141,9 @@ def draft_of_tiers(tiers: Sequence[Tier]) -> Draft:
 
 
 CHRONOLOGICAL = '"Praat chronological TextGrid text file"'
-_TOKEN = re.compile(r'"((?:[^"]|"")*)"|!.*|([^\s"!]+)')
-_EXPONENT = re.compile(r"^([ \t]*(?:\w+ ?= ?)?)(-?[\d.]+[eE][-+]?\d+)[ \t]*$", re.MULTILINE)
-_STATED_SIZE = re.compile(r'(?:intervals: size =|"IntervalTier"\n".*"\n.*\n.*\n)\s*(\d+)')
+_TOKEN = regex(r'"((?:[^"]|"")*)"|!.*|([^\s"!]+)')
+_EXPONENT = regex(r"^([ \t]*(?:\w+ ?= ?)?)(-?[\d.]+[eE][-+]?\d+)[ \t]*$", re.MULTILINE)
+_STATED_SIZE = regex(r'(?:intervals: size =|"IntervalTier"\n".*"\n.*\n.*\n)\s*(\d+)')
 
 
 def _chronological(text: str) -> dict[str, Any]:
@@ -203,7 +204,7 @@ def read_textgrid(text: str, name: str) -> Draft:
 
 _TIME = r"\d+(?::\d\d:\d\d)?(?:\.\d+)?"
 # The tier, perhaps its participant, and then each of begin, end and duration in up to three forms.
-ELAN_EXPORT_LINE = re.compile(rf"([^\t]+)\t(?:(?!{_TIME}\t)([^\t]*)\t)?((?:{_TIME}\t){{2,9}})(.*)")
+ELAN_EXPORT_LINE = regex(rf"([^\t]+)\t(?:(?!{_TIME}\t)([^\t]*)\t)?((?:{_TIME}\t){{2,9}})(.*)")
 
 
 def read_elan(text: str, name: str) -> Draft:

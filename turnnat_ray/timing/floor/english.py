@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from turnnat_ray.patterns import regex
 from turnnat_ray.timing.words import TRAILS_OFF, ends_sentence, has_question_mark, words
 
 MIN_TELLING_SHARE = 0.1
@@ -62,16 +63,16 @@ ENDING_WORDS = 3
 CLAUSE_WORDS = 10
 """Where the text has no punctuation, this many stand for its last clause."""
 
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\.\.)\s+(?=\S)")
-_CUT_WORD = re.compile(r"\w\]?\s?[-–—]+[\"”\s]*$")
-_SPOKEN_NO = re.compile(r"\b(n?uh|huh|hum)-(uh|um)\b", re.IGNORECASE)
-_LAST_NAME = re.compile(r"(?<=\w )(An?|The|My)(?=[.!?]?\s*$)")
+_SENTENCE_BREAK = regex(r"(?<=[.!?])(?<!\.\.)\s+(?=\S)")
+_CUT_WORD = regex(r"\w\]?\s?[-–—]+[\"”\s]*$")
+_SPOKEN_NO = regex(r"\b(n?uh|huh|hum)-(uh|um)\b", re.IGNORECASE)
+_LAST_NAME = regex(r"(?<=\w )(An?|The|My)(?=[.!?]?\s*$)")
 """With a capital inside a sentence, these are a letter or a name: "I want A", "my name is An"."""
 _FILLERS = frozenset({"um", "umm", "uh", "uhh", "uhm", "er", "erm"})
 
 _PERSON = r"(i|we|you|he|she|they)\b"
 _PREPOSITION = r"(to|for|with|from|at|of|about|into)"
-_NEVER_LAST = re.compile(
+_NEVER_LAST = regex(
     r"\b(the|an|(?<!oh )(?<!my )my|your|our|their|and|(?<!just )because|if|unless|although|whether|"
     rf"than|very|every|{_PERSON}'(m|re|ve|ll|d)|(it|that|there|he|she|what)'s|"
     # Elsewhere "a" and "I" may be letters, and "we" the end of "shall we".
@@ -79,30 +80,28 @@ _NEVER_LAST = re.compile(
     r"(it|there)'s a|"
     r"(but|because|if|when|that|so|then|think) (i|we|he|she|they)|and (we|he|she|they))$"
 )
-_ANNOUNCES = re.compile(
+_ANNOUNCES = regex(
     r"\b(numbers?|name|address|e ?mail|code|postcode|zip|birth|birthday|date|id|password|pin|"
     r"amount|total|balance|destination|problem|question|reason|issue|thing|digits) "
     r"((on|of|for) (the|my|your) \w+ )?(is|are|was|would be|will be)$"
 )
-_WANTS_MORE = re.compile(
+_WANTS_MORE = regex(
     rf"\b({_PREPOSITION}|(i|we) (need|want)|((i|we) would|i'd|we'd) like|(would|will) be|"
     r"at (\d+|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve) (on|in))$"
 )
-_HAS_SUBJECT_ONLY = re.compile(r"\b(my|your|our|the)( \w+){1,3}(?<! it)(?<! there) (is|are|was)$")
-_CLEFT = re.compile(
-    r"\b(what|all) (i|we)( \w+)? (need|want|mean|meant|like|said)( to \w+)? (is|was)$"
-)
+_HAS_SUBJECT_ONLY = regex(r"\b(my|your|our|the)( \w+){1,3}(?<! it)(?<! there) (is|are|was)$")
+_CLEFT = regex(r"\b(what|all) (i|we)( \w+)? (need|want|mean|meant|like|said)( to \w+)? (is|was)$")
 # What a last "is" or "for" lacks may have come before it: "what it is", "the one I asked for".
 _FRONT = r"\b(what|whatever|where|wherever|who|which|how|when|why|way|as)\b"
-_FRONTED = re.compile(_FRONT)
+_FRONTED = regex(_FRONT)
 # Without punctuation, the "how" of "how are you my name is" seems to be in the same clause.
-_NEW_CLAUSE = re.compile(rf"{_FRONT}( (?!think|say|said)\S+){{2,}} my( \w+){{2,3}}$")
-_STRANDED = re.compile(
+_NEW_CLAUSE = regex(rf"{_FRONT}( (?!think|say|said)\S+){{2,}} my( \w+){{2,3}}$")
+_STRANDED = regex(
     rf"\b(that's|that is|\w+ that {_PERSON}|(the|a|an|that|this|my|your)( \w+){{1,2}} {_PERSON}|"
     rf"(one|all|\w+thing|\w+one|\w+body|\w+where|lot) (that |else )?({_PERSON}|to \w)|"
     r"(the|a|an|no) \w+ to \w|(hard|easy|difficult|nice) to \w|from \w+( \w+)? on$)"
 )
-_IDIOM = re.compile(
+_IDIOM = regex(
     r"\b((sort|kind|care|heard|think|thought|aware|rid) of|(paid|accounted|spoken|called) for|"
     r"(dealt|begin|start|over) with|(just|round|and|hear|think|know|talk|forget) about|"
     r"(made|out) of|to \w+ with|"
@@ -111,16 +110,16 @@ _IDIOM = re.compile(
     # A recogniser's spelling of "too".
     r"(^me|^you|thank you|one) to)$"
 )
-_SHORT_ANSWER = re.compile(
+_SHORT_ANSWER = regex(
     r"\b(yes|yeah|yep|sure|no|not|don't|didn't|if|think|guess|hope)\b.* "
     r"((like|want|need|plan|hope) to|like|want|be)$"
 )
-_MAY_GO_ON = re.compile(r"\b(but|or|a|of)$")
-_SELDOM_LAST = re.compile(
+_MAY_GO_ON = regex(r"\b(but|or|a|of)$")
+_SELDOM_LAST = regex(
     rf"\b({_PREPOSITION}|in|on|by|as|a|but|or|so|that|what|when|where|which|who|how|i|"
     r"is|are|was|were|be|been|have|has|had|do|does|did|can|could|will|would|should|just|some)$"
 )
-_CLOSING = re.compile(
+_CLOSING = regex(
     r"(\w (please|thanks|thank you)|anything else|(help|assist)( you)?( with)? today|"
     r"(can|may) i (help|assist) you|do for you( today)?|you('re| are) welcome)$"
 )
@@ -209,35 +208,33 @@ _MURMUR = (
     r"((that['’]s|sounds|very) )?(true|right|great|good|nice|cool|fine|perfect|okay)|"
     r"(thanks|thank you)( (so|very) much)?|no (problem|worries|kidding))"
 )
-_ASSENT = re.compile(rf"(?:(?>{_MURMUR} ))+")
+_ASSENT = regex(rf"(?:(?>{_MURMUR} ))+")
 _LEAD_IN = rf"(?:(?>({_MURMUR}|no|hey|but|please|just|sorry|actually|i said|(can|could) you) ))*"
-_NUMBER = re.compile(r"\d+|zero|one|two|three|four|five|six|seven|eight|nine|ten")
+_NUMBER = regex(r"\d+|zero|one|two|three|four|five|six|seven|eight|nine|ten")
 _A_WHILE = r"(moment|second|sec|minute)"
 # Only at the start: "I can't wait" and "the bus stop" ask for nothing.
 _HALT = rf"{_LEAD_IN}((sto+p|wa+it|hold on|hang on|hold it|one {_A_WHILE})( a {_A_WHILE})?) "
-_CALLS_A_HALT, _BARE_HALT = re.compile(_HALT), re.compile(rf"(?>{_HALT})+(please |it |talking )?")
-_OBJECTION = re.compile(rf"{_LEAD_IN}(no+|nope|(i['’]m )?sorry|excuse me|actually|hello|pardon) ")
+_CALLS_A_HALT, _BARE_HALT = regex(_HALT), regex(rf"(?>{_HALT})+(please |it |talking )?")
+_OBJECTION = regex(rf"{_LEAD_IN}(no+|nope|(i['’]m )?sorry|excuse me|actually|hello|pardon) ")
 _INVITATION = (
     r"(go ahead|go on|carry on|take your time|no rush|i['’]m (listening|here)|"
     r"when(ever)? you(['’]re| are) ready)"
 )
-_INVITES = re.compile(rf"(?>{_LEAD_IN}{_INVITATION} )+{_LEAD_IN}")
-_ACKNOWLEDGES = re.compile(rf"({_MURMUR}|(i['’]m )?sorry|(my )?apologies|no|please|{_INVITATION}) ")
-_ASKS_FOR_TIME = re.compile(
+_INVITES = regex(rf"(?>{_LEAD_IN}{_INVITATION} )+{_LEAD_IN}")
+_ACKNOWLEDGES = regex(rf"({_MURMUR}|(i['’]m )?sorry|(my )?apologies|no|please|{_INVITATION}) ")
+_ASKS_FOR_TIME = regex(
     rf"\b((just|give me|wait) (a|one) {_A_WHILE}|one moment|hold on|hang on|please (hold|wait)|"
     rf"bear with|let me (check|look|see|find|think|pull|get|grab))\b|^(a|one) {_A_WHILE}( please)?$"
 )
-_FAREWELL = re.compile(
+_FAREWELL = regex(
     r"\b(bye|goodbye|good night|take care(?! of)|"
     r"have a (good|great|nice|lovely|wonderful) (day|one|night|evening|afternoon|weekend|rest))\b"
 )
-_THANKS_ALONE = re.compile(
+_THANKS_ALONE = regex(
     r"((no|ok|okay|great|alright) )*(thanks|thank you|you too)( \w+ much)?( you too)?"
 )
-_REQUEST = re.compile(
-    r"\b(please (say|tell|give|enter|state|spell)|(can|could|may) (you|i have))\b"
-)
-_PROMPTS_AGAIN = re.compile(
+_REQUEST = regex(r"\b(please (say|tell|give|enter|state|spell)|(can|could|may) (you|i have))\b")
+_PROMPTS_AGAIN = regex(
     r"\b(still (there|with)|are you there|hear me|(didn['’]t|did not) (catch|hear))\b|"
     r"\b(any|some)(one|body) there\b|^((um|uh|er) )*((hello|hi|hey) ?)+$"
 )
@@ -330,7 +327,7 @@ def prompts_again(text: str) -> bool:
     return bool(_PROMPTS_AGAIN.search(_plain(text)))
 
 
-_QUESTION = re.compile(
+_QUESTION = regex(
     rf"{_LEAD_IN}(and |so )?((what|when|where|which|who|why|how)\b|"
     r"(is|are|was|do|does|did|can|could|would|will|may|shall|have) (i|you|we|it|that|this|there)\b)"
 )
@@ -342,7 +339,7 @@ def is_question(text: str) -> bool:
     return wants_an_answer(text) or bool(is_bare)
 
 
-_NOTICE = re.compile(r"\b((calls? (is|are)|be|being) (recorded|monitored)|recorded for quality)\b")
+_NOTICE = regex(r"\b((calls? (is|are)|be|being) (recorded|monitored)|recorded for quality)\b")
 
 
 def is_notice(text: str) -> bool:
@@ -400,7 +397,7 @@ _A_PERSON = (
     r"representative|agent|colleague|team|person|human|operator|specialist|department|staff|"
     r"some(one|body)|support|desk|manager|supervisor"
 )
-_TRANSFER = re.compile(
+_TRANSFER = regex(
     r"((^|[.!,]\s+|\b(i['’]m|i am) )(now |just )?(transferring|connecting|putting)|"
     r"\b(let me|i['’]ll|i will|while i) (transfer|connect|put)) (you|your call)( through| over)?"
     # The sentence must end there, or it may go on with "to the premium plan" or "after this".
