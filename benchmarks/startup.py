@@ -35,7 +35,9 @@ def main(folder):
     turnnat("score", call)  # Compiles the bytecode, as installing does.
     (help_s,) = in_turn(5, lambda: python("-m", "turnnat_ray", "--help").wall_s)
     show("turnnat --help", help_s, " s", at_most=0.5)
-    over("One 50 s call over `import torch`", import_torch, lambda: turnnat("score", call), 0.6, 11)
+    over(
+        "One 50 s call over `import torch`", import_torch, lambda: turnnat("score", call), 0.35, 11
+    )
 
     calls = "score", "--manifest", write_corpus(folder / "twenty", 20, 93, 8000)
     over("20 calls, 31 minutes, over `import torch`", import_torch, lambda: turnnat(*calls), 2.5, 5)

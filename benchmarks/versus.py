@@ -1,6 +1,6 @@
 """Whole commands' CPU time beside an earlier commit's, and beside a busy process.
 
-python -m benchmarks.versus [COMMIT]    by default the last that ran its small models in torch
+python -m benchmarks.versus [COMMIT]    by default the release
 """
 
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.harness import in_turn, show, turnnat, write_corpus, write_timing_corpus
 
 ROOT = Path(__file__).parents[1]
-WITH_TORCH = "5297324"
+RELEASE = "04a884e"
 
 
 def check_out(commit, folder):
@@ -32,7 +32,7 @@ def cpu_s(manifest, source=ROOT, **variables):
 
 
 def speed_over(earlier, name, manifest, at_least):
-    """Torch gets one thread, as in a Ray worker: spare ones spin, which would flatter us."""
+    """An old commit gets one thread, since its spare ones may spin, which would flatter us."""
     ours_s, earlier_s = in_turn(
         3, lambda: cpu_s(manifest), lambda: cpu_s(manifest, earlier, OMP_NUM_THREADS="1")
     )
@@ -50,13 +50,13 @@ def beside_a_busy_process(manifest, alone_s):
     show(f"  CPU time beside a busy process, on {os.cpu_count()} cores", share, at_most=1.5)
 
 
-def main(commit=WITH_TORCH):
+def main(commit=RELEASE):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         earlier = check_out(commit, folder / "earlier")
         for name, manifest, at_least in (
             ("3 h of 8 kHz FLAC", write_corpus(folder / "audio", 36, 300, 8000), 1.5),
-            ("1,000 short timing files", write_timing_corpus(folder / "timing", 1000), 3),
+            ("1,000 short timing files", write_timing_corpus(folder / "timing", 1000), 1),
         ):
             beside_a_busy_process(manifest, speed_over(earlier, name, manifest, at_least))
 
