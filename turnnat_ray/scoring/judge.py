@@ -56,7 +56,9 @@ def pooled_alone(
     for sample in {one.sample for one in figures if isinstance(one, Quantile)}:
         lengths_ms = np.sort(samples[sample.name])
         totals |= sample.totals(lengths_ms, np.ones(len(lengths_ms)))
-    return {one.name: plain(one.pool(totals)) for one in figures}
+    # Most samples are empty without an agent's log, and a quantile is slow even of nothing.
+    empty = {f.name for f in figures if isinstance(f, Quantile) and not len(samples[f.sample.name])}
+    return {one.name: None if one.name in empty else plain(one.pool(totals)) for one in figures}
 
 
 def _judge_speaker(analysis: Analysis, channel: int) -> SpeakerJudgement:
