@@ -7,6 +7,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+KEPT_BLOCK_BYTES = 30 << 20
+NO_HELP_VARIABLE = "_TURNNAT_NO_HELP"
+"""Pydantic finds an option's help by parsing its class's source, as the class is made. The program
+sets this variable to spare itself and its workers that."""
+
 
 def silence_onnx_runtime() -> None:
     """Call before its import, or ONNX Runtime reports its use to its makers."""
@@ -41,6 +46,14 @@ def import_lean() -> None:
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(finder)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the memory of large arrays, and not ask the kernel for new pages each time.
+
+    It keeps blocks up to the size of the largest that was ever freed, as mallopt(3) describes.
+    """
+    bytes(KEPT_BLOCK_BYTES)
 
 
 @cache
