@@ -208,7 +208,8 @@ def test_prometheus_gets_every_figure_under_any_names(tmp_path):
         for number, version in enumerate([odd, "v2"])
     ]
     flags = "--group-by", "version", "--fail-if", "agent.gap_p50_s>0.1", "agent.num_cut_off>0"
-    assert score(write_csv(tmp_path / "calls.csv", rows), output := tmp_path / "out", *flags) == 4
+    output = tmp_path / "out"
+    assert score(write_csv(tmp_path / "calls.csv", rows), output, *flags) == 4
     figures = json.loads((output / "metrics.json").read_text())["figures"]
     found = samples(output, "figure", "group speaker figure")
     assert len(found) == len(figures)

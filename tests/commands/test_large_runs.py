@@ -76,6 +76,11 @@ def rounded(path):
     return json.loads(path.read_text(), parse_float=lambda text: round(float(text), 9))
 
 
+def results_in(folder):
+    """`summary.md` names the folder, where a call has failed."""
+    return result_files(folder) | {"summary.md": None}
+
+
 def rows_of(path):
     return sorted(pq.read_table(path).to_pylist(), key=lambda row: str(next(iter(row.values()))))
 
@@ -98,7 +103,7 @@ def test_scores_in_parts_are_those_of_single_files(corpus, large, tmp_path, caps
 
     faults, n_faults = tmp_path / "faults.parquet", len(read_csv(small / "faults.csv"))
     assert len(pd.read_parquet(faults)) == n_faults
-    assert duckdb.sql(f"select count(*) from '{faults}/*.parquet'").fetchone() == (n_faults,)
+    assert duckdb.sql(f"select count(*) from '{faults}/*.parquet'").fetchall() == [(n_faults,)]
 
 
 def test_other_commands_read_the_parts(corpus, large, tmp_path):
@@ -122,7 +127,7 @@ def test_neither_workers_nor_the_order_of_rows_change_a_byte(corpus, large, tmp_
         assert score(corpus, tmp_path / "ray", "--csv", "--workers", 2) == 0
     finally:
         write_csv(manifest, in_order)
-    assert result_files(tmp_path / "ray") == result_files(tmp_path / "here")
+    assert results_in(tmp_path / "ray") == results_in(tmp_path / "here")
     faults = (read_csv(folder / "faults.csv") for folder in (tmp_path / "ray", corpus / "small"))
     assert sorted(map(str, next(faults))) == sorted(map(str, next(faults)))
 
@@ -134,7 +139,9 @@ def test_a_rerun_writes_only_the_parts_that_change(corpus, large, tmp_path):
         before = parts_in(table)
         write_csv(corpus / "edited.csv", own)
         assert score(corpus, tmp_path, manifest="edited.csv") == 0
-        found = {row["segment_id"]: row["version"] for row in pq.read_table(table).to_pylist()}
+        found = {
+            row["segment_id"]: row["manifest_version"] for row in pq.read_table(table).to_pylist()
+        }
         assert found == {row["id"]: row["version"] for row in own if row["id"] != "call05"}
         assert rounded(tmp_path / "metrics.json")["num_segments"] == pq.read_table(table).num_rows
         return len(parts_in(table).items() - before.items())
@@ -159,7 +166,7 @@ def test_a_folder_goes_between_files_and_parts_and_keeps_a_users_file(corpus, tm
     assert "would replace faults.parquet" in unwrapped(capsys.readouterr().err)
     mine.unlink()
     assert score(corpus, tmp_path) == 0
-    assert result_files(tmp_path) == result_files(corpus / "small")
+    assert results_in(tmp_path) == results_in(corpus / "small")
     assert not list((tmp_path / "shards").rglob("part-*"))
 
 
