@@ -5,10 +5,11 @@ import os
 import re
 from bdb import BdbQuit
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -59,8 +60,22 @@ def source_hashes(modules: Iterable[str]) -> dict[str, str]:
 Payload = TypeVar("Payload")
 
 
+@cache
+def _fields_of(kind: type) -> Callable[[Any], tuple[Any, ...]]:
+    return attrgetter(*(one.name for one in fields(kind)))
+
+
+class QuicklyPickled:
+    """A frozen dataclass that is sent by the million. Python's own way takes four times as long."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), _fields_of(type(self))(self)
+
+
 @dataclass(frozen=True, slots=True)
-class Item(Generic[Payload]):
+class Item(QuicklyPickled, Generic[Payload]):
     """One piece of a step's work, which ends as one row or one failure."""
 
     id: str

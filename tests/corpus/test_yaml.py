@@ -5,7 +5,7 @@ import pytest
 from tests.support import ROOT
 from turnnat_ray.commands.job_file import read_job
 from turnnat_ray.errors import InputError
-from turnnat_ray.io.text import read_yaml
+from turnnat_ray.io.yaml_files import read_yaml
 
 JOB = (
     "stages:\n  - perturb:\n      natural_csv: café.csv\n      out_root: out\n      per_type: 10\n"

@@ -22,6 +22,7 @@ from turnnat_ray.audio.files import File, Redaction, read_redactions
 from turnnat_ray.audio.resample import read_resampled
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
+from turnnat_ray.work import QuicklyPickled
 
 BLOCK_S = 16
 # Lengths that differ by less are put down to codecs and rounding.
@@ -44,7 +45,7 @@ def mono_error(cause: str) -> MonoError:
 
 
 @dataclass(frozen=True, slots=True)
-class AudioSource:
+class AudioSource(QuicklyPickled):
     """Where the audio is, in one two-channel file or one file per speaker, and how to take it."""
 
     paths: tuple[str, ...]

@@ -12,7 +12,7 @@ from turnnat_ray.commands.planning import StageSpec, is_no_pipe
 from turnnat_ray.corpus.settings import FROM_A_FILE, InputSettings
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.text import read_yaml
+from turnnat_ray.io.yaml_files import read_yaml
 from turnnat_ray.settings import Sense, Settings, as_list, explain, plain_key
 
 _Draft = tuple[Command, dict[str, Any]]

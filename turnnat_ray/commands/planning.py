@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
+from functools import partial
 from itertools import chain, count
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from turnnat_ray.commands import costs
-from turnnat_ray.corpus.lookup import FileFacts, look_up_together
+from turnnat_ray.corpus.lookup import FileFacts, look_up_together, suffixes_by_folder
 from turnnat_ray.corpus.recording import Entry, Recording, own_clip
 from turnnat_ray.engine import cluster
 from turnnat_ray.engine.record import read_record
@@ -181,7 +182,8 @@ def look_up_all(run: Run, entries: Sequence[Looked]) -> LookedUp[Looked]:
     order = sorted(range(len(entries)), key=paths.__getitem__)
     cost_s = sum(costs.LOOK_UP_IN_BUCKET_S if storage.is_uri(p) else costs.LOOK_UP_S for p in paths)
     batches = in_batches([entries[n] for n in order], ENTRIES_PER_LOOK_UP)
-    found = [*chain.from_iterable(run.tasks(cost_s).map(look_up_together, batches))]
+    look_up = partial(look_up_together, suffixes=suffixes_by_folder(paths))
+    found = [*chain.from_iterable(run.tasks(cost_s).map(look_up, batches))]
     return LookedUp(entries, [found[n] for n in np.argsort(order).tolist()])
 
 

@@ -22,7 +22,7 @@ from turnnat_ray.engine.jobs_api import JobsApi
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import MIN_SECRET_LENGTH, NAMED_SECRETS
-from turnnat_ray.io.text import read_yaml
+from turnnat_ray.io.yaml_files import read_yaml
 from turnnat_ray.report.blocks import Verbatim
 
 log = logging.getLogger(__name__)

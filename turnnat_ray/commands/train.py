@@ -36,7 +36,7 @@ from turnnat_ray.engine.train import TrainWorkers, fit, plan_workers
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.tables import Row
-from turnnat_ray.io.text import parse_yaml
+from turnnat_ray.io.yaml_files import parse_yaml
 from turnnat_ray.models.info import ModelInfo
 from turnnat_ray.report.pages.runs import history_display
 from turnnat_ray.settings import DeviceSettings

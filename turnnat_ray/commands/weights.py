@@ -8,7 +8,7 @@ from turnnat_ray.commands.options.making import ExportOptions, FetchOptions, Tra
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import StageSpec
 from turnnat_ray.io import storage
-from turnnat_ray.io.text import read_yaml
+from turnnat_ray.io.yaml_files import read_yaml
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.report.blocks import Verbatim

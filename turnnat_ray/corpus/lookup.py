@@ -3,7 +3,9 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from turnnat_ray.audio.files import File
@@ -15,6 +17,7 @@ from turnnat_ray.io import buckets, storage
 from turnnat_ray.io.buckets import Status
 
 _SUFFIXES_BESIDE_AUDIO = (*SUFFIXES, *BESIDE)
+MIN_FILES_PER_LISTING = 500
 _LOG_SUFFIXES = (".json", *BESIDE)
 
 
@@ -44,22 +47,35 @@ def stated_paths(recording: Recording) -> list[str]:
     return [path for path in named if path]
 
 
-def _files_beside(path: str) -> Iterator[tuple[str, Status]]:
+def suffixes_by_folder(paths: Iterable[str]) -> Mapping[str, Sequence[str]]:
+    """List the local folders that hold many of these files, to see what is worth looking for."""
+    found = {}
+    for folder, n_files in Counter(path.rpartition("/")[0] for path in paths).items():
+        if n_files >= MIN_FILES_PER_LISTING and not storage.is_uri(folder):
+            with suppress(OSError, ValueError):  # Reading may be allowed where listing is not.
+                names = "/".join([*os.listdir(folder), ""]).lower()
+                found[folder] = [
+                    one for one in _SUFFIXES_BESIDE_AUDIO if f"{one.lower()}/" in names
+                ]
+    return found
+
+
+def _files_beside(path: str, suffixes: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, Status]]:
     stem, is_local = storage.with_suffix(path, ""), not storage.is_uri(path)
-    for suffix in _SUFFIXES_BESIDE_AUDIO:
+    for suffix in suffixes.get(path.rpartition("/")[0], _SUFFIXES_BESIDE_AUDIO):
         # Most are absent, which this tells in a fraction of the time.
         is_absent = is_local and not os.access(stem + suffix, os.F_OK)
         if not is_absent and (found := File(stem + suffix, is_guess=True).status()):
             yield stem + suffix, found
 
 
-def _look_up(recording: Recording) -> FileFacts:
+def _look_up(recording: Recording, suffixes: Mapping[str, Sequence[str]]) -> FileFacts:
     """Return the facts of a recording's files, and of any that lie beside its audio."""
     source, paths = recording.source, recording.paths
     files = {path: File(path).status() for path in stated_paths(recording)}
     if isinstance(source, AudioSource) and not source.member:
         for path in filter(files.get, paths):
-            files.update(_files_beside(path))
+            files.update(_files_beside(path, suffixes))
     picks = None if recording.has_audio else recording.stated_speakers
     state = source, recording.expected_duration_s, recording.reading.trust_timing, picks
     marks = [(path, found and (*found.stamp, found.changed_ns)) for path, found in files.items()]
@@ -81,17 +97,19 @@ def _look_up(recording: Recording) -> FileFacts:
     )
 
 
-def look_up(entry: Entry) -> FileFacts:
+def look_up(entry: Entry, suffixes: Mapping[str, Sequence[str]] = {}) -> FileFacts:
     """Return the facts of a recording, or of both clips of a pair together."""
     if not isinstance(entry, Pair):
-        return _look_up(entry)
-    natural, edited = map(_look_up, clips_of(entry))
+        return _look_up(entry, suffixes)
+    natural, edited = (_look_up(clip, suffixes) for clip in clips_of(entry))
     version = storage.fingerprint(entry.id, natural.version, edited.version)[:24]
     return edited._replace(version=version, duration_s=natural.duration_s + edited.duration_s)
 
 
-def look_up_together(entries: Sequence[Entry]) -> list[FileFacts]:
+def look_up_together(
+    entries: Sequence[Entry], suffixes: Mapping[str, Sequence[str]] = {}
+) -> list[FileFacts]:
     """Look up several entries, with few requests to a bucket."""
     clips = (clip for one in entries for clip in clips_of(one) if storage.is_uri(clip.paths[0]))
     with buckets.listed_ahead(path for clip in clips for path in stated_paths(clip)):
-        return [*map(look_up, entries)]
+        return [look_up(entry, suffixes) for entry in entries]

@@ -26,6 +26,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.settings import plain_key
 from turnnat_ray.timing.words import words
+from turnnat_ray.work import QuicklyPickled
 
 # Only for balancing shards when the manifest gives no durations.
 TYPICAL_AUDIO_BYTES_PER_S = 32_000
@@ -77,7 +78,7 @@ class Reading:
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class Recording(QuicklyPickled):
     """One conversation, as audio or as bare timing."""
 
     id: str
@@ -131,7 +132,7 @@ class Recording:
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class Pair(QuicklyPickled):
     """A natural clip and its perturbed twin."""
 
     id: str

@@ -1,8 +1,8 @@
 """Plain functions as Ray tasks, for planning and summing up. Unlike a step, they store nothing."""
 
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
@@ -38,10 +38,14 @@ def _call(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def _merged(first: Sums, *later: Sums) -> Sums:
-    whole = deepcopy(first)  # Ray hands out arrays that cannot be written to.
     for one in later:
-        whole.merge(one)
-    return whole
+        first.merge(one)
+    return first
+
+
+def _merged_copy(first: Sums, *later: Sums) -> Sums:
+    """Ray hands out arrays that cannot be written to."""
+    return _merged(pickle.loads(pickle.dumps(first)), *later)
 
 
 @dataclass(frozen=True)
@@ -91,10 +95,11 @@ class Tasks:
 
     def summed(self, function: Callable[[Argument], Sums], arguments: Iterable[Argument]) -> Sums:
         """Merge what a function gives for some arguments, in a tree. Only the root comes here."""
-        merge = self._starter(_merged)
+        merge = self._starter(_merged_copy if self.n_at_once else _merged)
         waiting: list[tuple[int, Any]] = []
         for leaf in self._started(function, arguments):
             waiting.append((0, leaf))
             while len(waiting) >= FAN_IN and (level := waiting[-FAN_IN][0]) == waiting[-1][0]:
                 waiting[-FAN_IN:] = [(level + 1, merge(*(one for _, one in waiting[-FAN_IN:])))]
-        return _merged(self._result(merge(*(one for _, one in waiting))))
+        root = self._result(merge(*(one for _, one in waiting)))
+        return _merged_copy(root) if self.n_at_once else root

@@ -40,9 +40,9 @@ def _escape_formulas(table: pa.Table) -> pa.Table:
     """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
 
     def guard(text: pa.Array) -> pa.Array:
-        risky = pc.and_not(
-            pc.match_substring_regex(text, _FORMULA_START), pc.match_substring_regex(text, _NUMBER)
-        )
+        if not pc.any(risky := pc.match_substring_regex(text, _FORMULA_START)).as_py():
+            return text
+        risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
         return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
     def is_text(kind: pa.DataType) -> bool:

@@ -12,7 +12,7 @@ from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.settings import InputSettings, Partition
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.text import read_yaml
+from turnnat_ray.io.yaml_files import read_yaml
 from turnnat_ray.scoring.settings import Share
 from turnnat_ray.settings import Location, Settings, explain
 from turnnat_ray.training.audio_recipe import AudioRecipe
