@@ -2,16 +2,15 @@
 
 python -m benchmarks.driver calls [N ...]   its CPU time and memory for 20,000 clips and 200,000
 python -m benchmarks.driver pairs [N]       its CPU time to reduce a million pairs
-python -m benchmarks.driver added [N]       adding 20 clips to 20,000, against adding them to 200
+python -m benchmarks.driver added [N]       adding 20 calls to 20,000, against adding them to 200
 python -m benchmarks.driver bucket [N]      planning with a folder for each call, at 20 ms a request
 
 The clips are links to a few files. To fill a large run in minutes, each worker judges a file once
-and repeats its rows. The driver's work is all real, and so are the 20 added clips.
+and repeats its rows. The driver's work is all real, and so are the 20 added calls.
 """
 
 import os
 import resource
-import shutil
 import sys
 import tempfile
 import time
@@ -20,7 +19,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.harness import in_turn, python, set_apart, show
+from benchmarks.harness import in_turn, python, set_apart, show, write_corpus
 from benchmarks.linked_corpus import linked_clips
 from benchmarks.processes import measure
 from benchmarks.versus import ROOT, check_out
@@ -134,19 +133,19 @@ def pairs(folder, n_pairs=1_000_000):
     print(_filled("evaluate", manifest, folder / "scores"))
 
 
-def _adding(folder, n_clips, new_id):
-    """Fill a run, and return a function that times adding clips to it."""
+def _adding(folder, n_clips):
+    """Fill a run, and return a function that times adding calls to it."""
     manifest = linked_clips(folder / "corpus", n_clips, are_apart=False)
     _filled("score", manifest, folder / "scores", *FLAGS)
     rows = manifest.read_text().split("\n")
 
-    def add():
-        # Each round adds further clips, which no cache has seen.
-        for number in range(len(rows), len(rows) + N_ADDED):
-            path = manifest.with_name(f"{number}.flac")
-            shutil.copy(manifest.with_name(f"{number % N_ADDED}.flac"), path)
-            set_apart(path, number)
-            rows.append(f"{new_id(number, n_clips)},{path.name},v1")
+    def add(duration_s, are_scattered):
+        # Each round adds further calls, which no cache has seen.
+        own = write_corpus(folder / str(len(rows)), N_ADDED, duration_s, 8000).parent
+        for path in sorted(own.glob("*.flac")):
+            set_apart(path, number := len(rows))
+            place = storage.seed_from(number) % n_clips if are_scattered else number
+            rows.append(f"clip{place:07d}-{number},{path},v1")
         manifest.write_text("\n".join(rows))
         places = "--output-dir", folder / "scores", "--cache-dir", folder / "cache"
         return python("-m", "turnnat_ray", "score", "--manifest", manifest, *places, *FLAGS).wall_s
@@ -155,17 +154,14 @@ def _adding(folder, n_clips, new_id):
 
 
 def added(folder, n_clips=20_000):
-    def rising(number, _):
-        return f"clip{number:07d}"
-
-    def scattered(number, n_earlier):
-        return f"clip{storage.seed_from(number) % n_earlier:07d}-{number}"
-
-    for name, new_id in (("rising", rising), ("scattered", scattered)):
-        sizes = (_adding(folder / f"{name}{n}", n, new_id) for n in (int(n_clips), 200))
-        large_s, small_s = in_turn(3, *sizes)
-        detail = f"{large_s:.1f} s against {small_s:.1f} s"
-        show(f"Adding clips with {name} ids", large_s / small_s, at_most=2, detail=detail)
+    """Ids that do not rise with time change many parts of the tables, and rising ones the last."""
+    runs = [_adding(folder / f"run{size}", size) for size in (int(n_clips), 200)]
+    for duration_s, are_scattered in ((93, False), (93, True), (20, False)):
+        large_s, small_s = in_turn(3, *(partial(add, duration_s, are_scattered) for add in runs))
+        name = (
+            f"Adding calls of {duration_s} s with {'scattered' if are_scattered else 'rising'} ids"
+        )
+        show(name, large_s / small_s, at_most=2, detail=f"{large_s:.1f} s against {small_s:.1f} s")
 
 
 PLAN = """

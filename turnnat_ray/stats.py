@@ -42,7 +42,7 @@ def counted_quantile(values: Doubles, counts: Doubles, share: float) -> Doubles:
     place = share * (counts.sum(axis=-1) - 1)
     running, padded = counts.cumsum(axis=-1), np.concatenate([values, [np.nan]])
     ranks = np.maximum([np.floor(place), np.ceil(place)], 0)
-    low, high = padded[(running <= ranks[..., None]).sum(axis=-1)]
+    low, high = padded[np.count_nonzero(running <= ranks[..., None], axis=-1)]
     return low + (high - low) * (place % 1)
 
 

@@ -71,7 +71,8 @@ class QuicklyPickled:
     __slots__ = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), _fields_of(type(self))(self)
+        kind: type = type(self)
+        return kind, _fields_of(kind)(self)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ bootstrap resamples blocks. Up to that many recordings, each is a block of its o
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -171,17 +171,25 @@ def _add_terms(sums: BlockSums, terms: _Terms, blocks: Ints, chosen: Bools) -> N
         sums.add(name, own, values[rows])
 
 
-def _pooled(sums: BlockSums, measure: Pooled, weights: Doubles) -> Doubles:
-    """Return a measure's value under each row of block weights."""
-    if isinstance(measure, Score):
-        return ratio(weights @ sums[measure.name], weights @ sums[measure.name, "behind"])
-    if isinstance(measure, Rate):
-        totals = {count.name: weights @ sums[measure.name, count.name] for count in measure.counts}
-        return np.where(weights @ sums[measure.name, "counted"] > 0, measure.pool(totals), np.nan)
-    # No draw can exceed a maximum, so a bootstrap says nothing true of one.
-    lengths = sums.histogram(measure.sample.name)
-    weights = weights[: 1 if measure.is_maximum else None]
-    return measure.pool(measure.sample.totals(lengths.values, weights @ lengths.counts))
+def _pooled(sums: BlockSums, measures: Sequence[Pooled], weights: Doubles) -> dict[str, Doubles]:
+    """Return each measure's value under each row of block weights, by its name."""
+
+    @cache
+    def lengths_of(sample: Sample, n_rows: int | None) -> dict[str, Doubles]:
+        lengths = sums.histogram(sample.name)
+        return sample.totals(lengths.values, weights[:n_rows] @ lengths.counts)
+
+    def pooled(measure: Pooled) -> Doubles:
+        name = measure.name
+        if isinstance(measure, Score):
+            return ratio(weights @ sums[name], weights @ sums[name, "behind"])
+        if isinstance(measure, Rate):
+            totals = {count.name: weights @ sums[name, count.name] for count in measure.counts}
+            return np.where(weights @ sums[name, "counted"] > 0, measure.pool(totals), np.nan)
+        # No draw can exceed a maximum, so a bootstrap says nothing true of one.
+        return measure.pool(lengths_of(measure.sample, 1 if measure.is_maximum else None))
+
+    return {measure.name: pooled(measure) for measure in measures}
 
 
 class Tally:
@@ -206,7 +214,8 @@ class Tally:
             if (chosen := is_theirs & is_own).any():
                 _add_terms(sums := self.sums[whose], clips.of_speakers, blocks, chosen)
                 for name, (rows, lengths) in clips.samples.items():
-                    sums.histogram(name).add(blocks[rows[chosen[rows]]], lengths[chosen[rows]])
+                    own = np.flatnonzero(chosen[rows])
+                    sums.histogram(name).add(blocks[rows[own]], lengths[own])
 
     def merge(self, other: "Tally", spelling: Callable[[str], str]) -> None:
         """Add another tally of the same group. `spelling` gives its speakers' names ours."""
@@ -276,8 +285,7 @@ class Tally:
     def draws(self, weights: Doubles, with_channels: bool = False) -> Draws:
         """Return all the group's figures under each row of a `weight_matrix`."""
         both, either = self.sums[BOTH], self.of_both_speakers()
-        found = {one.name: _pooled(both, one, weights) for one in _OF_RECORDINGS}
-        found |= {one.name: _pooled(either, one, weights) for one in _OF_EITHER}
+        found = _pooled(both, _OF_RECORDINGS, weights) | _pooled(either, _OF_EITHER, weights)
         planned, n_scored = weights @ self._planned, weights @ both[RANKED_BY.name, "behind"]
         found |= {
             UNSCORED_SHARE.name: (planned - weights @ both["mono"] - n_scored) / planned,
@@ -290,7 +298,7 @@ class Tally:
         agents_weights = weights[: None if self.n_telling_blocks > 1 else 1]
         for whose, sums, measures in self._speakers(with_channels):
             own = agents_weights if whose == THE_AGENT else weights
-            draws |= {(whose, one.name): _pooled(sums, one, own) for one in measures}
+            draws |= {(whose, name): one for name, one in _pooled(sums, measures, own).items()}
         if THE_AGENT in self.sums:
             cost = draws[THE_AGENT, COST_PER_TURN.name]
             draws[THE_AGENT, RANKING_SCORE] = self._ranking(cost, UNSCORED_COST, agents_weights)
