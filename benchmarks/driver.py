@@ -173,7 +173,7 @@ def stop(run, folder, *_):
     print(time.perf_counter() - started, file=open(sys.argv[3], "w"))
     raise SystemExit
 
-import s3fs, turnnat_ray.commands.score
+import s3fs
 Run._execute, started = stop, time.perf_counter()
 score_recordings(ScoreOptions(manifest=sys.argv[1], output_dir=sys.argv[2], workers=0))
 """

@@ -197,12 +197,13 @@ class Histogram:
         self.counts = np.zeros((n_blocks, 0), np.float32)
 
     def _columns(self, values: Ints) -> Ints:
-        if not np.isin(values, self.values).all():
+        places = np.searchsorted(self.values, values)
+        if not len(self.values) or (self.values.take(places, mode="clip") != values).any():
             every = np.union1d(self.values, values)
             counts = np.zeros((len(self.counts), len(every)), np.float32)
             counts[:, np.searchsorted(every, self.values)] = self.counts
-            self.values, self.counts = every, counts
-        return np.searchsorted(self.values, values)
+            self.values, self.counts, places = every, counts, np.searchsorted(every, values)
+        return places
 
     def add(self, blocks: Ints, values: Ints) -> None:
         """Count each value in its block."""

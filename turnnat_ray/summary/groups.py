@@ -5,12 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from turnnat_ray.arrays import Ints
+from turnnat_ray.arrays import Bools, Ints
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, parse_given
 from turnnat_ray.errors import InputError
@@ -167,22 +165,23 @@ class Groups:
         for tally in self.tallies:
             tally.forget_names()
 
-    def _names(self, rows: Summands) -> NDArray[Any]:
-        """Return whose figures each speaker adds to: one spelling of its name, or its channel's."""
+    def _rows_by_name(self, rows: Summands) -> dict[str, Bools]:
+        """Return whose figures the speakers add to: one spelling of each name, or the channel's."""
         if not self.by_channel:
-            spellings = [*map(self._spelling, rows.names.dictionary.to_pylist())]
+            spellings = np.array([*map(self._spelling, rows.names.dictionary.to_pylist())], object)
             if len(self._spellings) <= MAX_NAMED_SPEAKERS:
                 self.has_own_names |= rows.has_own_names
-                return np.array(spellings, object)[rows.names.indices.to_numpy()]
+                codes = rows.names.indices.to_numpy()
+                return {name: (spellings == name)[codes] for name in spellings.tolist()}
             self._go_by_channel()
-        return np.array(CHANNEL_NAMES, object)[rows.channels]
+        return {name: rows.channels == channel for channel, name in enumerate(CHANNEL_NAMES)}
 
     def add(self, clips: Ints, rows: Summands) -> None:
         """Take the clips at these places in the plan."""
-        names = self._names(rows)
+        rows_by_name = self._rows_by_name(rows)
         for number, tally in enumerate(self.tallies):
             if (is_own := self.group[clips] == number).any():
-                tally.add(rows, self.block[clips], is_own, names)
+                tally.add(rows, self.block[clips], is_own, rows_by_name)
 
     def forget_plan(self) -> None:
         """Keep only the sums, which is all that `merge` needs of a worker's copy."""

@@ -204,11 +204,15 @@ class Tally:
         self.n_blocks, self.n_recordings = len(self._planned), len(planned_blocks)
         self.sums: dict[Whose, BlockSums] = defaultdict(partial(BlockSums, self.n_blocks))
 
-    def add(self, clips: Summands, blocks: Ints, is_own: Bools, names: NDArray[Any]) -> None:
-        """Add those of some clips that are this group's. `names` has two speakers for each."""
+    def add(
+        self, clips: Summands, blocks: Ints, is_own: Bools, rows_by_name: Mapping[str, Bools]
+    ) -> None:
+        """Add the clips that are this group's. `rows_by_name` tells their speakers apart."""
         _add_terms(self.sums[BOTH], clips.of_clips, blocks, is_own)
         blocks, is_own = blocks.repeat(2), is_own.repeat(2)
-        owners = {Whose("speakers", n): names == n for n in dict.fromkeys(names[is_own].tolist())}
+        # Speakers are listed in the order in which the group first has them.
+        names = sorted(rows_by_name, key=lambda name: np.argmax(rows_by_name[name] & is_own))
+        owners = {Whose("speakers", name): rows_by_name[name] for name in names}
         owners |= {Whose("channels", n): clips.channels == c for c, n in enumerate(CHANNEL_NAMES)}
         for whose, is_theirs in (owners | {THE_AGENT: clips.is_agent}).items():
             if (chosen := is_theirs & is_own).any():

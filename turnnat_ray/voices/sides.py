@@ -52,12 +52,14 @@ def count_votes(prints: Floats, witnesses: Floats) -> Votes:
     """Set each call against each witness, by the likest two of their four voices."""
     known, votes = unit(witnesses), [np.zeros((4, 0), np.int64)]
     for start in range(0, len(prints), CALLS_PER_PASS):
-        alike = np.tensordot(unit(prints[start : start + CALLS_PER_PASS]), known, (2, 2))
-        straight = np.maximum(alike[:, 0, :, 0], alike[:, 1, :, 1])
-        crossed = np.maximum(alike[:, 0, :, 1], alike[:, 1, :, 0])
+        users, agents = unit(prints[start : start + CALLS_PER_PASS]).swapaxes(0, 1)
+        as_user, as_agent = agents @ known[:, 0].T, agents @ known[:, 1].T
+        straight = np.maximum(users @ known[:, 0].T, as_agent)
+        crossed = np.maximum(users @ known[:, 1].T, as_user)
         is_same = np.maximum(straight, crossed) >= SAME_VOICE_FROM
-        by_call = (is_same & [straight >= crossed, straight < crossed]).sum(axis=2)
-        votes.append(np.r_[by_call, (alike[:, 1] >= SAME_VOICE_FROM).sum(axis=1).T])
+        found = [is_same & (straight >= crossed), is_same & (straight < crossed)]
+        found += [as_user >= SAME_VOICE_FROM, as_agent >= SAME_VOICE_FROM]
+        votes.append(np.array([np.count_nonzero(one, axis=1) for one in found]))
     n_straight, n_crossed, n_as_user, n_as_agent = np.concatenate(votes, axis=1)
     return Votes(n_straight, n_crossed, n_as_agent > np.maximum(n_as_user, 1), len(known))
 
