@@ -189,36 +189,51 @@ def binned(values: Ints, counts: Ints, edges: Ints) -> list[int]:
 
 
 class Histogram:
-    """Exact counts of whole numbers in each block. It grows with their range, not their number."""
+    """Exact counts of whole numbers in each block. It grows with their range, not their number.
+
+    Only the counts that are not zero are kept, so that a worker's share of a run stays small.
+    """
 
     def __init__(self, n_blocks: int) -> None:
-        self.values: Ints = np.zeros(0, np.int64)
-        """The distinct values, in rising order."""
-        self.counts = np.zeros((n_blocks, 0), np.float32)
+        self._n_blocks = n_blocks
+        self._cells = self._cell_counts = np.zeros(0, np.int64)
+        """A cell is a value times the number of blocks, plus a block. They rise."""
 
-    def _columns(self, values: Ints) -> Ints:
-        places = np.searchsorted(self.values, values)
-        if not len(self.values) or (self.values.take(places, mode="clip") != values).any():
-            every = np.union1d(self.values, values)
-            counts = np.zeros((len(self.counts), len(every)), np.float32)
-            counts[:, np.searchsorted(every, self.values)] = self.counts
-            self.values, self.counts, places = every, counts, np.searchsorted(every, values)
-        return places
+    def _count(self, cells: Ints, counts: Ints) -> None:
+        if len(cells):
+            order = np.argsort(cells := np.concatenate([self._cells, cells]), kind="stable")
+            cells, counts = cells[order], np.concatenate([self._cell_counts, counts])[order]
+            starts = np.flatnonzero(np.diff(cells, prepend=cells[0] - 1))
+            self._cells, self._cell_counts = cells[starts], np.add.reduceat(counts, starts)
 
     def add(self, blocks: Ints, values: Ints) -> None:
         """Count each value in its block."""
-        columns = self._columns(values)
-        # With flat indices and a value of the counts' own type, this is many times as fast.
-        np.add.at(self.counts.ravel(), blocks * len(self.values) + columns, np.float32(1))
+        if len(values):
+            cells = values.astype(np.int64) * self._n_blocks + blocks
+            self._count(*np.unique(cells, return_counts=True))
 
     def merge(self, other: "Histogram", shift: int = 0) -> None:
         """Add the counts of another histogram of as many blocks, moved on by `shift` blocks."""
-        columns = self._columns(other.values)
-        self.counts[:, columns] += np.roll(other.counts, shift, axis=0) if shift else other.counts
+        blocks = other._cells % self._n_blocks
+        self._count(other._cells - blocks + (blocks + shift) % self._n_blocks, other._cell_counts)
+
+    @property
+    def values(self) -> Ints:
+        """The distinct values, in rising order."""
+        values = self._cells // self._n_blocks
+        return values[np.diff(values, prepend=values[:1] - 1) != 0]
+
+    @property
+    def counts(self) -> Doubles:
+        """How often each block has each of the `values`."""
+        values, blocks = np.divmod(self._cells, self._n_blocks)
+        counts = np.zeros((self._n_blocks, len(distinct := self.values)))
+        counts[blocks, np.searchsorted(distinct, values)] = self._cell_counts
+        return counts
 
     def binned(self, edges: Ints) -> list[int]:
         """Return the counts of all blocks together, in bins."""
-        return binned(self.values, self.counts.sum(axis=0, dtype=np.int64), edges)
+        return binned(self._cells // self._n_blocks, self._cell_counts, edges)
 
 
 class BlockSums:
