@@ -12,6 +12,7 @@ import numpy as np
 
 from turnnat_ray.cli.main import main
 from turnnat_ray.commands.command import all_commands
+from turnnat_ray.engine import parts, tasks
 from turnnat_ray.report.terminal import as_plain_text
 from turnnat_ray.timing.segments import Segments
 
@@ -96,6 +97,14 @@ def result_files(folder):
         and path.name not in ("run.json", "metrics.prom")
         and not path.name.startswith(".")
     }
+
+
+def make_large(patch):
+    """Cut any run of over three items into parts of about four, summed up in a deep tree."""
+    patch.setattr(parts, "MAX_ITEMS_IN_ONE_FILE", 3)
+    patch.setattr(parts, "MEAN_ITEMS_PER_PART", 4)
+    patch.setattr(parts, "SPAN_COST_S", 0.01)
+    patch.setattr(tasks, "FAN_IN", 2)
 
 
 def run(*arguments):

@@ -15,6 +15,7 @@ from tests.support import (
     DEMO,
     DEMO_MANIFEST,
     agent_call,
+    make_large,
     read_csv,
     result_files,
     run,
@@ -22,7 +23,7 @@ from tests.support import (
     write_csv,
     write_timing,
 )
-from turnnat_ray.engine import parts, tasks
+from turnnat_ray.engine import parts
 from turnnat_ray.engine import run as runs
 from turnnat_ray.eot import metrics as point_metrics
 from turnnat_ray.report import picking
@@ -30,14 +31,6 @@ from turnnat_ray.scoring.moments import Moment, across_kinds
 
 N_CALLS = 24
 LONG_TABLES = "segment_scores", "speaker_scores", "events", "faults", "floor", "turns", "units"
-
-
-def make_large(patch):
-    """Cut any run of over three items into parts of about four, summed up in a deep tree."""
-    patch.setattr(parts, "MAX_ITEMS_IN_ONE_FILE", 3)
-    patch.setattr(parts, "MEAN_ITEMS_PER_PART", 4)
-    patch.setattr(parts, "SPAN_COST_S", 0.01)
-    patch.setattr(tasks, "FAN_IN", 2)
 
 
 @pytest.fixture

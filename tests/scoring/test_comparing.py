@@ -1,13 +1,19 @@
 """Comparing systems, limits and own norms, through the commands."""
 
-import dataclasses
 import json
-import pickle
 
 import numpy as np
 import pytest
 
-from tests.support import read_csv, run, timing_corpus, unwrapped, write_csv, write_timing
+from tests.support import (
+    make_large,
+    read_csv,
+    run,
+    timing_corpus,
+    unwrapped,
+    write_csv,
+    write_timing,
+)
 from turnnat_ray.commands.options.judging import ScoreOptions
 from turnnat_ray.commands.score import score_recordings
 from turnnat_ray.summary import groups as score_groups
@@ -101,20 +107,8 @@ def test_dealing_recordings_into_blocks_changes_no_figure(compare, monkeypatch):
 
 @pytest.mark.slow
 def test_groups_merged_from_shards_give_the_figures_of_one_pass(compare, monkeypatch):
-    whole, add = compare(pair_by="question").summary, score_groups.Groups.add
-
-    def add_as_on_three_workers(groups, clips, segments, speakers):
-        for part in np.array_split(np.arange(len(clips)), 3):
-            shard, first, length = dataclasses.replace(groups), part[0], len(part)
-            add(
-                shard,
-                clips[part],
-                segments.slice(first, length),
-                speakers.slice(2 * first, 2 * length),
-            )
-            groups.merge(pickle.loads(pickle.dumps(shard)))
-
-    monkeypatch.setattr(score_groups.Groups, "add", add_as_on_three_workers)
+    whole = compare(pair_by="question").summary
+    make_large(monkeypatch)
     merged = compare(pair_by="question").summary
     assert merged["figures"] == pytest.approx(whole["figures"])
     assert len(whole["figures"]) > 1000

@@ -23,7 +23,7 @@ def checked(limits, sides=None, n_failed=0, n_usable=1):
     failures = pa.Table.from_pylist([{"id": "a", "reason": "bad"}] * n_failed, FAILURES)
     run = SimpleNamespace(folder="out", path=str, failures=failures, options=RunSettings())
     verdicts = limit_verdicts(LimitSettings(fail_if=limits).fail_if, figures_of(FIGURES, sides))
-    return outcome_of(run, n_usable, {}, {}, [], verdicts)
+    return outcome_of(run, n_usable, {}, {}, [], [*verdicts.values()])
 
 
 @pytest.mark.parametrize(

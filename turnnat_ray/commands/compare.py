@@ -14,7 +14,7 @@ from turnnat_ray.commands.ending import (
 from turnnat_ray.commands.options.judging import CompareOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import CanRead, StageSpec
-from turnnat_ray.corpus.window import Window, time_before
+from turnnat_ray.corpus.window import TimeWindow, time_before
 from turnnat_ray.engine.record import finished_run, read_record
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings, cache_location
@@ -78,9 +78,9 @@ def _two_runs(old: str, new: str, must_be_current: bool = False) -> tuple[Stored
     return _scored(_stored_run(old, False), old), _scored(_stored_run(new, must_be_current), new)
 
 
-def _two_windows(options: CompareOptions, window: Window) -> tuple[StoredRun, StoredRun] | None:
+def _two_windows(options: CompareOptions, window: TimeWindow) -> tuple[StoredRun, StoredRun] | None:
     """Return the calls of the baseline and of the window, or None if the window has none."""
-    baseline = Window(time_before(window.since_s, options.baseline), window.since_s)
+    baseline = TimeWindow(time_before(window.since_s, options.baseline), window.since_s)
     if baseline.since_s >= baseline.until_s:
         raise InputError(
             f"--baseline {options.baseline} must be earlier than --since {options.since}"

@@ -12,7 +12,7 @@ from turnnat_ray.audio.files import File
 from turnnat_ray.corpus.formats.services import at, calls_in
 from turnnat_ray.corpus.logs.finding import log_file, own_documents, read_log
 from turnnat_ray.corpus.recording import Recording
-from turnnat_ray.corpus.window import EPOCH_FROM_S, Window, epoch_s
+from turnnat_ray.corpus.window import EPOCH_FROM_S, TimeWindow, epoch_s
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row
@@ -86,7 +86,7 @@ def started_s(times: pa.Table) -> Doubles:
     return found
 
 
-def in_window(times: pa.Table, window: Window, has_lost_calls: bool = True) -> Bools:
+def in_window(times: pa.Table, window: TimeWindow, has_lost_calls: bool = True) -> Bools:
     """Tell which calls are in a window. One whose file is missing has no time, but must count."""
     is_unknown = np.isnan(times_s := started_s(times))
     for row in times.filter(is_unknown).to_pylist():

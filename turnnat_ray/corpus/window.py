@@ -62,7 +62,7 @@ def _shown(time_s: float) -> str:
     return f"{datetime.fromtimestamp(max(time_s, 0), UTC).astimezone():%Y-%m-%d %H:%M %Z}"
 
 
-class Window(NamedTuple):
+class TimeWindow(NamedTuple):
     """From one time until just before another, in seconds since the epoch."""
 
     since_s: float
@@ -94,10 +94,10 @@ class WindowSettings(Settings):
     def has_window(self) -> bool:
         return bool(self.since or self.until)
 
-    def window(self) -> Window:
+    def window(self) -> TimeWindow:
         """Return the window as it is now."""
         now_s = datetime.now(UTC).timestamp()
-        return Window(
+        return TimeWindow(
             time_before(now_s, self.since) if self.since else -math.inf,
             time_before(now_s, self.until) if self.until else math.inf,
         )

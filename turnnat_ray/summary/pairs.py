@@ -216,10 +216,9 @@ def summarise_pairs(
     for column, (name, delta_name) in _REFERENCE_NAMES.items():
         names = f"natural_{name}", f"edited_{name}", delta_name
         fields |= zip(names, _means(*_sides(pairs, column)), strict=True)
-    shift_shares, _ = _sides(pairs, SHIFT_SHARE.name)
     for score, own in zip(others, found, strict=True):
         before, after, delta = _means(*_sides(pairs, score.name))
-        check = shortcut_check(turned[score][0], shift_shares)
+        check = shortcut_check(turned[score][0], _sides(pairs, SHIFT_SHARE.name)[0])
         fields[score.name] = ScoreInPairs(
             **dict(own), shortcut_check=check, natural=before, edited=after, delta=delta
         )

@@ -15,7 +15,7 @@ from turnnat_ray.arrays import Ints
 from turnnat_ray.call import SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN
 from turnnat_ray.corpus.call_times import TIMES_TABLE, in_window
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
-from turnnat_ray.corpus.window import Window
+from turnnat_ray.corpus.window import TimeWindow
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import ANY_NAME, Figures, FigureValues, PlannedFigures
 from turnnat_ray.io import storage
@@ -74,7 +74,7 @@ class StoredRun:
             raise InputError(f"{location} is missing; score those recordings again")
         return read_table(self.folder, name, columns)
 
-    def within(self, window: Window, has_lost_calls: bool) -> "StoredRun":
+    def within(self, window: TimeWindow, has_lost_calls: bool) -> "StoredRun":
         """Return the calls of a window. Those without a time count if it `has_lost_calls`."""
         times = self._read(TIMES_TABLE)
         ids = times["segment_id"].filter(in_window(times, window, has_lost_calls)).combine_chunks()
