@@ -110,7 +110,7 @@ def test_a_file_that_is_being_written_waits_for_the_next_run(tmp_path, capsys):
     (calls / "growing.json").write_text('{"segments": [{"sta')
     assert score(calls, output, "--since", "24h") == 0
     assert scored(output) == ["done"]
-    assert "The next run takes 1 call" in unwrapped(capsys.readouterr().out)
+    assert "Left for the next run: 1 call" in unwrapped(capsys.readouterr().out)
     assert samples(output, "items", "state") == {("judged",): 1, ("failed",): 0, ("waiting",): 1}
     assert score(calls, output, "--since", "24h", "--settle-s", 0) == 3
     arrive(calls, "growing", 0.1)
@@ -124,13 +124,14 @@ def test_an_hour_without_calls_is_no_error_and_shows_no_earlier_results(tmp_path
     assert score(calls, output, "--since", "1h", *limit) == 0
     arrive(calls, "earlier", 5)
     assert score(calls, output, "--since", "24h", "--report", *limit) == 0
+    (output / "samples.csv").write_text("A file of the user's.")
     capsys.readouterr()
     assert score(calls, output, "--since", "1h", *limit) == 0
     printed = unwrapped(capsys.readouterr().out)
     assert "There are no calls to judge since" in printed
     assert "No limit was tested." in printed
     left = {path.name for path in output.iterdir() if path.is_file() and path.name[0] != "."}
-    assert left == {"run.json", "failures.csv", "summary.md", "metrics.prom"}
+    assert left == {"run.json", "failures.csv", "summary.md", "metrics.prom", "samples.csv"}
     assert samples(output, "items", "state")["judged",] == 0
     assert not samples(output, "figure", "figure")
     assert run("compare", output, "--since", "1h", "--output-dir", tmp_path / "c") == 0
@@ -138,6 +139,10 @@ def test_an_hour_without_calls_is_no_error_and_shows_no_earlier_results(tmp_path
     assert run("figures", output) == 2
     assert score(calls, output, "--since", "24h") == 0
     assert json.loads((output / "run.json").read_text())["steps"]["score"]["kept"] == 1
+    assert score(calls, output, "--since", "1h", "--no-quotes") == 0
+    assert not list(output.glob("shards/score/*.parquet"))
+    assert score(calls, output, "--since", "1h", "--fail-if", "agent.nonsense>1") == 2
+    assert score(calls, output, "--since", "1h", "--group-by", "nothing") == 2
 
 
 @pytest.fixture
@@ -170,11 +175,34 @@ def test_the_last_day_is_set_against_the_week_before(a_week, tmp_path, capsys):
     assert compare(output, "--since", "8d", "--until", "24h", "--baseline", "4w") == 0
     assert "The new agent is better" in capsys.readouterr().out
     assert compare(output, "--since", "1h") == 0
-    assert "There are no calls since" in capsys.readouterr().out
+    assert "There are no calls to judge since" in capsys.readouterr().out
     assert not (tmp_path / "compared" / "comparison.json").exists()
     assert compare(output, "--since", "24h", "--baseline", "1h") == 2
     assert "scored no recording since" in unwrapped(capsys.readouterr().err)
     assert samples(tmp_path / "compared", "exit_code", "") == {(): 2}
+
+
+def test_compare_speaks_only_of_the_time_that_was_scored(a_week, tmp_path, capsys):
+    output = tmp_path / "out"
+    assert score(a_week, output, "--since", "8d") == 0
+    assert compare(output, "--since", "24h", "--baseline", "4w") == 4
+    old = json.loads((tmp_path / "compared" / "comparison.json").read_text())["old"]
+    assert old["window"].startswith(f"since {datetime.now() - timedelta(8):%Y-%m-%d}")
+    assert score(a_week, output, "--until", "2d") == 0
+    assert compare(output, "--since", "24h") == 2
+    assert "so it cannot tell of those since" in unwrapped(capsys.readouterr().err)
+    assert score(a_week, output, "--since", "1h") == 0
+    assert compare(output, "--since", "24h") == 2
+
+
+def test_unix_times_give_a_trend(tmp_path):
+    call = arrive(tmp_path, "call", 1)
+    rows = [
+        {"id": n, "timing_path": call, "started_at": 1_774_965_600 + 86_400 * n} for n in (0, 1)
+    ]
+    assert score(write_csv(tmp_path / "calls.csv", rows), tmp_path / "out") == 0
+    (trend,) = json.loads((tmp_path / "out" / "highlights.json").read_text())["trends"]
+    assert (trend["step"], len(trend["points"])) == ("day", 2)
 
 
 def test_calls_that_are_lost_count_in_their_own_window(a_week, tmp_path, capsys):
@@ -193,11 +221,13 @@ def test_calls_that_are_lost_count_in_their_own_window(a_week, tmp_path, capsys)
 @pytest.mark.slow
 def test_detectors_are_judged_on_a_window(tmp_path):
     days = lambda number: {"started_at": f"2026-03-0{1 + number // 2}"}  # noqa: E731
-    flags = "eot", "evaluate", *write_logged_calls(tmp_path, {"mine": 1}, 5, days)
+    flags = "eot", "all", *write_logged_calls(tmp_path, {"mine": 1}, 5, days)
     flags += "--output-dir", tmp_path / "out", "--no-report", "--settle-s", 0, "--since"
     assert run(*flags, "2026-03-02") == 0
     assert len(read_csv(tmp_path / "out" / "recordings.csv")) == 3
+    assert len(list(tmp_path.rglob("score-timeline.json"))) == 3
     assert run(*flags, "2026-04-01") == 0
+    assert not list(tmp_path.rglob("score-timeline.json"))
     assert not (tmp_path / "out" / "recordings.csv").exists()
 
 

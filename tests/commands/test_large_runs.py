@@ -157,6 +157,9 @@ def test_a_folder_goes_between_files_and_parts_and_keeps_a_users_file(corpus, tm
     (mine := tmp_path / "faults.parquet" / "notes.txt").write_text("mine")
     assert score(corpus, tmp_path) == 2
     assert "would replace faults.parquet" in unwrapped(capsys.readouterr().err)
+    mine = mine.rename(mine.with_name(".DS_Store"))
+    assert score(corpus, tmp_path) == 2
+    assert "holds .DS_Store; move that away" in unwrapped(capsys.readouterr().err)
     mine.unlink()
     assert score(corpus, tmp_path) == 0
     assert results_in(tmp_path) == results_in(corpus / "small")

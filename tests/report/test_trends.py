@@ -6,6 +6,9 @@ from datetime import date, timedelta
 import pytest
 
 from tests.report.pages import score_calls
+from tests.support import DEMO, run, scripted_talk, write_csv, write_timing
+from turnnat_ray.report.highlights import Highlights
+from turnnat_ray.report.pages.trends import trend_section
 from turnnat_ray.summary.trend import periods_of
 
 
@@ -19,6 +22,23 @@ def test_versions_go_by_their_numbers(releases):
     page = (releases / "report.html").read_text()
     assert "From v9 to v10, the agent&#39;s cost per turn went from 0." in page
     assert "clearly worse" in page
+
+
+def test_scores_of_words_are_left_out_if_a_middle_point_has_none(tmp_path):
+    def page(*transcripts):
+        rows = [
+            {"id": number, "timing_path": path, "version": f"v{number}"}
+            for number, path in enumerate(transcripts)
+        ]
+        manifest, out = write_csv(tmp_path / "calls.csv", rows), tmp_path / "out"
+        assert run("score", "--manifest", manifest, "--output-dir", out, "--no-report") == 0
+        (trend,) = Highlights.read(str(out / "highlights.json")).trends
+        return [cell.text for cell in trend_section(trend, 1).folded[0].header]
+
+    worded = DEMO / "synthetic_garden.json"
+    assert "Turn surprise" in page(worded, worded, worded)
+    wordless = write_timing(tmp_path / "bare.json", scripted_talk(0))
+    assert "Turn surprise" not in page(worded, wordless, worded)
 
 
 def test_a_date_column_gives_a_trend_unasked(tmp_path):

@@ -1,6 +1,7 @@
 """`compare`: finding two runs, and storing their comparison."""
 
 import logging
+import math
 import os
 
 from turnnat_ray.commands.ending import (
@@ -14,7 +15,7 @@ from turnnat_ray.commands.ending import (
 from turnnat_ray.commands.options.judging import CompareOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import CanRead, StageSpec
-from turnnat_ray.corpus.window import TimeWindow, time_before
+from turnnat_ray.corpus.window import TimeWindow, epoch_s, time_before
 from turnnat_ray.engine.record import finished_run, read_record
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.settings import RunSettings, cache_location
@@ -75,22 +76,46 @@ def _scored(run: StoredRun | None, location: str) -> StoredRun:
 
 
 def _two_runs(old: str, new: str, must_be_current: bool = False) -> tuple[StoredRun, StoredRun]:
-    return _scored(_stored_run(old, False), old), _scored(_stored_run(new, must_be_current), new)
+    before, after = (
+        _scored(_stored_run(old, False), old),
+        _scored(_stored_run(new, must_be_current), new),
+    )
+    if os.path.realpath(before.folder) == os.path.realpath(after.folder):
+        raise InputError(
+            f"both runs are {before.folder}; score each release into a folder of its own, or give "
+            "this one once with --since"
+        )
+    return before, after
 
 
-def _two_windows(options: CompareOptions, window: TimeWindow) -> tuple[StoredRun, StoredRun] | None:
-    """Return the calls of the baseline and of the window, or None if the window has none."""
+def _windows(options: CompareOptions) -> tuple[TimeWindow, TimeWindow]:
+    """Return the baseline and the window, as far as the run took calls in them."""
+    window, record = options.window(), finished_run(storage.absolute(options.old), ["score"])
     baseline = TimeWindow(time_before(window.since_s, options.baseline), window.since_s)
     if baseline.since_s >= baseline.until_s:
         raise InputError(
             f"--baseline {options.baseline} must be earlier than --since {options.since}"
         )
-    if (run := _stored_run(options.old, must_be_current=True)) is None:
+    taken = TimeWindow(-math.inf, epoch_s(record.ended or record.updated) + 1).within(
+        *record.window_s
+    )
+    if not taken.since_s <= window.since_s < taken.until_s:
+        raise InputError(
+            f"the run in {options.old} took the calls {taken}, so it cannot tell of those "
+            f"{window}; score them first"
+        )
+    return baseline.within(*record.window_s), window.within(*record.window_s)
+
+
+def _two_windows(
+    location: str, baseline: TimeWindow, window: TimeWindow
+) -> tuple[StoredRun, StoredRun] | None:
+    """Return the calls of the baseline and of the window, or None if the window has none."""
+    if (run := _stored_run(location, must_be_current=True)) is None:
         return None
     if not len(new := run.within(window, has_lost_calls=True)) + new.n_failed:
         return None
-    old = run.within(baseline, has_lost_calls=False)
-    return _scored(old, options.old), _scored(new, options.old)
+    return _scored(run.within(baseline, has_lost_calls=False), location), _scored(new, location)
 
 
 def _require_same_roles(old: StoredRun, new: StoredRun) -> None:
@@ -117,23 +142,15 @@ def compare_runs(options: CompareOptions) -> Outcome:
 
     Tables: `groups` and `differences`.
 
-    compared = compare_runs(CompareOptions(old="results/v1", new="results/v2"))
-    compared.summary["gate"]["verdict"], compared.summary["figures"]["new-old.agent.gap_p90_s"]
+        compared = compare_runs(CompareOptions(old="results/v1", new="results/v2"))
+        compared.summary["gate"]["verdict"], compared.summary["figures"]["new-old.agent.gap_p90_s"]
     """
-    window = options.window()
+    sides: tuple[StoredRun, StoredRun] | None
     if options.new:
-        sides: tuple[StoredRun, StoredRun] | None = _two_runs(
-            options.old, options.new, must_be_current=True
-        )
-        if os.path.realpath(storage.absolute(options.old)) == os.path.realpath(
-            storage.absolute(options.new)
-        ):
-            raise InputError(
-                f"both runs are {storage.absolute(options.old)}; score each release into a folder "
-                "of its own, or give this one once with --since"
-            )
+        sides = _two_runs(options.old, options.new, must_be_current=True)
     else:
-        sides = _two_windows(options, window)
+        baseline, window = _windows(options)
+        sides = _two_windows(options.old, baseline, window)
     if (
         earlier := read_record(storage.absolute(options.output_dir))
     ) and earlier.command != "compare":
@@ -144,7 +161,9 @@ def compare_runs(options: CompareOptions) -> Outcome:
     run.record.settings = options.model_dump(mode="json")
     if not sides:
         with run:
-            return conclude_without_calls(run, [f"There are no calls {window}."], options.fail_if)
+            return conclude_without_calls(
+                run, [f"There are no calls to judge {window}."], options.fail_if
+            )
     planned_comparison(sides).require(options.fail_if)
     if options.new:
         _require_same_roles(*sides)

@@ -17,7 +17,7 @@ from turnnat_ray.figures import Figures, FigureValues, Limit
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.io.redaction import redact
-from turnnat_ray.io.tables import remove_table
+from turnnat_ray.io.tables import remove_parts
 from turnnat_ray.report.blocks import LimitVerdict
 from turnnat_ray.report.exports import CLIPS_FOLDER, FORMS, TEXTGRID_FOLDER, Exports
 from turnnat_ray.report.html.excerpts import AudioExcerpts
@@ -119,7 +119,7 @@ def conclude_without_calls(
     """End a run whose window is empty. That is no error, but earlier results must not stay."""
     for name in run.result_files:
         if storage.suffix(name) == ".parquet":
-            remove_table(run.folder, storage.with_suffix(name, ""))
+            remove_parts(run.folder, storage.with_suffix(name, ""))
         storage.remove(run.path(name))
     run.record.note = NO_CALLS
     page = Page("No calls", [*sentences, *(["No limit was tested."] if limits else [])])

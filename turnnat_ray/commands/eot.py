@@ -59,6 +59,7 @@ from turnnat_ray.eot.tables import (
     EOT_TABLES,
     LONG_TABLES,
     protect_derived_points,
+    stored_timelines,
     timeline_files,
     write_totals,
 )
@@ -189,6 +190,8 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
         if options.has_window:
             found, _, n_waiting, notes = timed_calls(run, found, options)
         if not (recordings := list(found.entries)):
+            for path in stored_timelines(run.folder):
+                storage.remove(run.path(path))
             remove_all_parts(run, LONG_TABLES)
             return conclude_without_calls(run, notes, options.fail_if, n_waiting)
         thresholds = thresholds or thresholds_for(recordings)

@@ -162,9 +162,6 @@ def score_entries(
     method = method_version(
         model.version(), rules.word_model.sha256, roles, *settings, words, options.language
     )
-    if not options.quotes:
-        run.discard(STEP)
-        AudioExcerpts(run.folder).remove_unused()
     items = found.items(method, _inputs, model_rate)
     return run.map(STEP if options.quotes else UNQUOTED_STEP, items, worker, pool)
 
@@ -234,6 +231,9 @@ def _score(
     models |= transcriber.describe() if transcriber else {}
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
+        if not options.quotes:
+            run.discard(STEP)
+            AudioExcerpts(run.folder).remove_unused()
         found: LookedUp[Any] = look_up_all(run, entries)
         times, n_waiting, settled = None, 0, options
         notes: Sequence[str] = ()
@@ -399,6 +399,10 @@ def score_recordings(options: ScoreOptions) -> Outcome:
         return summariser
 
     recordings = named_recordings(options, options.segment_id)
+    if options.has_window:  # A mistake must show even in an hour without calls.
+        _planned_recordings(options, None, is_no_pipe).require(options.fail_if, warns=False)
+        if recordings and options.group_by:
+            cells_of(recordings, options.group_by, "--group-by")
     return _score(
         "score",
         recordings,

@@ -81,6 +81,7 @@ def timed_calls(run: Run, found: LookedUp[Recording], options: WindowedInput) ->
     if not options.has_window:
         return TimedCalls(found, times)
     is_inside = in_window(times, window := options.window())
+    run.record.window_s = window.bounds_s
     ages_s = time.time() - np.array([facts.last_write_s for facts in found.facts])
     is_waiting = is_inside & (np.abs(ages_s) < options.settle_s)
     places = {found.entries[n].id: n for n in np.flatnonzero(is_inside & ~is_waiting).tolist()}
@@ -96,7 +97,7 @@ def timed_calls(run: Run, found: LookedUp[Recording], options: WindowedInput) ->
         ]
     if n_waiting := int(is_waiting.sum()):
         notes.append(
-            f"The next run takes {format_count(n_waiting, 'call')} whose files were written to in "
-            f"the last {options.settle_s:g} s; --settle-s 0 does not wait."
+            f"Left for the next run: {format_count(n_waiting, 'call')} whose files were written to "
+            f"in the last {options.settle_s:g} s. --settle-s 0 does not wait."
         )
     return TimedCalls(found.take(chosen), times, n_waiting, tuple(notes))

@@ -13,7 +13,7 @@ EPOCH_FROM_S = 10**9
 """A greater time counts from 1970, and not from the start of a call."""
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AGO = re.compile(rf"(\d{{1,9}}(?:\.\d+)?) ?([{''.join(_UNITS_S)}])")
-_EPOCH_TIME = re.compile(r"(\d{10}|(\d{13}))(\.\d*)?")
+EPOCH_TIME = re.compile(r"(\d{10}|(\d{13}))(\.\d*)?")
 
 
 def epoch_s(text: str) -> float:
@@ -22,7 +22,7 @@ def epoch_s(text: str) -> float:
     >>> epoch_s("2026-03-31T14:00Z") == epoch_s("1774965600") == epoch_s("1774965600000")
     True
     """
-    if number := _EPOCH_TIME.fullmatch(text):
+    if number := EPOCH_TIME.fullmatch(text):
         return float(text) / (1000 if number[2] else 1)
     try:
         return datetime.fromisoformat(text.upper().replace(" UTC", "Z")).timestamp()
@@ -59,7 +59,8 @@ Time = Annotated[str, BeforeValidator(_as_text), AfterValidator(_checked)]
 
 
 def _shown(time_s: float) -> str:
-    return f"{datetime.fromtimestamp(max(time_s, 0), UTC).astimezone():%Y-%m-%d %H:%M %Z}"
+    shown_s = min(max(time_s, 0), datetime(9999, 1, 1, tzinfo=UTC).timestamp())
+    return f"{datetime.fromtimestamp(shown_s, UTC).astimezone():%Y-%m-%d %H:%M %Z}"
 
 
 class TimeWindow(NamedTuple):
@@ -67,6 +68,18 @@ class TimeWindow(NamedTuple):
 
     since_s: float
     until_s: float
+
+    @property
+    def bounds_s(self) -> tuple[float | None, float | None]:
+        """Its ends as JSON takes them, with None for no bound."""
+        since_s, until_s = (one if math.isfinite(one) else None for one in self)
+        return since_s, until_s
+
+    def within(self, since_s: float | None, until_s: float | None) -> "TimeWindow":
+        """Return the part of it that lies between other `bounds_s`."""
+        return TimeWindow(
+            max(self.since_s, since_s or -math.inf), min(self.until_s, until_s or math.inf)
+        )
 
     def __str__(self) -> str:
         if self.until_s == math.inf:

@@ -86,6 +86,8 @@ class RunRecord(Document):
     recipe: dict[str, Any] | None = None
     note: str | None = None
     """A training run's latest line of progress."""
+    window_s: tuple[float | None, float | None] = (None, None)
+    """From when until when it took calls, in Unix seconds; None for no bound."""
     actor_time: dict[str, dict[str, float | None]] | None = None
     """Where each detector's time went, in seconds."""
     error: str | None = None

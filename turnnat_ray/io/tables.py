@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from turnnat_ray.errors import InputError, listed
 from turnnat_ray.io import storage
 
 Row = dict[str, Any]
@@ -145,10 +146,15 @@ def parts_of(folder: str, name: str) -> list[str]:
 
 def remove_parts(folder: str, name: str, kept: Container[str] = ()) -> None:
     """Remove a data set's parts but for those that are `kept`, and its folder if none is."""
-    stale = [table_path(folder, name, one) for one in parts_of(folder, name) if one not in kept]
+    data_set = table_path(folder, name)
+    names = storage.list_names(data_set)
+    ours = [one for one in names if PART_NAME.fullmatch(one) or storage.PARTIAL_NAME.fullmatch(one)]
+    if not kept and (others := sorted({*names} - {*ours})):
+        raise InputError(f"{data_set} must go, but holds {listed(others)}; move that away")
+    stale = [storage.join(data_set, one) for one in ours if one not in kept]
     list(storage.for_each(storage.remove, stale))
     if not kept:
-        storage.remove_empty_folder(table_path(folder, name))
+        storage.remove_empty_folder(data_set)
 
 
 def remove_table(folder: str, name: str) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.window import EPOCH_TIME, epoch_s
 from turnnat_ray.io.documents import Document
 from turnnat_ray.settings import plain_key
 from turnnat_ray.summary.comparison import Comparison
@@ -51,9 +52,12 @@ def periods_of(cells: set[str]) -> tuple[str, dict[str, str]]:
     ('day', {'2026-03-04T10:00Z': '2026-03-04'})
     """
     days = {}
-    for cell in filter(_DATE.match, cells):
+    for cell in cells:
         with suppress(ValueError):
-            days[cell] = date.fromisoformat(cell[:10])
+            if _DATE.match(cell):
+                days[cell] = date.fromisoformat(cell[:10])
+            elif EPOCH_TIME.fullmatch(cell):
+                days[cell] = date.fromtimestamp(epoch_s(cell))
     # A stray "n/a" is left out, but most of a column must be readable.
     if 2 * len(days) <= len(cells):
         raise ValueError(f"{min(cells - days.keys())!r} does not start with a date like 2026-03-31")
