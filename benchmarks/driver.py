@@ -10,11 +10,8 @@ and repeats its rows. The driver's work is all real, and so are the 20 added cal
 """
 
 import os
-import resource
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -24,86 +21,23 @@ from benchmarks.linked_corpus import linked_clips
 from benchmarks.processes import measure
 from benchmarks.versus import ROOT, check_out
 from tests.engine.servers import BUCKET, S3Server
-from turnnat_ray.cli.main import main as turnnat
-from turnnat_ray.commands import score, sides
-from turnnat_ray.corpus.recording import Pair, own_clip
 from turnnat_ray.io import buckets, storage
 from turnnat_ray.perturb.settings import EDIT_TYPES
-from turnnat_ray.scoring.rows import ITEM
-from turnnat_ray.scoring.sides import prints_row
-from turnnat_ray.scoring.worker import ScoreWorker, make_worker
-from turnnat_ray.work import FunctionWorker, Worker
 
 FLAGS = "--speakers", "caller,agent", "--group-by", "version"
 RELEASE = "04a884e"
 N_ADDED = 20
 LATENCY_S = 0.02
-_known = {}
-
-
-def _once(function, recording):
-    key = function.func, os.path.realpath(recording.paths[0])
-    if key not in _known:
-        _known[key] = function()
-    return _known[key]
-
-
-class RepeatingPrints(FunctionWorker):
-    __class_getitem__ = classmethod(lambda cls, _: cls)
-
-    def process(self, recording):
-        return _once(partial(prints_row, recording, **self.function.keywords), recording)
-
-
-def _first_row(worker, entry):
-    (row,) = worker.process_all([entry])
-    return row
-
-
-@dataclass(frozen=True)
-class RepeatingWorker(Worker):
-    real: ScoreWorker
-    schema = ITEM
-
-    def code_fingerprint(self):
-        return self.real.code_fingerprint()
-
-    def process(self, entry):
-        row = _once(partial(_first_row, self.real, entry), own_clip(entry))
-        if isinstance(entry, Pair):
-            return row
-        return {
-            name: [one | dict.fromkeys(one.keys() & {"id", "segment_id"}, entry.id) for one in rows]
-            for name, rows in row.items()
-        }
-
-
-def repeating(*words):
-    """Run a command whose workers repeat their rows."""
-    from benchmarks import driver  # Workers find this module by its name, and not as __main__.
-
-    def timed_reduction(*arguments):
-        print(f"Until the last shard: {time.process_time():.1f} CPU-s", file=sys.stderr)
-        started.append(time.process_time())
-        return reduce_scores(*arguments)
-
-    reduce_scores, started = score.reduce_scores, []
-    with (
-        mock.patch.object(score, "make_worker", lambda *a: driver.RepeatingWorker(make_worker(*a))),
-        mock.patch.object(sides, "FunctionWorker", driver.RepeatingPrints),
-        mock.patch.object(score, "reduce_scores", timed_reduction),
-    ):
-        exit_code = turnnat(words)
-    if words[0] == "evaluate":
-        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-        reducing_s = time.process_time() - started[0]
-        print(f"Reducing: {reducing_s:.1f} CPU-s on the driver, {peak_mb:.0f} MB", file=sys.stderr)
-    sys.exit(exit_code)
+# The program keeps pandas out of its process, which it must do before all other imports.
+REPEATING = (
+    "from turnnat_ray.libraries import import_lean; import_lean(); "
+    "from benchmarks.repeating import main; main()"
+)
 
 
 def _filled(command, manifest, output, *flags):
     places = "--manifest", manifest, "--output-dir", output, "--cache-dir", output.parent / "cache"
-    return measure("-m", "benchmarks.driver", "repeating", command, *places, *flags)
+    return measure("-c", REPEATING, command, *places, *flags)
 
 
 def calls(folder, *sizes):
@@ -208,8 +142,6 @@ def bucket(folder, n_calls=300):
 
 
 def main(check="calls", *arguments):
-    if check == "repeating":
-        repeating(*arguments)
     with tempfile.TemporaryDirectory() as folder:
         {one.__name__: one for one in (calls, pairs, added, bucket)}[check](
             Path(folder), *arguments

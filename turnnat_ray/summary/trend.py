@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 
+from turnnat_ray.corpus.call_times import TIME_COLUMN
 from turnnat_ray.corpus.recording import Recording
 from turnnat_ray.corpus.window import EPOCH_TIME, epoch_s
 from turnnat_ray.io.documents import Document
@@ -52,12 +53,9 @@ def periods_of(cells: set[str]) -> tuple[str, dict[str, str]]:
     ('day', {'2026-03-04T10:00Z': '2026-03-04'})
     """
     days = {}
-    for cell in cells:
+    for cell in filter(_DATE.match, cells):
         with suppress(ValueError):
-            if _DATE.match(cell):
-                days[cell] = date.fromisoformat(cell[:10])
-            elif EPOCH_TIME.fullmatch(cell):
-                days[cell] = date.fromtimestamp(epoch_s(cell))
+            days[cell] = date.fromisoformat(cell[:10])
     # A stray "n/a" is left out, but most of a column must be readable.
     if 2 * len(days) <= len(cells):
         raise ValueError(f"{min(cells - days.keys())!r} does not start with a date like 2026-03-31")
@@ -80,6 +78,10 @@ def _tally(
 ) -> tuple[Trend, Groups | None] | None:
     """Return None for a column that gives only one point."""
     cells = [one.columns.get(column, "") for one in recordings]
+    if plain_key(column) == TIME_COLUMN:  # In any other, ten digits may be a date and an hour.
+        cells = [
+            str(date.fromtimestamp(epoch_s(c))) if EPOCH_TIME.fullmatch(c) else c for c in cells
+        ]
     if len(distinct := set(cells) - {""}) < 2:
         return None
     try:
