@@ -2,6 +2,7 @@
 
 python -m benchmarks.driver calls [N ...]   its CPU time and memory for 20,000 clips and 200,000
 python -m benchmarks.driver pairs [N]       its CPU time to reduce a million pairs
+python -m benchmarks.driver eot [N]         its CPU time for 20,000 calls' ends of turn
 python -m benchmarks.driver added [N]       adding 20 calls to 20,000, against adding them to 200
 python -m benchmarks.driver bucket [N]      planning with a folder for each call, at 20 ms a request
 
@@ -21,6 +22,7 @@ from benchmarks.linked_corpus import linked_clips
 from benchmarks.processes import measure
 from benchmarks.versus import ROOT, check_out
 from tests.engine.servers import BUCKET, S3Server
+from tests.eot.calls import write_logged_calls
 from turnnat_ray.io import buckets, storage
 from turnnat_ray.perturb.settings import EDIT_TYPES
 
@@ -65,6 +67,13 @@ def pairs(folder, n_pairs=1_000_000):
             for n in range(int(n_pairs))
         )
     print(_filled("evaluate", manifest, folder / "scores"))
+
+
+def eot(folder, n_calls=20_000):
+    """Each call has ten given points with two logged scores, so no model takes the time."""
+    flags = write_logged_calls(folder, {"a": 1, "b": 2}, int(n_calls))
+    places = "--output-dir", folder / "eot", "--cache-dir", folder / "cache"
+    print(measure("-m", "turnnat_ray", "eot", "evaluate", *flags, *places))
 
 
 def _adding(folder, n_clips):
@@ -143,7 +152,7 @@ def bucket(folder, n_calls=300):
 
 def main(check="calls", *arguments):
     with tempfile.TemporaryDirectory() as folder:
-        {one.__name__: one for one in (calls, pairs, added, bucket)}[check](
+        {one.__name__: one for one in (calls, pairs, eot, added, bucket)}[check](
             Path(folder), *arguments
         )
 

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 from turnnat_ray.engine.lock import locked
 from turnnat_ray.engine.record import (
@@ -37,13 +38,20 @@ def _is_data_set(location: str) -> bool:
     return location.endswith(".parquet") and storage.is_folder(location)
 
 
+@lru_cache(maxsize=256)
+def _sha256(location: str, _status: storage.Status | None) -> str:
+    """A run checks its results before each step, but need read them again only if they change."""
+    return storage.sha256(location)
+
+
 def _require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -> None:
     """Raise if one of these files is an input, or is not as a run in this folder left it."""
     inputs = {storage.absolute(v) for v in record.settings.values() if isinstance(v, str)}
 
     def is_foreign(name: str) -> bool:
-        if not (stamp := storage.stamp(location := storage.join(folder, name))):
+        if not (status := storage.status(location := storage.join(folder, name))):
             return False
+        stamp = status.stamp
         if _is_data_set(location):
             shown = (one for one in storage.list_names(location) if not one.startswith("."))
             return location in inputs or not all(map(PART_NAME.fullmatch, shown))
@@ -51,7 +59,7 @@ def _require_replaceable(folder: str, record: RunRecord, names: Iterable[str]) -
         is_resized = record.file_bytes.get(name, stamp.size_bytes) != stamp.size_bytes
         if name not in record.files or is_resized or location in inputs:
             return True
-        return name in record.file_sha256 and record.file_sha256[name] != storage.sha256(location)
+        return name in record.file_sha256 and record.file_sha256[name] != _sha256(location, status)
 
     if foreign := list(filter(is_foreign, names)):
         raise _refusal(folder, foreign)
