@@ -1,6 +1,7 @@
 """What the driver alone does in a large run, which more workers cannot speed up.
 
 python -m benchmarks.driver calls [N ...]   its CPU time and memory for 20,000 clips and 200,000
+python -m benchmarks.driver long_calls [N]  the same for 50,000 that are planned as six minutes each
 python -m benchmarks.driver pairs [N]       its CPU time to reduce a million pairs
 python -m benchmarks.driver eot [N]         its CPU time for 20,000 calls' ends of turn
 python -m benchmarks.driver added [N]       adding 20 calls to 20,000, against adding them to 200
@@ -56,6 +57,14 @@ def calls(folder, *sizes):
     if len(sizes) > 1:
         further_ms = 1000 * (spent_s[-1] - spent_s[0]) / (sizes[-1] - sizes[0])
         show("For each further clip", further_ms, " ms", at_most=0.2)
+
+
+def long_calls(folder, n_calls=50_000):
+    """The manifest states six minutes for each clip, which gives as many shards as such calls."""
+    manifest = linked_clips(folder / "corpus", int(n_calls), are_apart=False)
+    header, *rows = manifest.read_text().split("\n")
+    manifest.write_text("\n".join([f"{header},duration_s", *(f"{row},360" for row in rows)]))
+    print(_filled("score", manifest, folder / "scores", *FLAGS))
 
 
 def pairs(folder, n_pairs=1_000_000):
@@ -152,7 +161,7 @@ def bucket(folder, n_calls=300):
 
 def main(check="calls", *arguments):
     with tempfile.TemporaryDirectory() as folder:
-        {one.__name__: one for one in (calls, pairs, eot, added, bucket)}[check](
+        {one.__name__: one for one in (calls, long_calls, pairs, eot, added, bucket)}[check](
             Path(folder), *arguments
         )
 
