@@ -46,7 +46,7 @@ def _filled(command, manifest, output, *flags):
 def calls(folder, *sizes):
     sizes, spent_s = [*map(int, sizes or (20_000, 200_000))], []
     for n_clips in sizes:
-        manifest = linked_clips(folder / f"corpus{n_clips}", n_clips, are_apart=False)
+        manifest = linked_clips(folder / f"corpus{n_clips}", n_clips)
         usage = _filled("score", manifest, folder / f"scores{n_clips}", *FLAGS)
         spent_s.append(usage.driver_cpu_s)
         each_ms = 1000 * usage.driver_cpu_s / n_clips
@@ -61,14 +61,14 @@ def calls(folder, *sizes):
 
 def long_calls(folder, n_calls=50_000):
     """The manifest states six minutes for each clip, which gives as many shards as such calls."""
-    manifest = linked_clips(folder / "corpus", int(n_calls), are_apart=False)
+    manifest = linked_clips(folder / "corpus", int(n_calls))
     header, *rows = manifest.read_text().split("\n")
     manifest.write_text("\n".join([f"{header},duration_s", *(f"{row},360" for row in rows)]))
     print(_filled("score", manifest, folder / "scores", *FLAGS))
 
 
 def pairs(folder, n_pairs=1_000_000):
-    linked_clips(folder / "corpus", n_files := 50, are_apart=False)
+    linked_clips(folder / "corpus", n_files := 50)
     with open(manifest := folder / "corpus" / "pairs.csv", "w") as file:
         file.write("id,audio_path,natural_audio_path,edit_type\n")
         file.writelines(
@@ -87,7 +87,7 @@ def eot(folder, n_calls=20_000):
 
 def _adding(folder, n_clips):
     """Fill a run, and return a function that times adding calls to it."""
-    manifest = linked_clips(folder / "corpus", n_clips, are_apart=False)
+    manifest = linked_clips(folder / "corpus", n_clips)
     _filled("score", manifest, folder / "scores", *FLAGS)
     rows = manifest.read_text().split("\n")
 

@@ -31,10 +31,10 @@ def linked_corpus(folder: Path, hours: float) -> Path:
     return manifest
 
 
-def linked_clips(folder: Path, n_clips: int, are_apart: bool = True) -> Path:
+def linked_clips(folder: Path, n_clips: int) -> Path:
     """Write 20 s 8 kHz FLAC clips of an agent in four versions, and return their manifest.
 
-    Unless they `are_apart`, the links share their originals' entries in the cache.
+    The links share their originals' entries in the cache.
     """
     folder.mkdir(parents=True)
     talk = conversation(N_DISTINCT_CLIPS + CLIP_S, SAMPLE_RATE).T
@@ -45,8 +45,6 @@ def linked_clips(folder: Path, n_clips: int, are_apart: bool = True) -> Path:
             soundfile.write(path, talk[start : start + CLIP_S * SAMPLE_RATE], SAMPLE_RATE)
         else:
             path.symlink_to(f"{number % N_DISTINCT_CLIPS}.flac")
-            if are_apart:
-                set_apart(path, number)
         lines.append(f"clip{number:07d},{path.name},v{number // N_DISTINCT_CLIPS % 4 + 1}")
     (manifest := folder / "corpus.csv").write_text("\n".join(lines))
     return manifest

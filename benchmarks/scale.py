@@ -2,7 +2,6 @@
 
 python -m benchmarks.scale                 score 1 hour of audio and 10
 python -m benchmarks.scale audio 10 100    the same at these sizes
-python -m benchmarks.scale clips [N ...]   score 5,000 short clips and 50,000, by groups
 python -m benchmarks.scale timing FILE     score a tenth of a corpus of spans, then all of it
 """
 
@@ -12,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.linked_corpus import linked_clips, linked_corpus
+from benchmarks.linked_corpus import linked_corpus
 from benchmarks.processes import measure
 
 
@@ -37,22 +36,13 @@ def audio(folder: Path, *sizes: str) -> None:
         _score(f"{hours} h of audio", manifest, folder / f"scores{hours}")
 
 
-def clips(folder: Path, *sizes: str) -> None:
-    flags = "--speakers", "caller,agent", "--group-by", "version"
-    for n_clips in sizes or ("5000", "50000"):
-        manifest = linked_clips(folder / f"corpus{n_clips}", int(n_clips))
-        _score("cold", manifest, output := folder / f"scores{n_clips}", *flags)
-        _score("again", manifest, output, *flags)
-        print(f"report: {(output / 'report.html').stat().st_size / 1e6:.1f} MB", flush=True)
-
-
 def timing(folder: Path, corpus: str) -> None:
     _score("a tenth", corpus, folder / "tenth", "--partition", "dev")
     _score("all", corpus, folder / "all")
 
 
 def main(check: str = "audio", *arguments: str) -> None:
-    checks: dict[str, Any] = {one.__name__: one for one in (audio, clips, timing)}
+    checks: dict[str, Any] = {one.__name__: one for one in (audio, timing)}
     with tempfile.TemporaryDirectory() as folder:
         checks[check](Path(folder), *arguments)
 

@@ -113,8 +113,9 @@ class Settings(BaseModel):
 
     @classmethod
     def part_of(cls, whole: "Settings") -> Self:
-        """Return only this class's fields of a larger set of options."""
-        return cls(**{name: getattr(whole, name) for name in cls.model_fields})
+        """Return only this class's fields of a larger set of options, and which were given."""
+        values = {name: getattr(whole, name) for name in cls.model_fields}
+        return cls.model_construct(whole.model_fields_set.intersection(values), **values)
 
     def require_order(self, low: str, high: str) -> None:
         """Raise if field `low` exceeds field `high`."""

@@ -30,7 +30,7 @@ from turnnat_ray.corpus.lookup import stated_paths
 from turnnat_ray.corpus.recording import Pair, Recording
 from turnnat_ray.corpus.settings import InputSettings
 from turnnat_ray.corpus.transcripts import labels_version
-from turnnat_ray.engine.results import Results
+from turnnat_ray.engine.results import StoredRows
 from turnnat_ray.engine.run import Run
 from turnnat_ray.engine.train import TrainWorkers, fit, plan_workers
 from turnnat_ray.errors import InputError
@@ -84,18 +84,18 @@ class Gathered:
     """A split's speech activity, in shards that any worker can read."""
 
     recordings: Sequence[Recording]
-    results: Results
+    stored: StoredRows
     version: str
     """A fingerprint of the recordings that did not fail."""
 
     def activities(self) -> Iterator[tuple[Recording, Bools, float]]:
         """Yield each recording with its activity and its duration in seconds."""
-        for position, row in self.results.rows(ACTIVITY.names):
+        for position, row in self.stored.each(ACTIVITY.names):
             yield self.recordings[position], _activity(row), row["duration_s"]
 
     def talks(self) -> Iterator[Talk]:
         """Yield each recording of `gather_words` with its activity and its words."""
-        for position, row in self.results.rows(WORDS.names):
+        for position, row in self.stored.each(WORDS.names):
             spans_ms = np.array(row["edges_ms"]).reshape(-1, 2)
             duration_ms = round(1000 * row["duration_s"])
             said = Segments(np.array(row["channels"]), spans_ms, row["texts"], duration_ms)
@@ -147,8 +147,9 @@ def _gathered(
     if not len(results):
         reason = run.failures["reason"][-1].as_py()
         raise InputError(f"none of the {split} recordings can be used; for example: {reason}")
-    done = [items[index].fingerprint for index in np.flatnonzero(results.is_done).tolist()]
-    return Gathered([item.payload for item in items], results, storage.fingerprint(done))
+    stored = results.of_all()
+    done = [items[position].fingerprint for position in stored.positions.tolist()]
+    return Gathered([item.payload for item in items], stored, storage.fingerprint(done))
 
 
 log = logging.getLogger(__name__)

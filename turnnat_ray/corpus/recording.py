@@ -113,9 +113,9 @@ class Recording(QuicklyPickled):
         return default if place is None else place
 
     def version(self) -> list[Any]:
-        """Return what must be unchanged for the activity in this input to hold."""
+        """Return what a stored training run knows this recording's activity by."""
         version = [*source_version(self.source), self.expected_duration_s]
-        # Only where they are stated, as stored training runs are found by this.
+        # These count only where they are stated, so that earlier runs are still found.
         picks = self.stated_speakers
         version += [picks] if picks != CHANNEL_NAMES and not self.has_audio else []
         return [*version, "trusted"] if self.reading.trust_timing else version

@@ -117,6 +117,11 @@ class StoredRows:
             order = np.argsort(np.argsort(shards, kind="stable"))
             yield self.positions[batch], grouped.take(order)
 
+    def each(self, columns: list[str]) -> Iterator[tuple[int, Row]]:
+        """Yield the same one row at a time."""
+        for positions, table in self.batches(columns):
+            yield from zip(positions.tolist(), table.to_pylist(), strict=True)
+
 
 class Results:
     """The rows that a step's shards hold for the planned items, whichever run wrote them."""
@@ -167,13 +172,16 @@ class Results:
         locations = [self._folder.path(self._names[shard]) for shard in used.tolist()]
         return StoredRows(done, locations, shards, self._rows[done], self._costs_s[done])
 
+    def of_all(self) -> StoredRows:
+        """Return where every finished item's row is. Unlike this object, workers can take that."""
+        return self.of(np.arange(len(self.keys)))
+
     def batches(self, columns: list[str]) -> Iterator[tuple[Ints, pa.Table]]:
         """Yield finished items' positions in the plan and their rows, in the plan's order."""
-        return self.of(np.arange(len(self.keys))).batches(columns)
+        return self.of_all().batches(columns)
 
     def rows(self, columns: list[str]) -> Iterator[tuple[int, Row]]:
-        for positions, table in self.batches(columns):
-            yield from zip(positions.tolist(), table.to_pylist(), strict=True)
+        return self.of_all().each(columns)
 
     def prune(self, others: Sequence["Results"], failed_ids: Collection[str]) -> None:
         """Remove the rows that neither this plan nor the step's `others` use. Call this last.
