@@ -113,7 +113,7 @@ class Settings(BaseModel):
 
     @classmethod
     def part_of(cls, whole: "Settings") -> Self:
-        """Return only this class's fields of a larger set of options, and which were given."""
+        """Return this class's fields of a larger set of options, keeping `model_fields_set`."""
         values = {name: getattr(whole, name) for name in cls.model_fields}
         return cls.model_construct(whole.model_fields_set.intersection(values), **values)
 

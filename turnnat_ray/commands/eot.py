@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from turnnat_ray import eot
 from turnnat_ray.commands import costs
 from turnnat_ray.commands.ending import (
@@ -200,7 +198,7 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
         if given is None:
             list_derived_points(run, recordings, points)
         if options.scores:
-            tables = unscored_tables(recordings, points.of(np.arange(len(recordings))))
+            tables = unscored_tables(recordings, points.of_all())
             require_logged_points(logged, tables, options.scores)
         scored = ask_detectors(run, found, points, specs, transcriber, options, timelines)
         sums = RunTotals(judged, thresholds, options, options)

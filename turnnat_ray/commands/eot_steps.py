@@ -175,7 +175,7 @@ def list_derived_points(run: Run, recordings: Sequence[Recording], points: Resul
     """Write `derived-points.csv`, which stays one file however large, as people correct it."""
     write = partial(_write_derived, run.folder, pa.array([one.id for one in recordings]))
     tasks = run.tasks(costs.WRITING_A_RECORDING_S * len(recordings))
-    list(tasks.map(write, [points.of(np.arange(len(recordings)))]))
+    list(tasks.map(write, [points.of_all()]))
 
 
 def _word_source(

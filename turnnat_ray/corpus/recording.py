@@ -113,7 +113,7 @@ class Recording(QuicklyPickled):
         return default if place is None else place
 
     def version(self) -> list[Any]:
-        """Return what a stored training run knows this recording's activity by."""
+        """Return what must be unchanged for training to reuse this recording's activity."""
         version = [*source_version(self.source), self.expected_duration_s]
         # These count only where they are stated, so that earlier runs are still found.
         picks = self.stated_speakers

@@ -167,7 +167,7 @@ def _label_files(recording: Recording) -> list[File]:
 
 
 def labels_version(recording: Recording) -> list[Any]:
-    """Return what a stored training run knows a recording's words and speakers by."""
+    """Return what must be unchanged for training to reuse a recording's words and speakers."""
     stamps = [[str(file), file.stamp()] for file in _label_files(recording)]
     return [stamps, storage.stated_fields(recording.reading)]
 

@@ -118,7 +118,7 @@ class StoredRows:
             yield self.positions[batch], grouped.take(order)
 
     def each(self, columns: list[str]) -> Iterator[tuple[int, Row]]:
-        """Yield the same one row at a time."""
+        """Yield each item's position and its row, in the order of `positions`."""
         for positions, table in self.batches(columns):
             yield from zip(positions.tolist(), table.to_pylist(), strict=True)
 
@@ -173,7 +173,7 @@ class Results:
         return StoredRows(done, locations, shards, self._rows[done], self._costs_s[done])
 
     def of_all(self) -> StoredRows:
-        """Return where every finished item's row is. Unlike this object, workers can take that."""
+        """Return where every finished item's row is, in a form that can be sent to workers."""
         return self.of(np.arange(len(self.keys)))
 
     def batches(self, columns: list[str]) -> Iterator[tuple[Ints, pa.Table]]:
