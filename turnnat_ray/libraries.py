@@ -1,5 +1,6 @@
 """Defaults of other libraries that do not suit this program."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -54,6 +55,20 @@ def keep_freed_memory() -> None:
     It keeps blocks up to the size of the largest that was ever freed, as mallopt(3) describes.
     """
     bytes(KEPT_BLOCK_BYTES)
+
+
+@contextmanager
+def frozen_heap() -> Iterator[None]:
+    """Keep the objects that exist so far out of garbage collections.
+
+    Ray asks a busy driver for full collections, and each takes seconds if it has to search the
+    plan of a million items.
+    """
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 @cache

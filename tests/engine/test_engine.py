@@ -1,6 +1,7 @@
 """The rules of a run, in this process and on real Ray."""
 
 import errno
+import gc
 import ipaddress
 import json
 import os
@@ -51,6 +52,25 @@ def squares(folder, planned, worker, pool=None, workers=0):
             row["square"] for _, row in run.map("square", planned, worker, pool).rows(["square"])
         ]
     return rows, json.loads((folder / "run.json").read_text())["steps"]["square"]
+
+
+@pytest.mark.ray
+def test_collections_leave_out_the_plan_while_ray_works_and_take_it_in_afterwards(tmp_path):
+    was_searched = []
+
+    class Payload:
+        def is_searched(self):
+            return any(one is self for one in gc.get_objects())
+
+        def __reduce__(self):
+            was_searched.append(self.is_searched())
+            return int, (3,)
+
+    payload = Payload()
+    rows, _ = squares(tmp_path, [Item("n", "v1", 1, payload)], Squarer(), workers=1)
+    assert rows == [9]
+    assert was_searched == [False]
+    assert payload.is_searched()
 
 
 def test_shards_are_balanced_by_cost_and_keep_neighbours_together():

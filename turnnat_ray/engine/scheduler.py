@@ -12,6 +12,7 @@ from turnnat_ray.engine.shards import ShardFolder, ShardReport, run_shard
 from turnnat_ray.engine.watch import Overrun, SlowNote, read_notes
 from turnnat_ray.errors import RunError, TurnNatError
 from turnnat_ray.io import storage
+from turnnat_ray.libraries import frozen_heap
 from turnnat_ray.work import Failure, Item, Worker, reason_for
 
 log = logging.getLogger(__name__)
@@ -178,6 +179,7 @@ class _Scheduler:
             self._executor.close()
 
 
+@frozen_heap()
 def run_on_ray(
     shards: list[Shard], executor: Executor, folder: ShardFolder, on_report: OnReport
 ) -> bool:

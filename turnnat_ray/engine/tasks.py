@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 from turnnat_ray.engine.scheduler import task_error
+from turnnat_ray.libraries import frozen_heap
 
 
 class Mergeable(Protocol):
@@ -93,6 +94,7 @@ class Tasks:
         """Like `map`. Ray repeats a call whose worker is lost."""
         return map(self._result, self._started(function, arguments))
 
+    @frozen_heap()
     def summed(self, function: Callable[[Argument], Sums], arguments: Iterable[Argument]) -> Sums:
         """Merge what a function gives for some arguments, in a tree. Only the root comes here."""
         merge = self._starter(_merged_copy if self.n_at_once else _merged)
