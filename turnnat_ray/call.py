@@ -29,6 +29,7 @@ from turnnat_ray.io.text import parse_number
 from turnnat_ray.measure import clock
 from turnnat_ray.settings import name_key
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.floor.marks import FaultMark
 from turnnat_ray.timing.logged.agent_log import AgentLog
 from turnnat_ray.timing.logged.joined import JoinedLog, join
 from turnnat_ray.timing.segments import Segments
@@ -102,6 +103,7 @@ class Call:
     """The stretches that were silenced, in which either may have spoken."""
     log: JoinedLog | None = None
     """The agent's own account of the call."""
+    marks: Sequence[FaultMark] = ()
 
     @property
     def quotable(self) -> Segments | None:
@@ -276,6 +278,7 @@ def load_call(
         file_warnings=warnings,
         score_until_s=until_s,
         redactions_ms=_redactions_ms(recording),
+        marks=recording.reading.marks,
     )
     call = _with_heard_sides(call, recording.reading.heard_agent)
     if not file:

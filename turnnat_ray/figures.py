@@ -203,6 +203,9 @@ class Limit(NamedTuple):
             )
         return cls(match[1], match[2], float(match[3]))
 
+    def is_crossed_by(self, value: float) -> bool:
+        return _COMPARISONS[self.comparison](value, self.bound)
+
     def verdict(self, figures: Figures) -> tuple[bool, str]:
         """Return whether the run fails, and why. A missing or ill-founded figure fails too."""
         if len(names := figures.spelt_like(self.figure)) != 1:
@@ -212,7 +215,7 @@ class Limit(NamedTuple):
         if figure.value is None or math.isnan(figure.value):
             return True, "it could not be measured"
         found = f"it is {figure.value:.4g}, from {describe_sides(figure.sides)}"
-        if _COMPARISONS[self.comparison](figure.value, self.bound):
+        if self.is_crossed_by(figure.value):
             return True, found
         if too_few := why_too_few(figure.sides):
             return True, f"{found}, which is too few: {too_few}"

@@ -54,7 +54,11 @@ def format_value(measure: Measure, value: float | None, signed: bool = False) ->
 
     >>> format_value(Measure("share", "Share", "", unit="%", digits=0), 0.25, signed=True)
     '+25%'
+    >>> format_value(Measure("share", "Share", "", unit="%", digits=0), 0.003)
+    '<1%'
     """
+    if measure.unit == "%" and not (signed or measure.digits) and value and 0 < value < 0.005:
+        return "<1%"  # Beside a count of one or more, 0% would read as a contradiction.
     return MISSING if value is None else measure.digits_of(value, signed) + measure.unit
 
 

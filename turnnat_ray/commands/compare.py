@@ -23,7 +23,9 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.figures import WORSE, Figures, PlannedFigures
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import table_files, write_table
+from turnnat_ray.report.html.rendering import REPORT_FILE
 from turnnat_ray.report.pages.comparison import comparison_page, gate_reason
+from turnnat_ray.report.pages.examples import EXAMPLES_FILE, pick_examples
 from turnnat_ray.scoring.sides import VOICES, RunVoices
 from turnnat_ray.summary.figure_sets import comparison_tables, group_rows
 from turnnat_ray.summary.releases import (
@@ -37,7 +39,13 @@ from turnnat_ray.voices.sides import are_each_others_callers
 
 log = logging.getLogger(__name__)
 
-FILES = [*table_files(*COMPARISON_TABLES), COMPARISON_FILE, *ENDING_FILES]
+FILES = [
+    *table_files(*COMPARISON_TABLES),
+    COMPARISON_FILE,
+    EXAMPLES_FILE,
+    REPORT_FILE,
+    *ENDING_FILES,
+]
 
 
 def spec(options: CompareOptions) -> StageSpec:
@@ -168,15 +176,18 @@ def compare_runs(options: CompareOptions) -> Outcome:
     if options.new:
         _require_same_roles(*sides)
     comparison = compare_stored(*sides, options.pair_by)
+    of_agents = all(one.agent for one in comparison.groups)
+    examples = pick_examples(sides, options.pair_by, of_agents)
     tables = comparison_tables(comparison.groups, [comparison.difference])
     with run:
         for name, table in tables.items():
             write_table(run.folder, name, table)
         comparison.write(run.path(COMPARISON_FILE))
+        examples.write(run.path(EXAMPLES_FILE))
         figures = Figures(group_rows(comparison.groups, [comparison.difference]))
         gate = comparison.gate
         verdicts = limit_verdicts(
             options.fail_if, figures, {WORSE: (gate.fails, gate_reason(gate))}
         )
-        ending = Ending(comparison_page(comparison), 1, tables, comparison, figures)
-        return conclude(run, ending, verdicts, None)
+        ending = Ending(comparison_page(comparison, examples), 1, tables, comparison, figures)
+        return conclude(run, ending, verdicts, options)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from turnnat_ray.commands.marking import sheet_of
 from turnnat_ray.commands.options.judging import ReportSettings
 from turnnat_ray.commands.outcome import Outcome, outcome_of
 from turnnat_ray.engine.ownership import adding, note_failure
@@ -26,6 +27,7 @@ from turnnat_ray.report.html.rendering import (
     Sharing,
     remove_report,
     shared,
+    with_failures,
     write_page,
 )
 from turnnat_ray.report.markdown import markdown
@@ -72,13 +74,14 @@ def _write_report(run: Run, page: Page, settings: ReportSettings) -> list[str]:
         Exports(run.folder, name).finish()
     if not (settings.report and settings.report_audio):
         AudioExcerpts(run.folder).remove_unused()
-    location, record, sharing = run.path(REPORT_FILE), run.record, Sharing(settings.report_audio)
+    location, sharing = run.path(REPORT_FILE), Sharing(settings.report_audio)
     with adding(run.folder, REPORT_FILE):
         if not settings.report:
             remove_report(location)
             return []
-        page = shared(page, sharing)
-        write_page(page, run.folder, record.n_failed, record.failures_file, location, sharing)
+        page = with_failures(page, run.path(run.record.failures_file), run.record.n_failed)
+        sheet = sheet_of(run.folder, run.record)
+        write_page(shared(page, sharing), run.folder, location, sharing, sheet)
     return [location]
 
 

@@ -185,6 +185,8 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
 
     with Run(command, options.output_dir, options, models, FILES) as run:
         found, n_waiting, notes = look_up_all(run, recordings), 0, tuple[str, ...]()
+        if options.points:  # A later report may be made from elsewhere.
+            run.record.settings["points"] = storage.absolute(options.points)
         if options.has_window:
             found, _, n_waiting, notes = timed_calls(run, found, options)
         if not (recordings := list(found.entries)):
@@ -215,7 +217,7 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
         )
         write_totals(run.folder, summary, totals)
 
-        ids = set().union(*shown_recordings(run.folder, thresholds.names, totals.mistakes).values())
+        ids = set(shown_recordings(run.folder, totals.mistakes))
         shown, vad = (one for one in recordings if one.id in ids), VadSettings.part_of(options)
         lanes = Timelines.of(shown, options.user_channel, vad, run.cache_dir, options.report_audio)
         lanes.write(run.path(TIMELINES_FILE))

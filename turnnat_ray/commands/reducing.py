@@ -26,10 +26,11 @@ from turnnat_ray.engine.run import Run
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_parquet, remove_table, table_path, table_writer
 from turnnat_ray.report.picking import HighlightPicker
-from turnnat_ray.scoring.rows import ITEM, SAMPLES_TABLE
+from turnnat_ray.scoring.rows import ITEM
 from turnnat_ray.scoring.tables import (
     SCORE_TABLES,
     SUMMED_TABLE,
+    WITHOUT_CSV,
     ScoredBatch,
     TableLayout,
     write_score_tables,
@@ -87,7 +88,7 @@ class _Part:
 
 
 def _stored_tables(layout: TableLayout) -> list[str]:
-    return [*layout.tables, SAMPLES_TABLE, SUMMED_TABLE]
+    return [*layout.tables, *WITHOUT_CSV]
 
 
 def _write_part(part: _Part, folder: str, layout: TableLayout) -> Row:

@@ -1,10 +1,11 @@
-"""`report`: finding finished runs, and writing their reports again."""
+"""`report`: finding finished runs, and writing or serving their reports."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import NamedTuple
 
 from turnnat_ray.commands.ending import NO_CALLS
+from turnnat_ray.commands.marking import sheet_of
 from turnnat_ray.commands.options.judging import ReportOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import StageSpec
@@ -13,36 +14,83 @@ from turnnat_ray.engine.record import RECORD_FILE, RunRecord, read_record
 from turnnat_ray.eot.summary import SUMMARY_FILE, EotSummary
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.io.tables import table_path
+from turnnat_ray.io.redaction import redact
+from turnnat_ray.io.tables import RowsById, table_path
 from turnnat_ray.measure import format_count
+from turnnat_ray.report.blocks import Verbatim
 from turnnat_ray.report.exports import CLIPS_FOLDER, TEXTGRID_FOLDER, export_clips, export_page
 from turnnat_ray.report.highlights import HIGHLIGHTS_FILE, Highlights
-from turnnat_ray.report.html.rendering import REPORT_FILE, Sharing, shared, write_page
-from turnnat_ray.report.page import Page
+from turnnat_ray.report.html.rendering import (
+    REPORT_FILE,
+    Sharing,
+    shared,
+    with_failures,
+    write_page,
+)
+from turnnat_ray.report.page import FinishedRun, Page
+from turnnat_ray.report.pages.comparison import comparison_page
 from turnnat_ray.report.pages.duplex import duplex_page
 from turnnat_ray.report.pages.eot import eot_page
-from turnnat_ray.report.pages.pairs import pairs_page
+from turnnat_ray.report.pages.eot_explorer import eot_explorer
+from turnnat_ray.report.pages.examples import EXAMPLES_FILE, Examples
+from turnnat_ray.report.pages.explorer import recording_explorer
+from turnnat_ray.report.pages.pairs import pair_explorer, pairs_page
 from turnnat_ray.report.pages.recordings import recordings_page
+from turnnat_ray.report.shown import scored_clip, scored_pair, shown_rows
+from turnnat_ray.report.terminal import show
 from turnnat_ray.summary.duplex import DuplexMetrics
 from turnnat_ray.summary.metrics import METRICS_FILE, PairMetrics, RecordingMetrics
+from turnnat_ray.summary.releases import COMPARISON_FILE, RunComparison
+from turnnat_ray.timing.floor.chances import FaultLimits
 
 SEARCH_DEPTH = 2
 """Reaches the runs in a job's folder, and a checkpoint's `step_*` below those."""
-REPORTED = ("score", "score-pair", "evaluate", "duplex-bench", "eot evaluate", "eot all")
+REPORTED = ("score", "score-pair", "evaluate", "compare", "duplex-bench", "eot evaluate", "eot all")
 """The commands whose runs have reports."""
 
 
-def load_page(folder: str, record: RunRecord) -> Page:
-    """Read a finished run of one of the `REPORTED` commands, and return its page."""
-    manifest, metrics = record.settings.get("manifest"), storage.join(folder, METRICS_FILE)
+def _scoring_run(folder: str, record: RunRecord) -> FinishedRun:
+    manifest, location = record.settings.get("manifest"), storage.join(folder, METRICS_FILE)
+    highlights, rows = Highlights.read(storage.join(folder, HIGHLIGHTS_FILE)), shown_rows(folder)
+    if record.command != "score":
+        pairs = PairMetrics.read(location)
+        return FinishedRun(
+            pairs_page(pairs, highlights, manifest),
+            rows,
+            lambda found: pair_explorer(pairs, [scored_pair(row, "") for row in found]),
+        )
+    metrics = RecordingMetrics.read(location)
+    stated = {n: record.settings[n] for n in FaultLimits.model_fields if n in record.settings}
+    return FinishedRun(
+        recordings_page(metrics, highlights, manifest, FaultLimits(**stated)),
+        rows,
+        lambda found: recording_explorer(metrics, highlights, [*map(scored_clip, found)]),
+    )
+
+
+def _without_failures(folder: str, record: RunRecord) -> FinishedRun:
     if record.command in ("eot evaluate", "eot all"):
-        return eot_page(EotSummary.read(storage.join(folder, SUMMARY_FILE)), folder, manifest)
+        summary = EotSummary.read(storage.join(folder, SUMMARY_FILE))
+        return FinishedRun(
+            eot_page(summary, folder, record.settings.get("manifest")),
+            RowsById(folder, "recordings"),
+            lambda found: eot_explorer(folder, summary, [row["id"] for row in found]),
+        )
     if record.command == "duplex-bench":
-        return duplex_page(DuplexMetrics.read(metrics))
-    highlights = Highlights.read(storage.join(folder, HIGHLIGHTS_FILE))
-    if record.command == "score":
-        return recordings_page(RecordingMetrics.read(metrics), highlights, manifest)
-    return pairs_page(PairMetrics.read(metrics), highlights, manifest)
+        return FinishedRun(duplex_page(DuplexMetrics.read(storage.join(folder, METRICS_FILE))))
+    if record.command == "compare":
+        comparison = RunComparison.read(storage.join(folder, COMPARISON_FILE))
+        # An earlier release chose no examples.
+        has_examples = storage.exists(location := storage.join(folder, EXAMPLES_FILE))
+        examples = Examples.read(location) if has_examples else Examples()
+        return FinishedRun(comparison_page(comparison, examples))
+    return _scoring_run(folder, record)
+
+
+def load_run(folder: str, record: RunRecord) -> FinishedRun:
+    """Read a finished run of one of the `REPORTED` commands."""
+    run, failures = _without_failures(folder, record), storage.join(folder, record.failures_file)
+    return run._replace(page=with_failures(run.page, failures, record.n_failed))
 
 
 class _FoundRun(NamedTuple):
@@ -68,6 +116,8 @@ def _runs_in(folder: str, depth: int) -> Iterator[_FoundRun]:
 
 def spec(options: ReportOptions) -> StageSpec:
     """Declare `report`."""
+    if options.serve:
+        raise InputError("a job would never get past --serve; run `turnnat report` after the job")
     return StageSpec()
 
 
@@ -93,19 +143,52 @@ def _export(run: _FoundRun, page: Page, form: str) -> Iterator[str]:
         )
 
 
-def write_report(options: ReportOptions) -> Outcome:
-    """Write the report of the run in a folder, or of each run just below it; `reports` has them."""
-    top = storage.absolute(options.run_dir)
+def _finished_runs(top: str, options: ReportOptions) -> list[_FoundRun]:
     if not (runs := list(_runs_in(top, SEARCH_DEPTH))):
         raise InputError(f"{top} holds no results of {', '.join(REPORTED)}")
-    if options.output and len(runs) > 1:
-        folders = ", ".join(run.folder for run in runs)
-        raise InputError(f"--output takes one run; choose from {folders}")
-    if options.output and storage.suffix(options.output) not in (".html", ".htm"):
-        raise InputError(f"--output names the report's file, so it ends in .html: {options.output}")
+    if (options.output or options.serve) and len(runs) > 1:
+        flag, folders = "--serve" if options.serve else "--output", (run.folder for run in runs)
+        raise InputError(f"{flag} takes one run; choose from {', '.join(folders)}")
     for run in runs:
         if run.record.state != "finished":
             raise InputError(f"the run in {run.folder} has not finished; run its command again")
+    return runs
+
+
+def _serve(top: str, options: ReportOptions) -> Outcome:
+    from turnnat_ray.report.html.serving import serve
+
+    def load() -> FinishedRun:
+        """The run may have been scored again since the page was last loaded."""
+        (found,) = _finished_runs(top, options)
+        if found.record.note == NO_CALLS:
+            raise InputError(f"the run in {found.folder} has no report. {NO_CALLS}")
+        return load_run(*found)
+
+    (run,) = _finished_runs(top, options)
+    if sheet := sheet_of(*run, options.marks):
+        sheet.read()  # A file that cannot be read must be mended before any listening.
+    elif options.marks:
+        raise InputError(f"the run in {run.folder} has nothing to mark")
+
+    def announce(address: str) -> None:
+        saved = [Verbatim(f"Marks are saved to {redact(sheet.location)}")] if sheet else []
+        show(["Open this address. Ctrl-C ends it.", Verbatim(address), *saved], ())
+
+    serve(load, run.folder, sheet, options.port, announce)
+    has_marks = sheet and storage.exists(sheet.location)
+    lines = [sheet.next_step.format(redact(sheet.location))] if sheet and has_marks else []
+    return Outcome(top, display=lines)
+
+
+def write_report(options: ReportOptions) -> Outcome:
+    """Write the report of the run in a folder, or of each run just below it; `reports` has them."""
+    top = storage.absolute(options.run_dir)
+    if options.serve:
+        return _serve(top, options)
+    runs = _finished_runs(top, options)
+    if options.output and storage.suffix(options.output) not in (".html", ".htm"):
+        raise InputError(f"--output names the report's file, so it ends in .html: {options.output}")
     forms = dict.fromkeys(options.export or ())
     if TEXTGRID_FOLDER in forms and not any(run.has_findings for run in runs):
         raise InputError("--export textgrid writes findings, which only the scoring commands make")
@@ -120,10 +203,9 @@ def write_report(options: ReportOptions) -> Outcome:
             continue
         own_report = storage.join(run.folder, REPORT_FILE)
         reports.append(location := storage.absolute(options.output or own_report))
-        failures = run.record.n_failed, run.record.failures_file
         with adding(run.folder, REPORT_FILE) if location == own_report else nullcontext():
-            page = shared(load_page(*run), sharing)
-            write_page(page, run.folder, *failures, location, sharing)
+            page = shared(load_run(*run).page, sharing)
+            write_page(page, run.folder, location, sharing, sheet_of(*run))
         lines += [page.left_out] if page.left_out and page.left_out not in lines else []
         lines += [line for form in forms for line in _export(run, page, form)]
     return Outcome(top, display=lines, reports=reports)

@@ -50,6 +50,7 @@ from turnnat_ray.commands.windows import likely_calls, timed_calls
 from turnnat_ray.corpus.call_times import TIMES_TABLE, started_s
 from turnnat_ray.corpus.duplex_bench import has_quiet_task
 from turnnat_ray.corpus.manifest import audio_recording, named_recordings, read_pairs
+from turnnat_ray.corpus.marks import Marks, read_marks, with_marks
 from turnnat_ray.corpus.recording import (
     Entry,
     Pair,
@@ -70,7 +71,14 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.figures import ANY_NAME, PlannedFigures
 from turnnat_ray.io import storage
 from turnnat_ray.io.redaction import redact_all
-from turnnat_ray.io.tables import StoredTables, remove_table, table_files, table_path, table_writer
+from turnnat_ray.io.tables import (
+    Row,
+    StoredTables,
+    remove_table,
+    table_files,
+    table_path,
+    table_writer,
+)
 from turnnat_ray.models.info import CPU_COSTS, ModelInfo
 from turnnat_ray.models.loading import describe_model, expected_backbone
 from turnnat_ray.models.settings import MimiSettings, ModelSettings
@@ -83,7 +91,7 @@ from turnnat_ray.report.html.rendering import REPORT_FILE
 from turnnat_ray.report.page import Page
 from turnnat_ray.report.pages.pairs import pairs_page
 from turnnat_ray.report.pages.recordings import recordings_page
-from turnnat_ray.report.picking import SHOWN_COLUMNS, gap_counts
+from turnnat_ray.report.picking import gap_counts
 from turnnat_ray.scoring.analysis import Rules
 from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_TABLE
 from turnnat_ray.scoring.settings import (
@@ -91,15 +99,23 @@ from turnnat_ray.scoring.settings import (
     ScoreSettings,
     TimingSettings,
 )
-from turnnat_ray.scoring.tables import SCORE_TABLES, TableLayout
+from turnnat_ray.scoring.tables import (
+    SCORE_TABLES,
+    SHOWN_COLUMNS,
+    SHOWN_TABLE,
+    TableLayout,
+    shown_labels,
+)
 from turnnat_ray.scoring.worker import make_worker, require_audio, rules_of
 from turnnat_ray.settings import plain_key
 from turnnat_ray.summary.comparison import Grouping, require_reference
 from turnnat_ray.summary.groups import Groups, cells_of, group_names
+from turnnat_ray.summary.marks import MarksUsed
 from turnnat_ray.summary.metrics import (
     METRIC_VERSIONS,
     METRICS_FILE,
     NormsUsed,
+    RecordingMetrics,
     RunHeader,
     ScoringModel,
 )
@@ -190,9 +206,15 @@ def _layout(entries: Sequence[Entry], options: ScoringOptions, single: bool) -> 
             clips, [getattr(options, n, None) for n in ("group_by", "pair_by")]
         )
     carried = [name for name in column_names(clips) if plain_key(name) not in left_out]
-    return TableLayout(
-        OutputSettings.part_of(options), single, isinstance(entries[0], Pair), carried
-    )
+    has_pairs, group_by = isinstance(entries[0], Pair), getattr(options, "group_by", None)
+    return TableLayout(OutputSettings.part_of(options), single, has_pairs, carried, group_by)
+
+
+def _read_shown(
+    entries: Sequence[Entry], scored: ScoredRows, layout: TableLayout, positions: Sequence[int]
+) -> dict[int, Row]:
+    items = scored.read(SHOWN_COLUMNS, positions)
+    return {n: shown_labels(entries[n], layout.group_by) | row for n, row in items.items()}
 
 
 def _write_times(run: Run, times: pa.Table | None, with_csv: bool) -> list[str]:
@@ -204,6 +226,11 @@ def _write_times(run: Run, times: pa.Table | None, with_csv: bool) -> list[str]:
     with table_writer(run.folder, TIMES_TABLE, times.schema, csv_name=csv_name) as append:
         append(times)
     return [TIMES_TABLE]
+
+
+def _marks_used(marks: Marks, recordings: Sequence[Recording], scored: ScoredRows) -> MarksUsed:
+    items = scored.read(["marks"], [n for n, one in enumerate(recordings) if one.reading.marks])
+    return MarksUsed.of(marks, ((recordings[n], row["marks"]) for n, row in items.items()))
 
 
 def _score(
@@ -225,14 +252,19 @@ def _score(
         output_dir = storage.join(output_dir, f"step_{model.global_step:08d}")
     about_model = ScoringModel.of(model, options)
     about_norms = NormsUsed.of(rules.norms, options.norms)
+    marks_file = storage.absolute(file) if (file := getattr(options, "marks", None)) else ""
+    marks = read_marks(marks_file) if marks_file else {}
     models = vad_model() | {"fvad": asdict(model), "norms": about_norms.to_json()}
     models["words"] = rules.word_model.describe()
     transcriber = Transcriber.of(options.whisper) if options.whisper else None
     models |= transcriber.describe() if transcriber else {}
 
     with Run(command, output_dir, options, models, FILES, in_process=single) as run:
+        if marks_file:
+            run.record.settings["marks"] = marks_file  # A later report may be made from elsewhere.
         if not options.quotes:
-            run.discard(STEP)
+            if run.discard(STEP):
+                remove_table(run.folder, SHOWN_TABLE)
             AudioExcerpts(run.folder).remove_unused()
         found: LookedUp[Any] = look_up_all(run, entries)
         times, n_waiting, settled = None, 0, options
@@ -241,11 +273,14 @@ def _score(
             found, times, n_waiting, notes = timed_calls(run, found, options)
         if not (entries := found.entries):
             remove_all_parts(run, SCORE_TABLES)
+            remove_table(run.folder, SHOWN_TABLE)
             return conclude_without_calls(run, notes, options.fail_if, n_waiting)
         summariser = summariser or summariser_of(entries)
         with noting_download():
             if isinstance(options, ScoreOptions):
                 found, settled = with_checked_sides(run, found, options)
+            if marks:
+                found = replace(found, entries=[with_marks(one, marks) for one in found.entries])
             order = _order_of_work(len(entries), times)
             results = score_entries(
                 run, found.take(order.tolist()), model, rules, transcriber, settled
@@ -262,13 +297,14 @@ def _score(
         )
         cost_s = layout.has_pairs * costs.BOOTSTRAPPING_A_PAIR_S * len(entries)
         summary = summariser.summary(header, run.tasks(cost_s * is_large(len(entries))).map)
+        if marks_file and isinstance(summary.metrics, RecordingMetrics):
+            summary.metrics.marks = _marks_used(marks, found.entries, scored)
         times_table = _write_times(run, times, options.csv)
         tables = StoredTables(run.folder, *layout.tables, *summary.tables, *times_table)
         summary.write(run.folder, tables if single else None)
         highlights = picker.highlights(
             entries,
-            summariser.labels,
-            partial(scored.read, SHOWN_COLUMNS),
+            partial(_read_shown, entries, scored, layout),
             options.quotes,
             gap_counts(summariser.groups, rules.norms),
             summary.trends,
@@ -410,7 +446,7 @@ def score_recordings(options: ScoreOptions) -> Outcome:
         options.output_dir or default_folder(options.location),
         options,
         summariser_of,
-        recordings_page,
+        partial(recordings_page, limits=FaultLimits.part_of(options)),
     )
 
 

@@ -1,9 +1,11 @@
 """Recordings and pairs: descriptions of input that is read late, by workers."""
 
 import logging
+import math
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,9 +27,12 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.io.documents import Document
 from turnnat_ray.settings import plain_key
+from turnnat_ray.timing.floor.marks import FaultMark
 from turnnat_ray.timing.words import words
 from turnnat_ray.work import QuicklyPickled
 
+BLANK = "(blank)"
+"""The name of the group whose recordings have an empty cell."""
 # Only for balancing shards when the manifest gives no durations.
 TYPICAL_AUDIO_BYTES_PER_S = 32_000
 TYPICAL_LOSSY_BYTES_PER_S = 8000
@@ -75,6 +80,8 @@ class Reading:
     heard_agent: int | None = None
     """The agent's channel, if the run's voices show another than was stated. `SWAPPED_SIDES`
     withholds the call for that."""
+    marks: tuple[FaultMark, ...] = ()
+    """What a listener says of its faults."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +113,11 @@ class Recording(QuicklyPickled):
     @property
     def given_speakers(self) -> list[GivenSpeaker]:
         return given_speakers(self.columns.get(SPEAKERS_COLUMN), self.reading.speakers)
+
+    def audio_reference(self) -> "AudioReference | None":
+        """Return how its audio can be found again; None for bare timing, or arrays in memory."""
+        source = self.source
+        return AudioReference.of(source) if type(source) is AudioSource else None
 
     def user_channel(self, default: int) -> int:
         """Return the user's channel by the speakers' given names, or else the default."""
@@ -149,6 +161,20 @@ class Pair(QuicklyPickled):
         reading = Reading(edited.reading.speakers, edited.reading.trust_timing)
         source, duration_s = self.natural_source, edited.stated_duration_s
         return Recording(name, source, duration_s, edited.columns, reading=reading)
+
+    @property
+    def stated_edit_s(self) -> tuple[float, float] | None:
+        """Where the manifest says that the edit lies."""
+        with suppress(KeyError, ValueError):
+            start_s, end_s = (float(self.edited.columns[n]) for n in ("edit_start_s", "edit_end_s"))
+            return (start_s, end_s) if math.isfinite(start_s + end_s) else None
+        return None
+
+    @property
+    def sidecar(self) -> File:
+        """The edited clip's JSON, which may describe the edit."""
+        source = self.edited.source
+        return source.sidecars[0] if isinstance(source, AudioSource) else File(source.path)
 
     @property
     def source_id(self) -> str:

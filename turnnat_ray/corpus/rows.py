@@ -86,6 +86,15 @@ class InputRow(NamedTuple):
         return value
 
 
+def require_columns(row: InputRow, names: Sequence[str]) -> None:
+    """Raise unless a row has all these columns."""
+    if missing := [name for name in names if name not in row.cells]:
+        raise InputError(
+            f"{row.table.path} needs the columns {', '.join(names[:-1])} and {names[-1]}; it "
+            f"lacks {', '.join(missing)} and has {', '.join(row.cells)}"
+        )
+
+
 _plain_key = lru_cache(maxsize=1024)(plain_key)
 
 

@@ -332,11 +332,11 @@ class Run:
         self._results.setdefault(step, []).append(results)
         return results
 
-    def discard(self, step: str) -> None:
-        """Remove the shards that earlier runs stored for a step."""
+    def discard(self, step: str) -> bool:
+        """Remove the shards that earlier runs stored for a step, and tell if there were any."""
         folder = ShardFolder(self.folder, step, code="")
         names = filter(SHARD_NAME.fullmatch, storage.list_names(folder.path()))
-        list(storage.for_each(storage.remove, [*map(folder.path, names)]))
+        return bool([*storage.for_each(storage.remove, [*map(folder.path, names)])])
 
     @contextmanager
     def preparatory_step(self, step: str, keeps_rows: bool) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """Each detector's worst cut-offs and longest waits, and the speech around them for the report."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from operator import itemgetter
@@ -79,7 +79,7 @@ class Mistakes:
                 yield {"detector": self._detector, "kind": kind, "rank": rank} | row
 
 
-SHOWN_RECORDINGS, LEAST_PER_DETECTOR = 20, 5
+SHOWN_RECORDINGS = 20
 
 
 def worst_first(mistakes: Iterable[Row]) -> list[Row]:
@@ -87,15 +87,12 @@ def worst_first(mistakes: Iterable[Row]) -> list[Row]:
     return in_turns(mistakes, itemgetter("detector", "kind"))
 
 
-def shown_recordings(
-    folder: str, names: Sequence[str], mistakes: Iterable[Row]
-) -> dict[str, list[str]]:
-    """Return for each detector the recordings with its worst mistakes, and else the first ones."""
-    n_shown, worst = max(LEAST_PER_DETECTOR, SHOWN_RECORDINGS // len(names)), worst_first(mistakes)
+def shown_recordings(folder: str, mistakes: Iterable[Row]) -> list[str]:
+    """Return the recordings with the detectors' worst mistakes, and else the first ones."""
     batch = next(read_batches(folder, "recordings", ["id"]), None)
-    first_ids = batch["id"][:n_shown].to_pylist() if batch else []
-    own = {name: [row["id"] for row in worst if row["detector"] == name] for name in names}
-    return {name: list(dict.fromkeys(ids + first_ids))[:n_shown] for name, ids in own.items()}
+    first_ids = batch["id"][:SHOWN_RECORDINGS].to_pylist() if batch else []
+    worst_ids = (row["id"] for row in worst_first(mistakes))
+    return list(dict.fromkeys([*worst_ids, *first_ids]))[:SHOWN_RECORDINGS]
 
 
 TIMELINES_FILE = "talks.json"

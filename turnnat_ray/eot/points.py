@@ -1,10 +1,10 @@
 """Decision points, and reading them from a file."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 from unicodedata import normalize
 
-from turnnat_ray.corpus.rows import InputRow, read_rows
+from turnnat_ray.corpus.rows import InputRow, read_rows, require_columns
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.errors import InputError
 
@@ -76,15 +76,6 @@ class KnownIds:
 
     def find(self, typed: str) -> str | None:
         return typed if typed in self._ids else self._by_composed.get(normalize("NFC", typed))
-
-
-def require_columns(row: InputRow, names: Sequence[str]) -> None:
-    """Raise unless a row has all these columns."""
-    if missing := [name for name in names if name not in row.cells]:
-        raise InputError(
-            f"{row.table.path} needs the columns {', '.join(names[:-1])} and {names[-1]}; it "
-            f"lacks {', '.join(missing)} and has {', '.join(row.cells)}"
-        )
 
 
 def read_points(path: str, ids: Collection[str], skip_others: bool) -> dict[str, list[Point]]:

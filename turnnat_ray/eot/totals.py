@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from turnnat_ray.arrays import Bools
-from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.recording import BLANK, Recording
 from turnnat_ray.eot.detectors.base import DetectorSpec
 from turnnat_ray.eot.detectors.logged import LoggedSpec
 from turnnat_ray.eot.metrics import RATES, Scoreboard, pairings
@@ -34,7 +34,6 @@ from turnnat_ray.eot.summary import Agreement, EotResults, Slices
 from turnnat_ray.figures import ANY_NAME, Figures, PlannedFigures
 from turnnat_ray.io.tables import Row
 from turnnat_ray.models.whisper.transcriber import stated_language
-from turnnat_ray.summary.groups import BLANK
 
 
 def language_of(recording: Recording, settings: DetectorSettings) -> str:
@@ -108,7 +107,7 @@ class PolicyTrials:
         self._settings, self._group_by, names = settings, group_by, thresholds.names
         pairs = [*pairings(names, partial), (BASELINE, BASELINE)]
         self.trials = {pair: HeldOutTotals() for pair in pairs}
-        self.mistakes = {n: Mistakes(n, rule) for n in names if (rule := choices[n].rule)}
+        self.mistakes = {n: Mistakes(n, rule) for n, own in choices.items() if (rule := own.rule)}
         self.slices = Slices(names, group_by)
 
     def add(self, table: PointTable, fold: int) -> None:

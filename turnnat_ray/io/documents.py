@@ -1,6 +1,7 @@
 """JSON files with a declared shape, and archives of named arrays."""
 
 import io
+import json
 import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -51,6 +52,13 @@ class Document(BaseModel):
     def write(self, location: str) -> None:
         """Write the file, whole or not at all."""
         storage.write_json(location, self.to_json())
+
+
+class CompactDocument(Document):
+    """One with long lists of numbers, each of which would otherwise take a line."""
+
+    def write(self, location: str) -> None:
+        storage.write_bytes(location, json.dumps(self.to_json()).encode())
 
 
 def npz_bytes(**arrays: Any) -> bytes:

@@ -4,10 +4,12 @@ The table `name` is the file `name.parquet`. In a large run it is a folder of th
 which holds the table in parts: a Parquet data set.
 """
 
+import csv
+import io
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -183,6 +185,40 @@ def read_table(folder: str, name: str, columns: list[str] | None = None) -> pa.T
     return pa.concat_tables(parts)
 
 
+class RowsById:
+    """Finds rows by their column `id`, and reads only the row groups that hold them."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    @staticmethod
+    def _groups_in(location: str) -> list[tuple[str, int, pa.ChunkedArray]]:
+        with storage.open_read(location) as stream:
+            numbers = range((file := pq.ParquetFile(stream)).num_row_groups)
+            return [(location, n, file.read_row_group(n, ["id"])[0]) for n in numbers]
+
+    @cached_property
+    def _groups(self) -> list[tuple[str, int, pa.ChunkedArray]]:
+        each = storage.for_each(self._groups_in, _files_of(self._folder, self._name))
+        return [group for own in each for group in own]
+
+    def ids_like(self, text: str, n_most: int) -> list[str]:
+        """Return the first few ids that hold a text in any case, the shortest first."""
+        ids = pa.chunked_array([c for *_, own in self._groups for c in own.chunks], pa.string())
+        found = ids.filter(pc.match_substring(ids, text, ignore_case=True))
+        return found.take(pc.sort_indices(pc.utf8_length(found))[:n_most]).to_pylist()
+
+    def read(self, ids: Collection[str]) -> list[Row]:
+        """Return the rows that have these ids, in the table's order."""
+        wanted, rows = pa.array(ids, pa.string()), []
+        for location, number, own in self._groups:
+            if pc.any(is_wanted := pc.is_in(own, wanted)).as_py():
+                with storage.open_read(location) as stream:
+                    group = pq.ParquetFile(stream).read_row_group(number)
+                rows += group.filter(is_wanted).to_pylist()
+        return rows
+
+
 def copy_to_csv(folder: str, name: str, csv_name: str) -> None:
     """Write a data set as one CSV file."""
     schema = read_parquet(_files_of(folder, name)[0]).schema
@@ -200,6 +236,15 @@ def csv_bytes(table: pa.Table) -> bytes:
     """Return a small table as `csv_writer` would write it."""
     pyarrow.csv.write_csv(_escape_formulas(table), buffer := pa.BufferOutputStream())
     return bytes(buffer.getvalue())
+
+
+def plain_csv(names: Sequence[str], rows: Iterable[Sequence[str]], delimiter: str) -> bytes:
+    """Return text cells as a file for people to edit, with quotes only where they are needed."""
+    columns = [pa.array(cells, pa.string()) for cells in zip(names, *rows, strict=True)]
+    guarded = _escape_formulas(pa.table(columns, [*map(str, range(len(columns)))]))
+    writer = csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n")
+    writer.writerows(zip(*guarded.to_pydict().values(), strict=True))
+    return text.getvalue().encode()
 
 
 def write_csv(location: str, table: pa.Table) -> None:

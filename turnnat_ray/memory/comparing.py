@@ -3,23 +3,19 @@
 from collections.abc import Iterable, Mapping
 from html import escape
 
-import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import Figures, FigureValues, require_distinct_names
-from turnnat_ray.io.tables import unnested
-from turnnat_ray.memory.judging import Judged
+from turnnat_ray.memory.judging import Judged, summed
 from turnnat_ray.report.blocks import Table
 from turnnat_ray.report.latex import latex
 from turnnat_ray.report.markdown import markdown_table
 from turnnat_ray.report.pages.dialogue import dialogue_table, distances_table, offsets_table
 from turnnat_ray.report.pages.groups import differences_table, groups_answer, groups_table
 from turnnat_ray.report.terminal import as_plain_text
-from turnnat_ray.scoring.rows import ITEM
 from turnnat_ray.summary.comparison import Grouping, require_reference
 from turnnat_ray.summary.groups import Groups, in_natural_order
-from turnnat_ray.summary.tally import Summands
 
 
 class Compared:
@@ -92,9 +88,6 @@ def compare_groups(
     names, pair_by = sorted(listed, key=in_natural_order), "their order" if paired else None
     dealt = Groups.of_labels(names, labels, prompts if paired else None, False, pair_by)
     require_reference(dealt, reference_group)
-    needed = pa.schema([ITEM.field("segments"), ITEM.field("speaker_scores")])
-    items = pa.Table.from_pylist([one.rows for one in every], needed)
-    dealt.add(np.arange(len(every)), Summands(*map(unnested, items.columns)))
     grouping = Grouping(group_by="group", pair_by=pair_by, reference_group=reference_group)
-    grouping.compare(dealt)
+    grouping.compare(summed(dealt, every))
     return Compared(grouping)

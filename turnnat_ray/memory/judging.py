@@ -1,20 +1,24 @@
 """`turnnat_ray.judge`: one conversation, judged by the very worker that `score` runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from html import escape
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from turnnat_ray.corpus.manifest import with_log
+from turnnat_ray.corpus.marks import read_marks, with_marks
 from turnnat_ray.corpus.recording import Recording
+from turnnat_ray.corpus.speakers import CHANNEL_NAMES
 from turnnat_ray.engine.devices import local_device
 from turnnat_ray.errors import InputError
+from turnnat_ray.figures import Figures, FigureValues, Limit
 from turnnat_ray.io import storage
-from turnnat_ray.io.tables import Row
+from turnnat_ray.io.tables import Row, unnested
 from turnnat_ray.libraries import one_numpy_thread
 from turnnat_ray.measure import clock, format_count, format_value
 from turnnat_ray.memory.inputs import HeldSettings, recording_of
@@ -24,17 +28,44 @@ from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.report.charts import Mark, timeline_chart
+from turnnat_ray.report.pages.marks import left_over_marks, marks_answer
 from turnnat_ray.report.pages.scored import worth_showing
-from turnnat_ray.report.picking import scored_clip
+from turnnat_ray.report.shown import scored_clip
 from turnnat_ray.report.terminal import as_plain_text
-from turnnat_ray.scoring.measures.catalog import shown_in
-from turnnat_ray.scoring.rows import DETAIL_TABLES, DIALOGUE_TABLE, SEGMENT
-from turnnat_ray.scoring.settings import JudgingSettings
-from turnnat_ray.scoring.tables import TableLayout, segment_table
+from turnnat_ray.scoring.measures.catalog import FIGURES, shown_in
+from turnnat_ray.scoring.measures.faults import BY_KIND
+from turnnat_ray.scoring.measures.kinds import Quantile
+from turnnat_ray.scoring.measures.latency import GAPS
+from turnnat_ray.scoring.moments import FAULT_NAMES, Moment, faults_or_all
+from turnnat_ray.scoring.rows import DETAIL_TABLES, DIALOGUE_TABLE, ITEM, SEGMENT
+from turnnat_ray.scoring.settings import JudgingSettings, MarkSettings
+from turnnat_ray.scoring.tables import TableLayout, segment_table, shown_labels
 from turnnat_ray.scoring.worker import make_worker, require_audio, rules_of
+from turnnat_ray.summary.comparison import Comparison
+from turnnat_ray.summary.groups import Groups
+from turnnat_ray.summary.marks import MarksUsed
+from turnnat_ray.summary.tally import Summands
 from turnnat_ray.timing.activity import FRAME_HZ
 
 SHOWN_MOMENTS = 10
+_START = attrgetter("start_s")
+_GAPS = {one.name for one in FIGURES if isinstance(one, Quantile) and one.sample is GAPS}
+_KIND_OF_FIGURE = {one.name: kind.name for kind, own in BY_KIND.items() for one in own}
+
+
+def _parsed(limit: str) -> Limit:
+    try:
+        return Limit.parse(limit)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def summed(groups: Groups, results: Sequence["Judged"]) -> Groups:
+    """Add results to the groups that were planned for them, and return those."""
+    needed = pa.schema([ITEM.field("segments"), ITEM.field("speaker_scores")])
+    items = pa.Table.from_pylist([one.rows for one in results], needed)
+    groups.add(np.arange(len(results)), Summands(*map(unnested, items.columns)))
+    return groups
 
 
 class Judged:
@@ -42,13 +73,82 @@ class Judged:
 
     def __init__(self, recording: Recording, rows: Row, layout: TableLayout) -> None:
         """`rows` is its `ITEM`. The audio is not kept."""
-        self.rows, self._clip = rows, scored_clip(recording, 0, rows, with_audio=False)
+        self.rows, self._clip = rows, scored_clip(shown_labels(recording, None) | rows)
         segments = pa.Table.from_pylist(rows["segments"], SEGMENT)
         (scores,) = segment_table([recording], segments, layout).to_pylist()
         self.scores: Mapping[str, Any] = scores
         """Its row of `segment_scores`. What is withheld is None, and `unscored_reason` says why."""
         self.dialogue_stats: Mapping[str, Any] = rows[DIALOGUE_TABLE][0]
         """Its row of `dialogue_stats`."""
+        self._about_marks: list[str] = []
+        if own := recording.reading.marks:
+            used = MarksUsed.of({recording.id: own}, [(recording, rows["marks"])])
+            self._about_marks = [*marks_answer(used), *left_over_marks(used)]
+
+    @cached_property
+    def _figures(self) -> Figures:
+        alone = Groups.of_labels([""], [""], None, False, None)
+        (own,) = Comparison(summed(alone, [self])).figures()
+        return Figures(own.rows(own, is_whole_run=True))
+
+    @property
+    def figures(self) -> FigureValues:
+        """Every figure, by the name that `--fail-if` takes."""
+        return self._figures.values()
+
+    def __getitem__(self, name: str) -> int | float | None:
+        """Return a figure, such as `agent.gap_p90_s`. One that could not be measured is None."""
+        if len(names := self._figures.spelt_like(name)) != 1:
+            nearest = ", ".join(self._figures.nearest(name)) or "none"
+            raise KeyError(f"this call has no figure {name}; the nearest are {nearest}")
+        return self._figures.by_name[names[0]].value
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and len(self._figures.spelt_like(name)) == 1
+
+    def _moments_behind(self, limit: Limit) -> list[str]:
+        """Describe the moments that a figure is made of, in order of time."""
+        if not (names := self._figures.spelt_like(limit.figure)):
+            return []
+        figure = self._figures.by_name[names[0]]
+        if figure.measure in _GAPS:
+            return [
+                f"{clock(row['prompt_end_s'])} {row['speaker']} replied after {wait_s:.1f} s"
+                for row in self.rows["turns"]
+                if figure.speaker
+                in ("", row["speaker"], row["role"], CHANNEL_NAMES[row["channel"]])
+                if (wait_s := row["latency_s"]) >= 0 and limit.is_crossed_by(wait_s)
+            ]
+        moments = faults_or_all(sorted((Moment(**one) for one in self.rows["moments"]), key=_START))
+        kind = _KIND_OF_FIGURE.get(figure.measure)
+        return [
+            one.text + (f" ({one.fault_id})" if one.kind in FAULT_NAMES else "")
+            for one in moments
+            if kind in (None, one.kind)
+        ]
+
+    def check(self, *limits: str) -> None:
+        """Raise an `AssertionError` if any limit holds or cannot be judged, as `--fail-if` fails.
+
+        The error lists the moments behind each such limit.
+
+        >>> judged = judge([(0, 3), (9, 12)], [(5.5, 8.5)], speakers="caller,agent")
+        >>> judged.check("agent.num_cut_off>0", "agent.gap_p90_s>2")
+        Traceback (most recent call last):
+        AssertionError: recording fails agent.gap_p90_s>2: it is 2.5, from 1 recording
+          0:03 agent replied after 2.5 s
+        """
+        __tracebackhide__ = True  # pytest then points at the caller's line.
+        if not limits:
+            raise InputError("check takes one limit or more, such as 'agent.num_cut_off>0'")
+        lines = []
+        for text, limit in zip(limits, map(_parsed, limits), strict=True):
+            has_failed, why = limit.verdict(self._figures)
+            if has_failed:
+                lines.append(f"{self.scores['segment_id']} fails {text}: {why}")
+                lines += [f"  {one}" for one in self._moments_behind(limit)]
+        if lines:
+            raise AssertionError("\n".join([*lines, *self._notes()]))
 
     def table(self, name: str) -> pa.Table:
         """Return any of its tables, such as `units` or `frame_scores`."""
@@ -81,6 +181,10 @@ class Judged:
         """A row for each of the two."""
         return self.table("speaker_scores")
 
+    def _notes(self) -> list[str]:
+        columns = "unscored_reason", "breakdown", "withheld", "warnings"
+        return [*filter(None, map(self.scores.get, columns)), *self._about_marks]
+
     def _lines(self) -> list[str]:
         scores, n_faults = self.scores, self._clip.n_faults
         measures = worth_showing(shown_in("recordings"), [scores])
@@ -90,11 +194,10 @@ class Judged:
             counts.append(format_count(n_faults, "fault"))
         elif scores["num_findings"] is not None:
             counts.append(format_count(scores["num_findings"], "finding"))
-        notes = (scores[n] for n in ("unscored_reason", "breakdown", "withheld", "warnings"))
         return [
             f"{scores['segment_id']}: {clock(scores['duration_s'])}, {', '.join(counts)}",
             ", ".join(figures),
-            *filter(None, notes),
+            *self._notes(),
         ]
 
     def __repr__(self) -> str:
@@ -131,7 +234,7 @@ def as_guest_of_torch() -> Iterator[None]:
         yield
 
 
-class JudgeOptions(HeldSettings, JudgingSettings):
+class JudgeOptions(HeldSettings, MarkSettings, JudgingSettings):
     """What `judge` takes as keywords."""
 
 
@@ -160,6 +263,8 @@ def judge(
     """
     settings = JudgeOptions(**options)
     recording = with_log(recording_of(audio, second_audio, sample_rate, settings), settings.log)
+    if settings.marks:
+        recording = with_marks(recording, read_marks(storage.absolute(settings.marks)))
     may_need_torch = settings.whisper or backend_named(settings) != "timing"
     with one_numpy_thread(), as_guest_of_torch() if may_need_torch else nullcontext():
         # A training loop may write its checkpoint anew under the same name.

@@ -54,8 +54,20 @@ def scale(low: float, high: float, first: float, last: float) -> Scale:
 
 
 def shortened(text: str, most: int = MAX_NAME) -> str:
-    """Cut text that would not fit."""
-    return f"{text[: most - 1]}…" if len(text) > most else text
+    """Cut text that would not fit. Its end is kept, as that is where like names differ.
+
+    >>> shortened("nightly build of 2026-03-31", 16)
+    'nightly…26-03-31'
+    """
+    return f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}" if len(text) > most else text
+
+
+def short_names(names: Iterable[str]) -> dict[str, str]:
+    """Cut names. If any two would then read alike, all are numbered, in the tables' order."""
+    short = {name: shortened(name) for name in names}
+    if len({*short.values()}) == len(short):
+        return short
+    return {name: f"{n}. {shortened(name, MAX_NAME - 4)}" for n, name in enumerate(short, 1)}
 
 
 def ticks(least: float, most: float, count: int = 4) -> list[float]:
@@ -152,7 +164,8 @@ def interval_chart(
     names, (mark_name, mark_at) = [name for name, _ in next(iter(series.values()))], mark
     row_height, top = 16 + 10 * len(series), canvas.top + 8
     bottom = top + row_height * len(names)
-    left = 14 + CHARACTER_WIDTH * max(len(shortened(name)) for name in names)
+    short = short_names(names)
+    left = 14 + CHARACTER_WIDTH * max(map(len, short.values()))
     reached = [end or 0 for rows in series.values() for _, one in rows for _, end in one]
     marks = ticks(min(reached), max(most, mark_at or 0, *reached))
     x = scale(marks[0], marks[-1], left, WIDTH - RIGHT)
@@ -165,7 +178,7 @@ def interval_chart(
         canvas.text(x(mark_at), top - 6, shortened(mark_name))
     for row, name in enumerate(names):
         middle = top + row_height * (row + 0.5)
-        canvas.text(left - 10, middle + 4, shortened(name), "end", INK, name)
+        canvas.text(left - 10, middle + 4, short[name], "end", INK, name)
         for index, (label, rows) in enumerate(series.items()):
             if (value := (estimate := rows[row][1]).value) is not None:
                 y, shade = middle + 10 * (index - (len(series) - 1) / 2), colour(index)
@@ -181,7 +194,8 @@ def stacked_chart(
     """Plot named bars of seconds, each divided among the named and coloured `parts`."""
     canvas, row_height = Canvas(MEDIUM, parts), 34
     top, bottom = canvas.top, canvas.top + row_height * len(bars)
-    left = 14 + CHARACTER_WIDTH * max(len(shortened(name)) for name in bars)
+    short = short_names(bars)
+    left = 14 + CHARACTER_WIDTH * max(map(len, short.values()))
     marks = ticks(0, max(map(sum, bars.values())), 5)
     x = scale(0, marks[-1], left, MEDIUM - RIGHT)
     for tick in marks:
@@ -189,7 +203,7 @@ def stacked_chart(
         canvas.text(x(tick), bottom + 14, f"{tick:g} s")
     for row, (name, lengths_s) in enumerate(bars.items()):
         y, edges_s = top + row_height * row + 6, accumulate(lengths_s, initial=0)
-        canvas.text(left - 10, y + 15, shortened(name), "end", INK, name)
+        canvas.text(left - 10, y + 15, short[name], "end", INK, name)
         for (label, shade), (from_s, to_s) in zip(parts, pairwise(edges_s), strict=True):
             size = {"width": x(to_s) - x(from_s), "height": row_height - 12}
             canvas.add(

@@ -20,7 +20,7 @@ from turnnat_ray.report.latex import latex
 from turnnat_ray.report.markdown import markdown_table
 from turnnat_ray.report.page import Explorer, Page, Section
 from turnnat_ray.report.picking import MAX_CLIPS
-from turnnat_ray.scoring.moments import Moment, faults_or_all
+from turnnat_ray.scoring.moments import Moment, SpanS, faults_or_all
 
 TEXTGRID_FOLDER, CLIPS_FOLDER = "textgrid", "clips"
 
@@ -120,9 +120,9 @@ class ExportedClips(NamedTuple):
     """What was left out, and why."""
 
 
-def _wav(audio: ConversationAudio, moment: Moment) -> bytes:
-    """Each speaker keeps a channel, at the recording's own rate and level."""
-    samples = audio.read(*(round(time_s * audio.sample_rate) for time_s in moment.heard_s))
+def stretch_as_wav(audio: ConversationAudio, span_s: SpanS) -> bytes:
+    """Return 16-bit WAV. Each speaker keeps a channel, at the recording's own rate and level."""
+    samples = audio.read(*(round(time_s * audio.sample_rate) for time_s in span_s))
     buffer = io.BytesIO()
     channels = samples[: 1 if audio.is_mono else 2].T.clip(-1, 1)
     soundfile.write(buffer, channels, audio.sample_rate, "PCM_16", format="WAV")
@@ -143,9 +143,8 @@ def _row(name: str, moment: Moment) -> Row:
 
 def _told_apart(explorer: Explorer, moment: Moment) -> list[str]:
     """Return what sets a moment apart from others of its id: a pair's clip, or a detector."""
-    rows = [row for row in explorer.rows if row.id == moment.id]
-    if rows and rows[0].clips[1:]:
-        return [("natural", "edited")[moment.side]]
+    if explorer.sides:
+        return [explorer.sides[moment.side]]
     return [moment.group] if explorer.group_noun == "detector" else []
 
 
@@ -170,7 +169,8 @@ def export_clips(explorer: Explorer, run_folder: str) -> ExportedClips:
                 for start_s, number, one, _ in sorted(own):
                     about = one.kind, one.id, *_told_apart(explorer, one), clock(start_s)
                     name = "_".join([f"{number:03}", *about]).replace(":", "-").replace(" ", "-")
-                    exports.write(name := f"{storage.safe_name(name)}.wav", _wav(audio, one))
+                    name = f"{storage.safe_name(name)}.wav"
+                    exports.write(name, stretch_as_wav(audio, one.heard_s))
                     rows[number] = _row(name, one)
         except InputError as error:
             notes.append(str(error))

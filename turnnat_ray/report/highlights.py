@@ -1,15 +1,16 @@
 """The content of `highlights.json`: the few recordings that a scoring run shows in detail."""
 
-import json
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from turnnat_ray import migrations
 from turnnat_ray.corpus.recording import AudioReference
-from turnnat_ray.io import storage
-from turnnat_ray.io.documents import Document
+from turnnat_ray.io.documents import CompactDocument, Document
 from turnnat_ray.io.tables import Row
+from turnnat_ray.scoring.measures.faults import ALL_KINDS
+from turnnat_ray.scoring.measures.latency import USUAL_GAP
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS, Moment
 from turnnat_ray.scoring.timeline import Caption, StageMark
 from turnnat_ray.summary.priorities import Priority
@@ -26,6 +27,8 @@ NOTE_LABELS = {
     "warnings": "Warning",
 }
 """By column of `segment_scores`."""
+AGENT_COLUMNS = {f"agent.{one.name}": one for one in (USUAL_GAP, ALL_KINDS.rate, COST_PER_TURN)}
+"""The agent's figures in the list of recordings, by their keys among a recording's scores."""
 
 
 class Timeline(Document):
@@ -75,6 +78,9 @@ class ScoredPair(Document):
     edit_type: str
     role: str
     edit_span_s: tuple[float, float] | None
+    """In the edited clip."""
+    growth_s: float | None = None
+    """How much time the edit put in, if the clips' lengths do not tell."""
     clips: tuple[ScoredClip, ScoredClip]
     """The natural one first."""
 
@@ -139,7 +145,7 @@ class RunIndex(Document):
     """Whether it has the moments of only some recordings, and so may lack the run's worst."""
 
 
-class Highlights(Document):
+class Highlights(CompactDocument):
     """All that a report needs beside the run's metrics."""
 
     upgrade = staticmethod(migrations.highlights)
@@ -159,7 +165,3 @@ class Highlights(Document):
     """An agent's kinds of fault, the costliest first."""
     agent_settings: dict[str, bool | float] = Field(default_factory=dict)
     """Those that most of the agent's logs agree on."""
-
-    def write(self, location: str) -> None:
-        """Write it on one line, as its curves would take one for each number."""
-        storage.write_bytes(location, json.dumps(self.to_json()).encode())

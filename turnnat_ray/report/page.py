@@ -1,11 +1,13 @@
 """What a command shows, as plain data. The terminal, Markdown and HTML only draw it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.io import storage
+from turnnat_ray.io.redaction import redact
+from turnnat_ray.io.tables import Row, RowsById
 from turnnat_ray.report.blocks import Block, Cell, Code, ListItem, Table
 from turnnat_ray.report.charts import Chart
 from turnnat_ray.report.highlights import MomentCount
@@ -86,8 +88,10 @@ class TimelineView(NamedTuple):
     plot: Drawing
     """What timeline.js draws below the lanes."""
     no_moments: str
-    edit_s: SpanS | None = None
-    """Where a pair's edit lies. Both of its clips show it."""
+    focus_s: SpanS | None = None
+    """What is played of it when a row's two clips are played in turn."""
+    is_edit: bool = False
+    """Whether that stretch is a pair's edit, and is marked as one."""
     judged_from_s: float = 0
     stages: Sequence[StageBar] = ()
 
@@ -117,7 +121,7 @@ class Explorer:
     """The first few of `n_rows`."""
     n_rows: int = 0
     moments: Sequence[Moment] = ()
-    """In the order in which they are listed, and are given audio."""
+    """In the order in which they are kept and given audio, where there is no room for all."""
     kinds: Sequence[MomentKind] = ()
     counts: Sequence[MomentCount] = ()
     """The moments of the whole run, counted. Without this, those listed are counted."""
@@ -132,6 +136,14 @@ class Explorer:
     group_noun: str = "group"
     where_all_rows: str = ""
     where_all_moments: str = ""
+    sides: Sequence[str] = ()
+    """What a row's two clips are called, where it has two."""
+    examples: Sequence[Moment] = ()
+    """The moments that the page's text points at, which are given audio first."""
+    excerpt_folders: Sequence[str] = ()
+    """Other runs, whose stored excerpts are of the same audio."""
+    point_times_s: Mapping[Moment, float] = field(default_factory=dict)
+    """For a detector's mistake, the time of the labelled point that it was made at."""
 
 
 class Problem(NamedTuple):
@@ -174,6 +186,25 @@ class Page:
     """What to fix first in an agent. The brief has it too."""
     left_out: str = ""
     """What a copy to share does not hold, and what it still does."""
+
+
+class FinishedRun(NamedTuple):
+    """A run's page, and the way to what that leaves out."""
+
+    page: Page
+    rows: RowsById | None = None
+    """A table with a row for every recording or pair."""
+    explorer_of: Callable[[Sequence[Row]], Explorer] = lambda _: Explorer()
+    """Takes some of those rows, and lists just them, each with its timeline."""
+
+
+def folder_name(folder: str) -> str:
+    """Return enough of a run's folder to tell it from its neighbours.
+
+    >>> folder_name("/home/ann/results/v2")
+    'results/v2'
+    """
+    return "/".join(redact(folder).rstrip("/").split("/")[-2:])
 
 
 def name_of(location: str) -> str:

@@ -7,7 +7,6 @@ import json
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import chain, product, zip_longest
 from operator import itemgetter
@@ -18,19 +17,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Bools, Doubles, Ints
-from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.manifest import item_id
 from turnnat_ray.corpus.recording import (
     AudioReference,
     Entry,
-    Pair,
-    Recording,
-    clips_of,
     own_clip,
 )
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
 from turnnat_ray.io.tables import Row
 from turnnat_ray.report.highlights import (
+    AGENT_COLUMNS,
     BIN_S,
     MAX_LISTED_PROBLEMS,
     N_BINS,
@@ -42,10 +38,8 @@ from turnnat_ray.report.highlights import (
     Note,
     Notes,
     RunIndex,
-    ScoredClip,
-    ScoredPair,
-    Timeline,
 )
+from turnnat_ray.report.shown import scored_clip, scored_pair
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY, shown_in
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.latency import GAPS
@@ -54,7 +48,6 @@ from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.word_surprise import MISSING_REASON
 from turnnat_ray.scoring.moments import BY_WORDS, FAULT_NAMES, Moment, across_kinds, faults_or_all
 from turnnat_ray.scoring.tables import ScoredBatch
-from turnnat_ray.scoring.timeline import CURVE_STEP_NATS, NO_VALUE
 from turnnat_ray.stats import binned
 from turnnat_ray.summary.groups import MAX_NAMED_SPEAKERS, Groups
 from turnnat_ray.summary.priorities import PriorityCounter
@@ -69,25 +62,7 @@ MAX_CLIPS = 500
 """The moments whose audio can be found again, for `--export clips`."""
 
 
-_LISTED_SCORES = ["duration_s", *(one.name for one in shown_in("recordings"))]
-
-
-def scored_clip(recording: Recording, index: int, item: Row, with_audio: bool) -> ScoredClip:
-    """Return what is shown of one of the clips in a row of `ITEM`."""
-    row, source = item["timelines"][index], recording.source
-    curve = {"curve": list(row["curve"]), "curve_step": CURVE_STEP_NATS, "no_value": NO_VALUE}
-    speakers = item["speaker_scores"][2 * index : 2 * index + 2]
-    moments = [Moment(**one) for one in item["moments"] if one["id"] == recording.id]
-    has_agent = any(one["role"] == AGENT for one in speakers)
-    return ScoredClip(
-        id=recording.id,
-        scores=item["segments"][index],
-        speakers=[one["speaker"] for one in speakers],
-        timeline=Timeline.model_validate(row | curve),
-        moments=across_kinds(moments)[:SHOWN_MOMENTS],
-        n_faults=sum(one.kind in FAULT_NAMES for one in moments) if has_agent else None,
-        audio=AudioReference.of(source) if with_audio and isinstance(source, AudioSource) else None,
-    )
+_LISTED_SCORES = ["duration_s", *(one.name for one in shown_in("recordings")), *AGENT_COLUMNS]
 
 
 def listed_recording(
@@ -224,10 +199,8 @@ SHOWN_PAIR_TYPES = 10
 CLEAREST, LEAST_CLEAR, NOT_SCORED = "clearest", "least clear", "not scored"
 
 
-SHOWN_COLUMNS = ["segments", "speaker_scores", "moments", "timelines"]
-"""What `scored_clip` reads of an item."""
-ReadItems = Callable[[Sequence[int]], Mapping[int, Row]]
-"""Takes positions in the plan, and returns the `SHOWN_COLUMNS` of the items there."""
+ReadShown = Callable[[Sequence[int]], Mapping[int, Row]]
+"""Takes positions in the plan, and returns their rows of the table `shown`."""
 
 
 class _Kept(NamedTuple):
@@ -292,6 +265,8 @@ class WorstRecordings:
         listed = {name: batch.segments[name] for name in sorted(scores)}
         listed |= {"position": positions, "badness": badness, "group": groups}
         listed["has_agent"] = is_agent.reshape(-1, 2).any(axis=1)
+        agents = pa.array(2 * np.arange(len(positions)) + is_agent[1::2], mask=~listed["has_agent"])
+        listed |= {key: batch.speakers[one.name].take(agents) for key, one in AGENT_COLUMNS.items()}
         self.indexer.add(pa.table(listed), moments)
         self._worst.add("", badness, positions, badness)
         for group in groups.unique().to_pylist():
@@ -316,13 +291,6 @@ class WorstRecordings:
         candidates = [*filter(None, chain(*zip_longest(*ranks))), *self._worst.best[""]]
         chosen = list({kept.position: -kept.badness for kept in candidates}.items())
         return [position for position, _ in sorted(chosen[:SHOWN_RECORDINGS], key=itemgetter(1, 0))]
-
-
-def _edit_span(pair: Pair) -> tuple[float, float] | None:
-    with suppress(KeyError, ValueError):
-        start_s, end_s = (float(pair.edited.columns[n]) for n in ("edit_start_s", "edit_end_s"))
-        return (start_s, end_s) if np.isfinite([start_s, end_s]).all() else None
-    return None
 
 
 class ExamplePairs(_Examples):
@@ -350,33 +318,10 @@ class ExamplePairs(_Examples):
         return chosen
 
 
-def _shown_pair(pair: Entry, role: str, item: Row, with_audio: bool) -> ScoredPair:
-    assert isinstance(pair, Pair)
-    natural, edited = (
-        scored_clip(clip, side, item, with_audio) for side, clip in enumerate(clips_of(pair))
-    )
-    for side, clip in enumerate((natural, edited)):
-        place: dict[str, Any] = {"id": pair.id, "group": pair.edit_type, "side": side}
-        clip.moments = [one._replace(**place) for one in clip.moments]
-    return ScoredPair(
-        id=pair.id,
-        edit_type=pair.edit_type,
-        role=role,
-        edit_span_s=_edit_span(pair),
-        clips=(natural, edited),
-    )
-
-
-def _shown_recording(entry: Entry, group: str | None, item: Row, with_audio: bool) -> ScoredClip:
-    clip = scored_clip(own_clip(entry), 0, item, with_audio)
-    clip.group, clip.moments = group, [one._replace(group=group or "") for one in clip.moments]
-    return clip
-
-
 def _audio_of(entries: Sequence[Entry], ids: set[str]) -> dict[str, AudioReference]:
     found = (entries[bisect_left(entries, one, key=item_id)] for one in sorted(ids))
-    sources = {clip.id: clip.source for clip in map(own_clip, found)}
-    return {n: AudioReference.of(one) for n, one in sources.items() if isinstance(one, AudioSource)}
+    each = {clip.id: clip.audio_reference() for clip in map(own_clip, found)}
+    return {name: audio for name, audio in each.items() if audio}
 
 
 class HighlightPicker:
@@ -444,24 +389,18 @@ class HighlightPicker:
     def highlights(
         self,
         entries: Sequence[Entry],
-        labels: pa.Array | None,
-        read_items: ReadItems,
+        read_shown: ReadShown,
         with_audio: bool,
         gaps: GapCounts,
         trends: Sequence[Trend],
     ) -> Highlights:
         """Return what was picked. Without audio, no later report can play any."""
         recordings, pairs = self._recordings.chosen(), self._pairs.chosen()
-        items = read_items([*recordings, *pairs])
+        rows = read_shown([*recordings, *pairs])
         return Highlights(
             format_version=2,
-            recordings=[
-                _shown_recording(entries[n], labels and labels[n].as_py(), items[n], with_audio)
-                for n in recordings
-            ],
-            pairs=[
-                _shown_pair(entries[n], role, items[n], with_audio) for n, role in pairs.items()
-            ],
+            recordings=[scored_clip(rows[n], 0, SHOWN_MOMENTS) for n in recordings],
+            pairs=[scored_pair(rows[n], role, SHOWN_MOMENTS) for n, role in pairs.items()],
             notes={
                 column: Notes(
                     n=n, rows=[Note(id=one, text=text) for _, one, text in self._notes[column]]

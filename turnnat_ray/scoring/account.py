@@ -1,6 +1,6 @@
 """A call's account of the floor: gathering the evidence, walking it, and its views."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -31,6 +31,12 @@ from turnnat_ray.timing.floor.chances import (
 from turnnat_ray.timing.floor.contexts import what_it_follows
 from turnnat_ray.timing.floor.cost import UserTurn, user_turns
 from turnnat_ray.timing.floor.evidence import AgentCall
+from turnnat_ray.timing.floor.marks import (
+    MARKED_WRONG,
+    FaultMark,
+    drop_wrong_latencies,
+    marked_chances,
+)
 from turnnat_ray.timing.floor.overlaps import NOTICES
 from turnnat_ray.timing.floor.sound import Sound
 from turnnat_ray.timing.floor.walk import Walk
@@ -74,6 +80,8 @@ class Account:
     warnings: tuple[str, ...] = ()
     waits: Mapping[Reply, Wait] = field(default_factory=dict)
     """The stages before those of the agent's replies that were found in its log."""
+    matched_marks: Collection[FaultMark] = ()
+    """The call's marks whose faults were found. Those that are wrong have been excused."""
 
     @cached_property
     def replies(self) -> list[Reply]:
@@ -195,6 +203,9 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
     for chance in (one for one in chances if one.owner == agent):
         chance.follows = what_it_follows(agent_call, chance)
     doubted = evidence.doubt_contradicted_gaps(call.log, chances) if call.log else []
+    marked = marked_chances(call.marks, chances)
+    for chance in (chance for mark, chance in marked.items() if not mark.is_right):
+        chance.verdict, chance.wait_ms = MARKED_WRONG, 0
     turns = user_turns(agent_call, chances)
     turns = [turn for turn in turns if turn.said.end_ms >= account.prompt.waits_from_ms]
 
@@ -212,6 +223,7 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         # The turns keep their cost, so that a mere suspicion can never improve a rank or a gate.
         excuses.doubt_after_slip(chances, slip_ms)
         warnings.append(f"from {clock(slip_ms / 1000)} all is unclear, as {excuses.SLIPPED}")
+    drop_wrong_latencies(marked, chances)
     if notice_ms:
         from_ms = round(1000 * call.score_from_s)
         chances.insert(0, Chance(ChanceKind.GREETING, agent, from_ms, notice_ms, NOTICE))
@@ -223,7 +235,9 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         warnings.append(
             f"scoring ends at {clock(until_s)}, where {cause} (--score-until sets another end)"
         )
-    account = replace(account, chances=chances, user_turns=turns, warnings=tuple(warnings))
+    account = replace(
+        account, chances=chances, user_turns=turns, warnings=(*warnings,), matched_marks={*marked}
+    )
     return _with_stages(account, call.log, agent) if call.log else account
 
 

@@ -11,6 +11,7 @@ from turnnat_ray.measure import clock
 from turnnat_ray.scoring.analysis import Analysis
 from turnnat_ray.timing.events import KINDS, EventBoundaries, Events
 from turnnat_ray.timing.floor.chances import FAULT_KINDS, KIND_NAMED, Fault
+from turnnat_ray.timing.floor.marks import FaultPlace
 from turnnat_ray.timing.segments import Segment, Segments
 
 T = TypeVar("T")
@@ -73,6 +74,15 @@ class Moment(NamedTuple):
         return f"{clock(self.start_s)} {self.action}"
 
     @property
+    def place(self) -> FaultPlace:
+        return FaultPlace(self.kind, round(1000 * self.start_s), round(1000 * self.end_s))
+
+    @property
+    def fault_id(self) -> str:
+        """What `faults.csv` and marks call it, if it is a fault."""
+        return self.place.id_in(self.id)
+
+    @property
     def heard_s(self) -> SpanS:
         return heard_around((self.start_s, self.end_s))
 
@@ -102,9 +112,14 @@ def _scale_of(kind: str) -> tuple[bool, bool]:
     return kind not in FAULT_NAMES, kind == BY_WORDS.name
 
 
+def by_severity(moments: Iterable[Moment]) -> list[Moment]:
+    """Put faults before findings, and the worst of each first. Equal ones keep their order."""
+    return sorted(moments, key=lambda one: (_scale_of(one.kind), -one.severity))
+
+
 def across_kinds(moments: Iterable[Moment]) -> list[Moment]:
     """Put the worst first, but let kinds take turns, and within a kind groups and speakers."""
-    worst = sorted(moments, key=lambda one: (_scale_of(one.kind), -one.severity, one))
+    worst = by_severity(sorted(moments))
     return in_turns(in_turns(worst, attrgetter("kind", "group", "channel")), attrgetter("kind"))
 
 

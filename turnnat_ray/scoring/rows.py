@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.corpus.speakers import role_of
 from turnnat_ray.io.tables import Row
 from turnnat_ray.measure import clock
@@ -37,6 +38,7 @@ from turnnat_ray.scoring.moments import (
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
 from turnnat_ray.timing.events import KINDS, Category
+from turnnat_ray.timing.floor.marks import FaultPlace
 from turnnat_ray.timing.logged.stages import STAGES, UNEXPLAINED, Wait
 
 _TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
@@ -92,7 +94,7 @@ DETAIL_TABLES = {
         {"segment_id": _TEXT, "fault": _TEXT}
         | dict.fromkeys(("start_time", "end_time", "measure_s", "severity"), _FLOAT)
         | dict.fromkeys(("sentence", "agent_said", "user_said", "speaker"), _TEXT)
-        | {"channel": _INT, "longest_stage": _TEXT}
+        | {"channel": _INT, "longest_stage": _TEXT, "fault_id": _TEXT}
     ),
     DIALOGUE_TABLE: pa.schema(
         {"segment_id": _TEXT, DIALOGUE_S.name: _FLOAT}
@@ -129,6 +131,8 @@ _ITEM_TABLES = DETAIL_TABLES | {
     "segments": SEGMENT,
     "speaker_scores": pa.schema([*_SPEAKER, *SAMPLES_ROW]),
     "timelines": TIMELINE,
+    "audio": pa.schema({"reference": _TEXT}),
+    "marks": pa.schema({"is_matched": pa.bool_()}),
     "moments": pa.schema(
         {
             name: {str: _TEXT, int: _INT, float: _FLOAT}[kind]
@@ -274,6 +278,7 @@ def _fault_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "speaker": call.speakers[agent],
             "channel": agent,
             "longest_stage": fault.cause and fault.cause.longest.name,
+            "fault_id": FaultPlace(fault.kind.name, fault.start_ms, fault.end_ms).id_in(segment_id),
         }
         for fault in analysis.faults
     ]
@@ -298,8 +303,10 @@ def _frame_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     )
 
 
-def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str, list[Row]]:
-    """Return a conversation's rows, by column of `ITEM`."""
+def item_rows(
+    segment_id: str, judged: Judgement, with_frames: bool, audio: AudioReference | None = None
+) -> dict[str, list[Row]]:
+    """Return a conversation's rows, by column of `ITEM`. `audio` lets a report play it."""
     analysis = judged.analysis
     notes = {
         "unscored_reason": judged.unscored_reason,
@@ -323,6 +330,11 @@ def item_rows(segment_id: str, judged: Judgement, with_frames: bool) -> dict[str
             for channel, speaker in enumerate(judged.speakers)
         ],
         "timelines": [timeline_row(analysis)],
+        "audio": [{"reference": audio and json.dumps(audio.to_json())}],
+        "marks": [
+            {"is_matched": mark in analysis.account.matched_marks}
+            for mark in analysis.conversation.marks
+        ],
         "moments": [moment._asdict() for moment in moments_of(segment_id, analysis)],
         "frame_scores": _frame_rows(segment_id, analysis) if with_frames else [],
     }

@@ -77,6 +77,14 @@ class TimingSettings(SpeakerSettings):
     column outranks it."""
 
 
+class MarkSettings(Settings):
+    """Your marks"""
+
+    marks: Location | None = None
+    """A CSV of faults that you marked right or wrong in the report. The wrong ones then leave
+    every count, limit and list."""
+
+
 class OutputSettings(Settings):
     """Output"""
 

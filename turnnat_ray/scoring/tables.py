@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnnat_ray.arrays import Ints
-from turnnat_ray.corpus.recording import CarriedColumns, Entry, Pair, Recording, clips_of
-from turnnat_ray.io.tables import table_writer, unnested
+from turnnat_ray.corpus.recording import BLANK, CarriedColumns, Entry, Pair, Recording, clips_of
+from turnnat_ray.io.tables import Row, table_writer, unnested
 from turnnat_ray.scoring.measures.catalog import PAIRED_COLUMNS, PAIRED_SCORES
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL, SCORE_1_5
 from turnnat_ray.scoring.rows import (
     DETAIL_TABLES,
     DIALOGUE_TABLE,
+    ITEM,
     SAMPLES_ROW,
     SAMPLES_TABLE,
     SEGMENT,
@@ -38,8 +39,16 @@ _NOT_CARRIED = ("pair_id", "edit_type", "source_natural_stem")
 
 SUMMED_TABLE = "shards/summed"
 """A large run's `ScoredBatch`es, from which a rerun sums up the parts that have not changed."""
-SCORE_TABLES = ("segment_scores", "pair_scores", *DETAIL_TABLES, SAMPLES_TABLE, SUMMED_TABLE)
-WITHOUT_CSV = (SAMPLES_TABLE, SUMMED_TABLE)
+SHOWN_TABLE = "shards/shown"
+"""All that a report needs to draw and play any one entry, by its id."""
+SHOWN_COLUMNS = ["segments", "speaker_scores", "moments", "timelines", "audio"]
+"""What that table takes of an `ITEM`."""
+_SHOWN_LABELS = pa.schema(
+    {"id": pa.string(), "group": pa.string()}
+    | {"edit_s": pa.list_(pa.float64()), "sidecar": pa.list_(pa.string())}
+)
+WITHOUT_CSV = (SAMPLES_TABLE, SHOWN_TABLE, SUMMED_TABLE)
+SCORE_TABLES = ("segment_scores", "pair_scores", *DETAIL_TABLES, *WITHOUT_CSV)
 
 
 class TableLayout(NamedTuple):
@@ -51,6 +60,7 @@ class TableLayout(NamedTuple):
     has_pairs: bool = False
     carried: Sequence[str] = ()
     """The manifest's columns that are carried over."""
+    group_by: str | None = None
 
     @property
     def tables(self) -> list[str]:
@@ -105,6 +115,14 @@ def _pair_table(pairs: Sequence[Pair], segments: pa.Table, layout: TableLayout) 
     if layout.single:
         columns |= {name: columns[same_as] for name, same_as in _SINGLE_PAIR_NAMES.items()}
     return pa.table(columns)
+
+
+def shown_labels(entry: Entry, group_by: str | None) -> Row:
+    """Return what an entry's row of `SHOWN_TABLE` holds beside its results."""
+    if isinstance(entry, Pair):
+        place = {"edit_s": entry.stated_edit_s, "sidecar": entry.sidecar[:2]}
+        return {"id": entry.id, "group": entry.edit_type, **place}
+    return {"id": entry.id, "group": group_by and (entry.columns.get(group_by) or BLANK)}
 
 
 class ScoredBatch(NamedTuple):
@@ -185,6 +203,10 @@ def write_score_tables(
         append_samples = stack.enter_context(
             table_writer(folder, SAMPLES_TABLE, SAMPLES_ROW, part, csv_name=None)
         )
+        shown = pa.schema([*_SHOWN_LABELS, *map(ITEM.field, SHOWN_COLUMNS)])
+        append_shown = stack.enter_context(
+            table_writer(folder, SHOWN_TABLE, shown, part, csv_name=None)
+        )
         for positions, items in batches:
             own = [entries[position] for position in positions.tolist()]
             batch, clips = _scored_batch(own, items, layout), [c for e in own for c in clips_of(e)]
@@ -197,4 +219,7 @@ def write_score_tables(
             for name in append.keys() & DETAIL_TABLES.keys() - {DIALOGUE_TABLE}:
                 append[name](unnested(items[name]))
             append_samples(batch.speakers)
+            labels = [shown_labels(entry, layout.group_by) for entry in own]
+            columns = pa.Table.from_pylist(labels, _SHOWN_LABELS).columns
+            append_shown(pa.table(columns + items.select(SHOWN_COLUMNS).columns, shown.names))
             on_batch(positions, batch)

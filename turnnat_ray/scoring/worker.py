@@ -92,7 +92,8 @@ class ScoreWorker(Worker[Entry]):
         lacks_words = not all(call.words for call, _ in loaded)
         for clip, (call, nll) in zip(clips_of(entry), loaded, strict=True):
             judged = judge(self._with_words(clip, call, lacks_words), self.rules, nll)
-            for name, rows in item_rows(clip.id, judged, self.with_frames).items():
+            audio = clip.audio_reference() if self.words.quotes else None
+            for name, rows in item_rows(clip.id, judged, self.with_frames, audio).items():
                 row[name] += rows
         return row
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from turnnat_ray.arrays import Bools, Ints
-from turnnat_ray.corpus.recording import Pair, Recording
+from turnnat_ray.corpus.recording import BLANK, Pair, Recording
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES, SPEAKERS_COLUMN, parse_given
 from turnnat_ray.errors import InputError
 from turnnat_ray.settings import name_key
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 MAX_GROUPS = 30
 MAX_NAMED_SPEAKERS = 8
 """More names than this are people, not roles, so figures go by channel."""
-BLANK = "(blank)"
 
 
 def cells_of(recordings: Sequence[Recording], column: str, flag: str) -> list[str]:

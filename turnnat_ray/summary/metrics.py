@@ -17,6 +17,7 @@ from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.stats import MeanEstimate
 from turnnat_ray.summary.comparison import Grouping
 from turnnat_ray.summary.figure_sets import GroupFigures
+from turnnat_ray.summary.marks import MarksUsed
 from turnnat_ray.summary.pairs import PairSummary
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms
@@ -178,6 +179,7 @@ class RecordingMetrics(RunMetrics, Grouping):
     num_segments: int
     overall: ScoreMeans
     headline: GroupFigures
+    marks: MarksUsed | None = None
 
     @property
     def n_clips(self) -> int:

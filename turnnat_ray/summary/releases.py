@@ -14,6 +14,7 @@ from turnnat_ray import migrations
 from turnnat_ray.arrays import Ints
 from turnnat_ray.call import SCORE_FROM_COLUMN, SCORE_UNTIL_COLUMN
 from turnnat_ray.corpus.call_times import TIMES_TABLE, in_window
+from turnnat_ray.corpus.recording import BLANK
 from turnnat_ray.corpus.speakers import AGENT, CHANNEL_NAMES
 from turnnat_ray.corpus.window import TimeWindow
 from turnnat_ray.errors import InputError
@@ -34,7 +35,7 @@ from turnnat_ray.stats import NO_ESTIMATE
 from turnnat_ray.summary.comparison import Comparison
 from turnnat_ray.summary.figure_sets import GroupDifference, GroupFigures, group_rows
 from turnnat_ray.summary.gate import Calls, Gate, judge_release
-from turnnat_ray.summary.groups import BLANK, MAX_NAMED_SPEAKERS, Groups
+from turnnat_ray.summary.groups import MAX_NAMED_SPEAKERS, Groups
 from turnnat_ray.summary.metrics import (
     METRIC_VERSIONS,
     METRICS_FILE,

@@ -9,9 +9,7 @@ from turnnat_ray.corpus.settings import InputSettings, Manifest, NamedFiles
 from turnnat_ray.corpus.window import ArrivalSettings, Time, WindowSettings
 from turnnat_ray.engine.settings import RunSettings
 from turnnat_ray.figures import WORSE, LimitSettings
-from turnnat_ray.scoring.settings import (
-    JudgingSettings,
-)
+from turnnat_ray.scoring.settings import JudgingSettings, MarkSettings
 from turnnat_ray.settings import CommaList, Location, Sense, Settings, TextList
 from turnnat_ray.vad.settings import VadSettings
 from turnnat_ray.voices.settings import MonoSettings
@@ -29,10 +27,10 @@ class ReportSettings(Settings):
 
 
 class ReportOptions(Settings):
-    """Write a finished run's report: one HTML file that works offline."""
+    """Write a finished run's report as one offline file, or serve it with all its audio."""
 
     run_dir: Location
-    """The output folder of a scoring or end-of-turn run."""
+    """The output folder of a scoring run, an end-of-turn run or a comparison."""
     output: Annotated[Location | None, Sense("a report's file")] = None
     """The file to write; by default report.html in that folder."""
     audio: Annotated[bool, Sense("whether to include audio")] = True
@@ -42,6 +40,27 @@ class ReportOptions(Settings):
     export: CommaList[Literal["clips", "markdown", "latex", "svg", "textgrid"]] | None = None
     """Also write, into a folder of that name, the faults as audio clips, the tables as Markdown or
     LaTeX, the charts as SVG, or each recording's findings for Praat and ELAN."""
+    serve: bool = False
+    """Show the report at a private address on this machine until Ctrl-C. It then plays any moment
+    of any recording, and saves your marks."""
+    port: Annotated[int, Field(ge=0, le=65535)] = 0
+    """The port for --serve, as for an SSH tunnel; by default any that is free."""
+    marks: Annotated[Location | None, Sense("the file that marks are saved to")] = None
+    """The CSV that --serve saves your marks to; by default the run's own --marks or --points, or
+    else one in its folder."""
+
+    @model_validator(mode="after")
+    def _serves_or_writes(self) -> Self:
+        if self.serve and (self.output or self.export or not (self.audio and self.quotes)):
+            raise ValueError("--serve writes no copy, so it takes none of the options for one")
+        if not self.serve and (self.marks or self.port):
+            raise ValueError(
+                "--marks and --port go with --serve; to leave wrong faults out, run "
+                "`turnnat score` again with --marks"
+            )
+        if self.marks and not self.marks.lower().endswith(".csv"):
+            raise ValueError("marks are saved as CSV, so --marks must end in .csv")
+        return self
 
 
 class ScoringOptions(JudgingSettings, LimitSettings, ReportSettings, InputSettings, RunSettings):
@@ -52,7 +71,7 @@ class WindowedInput(ArrivalSettings, InputSettings):
     """The input of a command that can choose its calls by their times."""
 
 
-class ScoreOptions(WindowedInput, NamedFiles, ScoringOptions):
+class ScoreOptions(WindowedInput, NamedFiles, MarkSettings, ScoringOptions):
     """Score one recording, or a manifest of them."""
 
     segment_id: str | None = None
@@ -119,7 +138,7 @@ class EvaluateOptions(ScoringOptions):
     """Also give the pair metrics for each value of this column of the manifest."""
 
 
-class CompareOptions(WindowSettings, LimitSettings):
+class CompareOptions(WindowSettings, LimitSettings, ReportSettings, without=("csv",)):
     """Say what got better or worse between two runs of score, or two windows of one."""
 
     named_limits = (WORSE,)
@@ -208,7 +227,7 @@ COMMANDS = [
         },
         common=(
             "manifest timing output_dir speakers agent slow_reply_s transcribe group_by pair_by "
-            "reference_group fail_if since sample address"
+            "reference_group fail_if marks since sample address"
         ),
     ),
     Command(
@@ -261,6 +280,7 @@ COMMANDS = [
         "spec",
         positionals=("run_dir",),
         examples={
+            "Hear every fault, and mark it right or wrong": "results/calls --serve",
             "A copy without voices": "results/calls --no-audio --output shared.html",
             "Tables and charts for a paper": "results/models --export latex,svg",
         },

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from turnnat_ray.arrays import Doubles
-from turnnat_ray.corpus.rows import InputRow, read_rows
+from turnnat_ray.corpus.rows import InputRow, read_rows, require_columns
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.detectors.base import DetectorSpec
-from turnnat_ray.eot.points import COLUMNS, KnownIds, require_columns
+from turnnat_ray.eot.points import COLUMNS, KnownIds
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.models.settings import ModelSettings

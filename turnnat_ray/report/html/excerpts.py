@@ -24,8 +24,8 @@ from turnnat_ray.audio.source import open_audio
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
-from turnnat_ray.report.page import Drawing
-from turnnat_ray.scoring.moments import SpanS
+from turnnat_ray.report.page import Drawing, Explorer
+from turnnat_ray.scoring.moments import Moment, SpanS, by_severity, faults_or_all, heard_around
 from turnnat_ray.timing.activity import join_close
 
 SAMPLE_RATE = 8000
@@ -45,6 +45,34 @@ class Wish(NamedTuple):
 
     audio: AudioReference
     span_s: SpanS
+
+
+def wishes(explorer: Explorer) -> list[Wish]:
+    """Order them: the examples, each clip's edit or worst moment, the list, and whole clips."""
+    clips = {
+        (row.id, row.group, side): clip
+        for row in explorer.rows
+        for side, clip in enumerate(row.clips)
+    }
+
+    def heard(moments: Iterable[Moment]) -> list[tuple[tuple[str, str, int], SpanS]]:
+        return [((one.id, one.group, one.side), one.heard_s) for one in moments]
+
+    firsts = {key: heard_around(clip.focus_s) for key, clip in clips.items() if clip.focus_s}
+    for key, span_s in heard(by_severity(faults_or_all(explorer.moments))):
+        firsts.setdefault(key, span_s)
+    every = [
+        *heard(explorer.examples),
+        *firsts.items(),
+        *heard(faults_or_all(explorer.moments)),
+        *heard(explorer.moments),
+        *((key, clip.span_s) for key, clip in clips.items()),
+    ]
+    return [
+        Wish(clip.audio, (max(start_s, clip.span_s[0]), min(end_s, clip.span_s[1])))
+        for key, (start_s, end_s) in every
+        if (clip := clips.get(key)) and clip.audio
+    ]
 
 
 def plan(wishes: Iterable[Wish]) -> dict[str, list[Seconds]]:
@@ -77,15 +105,22 @@ def _without_header(wav: bytes) -> bytes:
 class AudioExcerpts:
     """The excerpts in a run's folder."""
 
-    def __init__(self, run_folder: str) -> None:
+    def __init__(self, run_folder: str, other_runs: Sequence[str] = ()) -> None:
+        """The excerpts of `other_runs` stand in for audio that is gone."""
         self._folder = storage.join(run_folder, FOLDER)
-        self._stored = {name for name in storage.list_names(self._folder) if _NAME.fullmatch(name)}
+        folders = [*(storage.join(one, FOLDER) for one in other_runs), self._folder]
+        self._stored = {
+            name: folder
+            for folder in folders
+            for name in storage.list_names(folder)
+            if _NAME.fullmatch(name)
+        }
         self._used: set[str] = set()
         self.problems: list[str] = []
 
     def _read(self, name: str) -> bytes:
         self._used.add(name)
-        return storage.read_bytes(storage.join(self._folder, name))
+        return storage.read_bytes(storage.join(self._stored[name], name))
 
     def _cut(
         self, audio: AudioReference, spans: Sequence[Seconds]
@@ -133,5 +168,6 @@ class AudioExcerpts:
 
     def remove_unused(self) -> None:
         """Remove those that were stored earlier and have not been fetched since."""
-        for name in self._stored - self._used:
-            storage.remove(storage.join(self._folder, name))
+        for name in self._stored.keys() - self._used:
+            if self._stored[name] == self._folder:
+                storage.remove(storage.join(self._folder, name))

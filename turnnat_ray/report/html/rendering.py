@@ -2,112 +2,25 @@
 
 import base64
 import hashlib
-import json
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from turnnat_ray.corpus.rows import read_rows
 from turnnat_ray.io import storage
 from turnnat_ray.report.blocks import Cell, Table
 from turnnat_ray.report.charts import PALETTE
-from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS, MomentCount
-from turnnat_ray.report.html.excerpts import SAMPLE_RATE, AudioExcerpts, Wish
-from turnnat_ray.report.page import Drawing, Explorer, Page, Problem, Section, TimelineView
-from turnnat_ray.scoring.moments import LEAD_IN_S, LEAD_OUT_S, Moment, SpanS, heard_around
-from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
+from turnnat_ray.report.html.data import as_json, bounded, explorer_data, fitted
+from turnnat_ray.report.html.excerpts import AudioExcerpts, wishes
+from turnnat_ray.report.marking import Sheet
+from turnnat_ray.report.page import Drawing, Page, Problem, Section, folder_name
 from turnnat_ray.version import __version__
-
-T = TypeVar("T")
-MAX_TEXT_CHARACTERS = 400
-MAX_ROW_BYTES, MAX_MOMENT_BYTES, MAX_TIMELINE_BYTES = 1_200_000, 2_000_000, 3_000_000
-
-
-def bounded(value: Any) -> Any:
-    """Shorten users' text, so that no id or transcript can swell the report."""
-    if isinstance(value, str) and len(value) > MAX_TEXT_CHARACTERS:
-        return value if hasattr(value, "__html__") else f"{value[:MAX_TEXT_CHARACTERS]}…"
-    if isinstance(value, Mapping):
-        return {key: bounded(inner) for key, inner in value.items()}
-    if isinstance(value, tuple) or (
-        isinstance(value, list) and value and type(value[0]) is not int
-    ):
-        return [bounded(inner) for inner in value]
-    return value
-
-
-def as_json(value: Any) -> str:
-    """Write JSON without a raw "<", so that nothing in it can close its element."""
-    text = json.dumps(value, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
-    return text.replace("<", "\\u003c")
-
-
-def _within(
-    max_bytes: int, items: Iterable[T], shown: Callable[[T], object] = lambda item: item
-) -> Iterator[T]:
-    """Yield the items that still fit, as they are `shown`."""
-    for item in items:
-        if (n_bytes := len(as_json(bounded(shown(item))).encode(errors="replace"))) <= max_bytes:
-            max_bytes -= n_bytes
-            yield item
-
-
-def _drawing(clip: TimelineView) -> Drawing:
-    return clip._asdict() | {"audio": clip.audio and clip.audio.version}
-
-
-def fitted(explorer: Explorer) -> Explorer:
-    """Leave out the last rows, moments and timelines if they would make the file too large."""
-    detailed = (row for row in explorer.rows if row.clips)
-    drawn = _within(MAX_TIMELINE_BYTES, detailed, lambda row: [*map(_drawing, row.clips)])
-    keys = {(row.id, row.group) for row in drawn}
-    # Those with timelines are the last to go.
-    by_worth = sorted(explorer.rows, key=lambda row: (row.id, row.group) not in keys)
-    listed = {row[:2] for row in _within(MAX_ROW_BYTES, by_worth, lambda row: row[:3])}
-    rows = [
-        row if row[:2] in keys else row._replace(clips=())
-        for row in explorer.rows
-        if row[:2] in listed
-    ]
-    counted = Counter((one.kind, one.speaker, one.group) for one in explorer.moments)
-    return replace(
-        explorer,
-        rows=rows,
-        moments=list(_within(MAX_MOMENT_BYTES, explorer.moments)),
-        counts=explorer.counts or [MomentCount(*key, n) for key, n in counted.items()],
-    )
-
-
-def explorer_data(explorer: Explorer, excerpts: Mapping[str, list[Drawing]]) -> Drawing:
-    """Return what catalog.js reads. `excerpts` go by their audio's version."""
-    wording = "row_noun", "moment_noun", "group_noun", "where_all_rows", "where_all_moments"
-    return {
-        **bounded(
-            {
-                name: getattr(explorer, name)
-                for name in (*wording, "header", "n_rows", "has_agent", "names_worst")
-            }
-        ),
-        "lead_in_s": LEAD_IN_S,
-        "lead_out_s": LEAD_OUT_S,
-        "frame_hz": FRAME_HZ,
-        "kinds": [kind._asdict() for kind in explorer.kinds],
-        "counts": [bounded(count._asdict()) for count in explorer.counts],
-        "moment_fields": ["text" if name == "action" else name for name in Moment._fields],
-        "moments": [bounded(one._replace(action=one.text)) for one in explorer.moments],
-        "rows": [
-            bounded(row._asdict() | {"clips": [*map(_drawing, row.clips)]}) for row in explorer.rows
-        ],
-        "excerpts": excerpts,
-        "sample_rate": SAMPLE_RATE,
-    }
-
 
 STATIC = Path(__file__).parent / "static"
 SIGNATURE = b"<!doctype html>\n<!-- turnnat-ray report -->"
@@ -154,8 +67,10 @@ def _template() -> Any:
     return environment.get_template("report.html")
 
 
-def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
-    """Return the HTML file. `excerpts` go by their audio's version."""
+def render(
+    page: Page, folder: str, excerpts: Mapping[str, list[Drawing]] | None, sheet: Sheet | None
+) -> bytes:
+    """Return the HTML of the run in a folder. Without `excerpts`, it asks a server for audio."""
     from markupsafe import Markup
 
     if page.problems:
@@ -164,10 +79,13 @@ def render(page: Page, excerpts: Mapping[str, list[Drawing]]) -> bytes:
     styles = (path.read_text("utf-8") for path in sorted(STATIC.glob("styles/*.css")))
     parts = _template().generate(
         page=page,
+        run_name=folder_name(folder),
+        is_served=excerpts is None,
+        can_mark=sheet is not None,
         version=__version__,
         palette=PALETTE,
         column_blocks=column_blocks,
-        data=Markup(as_json(explorer_data(page.explorer, excerpts))),
+        data=Markup(as_json(explorer_data(page.explorer, excerpts, sheet))),
         style=Markup("".join(styles)),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -210,39 +128,23 @@ def _with_problems(page: Page, problems: list[Problem], count: int) -> Page:
     return replace(page, problems=[*problems, *page.problems], n_problems=count + page.n_problems)
 
 
-def wishes(explorer: Explorer) -> list[Wish]:
-    """Order them: each clip's edit or worst moment, the list from its top, and whole clips."""
-    clips = {
-        (row.id, row.group, side): clip
-        for row in explorer.rows
-        for side, clip in enumerate(row.clips)
-    }
-    listed = [((one.id, one.group, one.side), one.heard_s) for one in explorer.moments]
-    edits = [(key, heard_around(clip.edit_s)) for key, clip in clips.items() if clip.edit_s]
-    firsts: dict[tuple[str, str, int], SpanS] = {}
-    for key, span_s in [*edits, *listed]:
-        firsts.setdefault(key, span_s)
-    every = [*firsts.items(), *listed, *((key, clip.span_s) for key, clip in clips.items())]
-    return [
-        Wish(clip.audio, (max(start_s, clip.span_s[0]), min(end_s, clip.span_s[1])))
-        for key, (start_s, end_s) in every
-        if (clip := clips.get(key)) and clip.audio
-    ]
+def with_failures(page: Page, failures_file: str, n_failed: int) -> Page:
+    """Put the first few of a run's failures before a page's warnings."""
+    rows = islice(read_rows(failures_file), MAX_LISTED_PROBLEMS) if n_failed else ()
+    failures = [Problem("Failed", row.first("id"), row.first("reason")) for row in rows]
+    return _with_problems(page, failures, n_failed)
 
 
 def write_page(
-    page: Page, folder: str, n_failed: int, failures_file: str, location: str, sharing: Sharing
+    page: Page, folder: str, location: str, sharing: Sharing, sheet: Sheet | None = None
 ) -> None:
-    """Write to `location` the page of the run in `folder`, in which `n_failed` items failed."""
-    if n_failed:
-        rows = islice(read_rows(storage.join(folder, failures_file)), MAX_LISTED_PROBLEMS)
-        failures = [Problem("Failed", row.first("id"), row.first("reason")) for row in rows]
-        page = _with_problems(page, failures, n_failed)
+    """Write to `location` the page of the run in `folder`. A copy without audio takes no marks."""
     page = replace(page, explorer=fitted(page.explorer))
-    excerpts = AudioExcerpts(folder)
+    excerpts = AudioExcerpts(folder, page.explorer.excerpt_folders)
     audio = excerpts.fetch(wishes(page.explorer)) if all(sharing) else {}
     unheard = [Problem("No audio", "", reason) for reason in excerpts.problems]
-    storage.write_bytes(location, render(_with_problems(page, unheard, len(unheard)), audio))
+    page = _with_problems(page, unheard, len(unheard))
+    storage.write_bytes(location, render(page, folder, audio, sheet if all(sharing) else None))
 
 
 def remove_report(location: str) -> None:

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from turnnat_ray.figures import describe_sides, why_too_few
 from turnnat_ray.measure import Measure, capitalised, format_count, format_list, format_value
-from turnnat_ray.report.blocks import Block, ListItem, format_interval
-from turnnat_ray.report.page import Page
+from turnnat_ray.report.blocks import Block, Cell, ListItem, Table, format_interval
+from turnnat_ray.report.page import Page, Section, Tile, folder_name
+from turnnat_ray.report.pages.examples import Examples, examples_brief, examples_explorer
+from turnnat_ray.report.pages.groups import difference_cell, faults_table
 from turnnat_ray.report.pages.scored import who_is_who
-from turnnat_ray.report.pages.stages import what_grew
+from turnnat_ray.report.pages.stages import stages_sections, what_grew
 from turnnat_ray.scoring.measures.catalog import RANKED_BY, shown_in
-from turnnat_ray.scoring.measures.faults import BY_KIND, UNCLEAR_SHARE
+from turnnat_ray.scoring.measures.faults import BY_KIND, NUM_MARKED_WRONG, UNCLEAR_SHARE
 from turnnat_ray.scoring.measures.stages import BY_STAGE
-from turnnat_ray.stats import NO_ESTIMATE, Estimate
+from turnnat_ray.stats import NO_ESTIMATE, Estimate, count_of
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.gate import TESTED, Gate, ReleaseVerdict
 from turnnat_ray.summary.releases import RunComparison, Side
@@ -138,6 +140,13 @@ def _described(changes: Sequence[_Change], clear: Sequence[_Change]) -> Iterator
         yield f"Unchanged: {', '.join(same)}."
 
 
+def _marked(comparison: RunComparison) -> Iterator[str]:
+    old, new = (count_of(one.agent or {}, NUM_MARKED_WRONG.name) for one in comparison.groups)
+    if old or new:
+        faults = format_count(old, "wrong fault")
+        yield f"Marks took {faults} out of the old calls, and {new:,} out of the new."
+
+
 def _basis(comparison: RunComparison) -> Iterator[str]:
     old, new = comparison.old, comparison.new
     paired = f", paired on {comparison.pair_by}" if comparison.pair_by else ""
@@ -151,7 +160,30 @@ def _basis(comparison: RunComparison) -> Iterator[str]:
         yield from (who_is_who(old.casts, "Old speakers"), who_is_who(new.casts, "New speakers"))
 
 
-def comparison_page(comparison: RunComparison) -> Page:
+def _tiles(gate: Gate) -> Iterator[Tile]:
+    for measure in TESTED if gate.means else ():
+        went = " → ".join(format_value(measure, value) for value in gate.means[measure.name])
+        verdicts = {"clearly worse": gate.worse_in, "clearly better": gate.better_in}
+        note = next((text for text, names in verdicts.items() if measure.name in names), "")
+        yield Tile(measure.label, Cell(went, note), measure.explanation)
+
+
+def _changes_section(changes: Sequence[_Change], clear: Sequence[_Change]) -> Iterator[Section]:
+    def row(one: _Change) -> list[Cell]:
+        change = difference_cell(one.measure, one.difference)._replace(strong=one in clear)
+        ends = (Cell.of(one.measure, end) for end in (one.old, one.new))
+        return [Cell(one.measure.label, one.measure.explanation), *ends, change]
+
+    rows = [row(one) for one in sorted(changes, key=lambda one: one not in clear)]
+    intro = (
+        "A marked change has a 95% interval that leaves out zero. Among so many, one may do so by "
+        "chance, so only the verdict above judges."
+    )
+    table = Table("What changed", [*map(Cell, ("Figure", "Old", "New", "Change"))], rows)
+    yield from [Section("changes", table.title, intro, tables=[table])] if rows else ()
+
+
+def comparison_page(comparison: RunComparison, examples: Examples) -> Page:
     """Return the page of `compare`."""
     measures: list[Measure] = [*shown_in("differences")]
     if has_agent := any(one.agent for one in comparison.groups):
@@ -163,12 +195,28 @@ def comparison_page(comparison: RunComparison) -> Page:
     clear = [c for c in changes if comparison.difference.is_clear(c.difference) and c.is_visible]
     verdict = f"{capitalised(gate_reason(comparison.gate))}."
     old, new = comparison.old, comparison.new
+    before, after = comparison.groups
+    faults = faults_table(comparison.groups)
     return Page(
-        f"{new.folder} {new.window}".strip()
-        + f" against {'the calls before' if old.window else old.folder}",
+        f"{folder_name(new.folder)} {new.window}".strip()
+        + f" against {'the calls before' if old.window else folder_name(old.folder)}",
         [
             verdict if has_agent else _verdict_on_talk(comparison, clear),
-            *what_grew(comparison.groups[0], comparison.groups[1], comparison.difference),
+            *what_grew(before, after, comparison.difference),
+            *_marked(comparison),
         ],
-        [*gate_figures(comparison.gate), *_described(changes, clear), *_basis(comparison)],
+        [
+            *gate_figures(comparison.gate),
+            *_described(changes, clear),
+            *_basis(comparison),
+            *examples_brief(examples),
+        ],
+        tiles=[*_tiles(comparison.gate)],
+        sections=[
+            *_changes_section(changes, clear),
+            *stages_sections(None, comparison.groups),
+            *([Section("faults", faults.title, tables=[faults])] if faults.rows else []),
+        ],
+        explorer=examples_explorer(examples, [old.folder, new.folder]),
+        closing=[Section("basis", "What was compared", bullets=[*_basis(comparison)])],
     )

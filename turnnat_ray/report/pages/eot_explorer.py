@@ -1,6 +1,6 @@
 """Each detector's worst moments in an end-of-turn run, to look at and listen to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +17,7 @@ from turnnat_ray.eot.mistakes import (
     shown_recordings,
     worst_first,
 )
+from turnnat_ray.eot.policies import BASELINE
 from turnnat_ray.eot.summary import EotSummary
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import Row, read_batches
@@ -25,6 +26,7 @@ from turnnat_ray.scoring.moments import Moment, MomentKind
 
 MAX_SHOWN_S = 1200
 MAX_POINTS = 1000
+N_EXAMPLES = 20
 MISTAKE_KINDS = (
     MomentKind(
         EARLY_CUT, "Cut-offs", "The turn was ended while the user only paused.", is_fault=True
@@ -69,7 +71,8 @@ def _moment(mistake: Row) -> Moment:
             if mistake["kind"] == EARLY_CUT
             else f"the user had finished, and waited {acted_s:g} s"
         )
-    action = f"{mistake['kind']}: {what}, at a score of {mistake['p_eot']:.2f}"
+    action = f"{mistake['kind']}: {what}"
+    action += "" if mistake["detector"] == BASELINE else f", at a score of {mistake['p_eot']:.2f}"
     who = mistake["id"], mistake["detector"], mistake["kind"], "user", 0
     return Moment(*who, start_s, end_s, -mistake["rank"], action)
 
@@ -83,26 +86,29 @@ def _clip(
     talk: SpeechLanes,
     centre_s: float,
 ) -> TimelineView:
-    found, column = summary.recommendation, summary.detectors[name].column
+    found, results = summary.recommendation, summary.detectors.get(name)
     setting = found.detectors[name].setting if name in found.detectors else None
     duration_s = recording["duration_s"] or max((one["time_s"] for one in points), default=0) + 6
     start_s = max(0, min(centre_s - MAX_SHOWN_S / 2, duration_s - MAX_SHOWN_S))
     end_s = min(duration_s, start_s + MAX_SHOWN_S)
-    threshold = (setting or summary.detectors[name].at_threshold[0]).threshold
+    threshold = (setting or results.at_threshold[0]).threshold if results else None
+    scored = [(point, point[results.column] if results else 0) for point in points]
     plot = {
         "label": "score",
         "most": 1,
         "curves": _curves(folder, recording, start_s, end_s),
         "marks": [] if threshold is None else [threshold],
         "points": [
-            (round(point["time_s"], 2), round(point[column], 3), point["label"])
-            for point in points
-            if point[column] is not None and start_s <= point["time_s"] <= end_s
+            (round(point["time_s"], 2), round(score, 3), point["label"])
+            for point, score in scored
+            if score is not None and start_s <= point["time_s"] <= end_s
         ][:MAX_POINTS],
     }
     return TimelineView(
         recording["id"],
-        f"The dots are {name}'s scores, and the dashed line is its threshold",
+        f"The dots are {name}'s scores, and the dashed line is its threshold"
+        if results
+        else "Waiting for silence uses no scores",
         (start_s, end_s),
         _audio(recording),
         talk.lanes,
@@ -116,13 +122,20 @@ def _audio(recording: Row) -> AudioReference:
     return AudioReference.model_validate_json(recording["audio_source"])
 
 
-def eot_explorer(folder: str, summary: EotSummary) -> Explorer:
-    """List each detector's worst moments, and the recordings that hold the very worst."""
-    names, has_settings = list(summary.detectors), bool(summary.recommendation.detectors)
-    mistakes = migrations.eot_mistakes(folder, names[0], summary.thresholds[0], MAX_MISTAKES)
-    moments = [*map(_moment, worst_first(mistakes))]
-    shown = shown_recordings(folder, names if has_settings else names[:1], mistakes)
-    ids = sorted(set().union(*shown.values()))
+def eot_explorer(folder: str, summary: EotSummary, only: Collection[str] | None = None) -> Explorer:
+    """List each detector's worst moments, and the recordings that hold the very worst.
+
+    The recommended detector comes first. With `only`, just those recordings are listed.
+    """
+    found, first = summary.recommendation, next(iter(summary.detectors))
+    mistakes = migrations.eot_mistakes(folder, first, summary.thresholds[0], MAX_MISTAKES)
+    ids = shown_recordings(folder, mistakes) if only is None else [*only]
+    mistakes = [row for row in mistakes if only is None or row["id"] in only]
+    mistakes.sort(key=lambda row: row["detector"] != found.choice)
+    point_times_s = {_moment(row): row["time_s"] for row in worst_first(mistakes)}
+    moments, has_settings = [*point_times_s], bool(found.detectors)
+    names = [*dict.fromkeys([*(one.group for one in moments), *summary.detectors])]
+    names = names if has_settings else [first]
     every = _rows_of(folder, "recordings", sorted({*ids, *(one.id for one in moments)}))
     recordings = {row["id"]: row for row in every}
     points: dict[str, list[Row]] = {one: [] for one in ids}
@@ -156,8 +169,8 @@ def eot_explorer(folder: str, summary: EotSummary) -> Explorer:
             "Pauses",
             "Ends",
         ],
-        [row(name, one) for name, own in shown.items() for one in own],
-        summary.n_recordings * len(shown),
+        [row(name, one) for one in ids if one in recordings for name in names],
+        summary.n_recordings * len(names),
         moments,
         MISTAKE_KINDS,
         audio={name: _audio(recording) for name, recording in recordings.items()},
@@ -165,4 +178,6 @@ def eot_explorer(folder: str, summary: EotSummary) -> Explorer:
         moment_noun="mistake",
         group_noun="detector",
         where_all_rows="recordings.csv",
+        examples=[one for one in moments if one.group == found.choice][:N_EXAMPLES],
+        point_times_s=point_times_s,
     )

@@ -137,6 +137,15 @@ def _outcome(found: Recommendation, name: str) -> str:
     )
 
 
+def _if_over_budget(found: Recommendation, names: Iterable[str]) -> Iterator[str]:
+    if any(is_over_budget(found, name) for name in names):
+        flag = "--max-wait-ms" if found.max_wait_ms else "--max-cutoffs"
+        yield (
+            f"For settings that keep the budget on other calls too, run again with a lower {flag}, "
+            "or with more recordings."
+        )
+
+
 def _gain(found: Recommendation, name: str) -> str:
     if name == BASELINE:
         least = format_value(found.gain, LEAST_GAINS[found.gain.name])
@@ -161,7 +170,8 @@ def eot_answer(summary: EotSummary) -> list[str]:
         return ["No recommendation: no silence could be judged.", _basis(summary)]
     found = summary.recommendation
     if not (name := found.choice) or not (setting := found.detectors[name].setting):
-        return [why_no_choice(found), *_ordering(summary), _basis(summary)]
+        advice = _if_over_budget(found, found.detectors)
+        return [why_no_choice(found), *advice, *_ordering(summary), _basis(summary)]
     use = f"{'no detector' if name == BASELINE else name}: {rule_in_words(setting, summary)}."
     lines = [f"Use {use}", _outcome(found, name), _gain(found, name)]
     to_decide = f"It may take about {_more(found)} to decide."
@@ -175,7 +185,7 @@ def eot_answer(summary: EotSummary) -> list[str]:
     elif found.as_good:
         tie = f"These calls do not show it to be better than {format_list(found.as_good, 'or')}."
         lines.append(f"{tie} {to_decide}" if found.undecided else tie)
-    return [*lines, _basis(summary)]
+    return [*lines, *_if_over_budget(found, [name]), _basis(summary)]
 
 
 TWO_RATES = (

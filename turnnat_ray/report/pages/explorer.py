@@ -5,13 +5,20 @@ from collections.abc import Sequence
 from urllib.parse import urlencode
 
 from turnnat_ray.corpus.speakers import CHANNEL_NAMES
-from turnnat_ray.measure import MISSING, clock
+from turnnat_ray.measure import MISSING, Measure, clock
 from turnnat_ray.report.blocks import Cell, Table
-from turnnat_ray.report.highlights import Highlights, ListedRecording
+from turnnat_ray.report.highlights import (
+    AGENT_COLUMNS,
+    Highlights,
+    ListedRecording,
+    RunIndex,
+    ScoredClip,
+)
 from turnnat_ray.report.page import Explorer, ExplorerRow, Section
 from turnnat_ray.report.pages.scored import fault_cell, sortable, timeline_view, worth_showing
 from turnnat_ray.report.picking import listed_recording
 from turnnat_ray.scoring.measures.catalog import shown_in
+from turnnat_ray.scoring.measures.faults import ALL_KINDS
 from turnnat_ray.scoring.moments import (
     SCORED_KINDS,
     Moment,
@@ -20,14 +27,19 @@ from turnnat_ray.scoring.moments import (
 )
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import RecordingMetrics
-from turnnat_ray.timing.floor.chances import KIND_NAMED
+from turnnat_ray.timing.floor.chances import KIND_NAMED, FaultLimits
 
 
-def _listed(highlights: Highlights) -> tuple[list[ListedRecording], list[Moment]]:
+def _heading(measure: Measure) -> str:
+    return "Fault rate" if measure is ALL_KINDS.rate else measure.label
+
+
+def _listed(
+    index: RunIndex, clips: Sequence[ScoredClip]
+) -> tuple[list[ListedRecording], list[Moment]]:
     """Join the index to the recordings that have timelines, which it may have left out."""
-    index = highlights.index
     rows, moments = {one.id: one for one in index.recordings}, set(index.moments)
-    for clip in highlights.recordings:
+    for clip in clips:
         scores, has_agent = clip.scores | {"segment_id": clip.id}, clip.n_faults is not None
         rows.setdefault(
             clip.id, listed_recording(scores, clip.group or "", has_agent, clip.moments)
@@ -38,13 +50,20 @@ def _listed(highlights: Highlights) -> tuple[list[ListedRecording], list[Moment]
     return list(rows.values()), across_kinds(moments)
 
 
-def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Explorer:
-    """List a run's recordings, the worst first, and their faults and findings."""
-    (recordings, moments), index = _listed(highlights), highlights.index
+def recording_explorer(
+    metrics: RecordingMetrics, highlights: Highlights, only: Sequence[ScoredClip] | None = None
+) -> Explorer:
+    """List a run's recordings, the worst first, and their faults and findings; or `only` some."""
+    index, drawn = highlights.index, highlights.recordings
+    recordings, moments = _listed(index, drawn)
     has_agent, group_by = bool(metrics.headline.agent), metrics.group_by
     had = worth_showing(shown_in("recordings"), (one.scores for one in recordings))
-    measures, noun = ([], "Faults") if has_agent else (had, "Findings")
-    clips = {one.id: [timeline_view(one, one.id)] for one in highlights.recordings}
+    measures, noun = (
+        (AGENT_COLUMNS, "Faults") if has_agent else ({m.name: m for m in had}, "Findings")
+    )
+    if only is not None:
+        recordings, moments = _listed(RunIndex(by_channel=index.by_channel), drawn := [*only])
+    clips = {one.id: [timeline_view(one, one.id)] for one in drawn}
 
     def row(one: ListedRecording) -> ExplorerRow:
         # People's findings are no faults.
@@ -52,7 +71,7 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
         cells: list[tuple[str, float | str | None]] = [
             *((text, text) for text in ([one.id, one.group] if group_by else [one.id])),
             (clock(one.scores["duration_s"]), one.scores["duration_s"]),
-            *(sortable(measure, one.scores.get(measure.name)) for measure in measures),
+            *(sortable(measure, one.scores.get(key)) for key, measure in measures.items()),
             (MISSING if n_counted is None else str(n_counted), n_counted),
             (one.worst, one.worst_severity),
         ]
@@ -60,16 +79,12 @@ def recording_explorer(metrics: RecordingMetrics, highlights: Highlights) -> Exp
             one.id, one.group, cells, clips.get(one.id, ()), one.has_agent, one.n_moments
         )
 
-    intro = "The worst of each kind come first." if metrics.num_segments > 1 else ""
-    if has_agent:
-        intro += " Beside the agent's faults, “Everything” has people's unusual moments."
-    if len(clips) < metrics.num_segments:
-        intro += f" Timelines are kept of {len(clips)} of the {metrics.num_segments:,} recordings."
+    intro = "Beside the agent's faults, “Everything” has people's unusual moments." * has_agent
     header = ["Recording", *([group_by] if group_by else []), "Length"]
     return Explorer(
         "Look and listen",
         intro,
-        [*header, *(measure.label for measure in measures), noun, "Worst moment"],
+        [*header, *map(_heading, measures.values()), noun, "Worst moment"],
         [row(one) for one in recordings],
         metrics.num_segments,
         moments,
@@ -116,7 +131,17 @@ def _count_table(
     return Table(title, header, rows, links=links)
 
 
-def counts_sections(metrics: RecordingMetrics, explorer: Explorer) -> list[Section]:
+def _limits_in_words(limits: FaultLimits) -> str:
+    return (
+        f"A reply is slow after {limits.slow_reply_s:g} s, an answer is missing after "
+        f"{limits.no_answer_s:g} s, a silence is dead air or a late greeting after "
+        f"{limits.dead_air_s:g} s, and talking on is a talk-over after {limits.talk_over_s:g} s."
+    )
+
+
+def counts_sections(
+    metrics: RecordingMetrics, explorer: Explorer, limits: FaultLimits
+) -> list[Section]:
     """Count an agent's faults or, without an agent, any findings."""
     if metrics.headline.agent:
         noun, kinds = "faults", [kind for kind in explorer.kinds if kind.is_fault]
@@ -124,4 +149,5 @@ def counts_sections(metrics: RecordingMetrics, explorer: Explorer) -> list[Secti
         found = {count.kind for count in explorer.counts}
         noun, kinds = "findings", [kind for kind in explorer.kinds if kind.name in found]
     table = _count_table(f"{noun.title()} by kind", kinds, metrics, explorer)
-    return [Section(noun, table.title, tables=[table])] if kinds else []
+    intro = _limits_in_words(limits) if metrics.headline.agent else ""
+    return [Section(noun, table.title, intro, tables=[table])] if kinds else []

@@ -1,12 +1,13 @@
 """What is said of groups: which is best and which is slowest, their ranks and their differences."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, product
 
 from turnnat_ray.figures import MIN_RECORDINGS_TO_COMPARE
 from turnnat_ray.measure import (
     MISSING,
     Measure,
+    format_list,
     format_value,
 )
 from turnnat_ray.report.blocks import TIES, Block, Cell, ListItem, Table
@@ -33,6 +34,7 @@ from turnnat_ray.summary.metrics import RecordingMetrics
 from turnnat_ray.summary.tally import (
     AGENT_RANKING,
     RANKING,
+    RANKING_SCORE,
     UNSCORED_SHARE,
 )
 
@@ -97,7 +99,7 @@ def _best(grouping: Grouping, groups: Sequence[GroupFigures]) -> str:
         return f"{start} {_lead(grouping, first, second, 'clearly ')}."
     of_all = f" of {len(ranked)}" if rest else ""
     rival = next((one for one in ranked[1:] if one.rank == 1), second)
-    start = f"{first.name} ranks first{of_all}"
+    start = f"{first.name} ranks first{of_all} by {ranked_by(grouping)}"
     if grouping.reference_group:
         place = f"closest{of_all}" if rest else "closer"
         start = f"{first.name} is the {place} to {grouping.reference_group}"
@@ -113,6 +115,22 @@ def _best(grouping: Grouping, groups: Sequence[GroupFigures]) -> str:
     return f"It is a tie: {start}, but its lead{over} could be chance."
 
 
+def _clearest_lead(grouping: Grouping, groups: Sequence[GroupFigures]) -> Iterator[str]:
+    """Where the first place is a tie, name the best group that is surely ahead of another."""
+    ranked = [one for one in groups if one.rank]
+    if not ranked or ranked[0].worst_rank == 1 or grouping.reference_group:
+        return
+    for better, worse in product(ranked, reversed(ranked)):
+        if better is worse or not (difference := _difference(grouping, better.name, worse.name)):
+            continue
+        gap = _own(difference).get(RANKING_SCORE, NO_ESTIMATE)
+        is_ahead = ((gap.value or 0) < 0) == (difference.group == better.name)
+        has_moved = (worse.rank or 0) > 1 and (better.worst_rank or 0) < len(ranked)
+        if is_ahead and has_moved and difference.is_clear(gap):
+            yield f"{better.name} {_lead(grouping, better, worse, 'clearly ')}."
+            return
+
+
 def _doubt(grouping: Grouping, slowest: GroupFigures, other: GroupFigures) -> str | None:
     """Say why the slowest may not be slower; None where the two were not subtracted."""
     difference = _difference(grouping, slowest.name, other.name)
@@ -122,7 +140,7 @@ def _doubt(grouping: Grouping, slowest: GroupFigures, other: GroupFigures) -> st
         return ", on too few recordings to be sure"
     if difference.is_clear(_own(difference).get(USUAL_GAP.name, NO_ESTIMATE)):
         return ""
-    return f", though the gap to {other.name} could be chance"
+    return ", though that could be chance"
 
 
 def _slowest(grouping: Grouping, groups: Sequence[GroupFigures]) -> Iterator[str]:
@@ -135,16 +153,18 @@ def _slowest(grouping: Grouping, groups: Sequence[GroupFigures]) -> Iterator[str
     if len(timed) < 2:
         return
     timed.sort(key=lambda both: -both[0])
-    (slow_s, slowest), (_, second), (quick_s, quickest) = timed[0], timed[1], timed[-1]
-    slow, quick = (format_value(USUAL_GAP, one) for one in (slow_s, quick_s))
+    slow, next_slow, quick = (format_value(USUAL_GAP, timed[n][0]) for n in (0, 1, -1))
     if slow == quick:
         yield f"They are equally quick to reply, usually after {slow}."
         return
+    slowest, second = timed[0][1], timed[1][1]
     doubt = _doubt(grouping, slowest, second)
-    how = ("clearly " if doubt == "" else "") + ("the slowest" if timed[2:] else "slower")
+    # It is clearly the slowest only if it is clearly slower than each of the others.
+    is_clear = all(_doubt(grouping, slowest, one) == "" for _, one in timed[1:])
+    how = ("clearly " if is_clear else "") + ("the slowest" if timed[2:] else "slower")
     yield (
-        f"{slowest.name} is {how} to reply{doubt or ''}: usually after {slow}, against {quick} "
-        f"for {quickest.name}."
+        f"{slowest.name} is {how} to reply: usually after {slow}, against {next_slow} for "
+        f"{'the next, ' if timed[2:] else ''}{second.name}{doubt or ''}."
     )
 
 
@@ -157,11 +177,15 @@ def groups_answer(grouping: Grouping) -> list[str]:
         for one in groups
         if one.unranked_reason
     ]
-    return [_best(grouping, groups), *unranked, *_slowest(grouping, groups)]
+    return [
+        _best(grouping, groups),
+        *_clearest_lead(grouping, groups),
+        *unranked,
+        *_slowest(grouping, groups),
+    ]
 
 
 AGENTS_OWN = "The agent's own figures. "
-SHOWN_REASONS = 3
 SHOWN_DIFFERENCES = 10
 MAX_DIFFERENCE_ROWS = 90
 
@@ -268,18 +292,33 @@ def difference_cell(measure: Measure, difference: Estimate) -> Cell:
     return cell._replace(text=f"{size} {less if is_less else more}")
 
 
+def _subtracted(grouping: Grouping, by_speaker: bool) -> list[CallMeasure]:
+    measures = shown_in("differences") + (shown_in("speaker differences") if by_speaker else [])
+    measures = shown_in("agent groups") if _shows_agents(grouping) else measures
+    return worth_showing(measures, (group.figures for group in grouping.groups or ()))
+
+
 def why_not_subtracted(grouping: Grouping) -> list[str]:
-    """Return a sentence for each of the first few reasons that differences are missing."""
-    reasons = {why: 0 for one in grouping.differences or () for why in one.withheld.values()}
-    return [f"Some are missing, as {why}." for why in islice(reasons, SHOWN_REASONS)]
+    """Return a sentence on the differences that the table lacks, if it lacks any."""
+    lacking = [
+        (measure, one)
+        for one in grouping.differences or ()
+        for measure in _subtracted(grouping, by_speaker=False)
+        if measure.name in one.withheld
+    ]
+    if not lacking:
+        return []
+    (measure, one), n_pairs = lacking[0], len({one.name for _, one in lacking})
+    labels = format_list(dict.fromkeys(measure.label.lower() for measure, _ in lacking))
+    where = f" for {n_pairs} pairs of groups" if n_pairs > 1 else ""
+    such = f"For {one.group} and {one.minus}, that" if n_pairs > 1 else "That"
+    return [f"Not compared{where}: {labels}. {such} is because {one.withheld[measure.name]}."]
 
 
 def differences_table(grouping: Grouping, max_rows: int | None, by_speaker: bool) -> Table:
     """Return a row for each two groups and, if asked, below it one for each speaker."""
-    measures = shown_in("differences") + (shown_in("speaker differences") if by_speaker else [])
-    if of_agent := _shows_agents(grouping):
-        measures, by_speaker = shown_in("agent groups"), False
-    measures = worth_showing(measures, (group.figures for group in grouping.groups or ()))
+    measures, of_agent = _subtracted(grouping, by_speaker), _shows_agents(grouping)
+    by_speaker &= not of_agent
 
     def cells(difference: GroupDifference, figures: Mapping[str, Estimate]) -> Iterator[Cell]:
         for measure in measures:
@@ -321,7 +360,7 @@ def faults_table(groups: Sequence[GroupFigures]) -> Table:
     return Table(
         "Faults by kind",
         [Cell("Fault"), *(Cell(group.name if len(groups) > 1 else "Count") for group in groups)],
-        [[Cell(kind.name), *(fault_cell(kind, agent) for agent in agents)] for kind in found],
+        [[Cell(kind.label), *(fault_cell(kind, agent) for agent in agents)] for kind in found],
         caption="Each count is out of the chances for that fault.",
     )
 

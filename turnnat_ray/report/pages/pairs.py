@@ -27,7 +27,6 @@ from turnnat_ray.report.pages.scored import (
     with_run_facts,
     word_findings,
     worst_findings,
-    worth_showing,
 )
 from turnnat_ray.report.picking import CLEAREST
 from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
@@ -45,11 +44,10 @@ NO_INTERVAL = (
 )
 SHORTCUT_LIMIT = 0.6
 _JUDGES: Mapping[Score, str] = {
-    DIALOG_NLL: "the model's score",
-    RANKED_BY: "the timing score",
-    HEADLINE: "the score of timing and words",
+    DIALOG_NLL: DIALOG_NLL.label,
+    **{one: one.label.lower() for one in (RANKED_BY, HEADLINE)},
 }
-"""The first that a run has is the one that is answered for."""
+"""Each by its name in a sentence. The first that a run has is the one that is answered for."""
 
 
 def _judged(summary: PairSummary) -> dict[Score, Discrimination]:
@@ -95,7 +93,7 @@ def _overall(judged: Mapping[Score, Discrimination]) -> str:
     (score, first), *others = judged.items()
     rest = "".join(f"; {_JUDGES[one]} catches {_tally(own)}" for one, own in others)
     return (
-        f"{capitalised(_JUDGES[score])} catches {_tally(first)} perturbations, by finding the "
+        f"{capitalised(_JUDGES[score])} catches the edit in {_tally(first)} pairs, by finding the "
         f"edited clip less natural than its original{rest}."
     )
 
@@ -108,7 +106,7 @@ def _by_type(metrics: PairMetrics, score: Score) -> Iterator[str]:
     missed = [name for name in own if name not in (*caught, *unsure)]
 
     def listed(names: list[str]) -> str:
-        return format_list(f"{name} ({_tally(own[name])})" for name in names)
+        return format_list(f"{name} ({_tally(own[name])} pairs)" for name in names)
 
     subject = capitalised(_JUDGES[score])
     if caught:
@@ -124,10 +122,11 @@ def _by_type(metrics: PairMetrics, score: Score) -> Iterator[str]:
         said = (f"{verdict} on {listed(names)}" for verdict, names in verdicts.items() if names)
         yield f"{subject} {', and '.join(said)}{but}."
     if unsure:
-        yield (
-            f"It takes pairs from {MIN_RECORDINGS_TO_COMPARE} recordings to be sure of a type, and "
-            f"there are too few for {listed(unsure)}."
-        )
+        mostly = [name for name in unsure if (own[name].pairwise_accuracy or 0) > CHANCE]
+        verdicts = {"catches": mostly, "misses": [name for name in unsure if name not in mostly]}
+        said = (f"mostly {verdict} {listed(names)}" for verdict, names in verdicts.items() if names)
+        yield f"{subject} {', and '.join(said)}."
+        yield f"It takes pairs from {MIN_RECORDINGS_TO_COMPARE} recordings to be sure of a type."
 
 
 def pairs_answer(metrics: PairMetrics, highlights: Highlights) -> list[str]:
@@ -222,7 +221,8 @@ def _words_table(
 
     return Table(
         f"By {column}, with words",
-        [Cell(column), Cell("Pairs"), *map(Cell.heading, (*PAIR_MEASURES, *parts))],
+        [Cell(column), Cell("Pairs"), *map(Cell.heading, PAIR_MEASURES)]
+        + [Cell(one.label, f"The accuracy and the C-index of {one.name} alone.") for one in parts],
         [row(*one) for one in summaries],
         caption=f"Does the perturbed clip have the higher {HEADLINE.name}? Then the same two "
         f"figures of each part. {_intervals_caption(summaries)} {_shortcut_caption(overall)}",
@@ -272,21 +272,24 @@ def caught_table(
         + _intervals_caption(summaries)
         + (f" {_shortcut_caption(overall)}" if HEADLINE in scores else "")
     )
-    header = [Cell(column), Cell("Pairs"), *map(Cell.heading, scores)]
+    header = [Cell(column), Cell("Pairs"), *(Cell(one.label) for one in scores)]
     return Table(f"Accuracy by {column}", header, rows, caption=caption)
 
 
 def _edits(pair: ScoredPair) -> list[SpanS | None]:
-    """Return the edit's place in each clip. Where it took time out, the natural one's is longer."""
-    if not (span_s := pair.edit_span_s):
+    """Return the edit's place in each clip. The natural one lacks any time that was put in."""
+    if not pair.edit_span_s:
         return [None, None]
-    natural_s, edited_s = (clip.scores["duration_s"] for clip in pair.clips)
-    return [(span_s[0], span_s[1] + max(0, natural_s - edited_s)), span_s]
+    (start_s, end_s), growth_s = pair.edit_span_s, pair.growth_s
+    if growth_s is None:
+        growth_s = pair.clips[1].scores["duration_s"] - pair.clips[0].scores["duration_s"]
+    return [(start_s, max(start_s, end_s - growth_s)), (start_s, end_s)]
 
 
 def pair_explorer(metrics: PairMetrics, pairs: Sequence[ScoredPair]) -> Explorer:
     """List a few of a run's pairs, each with both its clips."""
-    measures = worth_showing(SHOWN_SCORES, (clip.scores for pair in pairs for clip in pair.clips))
+    had = metrics.overall.by_score()
+    measures = [one for one in SHOWN_SCORES if not one.needs_words or had[one].n]
     rows, moments, n_all = [], list[Moment](), metrics.num_pairs
     for pair in pairs:
         natural, edited = pair.clips
@@ -304,9 +307,10 @@ def pair_explorer(metrics: PairMetrics, pairs: Sequence[ScoredPair]) -> Explorer
             cells.append(sortable(score, change, signed=True))
         titles = "Natural", f"Edited: {pair.edit_type}"
         clips = [
-            timeline_view(*each) for each in zip(pair.clips, titles, _edits(pair), strict=True)
+            timeline_view(clip, title)._replace(focus_s=edit_s, is_edit=bool(edit_s))
+            for clip, title, edit_s in zip(pair.clips, titles, _edits(pair), strict=True)
         ]
-        unknown = "" if pair.edit_span_s else "the manifest does not say where the edit is"
+        unknown = "" if pair.edit_span_s else "nothing shows where the edit is"
         clips = [
             clip._replace(note=" · ".join(filter(None, (note, clip.note))))
             for clip, note in zip(clips, (pair.id, unknown), strict=True)
@@ -328,6 +332,7 @@ def pair_explorer(metrics: PairMetrics, pairs: Sequence[ScoredPair]) -> Explorer
         row_noun="pair",
         group_noun="type",
         where_all_rows="pair_scores.csv",
+        sides=("natural", "edited"),
     )
 
 

@@ -1,6 +1,7 @@
 """What to fix first in a voice agent."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from urllib.parse import urlencode
 
 from turnnat_ray.measure import format_count, format_list, format_share
@@ -8,7 +9,7 @@ from turnnat_ray.report.blocks import Block, ListItem
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.page import ThingToFix
 from turnnat_ray.report.pages.remedies import remedy
-from turnnat_ray.scoring.moments import Moment, in_turns
+from turnnat_ray.scoring.moments import Moment, by_severity, in_turns
 from turnnat_ray.summary.priorities import MIN_FAULTS_AFTER, Priority
 from turnnat_ray.timing.floor.chances import KIND_NAMED
 from turnnat_ray.timing.logged.stages import PART_NAMED, ReplyStage
@@ -22,6 +23,21 @@ def _example(moment: Moment, is_alone: bool) -> tuple[ListItem, str]:
     return ListItem(text, moment.quote), urlencode(
         place | ({"of": moment.group} if moment.group else {})
     )
+
+
+def _examples(highlights: Highlights, kind: str) -> list[Moment]:
+    """Take a kind's worst from different calls, of those that have timelines and so audio."""
+    drawn = {one.id for one in highlights.recordings}
+    own = by_severity(one for one in highlights.index.moments if one.kind == kind)
+    return in_turns([one for one in own if one.id in drawn] or own, attrgetter("id"))[
+        :SHOWN_EXAMPLES
+    ]
+
+
+def example_moments(highlights: Highlights) -> list[Moment]:
+    """Return the moments that the advice points at."""
+    kinds = (one.kind for one in highlights.priorities[:SHOWN_PRIORITIES])
+    return [moment for kind in kinds for moment in _examples(highlights, kind)]
 
 
 def _usual_stage(priority: Priority) -> ReplyStage | None:
@@ -56,17 +72,12 @@ def advice_on(highlights: Highlights, n_calls: int) -> list[ThingToFix]:
     found = []
     for priority in highlights.priorities[:SHOWN_PRIORITIES]:
         kind, share = KIND_NAMED[priority.kind], priority.n_faults / priority.n_chances
-        worst = sorted(
-            (one for one in highlights.index.moments if one.kind == kind.name),
-            key=lambda one: -one.severity,
-        )
-        examples = in_turns(worst, lambda one: one.id)[:SHOWN_EXAMPLES]
         chances = format_count(priority.n_chances, kind.chance_noun)
         found.append(
             ThingToFix(
                 f"{kind.label}: {priority.n_faults:,} in {chances} ({format_share(share)}).",
                 " ".join(_details(priority, n_calls, is_only=not highlights.priorities[1:])),
-                [_example(one, is_alone=n_calls == 1) for one in examples],
+                [_example(one, is_alone=n_calls == 1) for one in _examples(highlights, kind.name)],
                 remedy(kind, _usual_stage(priority), highlights.agent_settings),
             )
         )

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from turnnat_ray.measure import MISSING, clock, format_count, format_list, format_value
+from turnnat_ray.measure import MISSING, Measure, clock, format_count, format_list, format_value
 from turnnat_ray.report.blocks import Block, Cell
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.page import Page, ThingToFix, Tile
 from turnnat_ray.report.pages.dialogue import dialogue_section
 from turnnat_ray.report.pages.explorer import counts_sections, recording_explorer
 from turnnat_ray.report.pages.groups import group_section, groups_answer, groups_brief
-from turnnat_ray.report.pages.priorities import advice_blocks, advice_on
+from turnnat_ray.report.pages.marks import marks_answer, marks_brief, marks_section
+from turnnat_ray.report.pages.priorities import advice_blocks, advice_on, example_moments
 from turnnat_ray.report.pages.scored import (
     closing_notes,
     norms_note,
@@ -42,10 +43,11 @@ from turnnat_ray.scoring.measures.timing_surprise import (
 )
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, LONG_WAITS
 from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS
+from turnnat_ray.settings import flag_of
 from turnnat_ray.stats import Estimate, count_of, value_of
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics
-from turnnat_ray.timing.floor.chances import FALSE_STOP, TALK_OVER
+from turnnat_ray.timing.floor.chances import FALSE_STOP, TALK_OVER, FaultLimits
 
 MIN_REPLIES_FOR_A_TENTH = 10
 MIN_CHANCES, MAX_UNCLEAR_SHARE = 5, 0.1
@@ -250,17 +252,22 @@ def recordings_answer(metrics: RecordingMetrics, highlights: Highlights) -> list
         # Groups that differ would average out to a verdict that fits none of them.
         verdict, replies = [] if groups else list(_talk(metrics)), list(_peoples_replies(metrics))
     worst = _worst_moment(metrics, highlights)
-    sentences = [*groups, *verdict, *([] if groups else replies), *worst, *gaps]
+    marked = marks_answer(metrics.marks) if metrics.marks else ()
+    sentences = [*groups, *verdict, *marked, *([] if groups else replies), *worst, *gaps]
     return sentences if sentences[1:] else [*sentences, "There is too little talk to say more."]
 
 
-def _tiles(headline: GroupFigures) -> list[Tile]:
+def _tiles(headline: GroupFigures, limits: FaultLimits) -> list[Tile]:
     view, prefix = (
         (shown_in("agent headline"), "Agent: ") if headline.agent else (shown_in("headline"), "")
     )
     figures = headline.agent or headline.figures
+
+    def explained(measure: Measure) -> str:
+        return measure.explanation.replace(flag_of("slow_reply_s"), f"{limits.slow_reply_s:g} s")
+
     return [
-        Tile(prefix + one.label, Cell.of(one, figures.get(one.name)), one.explanation)
+        Tile(prefix + one.label, Cell.of(one, figures.get(one.name)), explained(one))
         for one in worth_showing(view, [figures])
     ]
 
@@ -292,6 +299,7 @@ def _brief(
     if metrics.groups:
         yield from groups_brief(metrics, has_faults=bool(advice))
     yield from advice_blocks(advice) if agent else worst_findings(clips, is_alone)
+    yield from marks_brief(metrics.marks) if metrics.marks else ()
     yield from word_findings(highlights.index.moments, is_alone)
     yield from stages_brief(metrics.headline, metrics.groups or [metrics.headline])
     if not metrics.groups:
@@ -301,7 +309,7 @@ def _brief(
 
 
 def recordings_page(
-    metrics: RecordingMetrics, highlights: Highlights, manifest: str | None
+    metrics: RecordingMetrics, highlights: Highlights, manifest: str | None, limits: FaultLimits
 ) -> Page:
     """Return the page of `score`."""
     explorer = recording_explorer(metrics, highlights)
@@ -314,14 +322,15 @@ def recordings_page(
         [*recordings_answer(metrics, highlights), *chain(*map(trend_answer, trends))],
         list(_brief(metrics, highlights, advice)),
         advice=advice,
-        tiles=_tiles(metrics.headline),
+        tiles=_tiles(metrics.headline, limits),
         sections=[
-            *counts_sections(metrics, explorer),
+            *counts_sections(metrics, explorer, limits),
+            *([marks_section(metrics.marks)] if metrics.marks else []),
             *([group_section(metrics, metrics.groups)] if metrics.groups else []),
             *stages_sections(metrics.headline, metrics.groups or [metrics.headline]),
             *(trend_section(one, number) for number, one in enumerate(highlights.trends, 1)),
         ],
-        explorer=explorer,
+        explorer=replace(explorer, examples=example_moments(highlights)),
         closing=[dialogue_section(metrics)] if metrics.fto_counts else [],
     )
     counted = format_count(metrics.num_segments, "recording")

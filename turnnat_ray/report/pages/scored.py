@@ -46,7 +46,7 @@ from turnnat_ray.scoring.measures.kinds import CallMeasure
 from turnnat_ray.scoring.measures.latency import SLOW_GAP, USUAL_GAP
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
-from turnnat_ray.scoring.moments import BY_WORDS, Moment, SpanS
+from turnnat_ray.scoring.moments import BY_WORDS, Moment
 from turnnat_ray.stats import Estimate, value_of
 from turnnat_ray.summary.distance import DISTANCE
 from turnnat_ray.summary.figure_sets import GroupFigures
@@ -247,8 +247,8 @@ def _why_no_moments(scored: ScoredClip) -> str:
     return f"The agent made no fault here{shown}."
 
 
-def timeline_view(scored: ScoredClip, title: str, edit_s: SpanS | None = None) -> TimelineView:
-    """Return the timeline of a clip, with the place of any edit marked."""
+def timeline_view(scored: ScoredClip, title: str) -> TimelineView:
+    """Return the timeline of a clip."""
     timeline, scores = scored.timeline, scored.scores
     measures = worth_showing(SHOWN_SCORES, [scores]) if scored.n_faults is None else []
     notes = [f"{one.label} {format_value(one, scores.get(one.name))}" for one in measures]
@@ -272,9 +272,8 @@ def timeline_view(scored: ScoredClip, title: str, edit_s: SpanS | None = None) -
         timeline.phrases,
         {"label": "surprise", "most": NLL_AXIS_NATS, "curves": [curve], "marks": [], "points": []},
         _why_no_moments(scored),
-        edit_s,
-        timeline.judged_from_s,
-        [
+        judged_from_s=timeline.judged_from_s,
+        stages=[
             StageBar(PART_NAMED[name].label, SHADES[PART_NAMED[name]], (start_s, end_s))
             for name, start_s, end_s in timeline.stages
         ],
@@ -331,7 +330,8 @@ def with_run_facts(
     speakers = Section(
         "speakers",
         "Speakers",
-        f"Reply gaps and the usual figures, against {norms}.",
+        f"Reply gaps and the usual figures, against {norms}. A reply that overlaps has no gap, so "
+        "the charts leave it out.",
         gap_charts(highlights.gaps, metrics.norms.name),
         [speakers_table(groups, metrics.norms)],
         bullets=why_no_turn_surprise(highlights, metrics.n_clips),

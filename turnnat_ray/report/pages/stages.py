@@ -123,7 +123,7 @@ def stages_brief(run: GroupFigures, groups: Sequence[GroupFigures]) -> Iterator[
     yield from _matches(run)
 
 
-def stages_sections(run: GroupFigures, groups: Sequence[GroupFigures]) -> Iterator[Section]:
+def stages_sections(run: GroupFigures | None, groups: Sequence[GroupFigures]) -> Iterator[Section]:
     """Yield the report's section on the stages, if any reply was matched with a log."""
     if not (logged := _logged(groups)):
         return
@@ -140,5 +140,5 @@ def stages_sections(run: GroupFigures, groups: Sequence[GroupFigures]) -> Iterat
         "The wait before a reply as the user heard it, divided by the agent's own log.",
         [stacked_chart("The mean wait for a reply", parts, bars)],
         [_table(logged)],
-        bullets=list(_matches(run)),
+        bullets=[*_matches(run)] if run else [],
     )

@@ -19,6 +19,7 @@ from turnnat_ray.timing.floor.chances import (
     FaultKind,
     FaultLimits,
 )
+from turnnat_ray.timing.floor.marks import MARKED_WRONG
 
 
 def _agent_s(analysis: Analysis, channel: int) -> float | None:
@@ -129,6 +130,10 @@ NUM_CHANCES = _Count(_SEEN.name, "Chances", "The agent's chances, unless excused
 NUM_UNCLEAR = _Count(
     _UNCLEAR.name, "Unclear", "Chances that the evidence leaves open.", counts=(_UNCLEAR,)
 )
+_WRONG = _counter("num_marked_wrong", lambda one: one.verdict is MARKED_WRONG, Basis.EDGES)
+NUM_MARKED_WRONG = _Count(
+    _WRONG.name, "Marked wrong", "Faults that --marks took out.", counts=(_WRONG,)
+)
 UNCLEAR_SHARE = _Rate(
     "unclear_share",
     "Unclear chances",
@@ -142,4 +147,5 @@ DECLARED = (
     *ALL_KINDS,
     *(NUM_CHANCES, NUM_UNCLEAR, UNCLEAR_SHARE, ROLE, JUDGED_FROM),
     *chain(*BY_KIND.values()),
+    NUM_MARKED_WRONG,
 )

@@ -11,22 +11,22 @@ export function addressOf(parts) {
   return `#${new URLSearchParams(given)}`;
 }
 
-/** Returns the parts that name a row and, if given, one of its moments. */
-export const placeOf = (row, moment) => ({
+/** Returns the parts that name a row and, if given, a moment or a `side` and `time` in it. */
+export const placeOf = ({ data }, row, within) => ({
   recording: row.id,
   of: row.group,
-  at: moment?.start_s.toFixed(2),
-  is: moment?.kind,
-  clip: moment?.side ? "edited" : "",
+  at: within && (within.start_s?.toFixed(2) ?? `${Number(within.time.toFixed(1))}`),
+  is: within?.kind,
+  clip: within?.side ? data.sides[1] : "",
 });
 
 /** Undoes `placeOf`. The group and the kind may be left out, and any time will do. */
-export function findPlace(rows, parts) {
-  const row = rows.find(
+export function findPlace({ everyRow, data }, parts) {
+  const row = everyRow.find(
     (one) => one.id === parts.recording && (parts.of ?? one.group) === one.group,
   );
-  const side = parts.clip === "edited" ? 1 : 0;
-  const time = Number(parts.at);
+  const side = parts.clip && parts.clip === data.sides[1] ? 1 : 0;
+  const time = Math.max(0, Number(parts.at));
   const isIt = (one) =>
     one.side === side && Math.abs(one.start_s - time) < 0.01 && (parts.is ?? one.kind) === one.kind;
   return { row, moment: row?.moments.find(isIt), side, time };

@@ -1,12 +1,19 @@
 // The run's rows and moments, and which of them a filter lets through.
 
+import { Marks } from "./marks.js";
+import { searchable, termsOf } from "./search.js";
+import { fetchRecordings } from "./server.js";
+
 /** As a filter's kind: every kind of fault. */
 export const ALL_FAULTS = "faults";
+/** What a server has of any audio. */
+const ALL_OF_IT = { span_s: [0, Infinity] };
 
-const searchable = (texts) => texts.join("\n").toLowerCase();
+const rowKey = ({ id, group }) => JSON.stringify([id, group]);
 
 /** Returns the excerpt that holds all of a stretch, as far as the clip goes. */
 export function excerptOf(clip, [from, to]) {
+  if (clip.excerpts[0] === ALL_OF_IT) return ALL_OF_IT;
   const [first, last] = [Math.max(from, clip.span_s[0]), Math.min(to, clip.span_s[1])];
   return (
     first <= last &&
@@ -17,38 +24,101 @@ export function excerptOf(clip, [from, to]) {
 export class Catalog {
   constructor(data) {
     this.data = data;
+    this.isServed = data.excerpts === null;
+    this.hasSources = data.rows.some((row) => row.clips.some((clip) => clip.audio));
     this.faultKinds = new Set(data.kinds.filter((one) => one.is_fault).map((one) => one.name));
-    this.rows = data.rows.map((row) => ({ ...row, moments: [] }));
-    for (const clip of this.rows.flatMap((row) => row.clips))
-      clip.excerpts = data.excerpts[clip.audio] ?? [];
-    const keyOf = ({ id, group }) => JSON.stringify([id, group]);
-    const byKey = new Map(this.rows.map((row) => [keyOf(row), row]));
-    this.moments = data.moments.map((fields) => {
-      const moment = Object.fromEntries(data.moment_fields.map((name, n) => [name, fields[n]]));
-      const { id, group } = moment;
-      // A moment may be listed while its recording is not.
-      if (!byKey.has(keyOf(moment)))
-        byKey.set(keyOf(moment), { id, group, has_agent: data.has_agent, clips: [], moments: [] });
-      return this.attach(moment, byKey.get(keyOf(moment)));
-    });
-    this.everyRow = [...byKey.values()];
-    for (const row of this.rows) {
-      const said = row.clips.flatMap((clip) => clip.phrases.map((phrase) => phrase[3]));
-      const found = row.moments.map((one) => one.haystack);
-      row.haystack = searchable([...row.cells.map(([text]) => text), said.join(" "), ...found]);
-    }
+    this.marks = new Marks(data.marking, this.isServed);
+    /** The rows that are listed. A moment may be listed while its recording is not. */
+    this.rows = [];
+    this.byKey = new Map();
+    this.moments = this.take(data);
   }
 
-  attach(moment, row) {
-    const clip = row.clips[moment.side];
-    const heard = this.around([moment.start_s, moment.end_s]);
-    Object.assign(moment, { row, heard, isFault: this.faultKinds.has(moment.kind) });
+  get everyRow() {
+    return [...this.byKey.values()];
+  }
+
+  rowOf({ id, group }) {
+    const blank = { id, group, has_agent: this.data.has_agent, clips: [], moments: [] };
+    if (!this.byKey.has(rowKey(blank))) this.byKey.set(rowKey(blank), blank);
+    return this.byKey.get(rowKey(blank));
+  }
+
+  /** Takes rows and moments, keeping the objects of those that it has. Returns the new moments. */
+  take({ rows, moments, moment_fields: fields, marking }) {
+    const changed = new Set();
+    for (const given of rows) {
+      const row = this.rowOf(given);
+      if (!row.cells) this.rows.push(row);
+      changed.add(Object.assign(row, { ...given, cells: row.cells ?? given.cells }));
+      for (const clip of row.clips) clip.excerpts = this.excerptsOf(clip.audio);
+    }
+    const added = [];
+    for (const values of moments) {
+      const moment = Object.fromEntries(fields.map((name, place) => [name, values[place]]));
+      const row = this.rowOf(moment);
+      const isIt = (one) => ["kind", "start_s", "side"].every((name) => one[name] === moment[name]);
+      if (row.isComplete === undefined || !row.moments.some(isIt)) {
+        row.moments.push(moment);
+        added.push(moment);
+      }
+      changed.add(row);
+    }
+    for (const row of changed) this.index(row);
+    this.marks.take(marking);
+    return added;
+  }
+
+  excerptsOf(audio) {
+    if (!audio) return [];
+    return this.isServed ? [ALL_OF_IT] : (this.data.excerpts[audio] ?? []);
+  }
+
+  index(row) {
+    for (const moment of row.moments) {
+      const heard = this.around([moment.start_s, moment.end_s]);
+      Object.assign(moment, { row, heard, isFault: this.faultKinds.has(moment.kind) });
+      moment.isPlayable = this.canPlay(moment);
+      moment.haystack = searchable(moment.id, moment.group, moment.text, moment.quote);
+    }
+    // A sentence may go on in the speaker's next line.
+    const said = row.clips.flatMap((clip) =>
+      [0, 1].map((own) => clip.phrases.flatMap((one) => (one[0] === own ? one[3] : [])).join(" ")),
+    );
+    const texts = searchable(...(row.cells ?? []).map(([text]) => text), ...said);
+    row.haystack = [texts, ...row.moments.map((one) => one.haystack)].join("\n");
+    row.isComplete ??= false;
+  }
+
+  canPlay({ row, side, heard, start_s: start, end_s: end }) {
+    const clip = row.clips[side];
+    if (this.isServed) return clip ? Boolean(clip.audio) : this.hasSources && !row.isComplete;
     // Part of a moment may lie outside a long recording's timeline.
-    const isDrawn = clip && clip.span_s[0] <= moment.start_s && moment.end_s <= clip.span_s[1] + 1;
-    moment.isPlayable = Boolean(isDrawn && excerptOf(clip, heard));
-    moment.haystack = searchable([moment.id, moment.group, moment.text, moment.quote]);
-    row.moments.push(moment);
-    return moment;
+    const isDrawn = clip && clip.span_s[0] <= start && end <= clip.span_s[1] + 1;
+    return Boolean(isDrawn && excerptOf(clip, heard));
+  }
+
+  /** Returns how many of a row's faults, or without an agent findings, it holds. */
+  nListed(row) {
+    return row.moments.filter((one) => one.isFault || !row.has_agent).length;
+  }
+
+  /** Tells whether a server may have more of a row than the page does. */
+  lacksPartOf(row) {
+    const isShort = !row.clips.length || row.n_moments > this.nListed(row);
+    return this.isServed && !row.isComplete && isShort;
+  }
+
+  /** Adds what the server has of some recordings, which `{ id }` or `{ search }` names. */
+  async fetch(query) {
+    const found = await fetchRecordings(query);
+    const ids = new Set([query.id, ...found.rows.map((row) => row.id)]);
+    for (const row of this.everyRow) row.isComplete ||= ids.has(row.id);
+    this.take(found);
+    for (const row of this.everyRow.filter((one) => ids.has(one.id))) {
+      row.isComplete = true;
+      this.index(row);
+    }
   }
 
   /** Returns what must be heard to make sense of a stretch. */
@@ -68,17 +138,33 @@ export class Catalog {
     return this.data.counts.reduce((sum, one) => sum + (this.fits(one, filter) ? one.n : 0), 0);
   }
 
-  hasTerms(one, query) {
-    return query
-      .toLowerCase()
-      .split(/\s+/)
-      .every((term) => one.haystack.includes(term));
+  /** Returns a test of whether a text that is `searchable` holds what a query asks for. */
+  matcher(query) {
+    const occurs = (term) => this.everyRow.some((row) => row.haystack.includes(term));
+    const terms = termsOf(query, occurs);
+    return (haystack) => terms.every((term) => haystack.includes(term));
+  }
+
+  /** Returns the first of a row's lines of words that a query finds, with its clip. */
+  lineOf(row, query) {
+    const terms = termsOf(query, (term) => row.haystack.includes(term));
+    for (const clip of terms.length ? row.clips : []) {
+      const phrase = clip.phrases.find((one, place) => {
+        const next = clip.phrases.find((other, later) => later > place && other[0] === one[0]);
+        const [own, both] = [one[3], `${one[3]} ${next?.[3] ?? ""}`].map((text) =>
+          searchable(text),
+        );
+        const startsHere = (term) => both.includes(term) && both.indexOf(term) < own.length - 1;
+        return terms.every(startsHere);
+      });
+      if (phrase) return { clip, phrase };
+    }
+    return null;
   }
 
   momentsOf(filter) {
-    return this.moments.filter(
-      (one) => this.fits(one, filter) && this.hasTerms(one, filter.search),
-    );
+    const matches = this.matcher(filter.search);
+    return this.moments.filter((one) => this.fits(one, filter) && matches(one.haystack));
   }
 
   /** A recording without a fault must stay findable, so only one kind or a speaker asks for one. */
@@ -87,10 +173,11 @@ export class Catalog {
   }
 
   rowsOf(filter) {
+    const matches = this.matcher(filter.search);
     const fits = (row) =>
       this.needsMoment(filter)
         ? row.moments.some((one) => this.fits(one, filter))
         : !filter.group || row.group === filter.group;
-    return this.rows.filter((row) => fits(row) && this.hasTerms(row, filter.search));
+    return this.rows.filter((row) => fits(row) && matches(row.haystack));
   }
 }

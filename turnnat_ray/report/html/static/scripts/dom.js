@@ -1,6 +1,8 @@
 // Making elements. Users' text enters the page only as text nodes and attributes, through these.
 
 const N_COLOURS = 6;
+export const ACROSS = ["ArrowLeft", "ArrowRight"];
+export const DOWN = ["ArrowUp", "ArrowDown"];
 
 /** Sets attributes, or removes those that are false, and appends the children. */
 export function fill(node, attributes, ...children) {
@@ -35,6 +37,20 @@ export function onClick(node, action) {
 
 export const button = (text, action, attributes = {}) =>
   onClick(html("button", { type: "button", ...attributes }, text), action);
+
+/** Lets Tab stop at one of some controls, the `current` or the first. Two keys go between them. */
+export function oneTabStop(box, controls, current, [back, on]) {
+  const stop = controls.includes(current) ? current : controls[0];
+  for (const one of controls) one.tabIndex = one === stop ? 0 : -1;
+  box.onkeydown = (event) => {
+    const [place, by] = [controls.indexOf(event.target), { [back]: -1, [on]: 1 }[event.key]];
+    if (place < 0 || !by) return;
+    event.preventDefault();
+    event.stopPropagation();
+    oneTabStop(box, controls, controls[place + by] ?? event.target, [back, on]);
+    controls[place + by]?.focus();
+  };
+}
 
 /** Marks one entry of a list, and scrolls the list to it, but never the page. */
 export function markCurrent(list, entry, shouldScroll = true) {

@@ -1,7 +1,7 @@
 // The search box, the choice of speaker and group, and a button with a count for each kind.
 
 import { ALL_FAULTS } from "./catalog.js";
-import { button, byId, html } from "./dom.js";
+import { ACROSS, button, byId, html, oneTabStop } from "./dom.js";
 import { numeral } from "./format.js";
 
 const ANY_KIND = "any";
@@ -12,7 +12,6 @@ export class Filters {
     const { counts, rows, kinds, group_noun: groupNoun } = catalog.data;
     this.kinds = kinds.filter((kind) => counts.some((one) => one.kind === kind.name));
     // An agent's faults are the point, and its users' habits are there for those who ask.
-
     this.usualKind = catalog.data.has_agent ? ALL_FAULTS : "";
     this.offer(
       "speaker",
@@ -78,6 +77,7 @@ export class Filters {
       return button(`${label} ${numeral(n)}`, () => this.change({ kind: name }), attributes);
     };
     box.replaceChildren(...(this.kinds.length ? [...wide, ...this.kinds] : []).map(choice));
+    oneTabStop(box, [...box.children], box.querySelector("[aria-pressed=true]"), ACROSS);
     box.children[focused]?.focus();
   }
 }

@@ -5,14 +5,17 @@ import { byId } from "./dom.js";
 const SKIP_S = 5;
 
 export function bindControls(explorer) {
-  const { viewer } = explorer;
+  const { viewer, marking } = explorer;
   const search = () => byId("search").focus();
   /** A button's id or null, its keys, and what they do. */
   const controls = [
-    ["toggle", [" "], () => viewer.toggle()],
+    ["toggle", [" "], () => explorer.toggle()],
     ["next", ["j"], () => explorer.step(1)],
     ["previous", ["k"], () => explorer.step(-1)],
     ["both", ["b"], () => viewer.playBoth()],
+    ["mark-right", ["r"], () => marking.toggle("right")],
+    ["mark-wrong", ["w"], () => marking.toggle("wrong")],
+    [null, ["n"], () => byId("note").focus()],
     ["zoom-in", ["+", "="], () => viewer.zoom(2)],
     ["zoom-out", ["-"], () => viewer.zoom(0.5)],
     ["fit", ["0"], () => viewer.view.fit()],
@@ -21,6 +24,10 @@ export function bindControls(explorer) {
     [null, ["/"], search],
   ];
   for (const [id, , action] of controls.filter(([id]) => id)) byId(id).onclick = action;
+
+  byId("search").onkeydown = (event) => {
+    if (event.key === "Enter") byId("list").querySelector("a")?.focus();
+  };
 
   // A button that a mouse has pressed must not take the focus, or Space would press it again.
   byId("explorer").addEventListener("mousedown", (event) => {
@@ -46,7 +53,8 @@ export function bindControls(explorer) {
       return;
     event.preventDefault();
     pressed = event.key;
-    action();
+    // A key that is held down must not switch a mark on and off.
+    if (!event.repeat || !"rw".includes(key)) action();
   });
   // Firefox presses a focused button when Space is let go, whatever became of its keydown.
   addEventListener("keyup", (event) => {

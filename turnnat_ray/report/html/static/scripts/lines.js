@@ -7,19 +7,27 @@ import { clock } from "./format.js";
 /** A fault is red, and a finding has its speaker's colour. */
 export const shadeOf = (moment) => (moment.isFault ? "var(--bad)" : colour(moment.channel));
 
-/** `mark` stands in its disc, which is filled only if the moment can be played. */
-export function momentLine(moment, mark, asides, action) {
+/** `symbol` stands in its disc, which is filled only if the moment can be played. */
+export function momentLine(catalog, moment, symbol, asides, action) {
   const aside = [...asides, moment.isPlayable ? "" : "no audio"].filter(Boolean).join(" · ");
+  const { mark, note } = catalog.marks.of(moment);
   const attributes = {
     class: moment.isPlayable ? "line playable" : "line",
-    href: addressOf(placeOf(moment.row, moment)),
+    href: addressOf(placeOf(catalog, moment.row, moment)),
     style: `--shade:${shadeOf(moment)}`,
   };
-  const text = html("span", {}, moment.text, moment.quote && html("small", {}, moment.quote));
+  const marked = [mark && `marked ${mark}`, note].filter(Boolean).join(": ");
+  const text = html(
+    "span",
+    {},
+    moment.text,
+    marked && html("em", { class: `mark ${mark}` }, marked),
+    moment.quote && html("small", {}, moment.quote),
+  );
   const line = html(
     "a",
     attributes,
-    html("b", { "aria-hidden": true }, mark),
+    html("b", { "aria-hidden": true }, symbol),
     text,
     aside && html("small", {}, aside),
   );

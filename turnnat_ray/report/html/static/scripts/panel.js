@@ -1,17 +1,17 @@
 // One clip in the viewer: its timeline, and under it its moments and its words.
 
-import { button, html, markCurrent } from "./dom.js";
+import { button, DOWN, html, markCurrent, oneTabStop } from "./dom.js";
 import { momentLine, phraseLine } from "./lines.js";
 import { Timeline } from "./timeline.js";
 
 export class Panel {
   /** Without a clip it only lists. `actions` has `choose(moment)` and `playFrom(clip, time)`. */
-  constructor(row, clip, view, data, actions) {
-    Object.assign(this, { clip, actions, moments: [] });
+  constructor(row, clip, view, catalog, actions) {
+    Object.assign(this, { clip, catalog, actions, moments: [] });
     this.list = html("div", { class: "list moments" });
     if (!clip) {
-      const why =
-        "This report holds no timeline or audio of it. A run on this recording alone gives both.";
+      const how = catalog.isServed ? "Score it again for" : "turnnat report --serve has";
+      const why = `This report holds no timeline or audio of it. ${how} both.`;
       const head = html(
         "div",
         { class: "clip-head" },
@@ -21,7 +21,7 @@ export class Panel {
       this.element = html("div", { class: "clip" }, head, this.list);
       return;
     }
-    this.timeline = new Timeline(clip, view, data.frame_hz);
+    this.timeline = new Timeline(clip, view, catalog.data.frame_hz);
     view.listenTo(
       this.timeline.element,
       (event) => this.timeline.timeAt(event),
@@ -51,7 +51,7 @@ export class Panel {
       "div",
       { class: "clip" },
       head,
-      this.timeline.legend(),
+      this.timeline.legend,
       this.timeline.element,
       under,
     );
@@ -66,20 +66,21 @@ export class Panel {
   /** Lists moments in order of time. Any note follows them. */
   show(moments, note) {
     this.moments = moments;
-    if (this.timeline) this.timeline.moments = moments;
+    this.timeline?.show(moments);
     const lines = moments.map((one, place) =>
-      momentLine(one, `${place + 1}`, [], () => this.actions.choose(one)),
+      momentLine(this.catalog, one, `${place + 1}`, [], () => this.actions.choose(one)),
     );
+    const focused = [...this.list.children].indexOf(document.activeElement);
     this.list.replaceChildren(...lines, ...(note ? [html("p", {}, note)] : []));
+    oneTabStop(this.list, lines, lines[focused], DOWN);
+    lines[focused]?.focus({ preventScroll: true });
   }
 
-  /** Highlights the lines of words that match, and goes to the first. */
+  /** Highlights the lines of words that match. */
   findWords(matches) {
     for (const [place, phrase] of this.clip?.phrases.entries() ?? []) {
       this.words.children[place].classList.toggle("strong", Boolean(matches(phrase[3])));
     }
-    const first = this.words?.querySelector(".strong");
-    if (first) this.words.scrollTop = first.offsetTop;
   }
 
   mark(moment) {

@@ -22,10 +22,21 @@ export class Timeline {
   constructor(clip, view, frameHz) {
     Object.assign(this, { clip, view, frameHz, moments: [] });
     this.element = html("div", { class: "track" });
+    this.legend = html("div", { class: "legend" });
     this.laneHeight = BAR + 6 + (clip.phrases.length ? WORDS : 0);
     this.stagesTop = PINS + this.laneHeight * clip.lanes.length;
     this.plotTop = this.stagesTop + (clip.stages.length ? STAGES : 0) + 8;
     this.bottom = this.plotTop + (clip.plot.points.length ? 110 : 50);
+  }
+
+  /** A server has all of the audio, so only a file's excerpts are drawn. */
+  get embedded() {
+    return this.clip.excerpts.filter((one) => one.mulaw);
+  }
+
+  show(moments) {
+    this.moments = moments;
+    this.legend.replaceChildren(...this.legendEntries());
   }
 
   x(time) {
@@ -53,7 +64,7 @@ export class Timeline {
     );
     return (
       this.shows(from, to) &&
-      svg("rect", { x: left, width: Math.max(1, right - left), y, height, ...attributes })
+      svg("rect", { x: left, width: Math.max(2, right - left), y, height, ...attributes })
     );
   }
 
@@ -75,18 +86,19 @@ export class Timeline {
     }
     for (const {
       span_s: [from, to],
-    } of this.clip.excerpts) {
+    } of this.embedded) {
       yield this.box([from, Math.min(to, this.clip.span_s[1])], bottom + 3, 3, { fill: colour(2) });
     }
   }
 
   *bands() {
-    const { edit_s: edit, judged_from_s: judgedFrom } = this.clip;
+    const { is_edit: isEdit, focus_s: focus, judged_from_s: judgedFrom } = this.clip;
     const band = (span, shade, opacity, look) =>
       this.box(span, PINS, this.bottom - PINS, { class: look, fill: shade, opacity });
-    if (edit) yield band(edit, "var(--edit)", 0.3, "edit");
+    if (isEdit) yield band(focus, "var(--edit)", 0.3, "edit");
     if (judgedFrom) yield band([0, judgedFrom], "var(--human)", 0.4, "prompt");
-    for (const one of this.moments)
+    // Beside an edit, other shading would be taken for its mark.
+    for (const one of this.moments.filter((one) => !isEdit || one === this.chosen))
       yield band([one.start_s, one.end_s], shadeOf(one), one === this.chosen ? 0.3 : 0.12, false);
   }
 
@@ -194,18 +206,21 @@ export class Timeline {
     );
   }
 
-  legend() {
+  legendEntries() {
     const { clip } = this;
     const entries = clip.plot.curves.map((one, index) => [one.name, this.curveShade(index)]);
     entries.push(...new Map(clip.stages.map(([name, shade]) => [name, `var(--${shade})`])));
-    if (clip.edit_s) entries.push(["where the edit is", "var(--edit)"]);
+    if (clip.is_edit) entries.push(["where the edit is", "var(--edit)"]);
     if (clip.judged_from_s) entries.push(["prompt, not judged", "var(--human)"]);
-    if (clip.excerpts.length) entries.push(["audio in this report", colour(2)]);
+    if (this.moments.some((one) => one.isFault)) entries.push(["fault", "var(--bad)"]);
+    if (this.embedded.length) entries.push(["audio in this report", colour(2)]);
     const entry = ([name, shade]) =>
       html("span", {}, html("i", { style: `background:${shade}` }), name);
     const dots =
       clip.plot.points.length > 0 && html("span", {}, "● end of turn  ○ pause within a turn");
-    return html("div", { class: "legend" }, ...entries.map(entry), dots);
+    const hasFindings = this.moments.some((one) => !one.isFault);
+    const findings = hasFindings && html("span", {}, "① a finding, in its speaker's colour");
+    return [...entries.map(entry), findings, dots].filter(Boolean);
   }
 
   draw(width = this.element.clientWidth) {

@@ -5,37 +5,33 @@ import { byId } from "./dom.js";
 import { clock } from "./format.js";
 import { Panel } from "./panel.js";
 import { Player } from "./player.js";
+import { searchable } from "./search.js";
 import { View } from "./view.js";
 
 /** Zoomed to a moment, a second has this much room, so that its words can be read. */
 const PIXELS_PER_S = 55;
 
 export class Viewer {
-  /** `onChoose` takes a row and a moment. */
-  constructor(catalog, filters, onChoose) {
-    Object.assign(this, { catalog, filters, onChoose, panels: [], notice: "" });
+  /** `actions` has `choose(row, moment)` and `playFrom(clip, time)`. */
+  constructor(catalog, filters, actions) {
+    Object.assign(this, { catalog, filters, actions, panels: [], notice: "" });
     this.player = new Player(byId("player"), catalog.data.sample_rate, () => this.update());
   }
 
   show(row) {
-    if (row === this.row) return;
     const { clips } = row;
+    if (clips === this.clips) return;
     const span = [clips[0]?.span_s[0] ?? 0, Math.max(0, ...clips.map((one) => one.span_s[1]))];
-    const actions = {
-      choose: (moment) => this.onChoose(row, moment),
-      playFrom: (clip, time) => this.playFrom(clip, time),
-    };
-    this.row = row;
+    const actions = { ...this.actions, choose: (moment) => this.actions.choose(row, moment) };
+    Object.assign(this, { row, clips });
     this.view = new View(span, () => this.draw());
     this.panels = (clips.length ? clips : [null]).map(
-      (clip) => new Panel(row, clip, this.view, this.catalog.data, actions),
+      (clip) => new Panel(row, clip, this.view, this.catalog, actions),
     );
     byId("clips").replaceChildren(...this.panels.map((one) => one.element));
     byId("both").hidden =
-      clips.length < 2 || !clips.every((clip) => excerptOf(clip, this.editOf(clip)));
+      clips.length < 2 || !clips.every((clip) => excerptOf(clip, this.focusOf(clip)));
     for (const id of ["zoom-in", "zoom-out", "fit"]) byId(id).disabled = !clips.length;
-    this.moment = undefined;
-    this.refilter();
   }
 
   /** The row's moments that pass the filter, in order of time. */
@@ -59,7 +55,8 @@ export class Viewer {
     // People make no faults, so their findings show in place of those.
     const filter = { speaker, kind: kind === ALL_FAULTS && !row.has_agent ? "" : kind };
     // In a longer list, a search may have found the recording by its name or by other words.
-    const hasTerms = (one) => catalog.everyRow.length > 1 || catalog.hasTerms(one, search);
+    const matches = catalog.matcher(search);
+    const hasTerms = (one) => catalog.byKey.size > 1 || matches(one.haystack);
     const passes = (one) => one === moment || (catalog.fits(one, filter) && hasTerms(one));
     for (const [side, panel] of this.panels.entries()) {
       const own = row.moments
@@ -72,17 +69,14 @@ export class Viewer {
       const shown = own.filter(passes);
       panel.show(shown, this.unlisted() || (shown.length ? "" : none));
       panel.mark(moment);
-      panel.findWords(
-        (text) => search.trim() && catalog.hasTerms({ haystack: text.toLowerCase() }, search),
-      );
+      panel.findWords((text) => search.trim() && matches(searchable(text)));
     }
     this.draw();
   }
 
   /** Says how many of the row's faults or findings a large run's list leaves out. */
   unlisted() {
-    const { moments, has_agent: hasAgent, n_moments: total } = this.row;
-    const listed = moments.filter((one) => one.isFault || !hasAgent).length;
+    const [total, listed] = [this.row.n_moments, this.catalog.nListed(this.row)];
     return total > listed
       ? `${listed} of its ${total} are listed; see ${this.catalog.data.where_all_moments}.`
       : "";
@@ -99,18 +93,21 @@ export class Viewer {
     this.point();
   }
 
-  /** Marks a moment and goes to it, or without one shows the whole row. */
-  select(moment) {
+  /** Goes to a moment, or else to a `side` and `time`, or else shows the whole row. */
+  select(moment, place) {
     this.moment = moment;
-    this.notice = moment && !moment.isPlayable ? "This report has no audio of that moment." : "";
-    if (moment && !this.moments.includes(moment)) this.refilter();
-    for (const panel of this.panels) panel.mark(moment);
-    if (moment) this.goTo(moment.side, moment.heard);
-    else {
-      this.cursor = null;
-      this.view.fit();
-    }
+    this.notice = moment && !moment.isPlayable ? this.whyUnheard("of that moment") : "";
+    this.cursor = null;
+    this.refilter();
     this.player.stop();
+    if (moment) this.goTo(moment.side, moment.heard);
+    else if (place) this.goTo(place.side, [place.time, place.time]);
+    else this.view.fit();
+  }
+
+  whyUnheard(what) {
+    const isLeftOut = !this.catalog.isServed && this.row.clips.some((clip) => clip.audio);
+    return `This report has no audio ${what}.${isLeftOut ? " turnnat report --serve plays it." : ""}`;
   }
 
   goTo(side, span) {
@@ -126,42 +123,37 @@ export class Viewer {
 
   playMoment() {
     const { side, heard, isPlayable } = this.moment;
-    if (isPlayable) this.play({ clip: this.row.clips[side], from: heard[0], to: heard[1] });
+    const clip = this.row.clips[side];
+    if (isPlayable && clip) this.play({ clip, from: heard[0], to: heard[1] });
   }
 
-  playFrom(clip, time) {
-    const from = Math.max(time, clip.span_s[0]);
+  /** Leaves any moment, and plays on from a time. */
+  playFrom(clip, from) {
     const excerpt = excerptOf(clip, [from, from]);
+    this.moment = undefined;
     this.cursor = { clip, time: from };
-    if (excerpt) return this.play({ clip, from, to: excerpt.span_s[1] });
-    this.tell(`This report has no audio at ${clock(from)}.`);
+    this.refilter();
+    if (excerpt) this.play({ clip, from, to: excerpt.span_s[1] });
+    else this.tell(this.whyUnheard(`at ${clock(from)}`));
   }
 
-  editOf(clip) {
-    return clip.edit_s ? this.catalog.around(clip.edit_s) : clip.span_s;
+  focusOf(clip) {
+    return clip.focus_s ? this.catalog.around(clip.focus_s) : clip.span_s;
   }
 
   playBoth() {
     if (byId("both").hidden) return;
-    this.play(
-      ...this.row.clips.map((clip) => ({
-        clip,
-        from: this.editOf(clip)[0],
-        to: this.editOf(clip)[1],
-      })),
-    );
+    const stretch = (clip, [from, to] = this.focusOf(clip)) => ({ clip, from, to });
+    this.play(...this.row.clips.map((clip) => stretch(clip)));
   }
 
-  /** Pauses or resumes; else plays the chosen moment, or from where the playhead stands. */
+  /** Pauses or resumes; else plays the chosen moment, or from the playhead, or from the start. */
   toggle() {
     if (this.player.stretch) return this.player.toggle();
-    if (this.moment?.isPlayable) return this.playMoment();
-    const clip = this.cursor?.clip ?? this.row.clips.find((one) => one.excerpts.length);
-    if (!clip?.excerpts.length) return;
-    const time = this.cursor?.time ?? 0;
-    const [start] = (clip.excerpts.find((one) => one.span_s[1] > time + 1) ?? clip.excerpts[0])
-      .span_s;
-    this.playFrom(clip, excerptOf(clip, [time, time + 1]) ? time : start);
+    if (this.moment) return this.playMoment();
+    if (this.cursor?.clip) return this.playFrom(this.cursor.clip, this.cursor.time);
+    const clip = this.row.clips.find((one) => one.excerpts.length);
+    if (clip) this.playFrom(clip, Math.max(clip.span_s[0], clip.excerpts[0].span_s[0]));
   }
 
   skip(seconds) {
@@ -191,16 +183,17 @@ export class Viewer {
 
   /** Brings the buttons in line with the player. The status changes only with its state. */
   update() {
-    const { isPlaying, stretch, failure } = this.player;
+    const { isPlaying, isLoading, stretch, failure } = this.player;
     const hasAudio = this.row.clips.some((clip) => clip.excerpts.length);
     const what = stretch && this.row.clips.length > 1 ? `: ${stretch.clip.title}` : "";
-    const state = stretch ? `${isPlaying ? "Playing" : "Paused"}${what}` : failure || this.notice;
+    const doing = isLoading ? "Loading" : isPlaying ? "Playing" : "Paused";
+    const state = stretch ? `${doing}${what}` : failure || this.notice;
     const status =
       hasAudio || this.notice
         ? state
         : `This report has no audio of this ${this.catalog.data.row_noun}.`;
     if (byId("status").textContent !== status) byId("status").textContent = status;
-    byId("toggle").textContent = isPlaying ? "Pause" : stretch ? "Resume" : "Play";
+    byId("toggle").textContent = isPlaying || isLoading ? "Pause" : stretch ? "Resume" : "Play";
     byId("toggle").disabled = !hasAudio;
     cancelAnimationFrame(this.frame);
     this.animate();

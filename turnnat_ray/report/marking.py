@@ -1,0 +1,149 @@
+"""The CSV files that a report's marks go to: verdicts on faults, and end-of-turn labels."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from turnnat_ray.corpus.marks import ID_COLUMN, MARK_COLUMN, NOTE_COLUMN, RIGHT, WRONG, marked_id
+from turnnat_ray.corpus.rows import InputRow, read_rows, require_columns
+from turnnat_ray.eot.context import US_PER_S
+from turnnat_ray.eot.mistakes import EARLY_CUT, LONG_WAIT
+from turnnat_ray.eot.points import EOT, HOLD
+from turnnat_ray.io import storage
+from turnnat_ray.io.tables import plain_csv
+from turnnat_ray.report.page import Explorer
+from turnnat_ray.scoring.moments import FAULT_NAMES, Moment
+from turnnat_ray.timing.floor.marks import FaultPlace, matches, parse_fault_id
+
+Key = tuple[str, ...]
+"""The cells that tell one row from all others."""
+UNMARKED = ""
+
+
+class Question(NamedTuple):
+    """What a listener is asked about one kind of moment."""
+
+    text: str
+    cells: Mapping[str, Mapping[str, str]]
+    """For each mark, and for `UNMARKED`, what the moment's row then holds."""
+
+    def mark_in(self, row: Mapping[str, str]) -> str:
+        """Return the mark that a row amounts to."""
+        filled = {(name, cell.lower()) for name, cell in row.items()}
+        return next((m for m in (RIGHT, WRONG) if self.cells[m].items() <= filled), UNMARKED)
+
+
+class SheetContent(NamedTuple):
+    """A file as it is now. Columns that users have added are kept."""
+
+    names: dict[str, str]
+    """Each column's name as it is written, by its plain spelling."""
+    rows: list[InputRow]
+    delimiter: str
+
+
+@dataclass(frozen=True)
+class Sheet(ABC):
+    """A file with a row for each moment that is marked. People may edit it at any time."""
+
+    location: str
+    seed: str = ""
+    """The table that it starts as, while it does not exist."""
+
+    key_columns: ClassVar[Key]
+    other_columns: ClassVar[Key]
+    questions: ClassVar[Mapping[str, Question]]
+    """By kind of moment."""
+    next_step: ClassVar[str]
+    """What to do with the file. It takes the file's name."""
+
+    @property
+    def source(self) -> str | None:
+        """The file that holds its rows, if there is one yet."""
+        return next(
+            (one for one in (self.location, self.seed) if one and storage.exists(one)), None
+        )
+
+    def read(self) -> SheetContent:
+        source = self.source
+        rows = list(read_rows(source, *self.key_columns)) if source else []
+        names: dict[str, str] = {}
+        for row in rows:
+            require_columns(row, (*self.key_columns, self.other_columns[0]))
+            names |= row.table.spellings
+        names |= {one: one for one in (*self.key_columns, *self.other_columns) if one not in names}
+        return SheetContent(names, rows, ";" if rows and rows[0].table.has_decimal_commas else ",")
+
+    def key_of(self, row: InputRow) -> Key:
+        return tuple(map(row.first, self.key_columns))
+
+    @abstractmethod
+    def keys(self, explorer: Explorer, rows: Sequence[InputRow]) -> Iterator[tuple[Moment, Key]]:
+        """Yield each moment that can be marked, with the key of the row that it has or will get."""
+
+    def put(self, key: Key, kind: str, mark: str, note: str) -> None:
+        """Save one moment's mark and note. marks.js does the same to a file that it downloads."""
+        names, rows, delimiter = self.read()
+        changed = {**self.questions[kind].cells[mark], NOTE_COLUMN: note}
+        cells = [row.cells | changed if self.key_of(row) == key else row.cells for row in rows]
+        if key not in map(self.key_of, rows):
+            cells.append(dict(zip(self.key_columns, key, strict=True)) | changed)
+        kept = (row for row in cells if any(row[one] for one in row.keys() - self.key_columns))
+        table = ([row.get(name, "") for name in names] for row in kept)
+        storage.write_bytes(self.location, plain_csv([*names.values()], table, delimiter))
+
+
+_IS_A_FAULT = Question("Is this a fault?", {m: {MARK_COLUMN: m} for m in (RIGHT, WRONG, UNMARKED)})
+
+
+class FaultSheet(Sheet):
+    """The file that `score --marks` takes."""
+
+    key_columns, other_columns = (ID_COLUMN,), (MARK_COLUMN, NOTE_COLUMN)
+    questions = dict.fromkeys(FAULT_NAMES, _IS_A_FAULT)
+    next_step = "Score again with --marks {} to leave the wrong ones out."
+
+    def keys(self, explorer: Explorer, rows: Sequence[InputRow]) -> Iterator[tuple[Moment, Key]]:
+        """A fault that has moved a little since it was marked keeps the id that it had then."""
+        marked: dict[str, dict[FaultPlace, Key]] = defaultdict(dict)
+        for key in map(self.key_of, rows):
+            if parsed := parse_fault_id(*key):
+                marked[marked_id(parsed[0])][parsed[1]] = key
+        faults = defaultdict(list)
+        for one in (one for one in explorer.moments if one.kind in FAULT_NAMES):
+            faults[marked_id(one.id)].append(one)
+        for name, own in faults.items():
+            earlier = [*marked[name].values()]
+            paired = matches([*marked[name]], [one.place for one in own])
+            keys = {fault: earlier[mark] for mark, fault in paired.items()}
+            yield from ((one, keys.get(n, (one.fault_id,))) for n, one in enumerate(own))
+
+
+def _about_label(text: str, label: str, other: str) -> Question:
+    each = {RIGHT: (label, "yes"), WRONG: (other, "yes"), UNMARKED: (label, "")}
+    return Question(text, {m: {"label": one, "checked": done} for m, (one, done) in each.items()})
+
+
+class LabelSheet(Sheet):
+    """The file that `eot --points` takes."""
+
+    key_columns, other_columns = ("id", "time_s"), ("label", "checked", NOTE_COLUMN)
+    questions: ClassVar[Mapping[str, Question]] = {
+        EARLY_CUT: _about_label("Its label says that the user only paused.", HOLD, EOT),
+        LONG_WAIT: _about_label("Its label says that the user had finished.", EOT, HOLD),
+    }
+    next_step = "Evaluate again with --points {} to use the corrected labels."
+
+    def keys(self, explorer: Explorer, rows: Sequence[InputRow]) -> Iterator[tuple[Moment, Key]]:
+        """A point that the file has lost since the run cannot be marked."""
+        wanted = {marked_id(one.id) for one in explorer.moments}
+        keys = {
+            (name, round(US_PER_S * row.number_in("time_s"))): self.key_of(row)
+            for row in rows
+            if (name := marked_id(row.first("id"))) in wanted
+        }
+        for one, time_s in explorer.point_times_s.items():
+            if key := keys.get((marked_id(one.id), round(US_PER_S * time_s))):
+                yield one, key
