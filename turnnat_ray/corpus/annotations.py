@@ -110,6 +110,11 @@ def transcript_in(file: File, *names: str) -> Transcript:
 
 def annotation_of(where: str, transcript: Transcript, given: Sequence[GivenSpeaker]) -> Segments:
     """Return the speech of a transcript's two speakers."""
+    if not transcript.has_ends:
+        raise InputError(
+            f"{where} gives only a start for each line, and so shows no silence; give the audio "
+            "with it"
+        )
     is_wanted = any(TRANSFER_TARGET in one for one in given)
     targets_s = [
         s.start_s for s in transcript.spans if s.speaker == TRANSFER_TARGET and not is_wanted
@@ -158,6 +163,7 @@ def _of_two_files(paths: Sequence[str], recording_id: str) -> Transcript:
         first.warnings + second.warnings,
         first.is_captions or second.is_captions,
         first.untimed_s + second.untimed_s,
+        first.has_ends and second.has_ends,
     )
 
 

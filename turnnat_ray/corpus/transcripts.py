@@ -22,6 +22,7 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.settings import name_key
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.line_ends import with_heard_ends
 from turnnat_ray.timing.segments import Segments
 
 NOBODY = -1
@@ -76,14 +77,18 @@ def _frames_spoken(spans: Sequence[Span], source: AudioSource, activity: Bools) 
     return np.stack([np.diff(totals[c, bounds[c]])[:, 0] for c in (0, 1)])
 
 
-def _heard_channels(spans: Sequence[Span], source: AudioSource, activity: Bools) -> Ints:
+def _heard_channels(transcript: Transcript, source: AudioSource, activity: Bools) -> Ints:
     """Give each span the channel that clearly speaks under its label, or else in the span."""
-    spoken = _frames_spoken(spans, source, activity)
+    spoken = _frames_spoken(spans := transcript.spans, source, activity)
     lead = spoken[1] - spoken[0]
     channels = np.where(lead == 0, NOBODY, lead > 0)
     labels = np.array([f"{span.channel} {name_key(span.speaker)}" for span in spans])
+    if len(distinct := set(labels.tolist())) == 2 and not transcript.has_ends:
+        # One line's extent is only a guess, so each label takes a channel as a whole.
+        is_first = labels == labels[0]
+        return (is_first == (lead[is_first].sum() > lead[~is_first].sum())).astype(np.int64)
     # A lone label may cover both voices, as when a recogniser mixed the channels.
-    for label in distinct if len(distinct := set(labels.tolist())) > 1 else ():
+    for label in distinct if len(distinct) > 1 else ():
         own = labels == label
         votes = [np.abs(lead[own & (channels == channel)]).sum() for channel in (0, 1)]
         if max(votes) > CLEAR_SHARE * sum(votes):
@@ -108,7 +113,7 @@ def on_channels(
     channels = _stated_channels(spans, source)
     n_stated = len({span.channel for span in spans} - {None})
     if activity is not None:
-        heard = _heard_channels(spans, source, activity)
+        heard = _heard_channels(transcript, source, activity)
         are_known = (heard != NOBODY) & (channels != NOBODY)
         n_at_odds = (heard != channels)[are_known].sum()
         if n_stated > 1 and n_at_odds > CLEAR_SHARE * are_known.sum():
@@ -208,9 +213,13 @@ def joined_transcripts(
     if not isinstance(source, AudioSource) or not any(transcripts):
         return None
     if len(transcripts) == 2:
-        return one_per_speaker(transcripts, source)
-    assert transcripts[0]
-    return on_channels(transcripts[0], source, activity)
+        joined = one_per_speaker(transcripts, source)
+    else:
+        assert transcripts[0]
+        joined = on_channels(transcripts[0], source, activity)
+    if not joined or all(one.has_ends for one in transcripts if one):
+        return joined
+    return None if activity is None else with_heard_ends(joined, activity)
 
 
 def transcripts_of(recording: Recording) -> list[Transcript | None]:
@@ -241,7 +250,10 @@ def read_labels(recording: Recording) -> Segments | None:
                 found.append(one)
     refusals = []
     for file, transcript in found:
-        if len({(span.speaker, span.channel) for span in transcript.spans}) > 1:
+        if (
+            transcript.has_ends
+            and len({(span.speaker, span.channel) for span in transcript.spans}) > 1
+        ):
             try:
                 labels = annotation_of(str(file), transcript, recording.given_speakers)
             except InputError as error:

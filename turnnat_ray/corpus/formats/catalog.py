@@ -27,6 +27,14 @@ from turnnat_ray.corpus.formats.services import (
     read_transcribe,
     read_vapi,
 )
+from turnnat_ray.corpus.formats.starts import (
+    LIST_KEYS,
+    START_KEYS,
+    has_start_lines,
+    has_starts,
+    read_start_records,
+    read_start_text,
+)
 from turnnat_ray.corpus.formats.tables import (
     HEADER_COLUMNS,
     OWN_KEYS,
@@ -97,7 +105,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 WHAT_IS_READ = (
     f"{', '.join(known.name for known in TEXT_FORMATS)}; JSON from {', '.join(VENDORS)}, Whisper "
     "or WhisperX, or with a `segments` or `words` list; lhotse supervisions; NeMo manifests; and "
-    "CSV, TSV, JSON Lines or Parquet with speaker or channel, start, and end or duration"
+    "CSV, TSV, JSON Lines or Parquet with speaker or channel, start, and end or duration. Beside "
+    "audio, a start for each line will do"
 )
 HEAD_CHARACTERS = 4096
 _BY_SUFFIX = {known.suffix.lower(): known for known in TEXT_FORMATS if known.suffix}
@@ -142,7 +151,7 @@ def _head(file: File) -> str:
 
 def _rows(file: File, suffix: str) -> Generator[InputRow, None, None]:
     with _open(file) as stream:
-        yield from rows_in(stream, str(file), suffix, *HEADER_COLUMNS)
+        yield from rows_in(stream, str(file), suffix, *HEADER_COLUMNS, *START_KEYS)
 
 
 def _read_table(file: File, suffix: str) -> Transcript:
@@ -158,6 +167,13 @@ def _read_table(file: File, suffix: str) -> Transcript:
         if first is None and suffix in TABLE_SUFFIXES:
             return Transcript([], "table")
         if first is None or not has_times(first):
+            records = ((row.number, row.cells) for row in chain([first], rows)) if first else ()
+            if (
+                first
+                and has_starts(first.cells)
+                and (lines := read_start_records(records, str(file)))
+            ):
+                return lines
             raise _unknown(file)
         if "segment_id" in first.cells and not _FINDINGS_COLUMNS.isdisjoint(first.cells):
             raise InputError(
@@ -180,6 +196,10 @@ def laid_out_as(format_name: str, file: File | str) -> Iterator[None]:
 
 def _plain_json(document: object, file: File) -> Transcript:
     with laid_out_as("a list of spans", file):
+        lists = map(document.get, LIST_KEYS) if isinstance(document, dict) else [document]
+        for records in (one for one in lists if isinstance(one, list)):
+            if lines := read_start_records(enumerate(records, 1), str(file)):
+                return lines
         draft = read_plain_json(document, str(file))
     if draft is None:
         raise _unknown(file)
@@ -220,6 +240,8 @@ def read_file(file: File) -> Transcript:
         head = _head(file)
         if suffix not in TABLE_SUFFIXES and _JSON_START.match(head):
             return _read_json(file)
+        if suffix not in TABLE_SUFFIXES and has_start_lines(head):
+            return read_start_text(_text(file), str(file))
         line = next((line for line in head.splitlines() if line.strip()), "")
         known = next(
             (f for f in TEXT_FORMATS if f.first_line and f.first_line.fullmatch(line)), None

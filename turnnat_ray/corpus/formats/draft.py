@@ -41,6 +41,8 @@ class Transcript:
     """Whether its times say when text is shown, which may outlast the speech."""
     untimed_s: tuple[tuple[float, float], ...] = ()
     """The stretches that hold words whose times are not known."""
+    has_ends: bool = True
+    """False if the file gives only starts, so that each span merely lasts until the next."""
 
 
 class UnknownFormatError(InputError):
