@@ -1,4 +1,4 @@
-# What the VAP and DualTurn recipes share. docs/training.md lists every key.
+# What the VAP and DualTurn recipes share. docs/models.md explains the keys.
 seed: 42
 paths:
   output_dir: results/train

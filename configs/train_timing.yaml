@@ -1,4 +1,4 @@
-# The built-in model. docs/timing-model.md says how to make the data and why it is curated.
+# The built-in model. docs/models.md says how to make the data and why it is curated.
 arguments:
   backbone: timing
   train_manifest: data/switchboard.parquet

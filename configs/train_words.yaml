@@ -1,4 +1,4 @@
-# The built-in word model. docs/words.md says what it learns, and how to train one for other talk.
+# The built-in word model. docs/models.md says how to train one for other talk.
 arguments:
   backbone: words
   corpus: Switchboard

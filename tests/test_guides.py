@@ -49,10 +49,15 @@ def assert_shown(sample, printed):
         assert shows(printed, part), f"{part}\nis not in:\n{printed}"
 
 
-def test_the_readme_gives_what_it_shows(after_the_demo):
+@pytest.mark.parametrize("name", ["perturb-and-score", "score"])
+def test_the_readme_gives_what_it_shows(name, after_the_demo, tmp_path):
     text = (ROOT / "README.md").read_text()
-    command, sample = re.search(r"\n(turnnat .*)\n```\s+```text\n([^`]*)", text).groups()
-    assert_shown(sample, shell(command, after_the_demo).stdout)
+    found = re.findall(r"```sh\n(turnnat (\S+) [^`]*)```\s+```text\n([^`]*)", text)
+    assert len(found) == text.count("```text")
+    ((command, sample),) = [(command, sample) for command, own, sample in found if own == name]
+    done = shell(command, shutil.copytree(after_the_demo, tmp_path / "clone"))
+    assert done.returncode == 0, done.stdout
+    assert_shown(sample, done.stdout)
 
 
 @pytest.mark.parametrize("guide", sorted(path.name for path in GUIDES.glob("*.md")))

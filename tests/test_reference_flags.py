@@ -53,7 +53,7 @@ def test_a_recipe_is_told_how_to_choose_a_gpu():
 
 
 def test_each_flag_that_the_manual_lists_as_left_out_is_refused(capsys):
-    section = (ROOT / "docs/reference-commands.md").read_text().partition("## Flags left out")[2]
+    section = (ROOT / "docs/turnnat.md").read_text().partition("## Flags left out")[2]
     rows = re.findall(r"^\| `([a-z ]+)` \|(.*?)\|", section.partition("\n## ")[0], re.MULTILINE)
     listed = [(name, flag) for name, cell in rows for flag in re.findall(r"`(--[\w-]+)`", cell)]
     assert listed == [(name, f) for name, own in LEFT_OUT_FLAGS.items() for f in own.split()]
@@ -61,7 +61,7 @@ def test_each_flag_that_the_manual_lists_as_left_out_is_refused(capsys):
     for name, flag in listed:
         with pytest.raises(SystemExit, match="2"):
             parser.parse_args([*name.split(), f"{flag}=1"])
-        complaint = f"{name} has no option {flag}; docs/reference-commands.md says why"
+        complaint = f"{name} has no option {flag}; docs/turnnat.md says why"
         assert complaint in unwrapped(capsys.readouterr().err)
 
 
@@ -76,7 +76,7 @@ def test_a_recipes_argument_that_is_given_as_a_flag_is_led_to_set(capsys, flag, 
 
 
 def test_what_the_manual_gives_in_place_of_a_published_file_exists():
-    section = (ROOT / "docs/reference-commands.md").read_text().partition("## Files that moved")[2]
+    section = (ROOT / "docs/turnnat.md").read_text().partition("## Files that moved")[2]
     cells = re.findall(r"^\|.*?\|(.*)\|$", section.partition("\n## ")[0], re.MULTILINE)
     paths = re.findall(r"`((?:configs|turnnat_ray)/[^`]*)`", " ".join(cells))
     assert paths

@@ -265,6 +265,6 @@ def test_each_framework_holds_a_call_that_agrees_with_its_truth(voices, tmp_path
 
 
 def test_the_guide_shows_the_lines_that_the_rig_runs():
-    guide = (ROOT / "docs/guides/slow-replies.md").read_text()
+    guide = (ROOT / "docs/guides/first-calls.md").read_text()
     for function in (saving.save_livekit_call, saving.save_audio, saving.save_spans):
         assert inspect.getsource(function) in guide

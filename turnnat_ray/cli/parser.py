@@ -103,7 +103,7 @@ def _misplaced_flag(command: Command, words: Sequence[str]) -> str | None:
     for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
         problem, name = f"{command.name} has no option {flag}", plain_key(flag[2:])
         if flag in LEFT_OUT_FLAGS.get(command.name, "").split():
-            return f"{problem}; docs/reference-commands.md says why, and what to use instead"
+            return f"{problem}; docs/turnnat.md says why, and what to use instead"
         if command.is_recipe_argument(name):
             return f"{problem}; it is an argument of the recipe, so pass --set {name}=VALUE"
     return None
