@@ -93,6 +93,7 @@ class PointSums:
         return min(self.n_holds_and_ends()) >= MIN_POINTS_PER_LABEL
 
 
+# With more points, AUC takes scores that are rounded to `SCORE_STEPS` steps.
 MAX_EXACT_POINTS = 500_000
 SCORE_STEPS = 2000
 _SCORED_POINT = np.dtype([("block", np.int16), ("is_eot", np.bool_), ("score", np.float64)])

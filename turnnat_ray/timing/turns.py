@@ -11,6 +11,7 @@ from turnnat_ray.arrays import Ints
 from turnnat_ray.timing.activity import FRAME_MS, join_close
 from turnnat_ray.timing.segments import Segment
 
+# A longer break in a speaker's speech, between its true edges, ends an utterance.
 UTTERANCE_BREAK_MS = 280
 UTTERANCE_BREAK_FRAMES = UTTERANCE_BREAK_MS // FRAME_MS
 BRIEF_MS = 1000

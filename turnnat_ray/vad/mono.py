@@ -19,6 +19,7 @@ MIN_SHARED_FRAMES, MIN_PADDED_SHARED_FRAMES = 20, 75
 """A run of sound is split only if each has this much of it; more if a label spills into it."""
 WORD_BREAK_FRAMES = 10
 MAX_LAG_FRAMES, LAG_STEP_FRAMES = 10 * FRAME_HZ, 5
+# The fit is the share of the speech that falls clearly under one speaker's label.
 MIN_FIT, MIN_GAIN_IN_FIT = 0.75, 0.05
 MIN_LEAD_ON_CHANCE = 0.4
 """Of the way from the fit at any lag to a perfect one. Padded labels fit any call quite well."""

@@ -20,6 +20,7 @@ from turnnat_ray.vad.speech import Speech
 
 # An own sound stands well clear of the rest somewhere, and lasts while it is above it at all.
 CLEAR_OF_TALK_DB, CLEAR_OF_SOUND_DB, CLEAR_OF_ECHO_DB = 8, 4, 9
+# Sound this near the speaker's level is never background, so an equally loud voice is theirs.
 ALWAYS_CLEAR_UNDER_DB = 6
 ABOVE_DB = 2
 REST_HIDES_END_FROM_DB, HIDDEN_FRAMES_PER_DB, MAX_HIDDEN_FRAMES = 32, 0.2, 5
@@ -94,6 +95,7 @@ def doubtful_sounds(line: ChannelLevels, own: Bools, is_foreign: Bools | bool = 
     return fill(np.r_[others, spans[is_unsure & (peaks_db < line.speech_db - FAINT_DB)]], len(own))
 
 
+# A second source this near the speaker's level hides the edges of their turns.
 HIDING_SOUND_DB, HIDING_ECHO_DB, HIDING_TALK_DB = 8, 9, 15
 BESIDE_TALK_FRAMES = 25
 HIDDEN_SHARE = 0.1

@@ -23,6 +23,7 @@ from turnnat_ray.corpus.formats.draft import (
 from turnnat_ray.errors import InputError, shown_cell
 from turnnat_ray.timing.words import words
 
+# Without a stated unit, words or spans that would last this many seconds are tried as milliseconds.
 MAX_WORD_S = 15
 MAX_TYPICAL_SPAN_S = 100
 # A few long spans may be monologues.

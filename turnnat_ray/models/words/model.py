@@ -30,6 +30,7 @@ from turnnat_ray.timing.events import Category, EventBoundaries, Events
 PADDING, UNKNOWN, BREAK_ID = range(3)
 RESERVED = ("_padding_", "_unknown_", BREAK)
 """A vocabulary starts with these; its words follow, the commonest first."""
+# The network is small on purpose: a sentence encoder 150 times its size caught no more insertions.
 N_NEAR, N_READ = 6, 14
 """Tokens read on each side of a silence: the nearest in order, the others as a bag."""
 N_CONTEXT = 24

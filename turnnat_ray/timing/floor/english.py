@@ -349,6 +349,7 @@ def is_notice(text: str) -> bool:
 
 _PHONE_NUMBER = r"\b(phone|telephone|mobile|cell|callback|contact) number"
 _DIGIT = r"\d|\b(?:zero|oh|one|two|three|four|five|six|seven|eight|nine|double|triple)\b"
+# Fewer digits are an unfinished answer to a request for a telephone number.
 MIN_PHONE_DIGITS = 7
 
 

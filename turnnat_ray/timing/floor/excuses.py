@@ -91,6 +91,7 @@ def masked_words(words: Segments) -> Iterator[Excuse]:
             yield Excuse(span_ms[0], span_ms[1], REDACTED)
 
 
+# A track has slipped if this many replies, up to the call's end, all start about equally early.
 MIN_SLIPPED_REPLIES = 3
 MIN_SLIP_MS, SLIP_SPREAD_MS = 400, 300
 SLIPPED = "one track seems to have slipped against the other; the agent's log would show it"

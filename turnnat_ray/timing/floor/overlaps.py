@@ -23,6 +23,7 @@ YIELDED = fine("it yielded in time")
 OVER_NOTICE = excused("the user spoke over a recorded notice")
 MAYBE_OVER_NOTICE = unclear("words would show whether that was a recorded notice")
 NOTICES = (OVER_NOTICE, MAYBE_OVER_NOTICE)
+# A reply over this much of a turn's end is no cut-off, unless it chops the user's words off.
 TOLERATED_OVERLAP_MS = 200
 AUDIBLE_OVERLAP_MS = 50
 AT_ONCE_MS = 400
