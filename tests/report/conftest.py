@@ -1,6 +1,9 @@
 import json
 import shutil
+import subprocess
+from contextlib import ExitStack
 from itertools import pairwise
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.report.firefox import started
 from tests.report.pages import MARKUP, STALL_S, score_calls
-from tests.support import DEMO_CALL, run, write_csv, write_timing
+from tests.support import DEMO_CALL, TURNNAT, run, write_csv, write_timing
 from turnnat_ray.timing.segments import Segments
 
 QUIET_BROWSER = [
@@ -72,6 +75,45 @@ def pairs(stalled, tmp_path_factory):
     return folder / "out"
 
 
+@pytest.fixture(scope="session")
+def long_calls(tmp_path_factory):
+    """A folder of three recordings, each over two minutes long."""
+    folder = tmp_path_factory.mktemp("long_calls")
+    samples, rate = soundfile.read(DEMO_CALL)
+    for number in range(3):
+        soundfile.write(folder / f"call{number}.wav", np.tile(samples, (2, 1))[number:], rate)
+    return folder
+
+
+@pytest.fixture
+def serve():
+    """Start `turnnat report --serve` on a run, and return its address."""
+    with ExitStack() as stack:
+
+        def serve(folder, *flags):
+            command = [*TURNNAT, "report", folder, "--serve", *flags]
+            process = stack.enter_context(subprocess.Popen(command, stdout=PIPE, text=True))
+            stack.callback(process.terminate)
+            serve.process = process
+            return next(line.strip() for line in process.stdout if line.startswith("http://"))
+
+        yield serve
+
+
+@pytest.fixture
+def tab(browser):
+    """A page that may reach only its own server, and fails on any script error."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on(
+        "request",
+        lambda r: r.url.startswith(("http://127.0.0.1:", "blob:")) or faults.append(r.url),
+    )
+    yield page
+    page.close()
+    assert not faults
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
@@ -95,6 +137,7 @@ def visit(browser):
     page.on("pageerror", faults.append)
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
+    page.on("dialog", lambda dialog: dialog.accept())
 
     def visit(folder, address=""):
         page.goto("about:blank")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import soundfile
@@ -175,13 +176,40 @@ def test_a_clearly_better_release_and_the_slower_one_are_named(score, tmp_path):
 
 def test_too_few_recordings_decide_nothing(score):
     best, slowest, *_ = score(versions(2, v1=2.5, v2=0.6), "--agent", 1, "--group-by", "v")
-    assert best.startswith("v2 ranks first, but there are too few recordings to tell it from v1")
-    assert slowest.startswith("v1 is slower to reply, on too few recordings to be sure")
+    assert best.startswith("v2 ranks first by the agent's cost per turn, but there are too few")
+    assert slowest.startswith("v1 is slower to reply: usually after 2.5")
+    assert slowest.endswith("for v2, on too few recordings to be sure.")
+
+
+def test_a_sentence_on_three_groups_speaks_of_one_pair_and_the_clear_result_is_named(score):
+    calls = versions(6, quick=0.6, also_quick=0.6, slow=3, slower=3)
+    calls["slower-5"] = agent_call([3.3] * 4)
+    best, clear, slowest, *_ = score(calls, "--agent", 1, "--group-by", "v")
+    assert best.startswith("It is a tie: also_quick ranks first of 4 by the agent's cost per turn")
+    assert clear.startswith("also_quick does clearly better than slower, with a cost per turn")
+    assert slowest == (
+        "slow is the slowest to reply: usually after 3.02 s, against 3.02 s for the next, slower, "
+        "though that could be chance."
+    )
+
+
+def test_differences_that_are_missing_take_one_sentence_and_only_if_they_are_shown(score, tmp_path):
+    calls = versions(5, a=1, b=1, c=1, d=1)
+    for name in [name for name in calls if name < "c"]:
+        calls[name] = replace(calls[name], texts=["Is that so?"] * len(calls[name].texts))
+    score(calls, "--agent", 1, "--group-by", "v")
+    metrics, _ = stored(RecordingMetrics, tmp_path / "out")
+    caption = differences_table(metrics, None, by_speaker=False).caption
+    assert caption.count("Not compared for 4 pairs of groups: cost per turn and faults.") == 1
+    assert "turn_surprise" not in caption
 
 
 def test_equal_groups_tie(score):
     best, slowest, *_ = score(versions(5, v1=0.6, v2=0.6), "--group-by", "v")
-    assert best == "It is a tie: v1 ranks first, but its lead over v2 could be chance."
+    assert (
+        best
+        == "It is a tie: v1 ranks first by clipped offset, but its lead over v2 could be chance."
+    )
     assert slowest.startswith("They are equally quick to reply")
 
 
@@ -226,9 +254,9 @@ def evaluate(tmp_path):
 
 def test_the_types_that_are_caught_and_those_that_are_not(evaluate):
     overall, caught, missed = checked(pairs_answer(*evaluate(6, 6)))
-    assert overall.startswith("The model's score catches 6 of 12 perturbations")
-    assert caught == "The model's score clearly catches stall (6 of 6)."
-    assert missed == "The model's score does clearly worse than chance on nothing (0 of 6)."
+    assert overall.startswith("DialogNLL catches the edit in 6 of 12 pairs")
+    assert caught == "DialogNLL clearly catches stall (6 of 6 pairs)."
+    assert missed == "DialogNLL does clearly worse than chance on nothing (0 of 6 pairs)."
 
 
 def test_a_type_is_worse_than_chance_only_if_its_whole_interval_is(evaluate):
@@ -236,15 +264,15 @@ def test_a_type_is_worse_than_chance_only_if_its_whole_interval_is(evaluate):
     doubtful = {"pairwise_accuracy": 2 / 6, "pairwise_accuracy_ci95_high": 0.7}
     types = metrics.by_type | {"slight": metrics.by_type["nothing"].model_copy(update=doubtful)}
     assert pairs_answer(metrics.model_copy(update={"by_type": types}), highlights)[2] == (
-        "The model's score does clearly worse than chance on nothing (0 of 6), and does not "
-        "clearly beat chance on slight (2 of 6)."
+        "DialogNLL does clearly worse than chance on nothing (0 of 6 pairs), and does not "
+        "clearly beat chance on slight (2 of 6 pairs)."
     )
 
 
 def test_ten_pairs_from_one_call_are_no_certainty(evaluate, capsys):
     metrics, highlights = evaluate(1, 10)
     assert pairs_answer(metrics, highlights)[1].endswith(
-        "too few for nothing (0 of 10) and stall (10 of 10)."
+        "catches stall (10 of 10 pairs), and does not beat chance on nothing (0 of 10 pairs)."
     )
     assert "stall 10 1.00 (one recording)" in unwrapped(capsys.readouterr().out)
     (table,) = pairs_tables("type", by_type(metrics), metrics.overall)
@@ -306,8 +334,8 @@ def test_runs_of_an_earlier_release_are_answered():
         "The timing is much like people's: it is more unusual than 36% of the talk in Switchboard.",
         "No moment stands out.",
     ]
-    assert answer_in(STORED / "groups_run")[0].startswith("v2 ranks first, but there are too few")
+    assert answer_in(STORED / "groups_run")[0].startswith("v2 ranks first by timing surprise, but")
     pairs = checked(pairs_answer(*stored(PairMetrics, STORED / "pairs_run")))
-    assert pairs[0].startswith("The model's score catches 1 of 2")
+    assert pairs[0].startswith("DialogNLL catches the edit in 1 of 2")
     ends = checked(eot_answer(EotSummary.read(str(STORED / "eot_run" / "summary.json"))))
     assert ends[0].startswith("No recommendation: this run was stored without one")

@@ -75,7 +75,7 @@ def test_a_recording_and_a_moment_have_links_that_survive_a_reload(releases, vis
         opened()
         expect(page.locator(".clip h3")).to_have_text(name)
         expect(page.locator(".moments [aria-current]")).to_contain_text(text)
-        expect(page.locator("#viewer .bar")).to_be_in_viewport()
+        expect(page.locator("#toggle")).to_be_in_viewport()
     visit(releases, "#recording=a2&at=17")
     expect(page.locator(".clip h3")).to_have_text("a2")
     expect(page.locator("#time")).to_have_text("0:17")
@@ -120,7 +120,7 @@ def test_a_large_run_says_what_its_lists_leave_out(tmp_path, visit, monkeypatch)
 def test_people_among_agents_have_findings_and_no_faults(tmp_path, visit):
     calls = {"bot": ([2.1], {"speakers": ""}), "people": ([4, 4], {"speakers": "ann,bob"})}
     page = visit(score_calls(tmp_path, calls), "#recording=people")
-    assert page.locator("#list td:nth-child(3)").all_inner_texts() == ["-", "1"]
+    assert page.locator("#list td:nth-child(6)").all_inner_texts() == ["-", "1"]
     expect(page.locator(".moments .line")).to_have_count(2)
     for key, chosen in (("j", "0:06"), ("j", "0:17"), ("j", None), ("k", "0:17")):
         page.keyboard.press(key)
@@ -137,7 +137,8 @@ def test_users_text_stays_text_and_failures_are_listed(scored, visit):
     expect(page.locator(".words .line").first).to_contain_text(MARKUP)
     expect(page.locator("#problems")).to_contain_text(f"broken{MARKUP}")
     expect(page.locator("#groups figure")).to_have_count(3)
-    assert (page.locator("img").count(), page.title()) == (0, "Turn-taking in m")
+    assert page.locator("img").count() == 0
+    assert page.title() == f"Turn-taking in m · {scored.parent.name}/out"
 
 
 def test_runs_with_nothing_to_score_still_get_a_report(tmp_path, visit):

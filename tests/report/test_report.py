@@ -13,7 +13,7 @@ from tests.support import read_csv, run, scripted_talk, unwrapped, write_csv, wr
 from turnnat_ray.audio.source import AudioSource
 from turnnat_ray.corpus.recording import AudioReference
 from turnnat_ray.report.html import excerpts
-from turnnat_ray.report.html.rendering import Sharing, shared, wishes, write_page
+from turnnat_ray.report.html.rendering import Sharing, shared, write_page
 from turnnat_ray.report.page import Explorer, ExplorerRow, Page, TimelineView
 from turnnat_ray.scoring.moments import Moment, across_kinds, describe_entry
 from turnnat_ray.scoring.timeline import Caption, captions
@@ -95,7 +95,7 @@ def planned(n_recordings, spans_s, groups=("",)):
     clips = [TimelineView("", "", (0, 7200), one, [], [], {}, "") for one in audio]
     rows = [ExplorerRow(str(n), g, [], [clip]) for g in groups for n, clip in enumerate(clips)]
     moments = [Moment(*row[:2], "gap", "", 0, *span_s, 1, "") for row in rows for span_s in spans_s]
-    return list(excerpts.plan(wishes(Explorer(rows=rows, moments=moments))).values())
+    return list(excerpts.plan(excerpts.wishes(Explorer(rows=rows, moments=moments))).values())
 
 
 def test_a_moment_gets_all_its_audio_or_none_and_every_recording_its_worst():
@@ -126,7 +126,7 @@ def test_the_file_stays_under_20_mb_with_all_its_audio_and_endless_text(tmp_path
     ]
     moments = [Moment(row.id, "", "gap", text, 0, 5, 6, 1, text, text) for row in rows]
     page = Page("", [], explorer=Explorer(rows=rows, n_rows=5000, moments=moments))
-    write_page(page, str(tmp_path), 0, "", str(report := tmp_path / "report.html"), Sharing())
+    write_page(page, str(tmp_path), str(report := tmp_path / "report.html"), Sharing())
     assert 15e6 < report.stat().st_size < 20e6
     data = embedded(report)
     assert sum(one["n"] for one in data["counts"]) == 5000 > len(data["moments"]) > 100

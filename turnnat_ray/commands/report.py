@@ -32,7 +32,7 @@ from turnnat_ray.report.pages.comparison import comparison_page
 from turnnat_ray.report.pages.duplex import duplex_page
 from turnnat_ray.report.pages.eot import eot_page
 from turnnat_ray.report.pages.eot_explorer import eot_explorer
-from turnnat_ray.report.pages.examples import EXAMPLES_FILE, Examples
+from turnnat_ray.report.pages.examples import EXAMPLES_FILE, CallPairs
 from turnnat_ray.report.pages.explorer import recording_explorer
 from turnnat_ray.report.pages.pairs import pair_explorer, pairs_page
 from turnnat_ray.report.pages.recordings import recordings_page
@@ -82,7 +82,7 @@ def _without_failures(folder: str, record: RunRecord) -> FinishedRun:
         comparison = RunComparison.read(storage.join(folder, COMPARISON_FILE))
         # An earlier release chose no examples.
         has_examples = storage.exists(location := storage.join(folder, EXAMPLES_FILE))
-        examples = Examples.read(location) if has_examples else Examples()
+        examples = CallPairs.read(location) if has_examples else CallPairs()
         return FinishedRun(comparison_page(comparison, examples))
     return _scoring_run(folder, record)
 

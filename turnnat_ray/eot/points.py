@@ -9,6 +9,8 @@ from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.errors import InputError
 
 COLUMNS = ("id", "time_s", "label")
+REVIEW_COLUMNS = ("checked", "note")
+"""What a report adds to a file of points whose labels are corrected in it."""
 EOT, HOLD, UNCLEAR = "eot", "hold", "unclear"
 # The SDK asks its model after this much silence.
 SCORE_POINT_US = 200_000

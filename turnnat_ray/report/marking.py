@@ -10,7 +10,7 @@ from turnnat_ray.corpus.marks import ID_COLUMN, MARK_COLUMN, NOTE_COLUMN, RIGHT,
 from turnnat_ray.corpus.rows import InputRow, read_rows, require_columns
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.mistakes import EARLY_CUT, LONG_WAIT
-from turnnat_ray.eot.points import EOT, HOLD
+from turnnat_ray.eot.points import EOT, HOLD, REVIEW_COLUMNS
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import plain_csv
 from turnnat_ray.report.page import Explorer
@@ -129,7 +129,7 @@ def _about_label(text: str, label: str, other: str) -> Question:
 class LabelSheet(Sheet):
     """The file that `eot --points` takes."""
 
-    key_columns, other_columns = ("id", "time_s"), ("label", "checked", NOTE_COLUMN)
+    key_columns, other_columns = ("id", "time_s"), ("label", *REVIEW_COLUMNS)
     questions: ClassVar[Mapping[str, Question]] = {
         EARLY_CUT: _about_label("Its label says that the user only paused.", HOLD, EOT),
         LONG_WAIT: _about_label("Its label says that the user had finished.", EOT, HOLD),

@@ -18,16 +18,19 @@ TURN_GAP_MS = 1500
 UNHEARD_MS = 300
 """The length of a line that has no speech near it, as it was too brief or faint to be heard."""
 LEAST_FITTING_SHARE = 0.7
+"""Times that were logged as lines ended fit less than this, and a recogniser's starts more."""
+NEVER_MS = 2**62
 
 
 def _is_at_speech(stated_ms: Ints, speech_ms: Ints) -> Bools:
     """Tell which times lie in speech, or near its onset."""
     times_ms = stated_ms[:, None]
     reaches_ms = np.maximum(speech_ms[:, 1], speech_ms[:, 0] + MAX_MISS_MS)
-    return ((speech_ms[:, 0] - MAX_MISS_MS <= times_ms) & (times_ms < reaches_ms)).any(axis=1)
+    is_near = (speech_ms[:, 0] - MAX_MISS_MS <= times_ms) & (times_ms < reaches_ms)
+    return is_near.sum(axis=1) > 0
 
 
-def _heard_start_ms(stated_ms: int, next_ms: float, speech_ms: Ints, after_ms: int) -> int | None:
+def _heard_start_ms(stated_ms: int, next_ms: int, speech_ms: Ints, after_ms: int) -> int | None:
     """Return where a line is heard to start, after the last line and before the next is stated."""
     onsets_ms = speech_ms[speech_ms[:, 0] > after_ms, 0]
     misses_ms = np.abs(onsets_ms - stated_ms)
@@ -40,7 +43,7 @@ def _heard_start_ms(stated_ms: int, next_ms: float, speech_ms: Ints, after_ms: i
     return int(later_ms[0]) if len(later_ms) else None
 
 
-def _end_ms(start_ms: int, next_ms: float, speech_ms: Ints, partners_ms: Ints) -> int:
+def _end_ms(start_ms: int, next_ms: int, speech_ms: Ints, partners_ms: Ints) -> int:
     own = speech_ms[(speech_ms[:, 1] > start_ms) & (speech_ms[:, 0] < next_ms)]
     stops_ms, resumes_ms = own[:-1, 1], own[1:, 0]
     has_reply = partners_ms.searchsorted(resumes_ms) > partners_ms.searchsorted(
@@ -56,10 +59,10 @@ def _spans_ms(
     """Yield where each of one speaker's lines is heard, or None for one that is not."""
     starts_ms: list[int | None] = []
     latest_ms = -1
-    for time_ms, next_ms in pairwise([*stated_ms.tolist(), np.inf]):
+    for time_ms, next_ms in pairwise([*stated_ms.tolist(), NEVER_MS]):
         starts_ms.append(start_ms := _heard_start_ms(time_ms, next_ms, speech_ms, latest_ms))
         latest_ms = latest_ms if start_ms is None else start_ms
-    later_ms = iter([*[one for one in starts_ms if one is not None][1:], np.inf])
+    later_ms = iter([*[one for one in starts_ms if one is not None][1:], NEVER_MS])
     for start_ms in starts_ms:
         if start_ms is None:
             yield None

@@ -12,7 +12,7 @@ from turnnat_ray.arrays import Doubles
 from turnnat_ray.corpus.rows import InputRow, read_rows, require_columns
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.detectors.base import DetectorSpec
-from turnnat_ray.eot.points import COLUMNS, KnownIds
+from turnnat_ray.eot.points import COLUMNS, REVIEW_COLUMNS, KnownIds
 from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.models.settings import ModelSettings
@@ -20,7 +20,15 @@ from turnnat_ray.vad.settings import VadSettings
 
 REQUIRED = ("id", "time_s")
 # So that a run's predictions.csv, or one table of points and scores, can be given as it is.
-NO_DETECTORS = {"", *COLUMNS, "silence_start_s", "silence_end_s", "rule_label", "reason"}
+NO_DETECTORS = {
+    "",
+    *COLUMNS,
+    "silence_start_s",
+    "silence_end_s",
+    "rule_label",
+    "reason",
+    *REVIEW_COLUMNS,
+}
 NO_SCORES = {"", "na", "n/a", "nan", "none", "null"}
 # The log's VAD was another than ours.
 REACH_US = 200_000

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 from aiohttp import web
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from turnnat_ray.audio.source import open_audio
 from turnnat_ray.corpus.recording import AudioReference
@@ -37,7 +37,7 @@ _HEADERS = {
 class _Piece(BaseModel):
     audio: str
     start_s: Annotated[float, Field(ge=0, le=1e6)]
-    end_s: float
+    end_s: FiniteFloat
 
 
 class _NewMark(BaseModel):

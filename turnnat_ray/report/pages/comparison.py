@@ -8,7 +8,7 @@ from turnnat_ray.figures import describe_sides, why_too_few
 from turnnat_ray.measure import Measure, capitalised, format_count, format_list, format_value
 from turnnat_ray.report.blocks import Block, Cell, ListItem, Table, format_interval
 from turnnat_ray.report.page import Page, Section, Tile, folder_name
-from turnnat_ray.report.pages.examples import Examples, examples_brief, examples_explorer
+from turnnat_ray.report.pages.examples import CallPairs, examples_brief, examples_explorer
 from turnnat_ray.report.pages.groups import difference_cell, faults_table
 from turnnat_ray.report.pages.scored import who_is_who
 from turnnat_ray.report.pages.stages import stages_sections, what_grew
@@ -183,7 +183,7 @@ def _changes_section(changes: Sequence[_Change], clear: Sequence[_Change]) -> It
     yield from [Section("changes", table.title, intro, tables=[table])] if rows else ()
 
 
-def comparison_page(comparison: RunComparison, examples: Examples) -> Page:
+def comparison_page(comparison: RunComparison, examples: CallPairs) -> Page:
     """Return the page of `compare`."""
     measures: list[Measure] = [*shown_in("differences")]
     if has_agent := any(one.agent for one in comparison.groups):

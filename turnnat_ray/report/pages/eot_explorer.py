@@ -130,7 +130,10 @@ def eot_explorer(folder: str, summary: EotSummary, only: Collection[str] | None 
     found, first = summary.recommendation, next(iter(summary.detectors))
     mistakes = migrations.eot_mistakes(folder, first, summary.thresholds[0], MAX_MISTAKES)
     ids = shown_recordings(folder, mistakes) if only is None else [*only]
-    mistakes = [row for row in mistakes if only is None or row["id"] in only]
+    listed = {*summary.detectors, found.choice}  # Plain silence, only if it is recommended.
+    mistakes = [
+        m for m in mistakes if m["detector"] in listed and (only is None or m["id"] in only)
+    ]
     mistakes.sort(key=lambda row: row["detector"] != found.choice)
     point_times_s = {_moment(row): row["time_s"] for row in worst_first(mistakes)}
     moments, has_settings = [*point_times_s], bool(found.detectors)

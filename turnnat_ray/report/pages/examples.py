@@ -25,7 +25,7 @@ SHARES_WORSE = {"the worst call": 0, "worse than nine in ten": 0.1, "a usual cal
 """Without pairs, calls are matched by the share of their run's calls that are worse."""
 
 
-class Example(Document):
+class CallPair(Document):
     """A call of each release."""
 
     name: str
@@ -42,12 +42,12 @@ class Example(Document):
             yield f"{which}: {next((one.text for one in clip.worst_moments), none)}"
 
 
-class Examples(CompactDocument):
+class CallPairs(CompactDocument):
     """The content of a comparison's `examples.json`."""
 
     of_agents: bool = False
     are_paired: bool = False
-    examples: list[Example] = Field(default_factory=list)
+    examples: list[CallPair] = Field(default_factory=list)
 
 
 def _scores(run: StoredRun, of_agents: bool) -> dict[str, float]:
@@ -95,20 +95,20 @@ def _clips(run: StoredRun, ids: Sequence[str]) -> dict[str, ScoredClip]:
     return {one.id: one for one in Highlights.read(location).recordings} if is_stored else {}
 
 
-def pick_examples(runs: Sequence[StoredRun], pair_by: str | None, of_agents: bool) -> Examples:
+def pick_examples(runs: Sequence[StoredRun], pair_by: str | None, of_agents: bool) -> CallPairs:
     """Take the old run and the new one."""
     scores = [_scores(run, of_agents) for run in runs]
     chosen = _paired(runs, scores, pair_by) if pair_by else _by_rank(scores)
     old, new = (_clips(run, [ids[n] for ids in chosen.values()]) for n, run in enumerate(runs))
     examples = [
-        Example(name=name, scores=(scores[0][one], scores[1][other]), clips=(old[one], new[other]))
+        CallPair(name=name, scores=(scores[0][one], scores[1][other]), clips=(old[one], new[other]))
         for name, (one, other) in chosen.items()
         if one in old and other in new
     ]
-    return Examples(of_agents=of_agents, are_paired=bool(pair_by), examples=examples)
+    return CallPairs(of_agents=of_agents, are_paired=bool(pair_by), examples=examples)
 
 
-def examples_brief(found: Examples) -> Iterator[Block]:
+def examples_brief(found: CallPairs) -> Iterator[Block]:
     """Yield the few examples that the terminal names, each with its two calls' worst moments."""
     shown = found.examples
     if found.are_paired:
@@ -119,7 +119,7 @@ def examples_brief(found: Examples) -> Iterator[Block]:
     yield from (ListItem(one.name, "; ".join(one.lines())) for one in shown[:PRINTED_EXAMPLES])
 
 
-def _row(example: Example, found: Examples) -> ExplorerRow:
+def _row(example: CallPair, found: CallPairs) -> ExplorerRow:
     measure, (before, after) = COST_PER_TURN if found.of_agents else RANKED_BY, example.scores
     worst = [[(one.start_s, one.end_s) for one in c.worst_moments[:1]] for c in example.clips]
     clips = []
@@ -132,7 +132,7 @@ def _row(example: Example, found: Examples) -> ExplorerRow:
     return ExplorerRow(example.name, "", [(example.name,) * 2, *cells], clips, found.of_agents)
 
 
-def examples_explorer(found: Examples, folders: Sequence[str]) -> Explorer:
+def examples_explorer(found: CallPairs, folders: Sequence[str]) -> Explorer:
     """List the examples, each with both its calls. `folders` are those of the two runs."""
     moments: list[Moment] = [
         moment._replace(id=example.name, group="", side=side)

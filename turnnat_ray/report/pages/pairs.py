@@ -106,7 +106,8 @@ def _by_type(metrics: PairMetrics, score: Score) -> Iterator[str]:
     missed = [name for name in own if name not in (*caught, *unsure)]
 
     def listed(names: list[str]) -> str:
-        return format_list(f"{name} ({_tally(own[name])} pairs)" for name in names)
+        counts = (f"{_n_caught(own[n]):,} of {format_count(own[n].n, 'pair')}" for n in names)
+        return format_list(f"{name} ({count})" for name, count in zip(names, counts, strict=True))
 
     subject = capitalised(_JUDGES[score])
     if caught:
@@ -123,9 +124,10 @@ def _by_type(metrics: PairMetrics, score: Score) -> Iterator[str]:
         yield f"{subject} {', and '.join(said)}{but}."
     if unsure:
         mostly = [name for name in unsure if (own[name].pairwise_accuracy or 0) > CHANCE]
-        verdicts = {"catches": mostly, "misses": [name for name in unsure if name not in mostly]}
-        said = (f"mostly {verdict} {listed(names)}" for verdict, names in verdicts.items() if names)
-        yield f"{subject} {', and '.join(said)}."
+        others = [name for name in unsure if name not in mostly]
+        verdicts = {"catches": mostly, "does not beat chance on": others}
+        said = (f"{verdict} {listed(names)}" for verdict, names in verdicts.items() if names)
+        yield f"So far, {_JUDGES[score]} {', and '.join(said)}."
         yield f"It takes pairs from {MIN_RECORDINGS_TO_COMPARE} recordings to be sure of a type."
 
 
@@ -289,7 +291,7 @@ def _edits(pair: ScoredPair) -> list[SpanS | None]:
 def pair_explorer(metrics: PairMetrics, pairs: Sequence[ScoredPair]) -> Explorer:
     """List a few of a run's pairs, each with both its clips."""
     had = metrics.overall.by_score()
-    measures = [one for one in SHOWN_SCORES if not one.needs_words or had[one].n]
+    measures = [one for one in SHOWN_SCORES if not one.needs_words or (one in had and had[one].n)]
     rows, moments, n_all = [], list[Moment](), metrics.num_pairs
     for pair in pairs:
         natural, edited = pair.clips

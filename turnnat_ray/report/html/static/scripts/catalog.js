@@ -31,7 +31,15 @@ export class Catalog {
     /** The rows that are listed. A moment may be listed while its recording is not. */
     this.rows = [];
     this.byKey = new Map();
+    this.momentKeys = new Set();
+    /** The recordings of which the server has sent all that it has. */
+    this.fetchedIds = new Set();
     this.moments = this.take(data);
+  }
+
+  /** Whether the run is of one recording, which needs no list to be found. */
+  get isOfOne() {
+    return this.byKey.size < 2 && this.data.n_rows < 2;
   }
 
   get everyRow() {
@@ -57,11 +65,11 @@ export class Catalog {
     for (const values of moments) {
       const moment = Object.fromEntries(fields.map((name, place) => [name, values[place]]));
       const row = this.rowOf(moment);
-      const isIt = (one) => ["kind", "start_s", "side"].every((name) => one[name] === moment[name]);
-      if (row.isComplete === undefined || !row.moments.some(isIt)) {
-        row.moments.push(moment);
-        added.push(moment);
-      }
+      const key = JSON.stringify([rowKey(row), moment.kind, moment.start_s, moment.side]);
+      if (this.momentKeys.has(key)) continue;
+      this.momentKeys.add(key);
+      row.moments.push(moment);
+      added.push(moment);
       changed.add(row);
     }
     for (const row of changed) this.index(row);
@@ -87,12 +95,12 @@ export class Catalog {
     );
     const texts = searchable(...(row.cells ?? []).map(([text]) => text), ...said);
     row.haystack = [texts, ...row.moments.map((one) => one.haystack)].join("\n");
-    row.isComplete ??= false;
   }
 
   canPlay({ row, side, heard, start_s: start, end_s: end }) {
     const clip = row.clips[side];
-    if (this.isServed) return clip ? Boolean(clip.audio) : this.hasSources && !row.isComplete;
+    if (this.isServed)
+      return clip ? Boolean(clip.audio) : this.hasSources && !this.fetchedIds.has(row.id);
     // Part of a moment may lie outside a long recording's timeline.
     const isDrawn = clip && clip.span_s[0] <= start && end <= clip.span_s[1] + 1;
     return Boolean(isDrawn && excerptOf(clip, heard));
@@ -106,19 +114,16 @@ export class Catalog {
   /** Tells whether a server may have more of a row than the page does. */
   lacksPartOf(row) {
     const isShort = !row.clips.length || row.n_moments > this.nListed(row);
-    return this.isServed && !row.isComplete && isShort;
+    return this.isServed && !this.fetchedIds.has(row.id) && isShort;
   }
 
   /** Adds what the server has of some recordings, which `{ id }` or `{ search }` names. */
   async fetch(query) {
     const found = await fetchRecordings(query);
-    const ids = new Set([query.id, ...found.rows.map((row) => row.id)]);
-    for (const row of this.everyRow) row.isComplete ||= ids.has(row.id);
+    for (const { id } of [query, ...found.rows]) this.fetchedIds.add(id);
     this.take(found);
-    for (const row of this.everyRow.filter((one) => ids.has(one.id))) {
-      row.isComplete = true;
-      this.index(row);
-    }
+    // A run that an earlier release stored may have nothing to send.
+    for (const row of this.everyRow) if (row.id === query.id) this.index(row);
   }
 
   /** Returns what must be heard to make sense of a stretch. */
@@ -148,14 +153,12 @@ export class Catalog {
   /** Returns the first of a row's lines of words that a query finds, with its clip. */
   lineOf(row, query) {
     const terms = termsOf(query, (term) => row.haystack.includes(term));
-    for (const clip of terms.length ? row.clips : []) {
-      const phrase = clip.phrases.find((one, place) => {
-        const next = clip.phrases.find((other, later) => later > place && other[0] === one[0]);
-        const [own, both] = [one[3], `${one[3]} ${next?.[3] ?? ""}`].map((text) =>
-          searchable(text),
-        );
-        const startsHere = (term) => both.includes(term) && both.indexOf(term) < own.length - 1;
-        return terms.every(startsHere);
+    const said = terms.filter((term) => !searchable(row.id, row.group).includes(term));
+    for (const clip of said.length ? row.clips : []) {
+      const phrase = clip.phrases.find(([channel, , , text], place) => {
+        const next = clip.phrases.slice(place + 1, place + 3).find((one) => one[0] === channel);
+        const [own, both] = [searchable(text), searchable(`${text} ${next?.[3] ?? ""}`)];
+        return said.every((term) => both.includes(term) && both.indexOf(term) < own.length - 1);
       });
       if (phrase) return { clip, phrase };
     }

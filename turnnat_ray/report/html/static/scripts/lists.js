@@ -30,7 +30,7 @@ export class Lists {
     this.looks = this.data.header.map((_, column) =>
       catalog.rows.some(({ cells }) => isText(cells[column])) ? "text" : "number",
     );
-    byId("lists").hidden = catalog.everyRow.length < 2;
+    byId("lists").hidden = catalog.isOfOne;
     byId("tab-moments").onclick = () => onTab("moments");
     byId("tab-rows").onclick = () => onTab("rows");
     byId("order").onchange = () => this.open();

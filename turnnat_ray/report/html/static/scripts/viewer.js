@@ -56,7 +56,7 @@ export class Viewer {
     const filter = { speaker, kind: kind === ALL_FAULTS && !row.has_agent ? "" : kind };
     // In a longer list, a search may have found the recording by its name or by other words.
     const matches = catalog.matcher(search);
-    const hasTerms = (one) => catalog.byKey.size > 1 || matches(one.haystack);
+    const hasTerms = (one) => !catalog.isOfOne || matches(one.haystack);
     const passes = (one) => one === moment || (catalog.fits(one, filter) && hasTerms(one));
     for (const [side, panel] of this.panels.entries()) {
       const own = row.moments
