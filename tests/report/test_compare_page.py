@@ -96,7 +96,7 @@ def test_unpaired_calls_are_matched_by_rank_and_a_copy_can_leave_out_their_words
         runs.append(score_calls(tmp_path / name, each))
     report = compared(*runs, tmp_path / "both") / "report.html"
     assert [[clip["title"] for clip in row["clips"]] for row in embedded(report)["rows"]] == [
-        [f"Old: old{n}", f"New: new{n}"] for n in (19, 17, 9)
+        [f"Old: old{n}", f"New: new{n}"] for n in (9, 17, 19)
     ]
     assert SECRET in report.read_text()
     assert run("report", tmp_path / "both", "--no-quotes") == 0

@@ -67,7 +67,7 @@ def test_a_wrong_fault_leaves_every_count_gate_and_list(score, tmp_path):
     assert ids_in(out) == [accented, other]
     assert [
         one["start_s"] for one in embedded(out / "report.html")["moments"] if one["id"] == "a"
-    ] == [32.5]
+    ] == [33]
     (excused,) = (row for row in read_csv(out / "floor.csv") if row["outcome"] == "excused")
     assert (excused["start_time"], excused["reason"]) == ("13.5", "its fault was marked wrong")
     after = metrics_in(out)["figures"]

@@ -41,7 +41,6 @@ from turnnat_ray.report.terminal import show
 from turnnat_ray.summary.duplex import DuplexMetrics
 from turnnat_ray.summary.metrics import METRICS_FILE, PairMetrics, RecordingMetrics
 from turnnat_ray.summary.releases import COMPARISON_FILE, RunComparison
-from turnnat_ray.timing.floor.chances import FaultLimits
 
 SEARCH_DEPTH = 2
 """Reaches the runs in a job's folder, and a checkpoint's `step_*` below those."""
@@ -60,9 +59,8 @@ def _scoring_run(folder: str, record: RunRecord) -> FinishedRun:
             lambda found: pair_explorer(pairs, [scored_pair(row, "") for row in found]),
         )
     metrics = RecordingMetrics.read(location)
-    stated = {n: record.settings[n] for n in FaultLimits.model_fields if n in record.settings}
     return FinishedRun(
-        recordings_page(metrics, highlights, manifest, FaultLimits(**stated)),
+        recordings_page(metrics, highlights, manifest),
         rows,
         lambda found: recording_explorer(metrics, highlights, [*map(scored_clip, found)]),
     )

@@ -293,7 +293,11 @@ def _score(
         scored, layout = ScoredRows(results, order), _layout(entries, options, single)
         picker = reduce_scores(run, entries, scored, layout, summariser, options.csv)
         header = RunHeader(
-            **dict(about_model), manifest=manifest, norms=about_norms, editions=METRIC_VERSIONS
+            **dict(about_model),
+            manifest=manifest,
+            norms=about_norms,
+            editions=METRIC_VERSIONS,
+            limits=FaultLimits(**rules.limits.model_dump()),  # Defaults must be stored too.
         )
         cost_s = layout.has_pairs * costs.BOOTSTRAPPING_A_PAIR_S * len(entries)
         summary = summariser.summary(header, run.tasks(cost_s * is_large(len(entries))).map)
@@ -446,7 +450,7 @@ def score_recordings(options: ScoreOptions) -> Outcome:
         options.output_dir or default_folder(options.location),
         options,
         summariser_of,
-        partial(recordings_page, limits=FaultLimits.part_of(options)),
+        recordings_page,
     )
 
 

@@ -54,6 +54,8 @@ class Section:
     folded: Sequence[Table] = ()
     """Tables for looking things up, which open on request."""
     tiles: Sequence[Tile] = ()
+    other_terms: Sequence[Cell] = ()
+    """Terms to explain that head a row, and no column."""
 
     @property
     def all_tables(self) -> list[Table]:
@@ -62,7 +64,8 @@ class Section:
     @property
     def terms(self) -> list[Cell]:
         """The tables' headings that need explaining, each once."""
-        terms = {c.text: c for table in self.all_tables for c in table.header if c.note}.values()
+        headings = (cell for table in self.all_tables for cell in table.header)
+        terms = {c.text: c for c in (*headings, *self.other_terms) if c.note}.values()
         return [*terms, _NATS] if any("nats" in term.note for term in terms) else [*terms]
 
 
@@ -186,6 +189,14 @@ class Page:
     """What to fix first in an agent. The brief has it too."""
     left_out: str = ""
     """What a copy to share does not hold, and what it still does."""
+    limits_s: Mapping[str, float] = field(default_factory=dict)
+    """The run's limits, by their flags."""
+
+    def stated(self, meaning: str) -> str:
+        """Put the run's own limits where a measure's meaning names their flags."""
+        for flag, limit_s in self.limits_s.items():
+            meaning = meaning.replace(flag, f"{limit_s:g} s")
+        return meaning
 
 
 class FinishedRun(NamedTuple):

@@ -113,7 +113,10 @@ def grid_lines(table: Table, width: int) -> Iterator[str]:
             yield ""
         yield from _row(columns, [[""] * (height - len(own)) + own for own in headings])
         yield "-" * min(width, _width(columns))
-        for cells in zip(*(one.cells for one in columns), strict=True):
+        # Names that take several lines each would run into each other.
+        n_wrapped = sum(len(lines) > 1 for lines in columns[0].cells)
+        for place, cells in enumerate(zip(*(one.cells for one in columns), strict=True)):
+            yield from [""] if place and n_wrapped > 1 else ()
             yield from _row(columns, cells)
 
 

@@ -20,6 +20,7 @@ from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.marks import MarksUsed
 from turnnat_ray.summary.pairs import PairSummary
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.floor.chances import FaultLimits
 from turnnat_ray.timing.norms import BUILT_IN_NORMS, Norms
 
 MAX_ROLE_SETS = 20
@@ -144,6 +145,8 @@ class RunHeader(ScoringModel):
     norms: NormsUsed
     editions: dict[str, int] = Field(default_factory=dict)
     """The `METRIC_VERSIONS` that the run was measured by."""
+    limits: FaultLimits | None = None
+    """None in a run of an earlier release."""
 
 
 class RunMetrics(RunHeader):

@@ -11,7 +11,7 @@ from turnnat_ray.report.page import Page, Section, Tile, folder_name
 from turnnat_ray.report.pages.examples import CallPairs, examples_brief, examples_explorer
 from turnnat_ray.report.pages.groups import difference_cell, faults_table
 from turnnat_ray.report.pages.scored import who_is_who
-from turnnat_ray.report.pages.stages import stages_sections, what_grew
+from turnnat_ray.report.pages.stages import TITLE, stages_sections, what_grew
 from turnnat_ray.scoring.measures.catalog import RANKED_BY, shown_in
 from turnnat_ray.scoring.measures.faults import BY_KIND, NUM_MARKED_WRONG, UNCLEAR_SHARE
 from turnnat_ray.scoring.measures.stages import BY_STAGE
@@ -22,6 +22,9 @@ from turnnat_ray.summary.releases import RunComparison, Side
 from turnnat_ray.summary.tally import RANKING_SCORE, UNSCORED_SHARE
 
 SHOWN_WITHHELD = 4
+NO_STAGES = Section(
+    "stages", TITLE, "Score both runs with the agent's logs (--log) to see which stage changed."
+)
 
 
 def _went(measure: Measure, before: float | None, after: float | None) -> str:
@@ -135,7 +138,10 @@ def _described(changes: Sequence[_Change], clear: Sequence[_Change]) -> Iterator
         if own:
             yield from ("", heading)
             yield from (ListItem(str(one)) for one in own)
-    yield ""
+    yield from ("", *_unchanged(changes))
+
+
+def _unchanged(changes: Sequence[_Change]) -> Iterator[str]:
     if same := [one.measure.label.lower() for one in changes if not one.difference.value]:
         yield f"Unchanged: {', '.join(same)}."
 
@@ -168,19 +174,22 @@ def _tiles(gate: Gate) -> Iterator[Tile]:
         yield Tile(measure.label, Cell(went, note), measure.explanation)
 
 
-def _changes_section(changes: Sequence[_Change], clear: Sequence[_Change]) -> Iterator[Section]:
+def _changes_section(changes: Sequence[_Change], clear: Sequence[_Change]) -> Section:
     def row(one: _Change) -> list[Cell]:
         change = difference_cell(one.measure, one.difference)._replace(strong=one in clear)
         ends = (Cell.of(one.measure, end) for end in (one.old, one.new))
-        return [Cell(one.measure.label, one.measure.explanation), *ends, change]
+        return [Cell(one.measure.label), change, *ends]
 
-    rows = [row(one) for one in sorted(changes, key=lambda one: one not in clear)]
+    moved = [one for one in changes if one.difference.value]
+    rows = [row(one) for one in sorted(moved, key=lambda one: one not in clear)]
     intro = (
         "A marked change has a 95% interval that leaves out zero. Among so many, one may do so by "
         "chance, so only the verdict above judges."
     )
-    table = Table("What changed", [*map(Cell, ("Figure", "Old", "New", "Change"))], rows)
-    yield from [Section("changes", table.title, intro, tables=[table])] if rows else ()
+    table = Table("What changed", [*map(Cell, ("Figure", "Change", "Old", "New"))], rows)
+    terms = [Cell.heading(one.measure) for one in moved]
+    tables, bullets = [table] if rows else [], [*_unchanged(changes)]
+    return Section("changes", table.title, intro, tables=tables, bullets=bullets, other_terms=terms)
 
 
 def comparison_page(comparison: RunComparison, examples: CallPairs) -> Page:
@@ -196,7 +205,7 @@ def comparison_page(comparison: RunComparison, examples: CallPairs) -> Page:
     verdict = f"{capitalised(gate_reason(comparison.gate))}."
     old, new = comparison.old, comparison.new
     before, after = comparison.groups
-    faults = faults_table(comparison.groups)
+    faults, by_stage = faults_table(comparison.groups), [*stages_sections(None, comparison.groups)]
     return Page(
         f"{folder_name(new.folder)} {new.window}".strip()
         + f" against {'the calls before' if old.window else folder_name(old.folder)}",
@@ -213,8 +222,8 @@ def comparison_page(comparison: RunComparison, examples: CallPairs) -> Page:
         ],
         tiles=[*_tiles(comparison.gate)],
         sections=[
-            *_changes_section(changes, clear),
-            *stages_sections(None, comparison.groups),
+            _changes_section(changes, clear),
+            *(by_stage or ([NO_STAGES] if has_agent else [])),
             *([Section("faults", faults.title, tables=[faults])] if faults.rows else []),
         ],
         explorer=examples_explorer(examples, [old.folder, new.folder]),

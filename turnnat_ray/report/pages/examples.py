@@ -21,7 +21,7 @@ from turnnat_ray.summary.releases import NEW, OLD, StoredRun
 
 EXAMPLES_FILE = "examples.json"
 N_WORSENED, N_IMPROVED, PRINTED_EXAMPLES = 10, 5, 3
-SHARES_WORSE = {"the worst call": 0, "worse than nine in ten": 0.1, "a usual call": 0.5}
+SHARES_WORSE = {"a usual call": 0.5, "worse than nine in ten": 0.1, "the worst call": 0}
 """Without pairs, calls are matched by the share of their run's calls that are worse."""
 
 

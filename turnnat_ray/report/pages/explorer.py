@@ -139,9 +139,7 @@ def _limits_in_words(limits: FaultLimits) -> str:
     )
 
 
-def counts_sections(
-    metrics: RecordingMetrics, explorer: Explorer, limits: FaultLimits
-) -> list[Section]:
+def counts_sections(metrics: RecordingMetrics, explorer: Explorer) -> list[Section]:
     """Count an agent's faults or, without an agent, any findings."""
     if metrics.headline.agent:
         noun, kinds = "faults", [kind for kind in explorer.kinds if kind.is_fault]
@@ -149,5 +147,5 @@ def counts_sections(
         found = {count.kind for count in explorer.counts}
         noun, kinds = "findings", [kind for kind in explorer.kinds if kind.name in found]
     table = _count_table(f"{noun.title()} by kind", kinds, metrics, explorer)
-    intro = _limits_in_words(limits) if metrics.headline.agent else ""
+    intro = _limits_in_words(metrics.limits) if metrics.limits and metrics.headline.agent else ""
     return [Section(noun, table.title, intro, tables=[table])] if kinds else []

@@ -288,7 +288,7 @@ def difference_cell(measure: Measure, difference: Estimate) -> Cell:
         return cell._replace(text="the same")
     more, less = ("longer", "shorter") if measure.unit == " s" else ("higher", "lower")
     # Percentage points, which "5% higher" would pass off as a ratio.
-    size = cell.text.replace("%", " points")
+    size = cell.text.replace("%", " point" if cell.text in ("1%", "<1%") else " points")
     return cell._replace(text=f"{size} {less if is_less else more}")
 
 

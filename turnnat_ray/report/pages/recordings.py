@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from turnnat_ray.measure import MISSING, Measure, clock, format_count, format_list, format_value
+from turnnat_ray.measure import MISSING, clock, format_count, format_list, format_value
 from turnnat_ray.report.blocks import Block, Cell
 from turnnat_ray.report.highlights import Highlights
 from turnnat_ray.report.page import Page, ThingToFix, Tile
@@ -43,11 +43,10 @@ from turnnat_ray.scoring.measures.timing_surprise import (
 )
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, LONG_WAITS
 from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS
-from turnnat_ray.settings import flag_of
 from turnnat_ray.stats import Estimate, count_of, value_of
 from turnnat_ray.summary.figure_sets import GroupFigures
 from turnnat_ray.summary.metrics import NormsUsed, RecordingMetrics
-from turnnat_ray.timing.floor.chances import FALSE_STOP, TALK_OVER, FaultLimits
+from turnnat_ray.timing.floor.chances import FALSE_STOP, TALK_OVER
 
 MIN_REPLIES_FOR_A_TENTH = 10
 MIN_CHANCES, MAX_UNCLEAR_SHARE = 5, 0.1
@@ -257,17 +256,13 @@ def recordings_answer(metrics: RecordingMetrics, highlights: Highlights) -> list
     return sentences if sentences[1:] else [*sentences, "There is too little talk to say more."]
 
 
-def _tiles(headline: GroupFigures, limits: FaultLimits) -> list[Tile]:
+def _tiles(headline: GroupFigures) -> list[Tile]:
     view, prefix = (
         (shown_in("agent headline"), "Agent: ") if headline.agent else (shown_in("headline"), "")
     )
     figures = headline.agent or headline.figures
-
-    def explained(measure: Measure) -> str:
-        return measure.explanation.replace(flag_of("slow_reply_s"), f"{limits.slow_reply_s:g} s")
-
     return [
-        Tile(prefix + one.label, Cell.of(one, figures.get(one.name)), explained(one))
+        Tile(prefix + one.label, Cell.of(one, figures.get(one.name)), one.explanation)
         for one in worth_showing(view, [figures])
     ]
 
@@ -309,7 +304,7 @@ def _brief(
 
 
 def recordings_page(
-    metrics: RecordingMetrics, highlights: Highlights, manifest: str | None, limits: FaultLimits
+    metrics: RecordingMetrics, highlights: Highlights, manifest: str | None
 ) -> Page:
     """Return the page of `score`."""
     explorer = recording_explorer(metrics, highlights)
@@ -322,9 +317,9 @@ def recordings_page(
         [*recordings_answer(metrics, highlights), *chain(*map(trend_answer, trends))],
         list(_brief(metrics, highlights, advice)),
         advice=advice,
-        tiles=_tiles(metrics.headline, limits),
+        tiles=_tiles(metrics.headline),
         sections=[
-            *counts_sections(metrics, explorer, limits),
+            *counts_sections(metrics, explorer),
             *([marks_section(metrics.marks)] if metrics.marks else []),
             *([group_section(metrics, metrics.groups)] if metrics.groups else []),
             *stages_sections(metrics.headline, metrics.groups or [metrics.headline]),

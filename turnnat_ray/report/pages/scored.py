@@ -47,6 +47,7 @@ from turnnat_ray.scoring.measures.latency import SLOW_GAP, USUAL_GAP
 from turnnat_ray.scoring.measures.timing_surprise import JUDGED_S
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.moments import BY_WORDS, Moment
+from turnnat_ray.settings import flag_of
 from turnnat_ray.stats import Estimate, value_of
 from turnnat_ray.summary.distance import DISTANCE
 from turnnat_ray.summary.figure_sets import GroupFigures
@@ -348,6 +349,7 @@ def with_run_facts(
             for kind, notes in highlights.notes.items()
             for note in notes.rows
         ],
+        limits_s={flag_of(name): limit_s for name, limit_s in metrics.limits or ()},
         n_problems=sum(notes.n for notes in highlights.notes.values()),
     )
 
