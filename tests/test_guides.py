@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -20,7 +21,8 @@ pytestmark = [pytest.mark.ray, pytest.mark.large_model]
 
 def shell(script, clone):
     """Run a script in the clone, where `turnnat` is the clone's own code."""
-    script = f'turnnat() {{ {shlex.join(TURNNAT)} "$@"; }}\n{script}'
+    programs = {"turnnat": TURNNAT, "pytest": [sys.executable, "-m", "pytest"]}
+    script = "".join(f'{n}() {{ {shlex.join(p)} "$@"; }}\n' for n, p in programs.items()) + script
     variables = os.environ | {"PYTHONPATH": str(clone), "COLUMNS": "80"}
     return subprocess.run(
         ["bash", "-e", "-c", script],
