@@ -8,7 +8,7 @@ from functools import partial
 from unittest import mock
 
 from turnnat_ray.__main__ import program
-from turnnat_ray.commands import score, sides
+from turnnat_ray.commands import scoring_run, sides
 from turnnat_ray.corpus.recording import Pair, own_clip
 from turnnat_ray.scoring.rows import ITEM
 from turnnat_ray.scoring.sides import prints_row
@@ -62,11 +62,11 @@ def main():
         started.append(time.process_time())
         return reduce_scores(*arguments)
 
-    reduce_scores, started = score.reduce_scores, []
+    reduce_scores, started = scoring_run.reduce_scores, []
     with (
-        mock.patch.object(score, "make_worker", lambda *a: RepeatingWorker(make_worker(*a))),
+        mock.patch.object(scoring_run, "make_worker", lambda *a: RepeatingWorker(make_worker(*a))),
         mock.patch.object(sides, "FunctionWorker", RepeatingPrints),
-        mock.patch.object(score, "reduce_scores", timed_reduction),
+        mock.patch.object(scoring_run, "reduce_scores", timed_reduction),
     ):
         exit_code = program()
     reducing_s = time.process_time() - started[0]

@@ -1,4 +1,4 @@
-"""Measure the CPU-seconds of a training step, for the rates in `turnnat_ray/stages/costs.py`.
+"""Measure the CPU-seconds of a training step, for the rates in `turnnat_ray/commands/costs.py`.
 
     python -m tools.measure_training_rates FOLDER [vap] [dualturn] [timing] [words]
 

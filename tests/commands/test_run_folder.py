@@ -96,9 +96,9 @@ def test_a_file_that_is_added_during_a_step_is_kept():
 @pytest.mark.slow
 def test_a_run_that_was_killed_among_its_tables_resumes():
     kill_at_the_summary = (
-        "import os, sys; from turnnat_ray.commands import score;"
+        "import os, sys; from turnnat_ray.commands import scoring_run;"
         "from turnnat_ray.cli import main;"
-        "score._write_config = lambda *_: os._exit(9); main.main(sys.argv[1:])"
+        "scoring_run._write_config = lambda *_: os._exit(9); main.main(sys.argv[1:])"
     )
     command = TURNNAT[0], "-c", kill_at_the_summary, *SCORE.split(), "--workers", "0"
     assert subprocess.run(command).returncode == 9

@@ -117,7 +117,7 @@ class WindowSettings(Settings):
 
 
 class ArrivalSettings(WindowSettings):
-    """Time"""
+    """Calls that are still arriving"""
 
     settle_s: NonNegativeFloat = 60
     """With --since or --until, a call waits for the next run if one of its files was written to

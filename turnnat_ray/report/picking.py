@@ -40,7 +40,7 @@ from turnnat_ray.report.highlights import (
     RunIndex,
 )
 from turnnat_ray.report.shown import scored_clip, scored_pair
-from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY, shown_in
+from turnnat_ray.scoring.measures.catalog import HEADLINE, TIMING_SCORE, shown_in
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.latency import GAPS
 from turnnat_ray.scoring.measures.stages import AGENT_SETTINGS
@@ -239,9 +239,11 @@ def _owners(ids: pa.ChunkedArray, batch: ScoredBatch) -> Ints:
 
 def _badness(batch: ScoredBatch, is_agent: Bools) -> Doubles:
     """Return what recordings are ordered by: an agent's faults and then its own timing."""
-    scores = pc.coalesce(*batch.segments.select([HEADLINE.name, RANKED_BY.name])).to_numpy().copy()
+    scores = (
+        pc.coalesce(*batch.segments.select([HEADLINE.name, TIMING_SCORE.name])).to_numpy().copy()
+    )
     if len(agents := np.flatnonzero(is_agent)):
-        own = np.nan_to_num(batch.speakers[RANKED_BY.name].to_numpy()[agents])
+        own = np.nan_to_num(batch.speakers[TIMING_SCORE.name].to_numpy()[agents])
         scores[agents // 2] = own / (1 + own)
         owners = _owners(batch.faults["segment_id"], batch)
         scores += np.bincount(owners, batch.faults["severity"].to_numpy(), len(scores))
@@ -356,7 +358,7 @@ class HighlightPicker:
         """Look through the entries at some positions. `labels` has every entry's group."""
         segments = batch.segments
         self._add_notes(clips := batch.clips(positions), segments)
-        reasons = segments[MISSING_REASON.name].filter(segments[RANKED_BY.name].is_valid())
+        reasons = segments[MISSING_REASON.name].filter(segments[TIMING_SCORE.name].is_valid())
         self._without_turn_surprise.update(reasons.drop_null().to_pylist())
         self.n_untrusted += segments[JUDGED_S.name].null_count
         if len(clips) > len(positions):

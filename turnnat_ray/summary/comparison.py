@@ -13,7 +13,7 @@ from turnnat_ray.arrays import Doubles
 from turnnat_ray.errors import InputError
 from turnnat_ray.figures import MIN_RECORDINGS_TO_COMPARE, Figure
 from turnnat_ray.io.documents import Document
-from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
+from turnnat_ray.scoring.measures.catalog import HEADLINE, TIMING_SCORE
 from turnnat_ray.scoring.measures.dialogue import OFFSETS
 from turnnat_ray.scoring.measures.turn_cost import COMPLETED_REPLIES, EXCHANGES
 from turnnat_ray.stats import Estimate, weight_matrix
@@ -145,7 +145,7 @@ class Comparison:
         (figures,) = (one for one in groups if one.name == own.name)
         rankable = figures.coverage[RANKING_SCORE]
         # A distance can be measured even of calls that all broke down.
-        if figures.figures[RANKED_BY.name].value is None and not self._reference:
+        if figures.figures[TIMING_SCORE.name].value is None and not self._reference:
             return "none of its recordings could be scored in full"
         if any(rankable.has_lost_many(one.coverage[RANKING_SCORE]) for one in groups):
             return f"only {rankable} are there and on two trusted channels"

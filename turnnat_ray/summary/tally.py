@@ -23,13 +23,13 @@ from turnnat_ray.scoring.measures.catalog import (
     AGENT_SCORES,
     FIGURES,
     HEADLINE,
-    RANKED_BY,
     RECORDING_RATES,
     RECORDING_SCORES,
     ROLELESS_FIGURES,
     SAMPLES,
     SPEAKER_FIGURES,
     SPEAKER_SCORES,
+    TIMING_SCORE,
 )
 from turnnat_ray.scoring.measures.faults import ROLE
 from turnnat_ray.scoring.measures.kinds import Quantile, Rate, Sample, Score
@@ -98,7 +98,7 @@ def measures_for(whose: Whose, is_agent: bool) -> list[Measure]:
 
 def is_whole(segments: pa.Table) -> Bools:
     """Tell which rows of `segment_scores` hold a whole conversation, on a line that is trusted."""
-    is_scored = segments[RANKED_BY.name].is_valid().to_numpy()
+    is_scored = segments[TIMING_SCORE.name].is_valid().to_numpy()
     return is_scored & segments["breakdown"].is_null().to_numpy()
 
 
@@ -279,7 +279,7 @@ class Tally:
         """Return the share that failed or broke down, of the recordings on a trusted line."""
         # A mono or doubted line is not its system's fault, so it enters no rank.
         rankable = weights @ (self._planned - self.sums[BOTH]["withheld"])
-        return ratio(rankable - weights @ self.sums[BOTH][RANKED_BY.name, "behind"], rankable)
+        return ratio(rankable - weights @ self.sums[BOTH][TIMING_SCORE.name, "behind"], rankable)
 
     def _ranking(self, values: Doubles, worst: float, weights: Doubles) -> Doubles:
         """Count the recordings that failed or broke down as the worst, and a missing value too."""
@@ -290,7 +290,7 @@ class Tally:
         """Return all the group's figures under each row of a `weight_matrix`."""
         both, either = self.sums[BOTH], self.of_both_speakers()
         found = _pooled(both, _OF_RECORDINGS, weights) | _pooled(either, _OF_EITHER, weights)
-        planned, n_scored = weights @ self._planned, weights @ both[RANKED_BY.name, "behind"]
+        planned, n_scored = weights @ self._planned, weights @ both[TIMING_SCORE.name, "behind"]
         found |= {
             UNSCORED_SHARE.name: (planned - weights @ both["mono"] - n_scored) / planned,
             NUM_SCORED.name: n_scored,

@@ -23,7 +23,7 @@ from turnnat_ray.settings import DeviceSettings, Location, Sense, Settings, as_l
 
 
 class PerturbAndScoreOptions(ScoringOptions):
-    """Make pairs of one type from natural conversations, then evaluate them."""
+    """Make pairs from natural conversations, then evaluate them."""
 
     natural_csv: Manifest
     """The manifest of recordings."""

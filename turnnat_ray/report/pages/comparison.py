@@ -12,7 +12,7 @@ from turnnat_ray.report.pages.examples import CallPairs, examples_brief, example
 from turnnat_ray.report.pages.groups import difference_cell, faults_table
 from turnnat_ray.report.pages.scored import who_is_who
 from turnnat_ray.report.pages.stages import TITLE, stages_sections, what_grew
-from turnnat_ray.scoring.measures.catalog import RANKED_BY, shown_in
+from turnnat_ray.scoring.measures.catalog import TIMING_SCORE, shown_in
 from turnnat_ray.scoring.measures.faults import BY_KIND, NUM_MARKED_WRONG, UNCLEAR_SHARE
 from turnnat_ray.scoring.measures.stages import BY_STAGE
 from turnnat_ray.stats import NO_ESTIMATE, Estimate, count_of
@@ -94,7 +94,7 @@ def gate_figures(gate: Gate) -> Iterator[Block]:
 
 
 def _verdict_on_talk(comparison: RunComparison, clear: Sequence[_Change]) -> str:
-    sides = {one.name: one.coverage_of(RANKED_BY.name) for one in reversed(comparison.groups)}
+    sides = {one.name: one.coverage_of(TIMING_SCORE.name) for one in reversed(comparison.groups)}
     if too_few := why_too_few(sides):
         return f"The new run cannot be judged: it rests on {describe_sides(sides)}, and {too_few}."
     partly = ", in what could be compared" if comparison.withheld else ""
@@ -115,7 +115,7 @@ def _withheld(comparison: RunComparison) -> Iterator[str]:
 
 
 def _size(side: Side, figures: GroupFigures) -> str:
-    name, n_whole = figures.name, figures.coverage[RANKED_BY.name].n_behind
+    name, n_whole = figures.name, figures.coverage[TIMING_SCORE.name].n_behind
     notes = [f"{side.n_failed:,} failed"] if side.n_failed else []
     if n_whole < side.n_compared:
         n_withheld = side.n_compared - figures.coverage[RANKING_SCORE].n_behind

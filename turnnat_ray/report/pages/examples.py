@@ -14,7 +14,7 @@ from turnnat_ray.report.page import Explorer, ExplorerRow
 from turnnat_ray.report.pages.scored import sortable, timeline_view
 from turnnat_ray.report.picking import SHOWN_MOMENTS
 from turnnat_ray.report.shown import scored_clip, shown_rows
-from turnnat_ray.scoring.measures.catalog import RANKED_BY
+from turnnat_ray.scoring.measures.catalog import TIMING_SCORE
 from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN
 from turnnat_ray.scoring.moments import SCORED_KINDS, Moment, across_kinds
 from turnnat_ray.summary.releases import NEW, OLD, StoredRun
@@ -54,7 +54,7 @@ def _scores(run: StoredRun, of_agents: bool) -> dict[str, float]:
     """Return the score that ranks a run's recordings, by id. Higher is worse."""
     own = run.speakers.filter(pc.field("role") == AGENT) if of_agents else run.segments
     ids = own["segment_id"].to_pylist() if of_agents else run.cells("id")
-    values = own[(COST_PER_TURN if of_agents else RANKED_BY).name].to_pylist()
+    values = own[(COST_PER_TURN if of_agents else TIMING_SCORE).name].to_pylist()
     return {str(name): value for name, value in zip(ids, values, strict=True) if value is not None}
 
 
@@ -120,7 +120,7 @@ def examples_brief(found: CallPairs) -> Iterator[Block]:
 
 
 def _row(example: CallPair, found: CallPairs) -> ExplorerRow:
-    measure, (before, after) = COST_PER_TURN if found.of_agents else RANKED_BY, example.scores
+    measure, (before, after) = COST_PER_TURN if found.of_agents else TIMING_SCORE, example.scores
     worst = [[(one.start_s, one.end_s) for one in c.worst_moments[:1]] for c in example.clips]
     clips = []
     for side, clip, own, others in zip((OLD, NEW), example.clips, worst, worst[::-1], strict=True):
@@ -140,7 +140,7 @@ def examples_explorer(found: CallPairs, folders: Sequence[str]) -> Explorer:
         for side, clip in enumerate(example.clips)
         for moment in clip.moments
     ]
-    label = (COST_PER_TURN if found.of_agents else RANKED_BY).label
+    label = (COST_PER_TURN if found.of_agents else TIMING_SCORE).label
     return Explorer(
         "Hear both",
         f"The calls whose {label.lower()} rose most, and then those where it fell most."

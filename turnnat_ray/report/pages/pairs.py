@@ -29,7 +29,7 @@ from turnnat_ray.report.pages.scored import (
     worst_findings,
 )
 from turnnat_ray.report.picking import CLEAREST
-from turnnat_ray.scoring.measures.catalog import HEADLINE, RANKED_BY
+from turnnat_ray.scoring.measures.catalog import HEADLINE, TIMING_SCORE
 from turnnat_ray.scoring.measures.dialog_nll import DIALOG_NLL
 from turnnat_ray.scoring.measures.kinds import Score
 from turnnat_ray.scoring.measures.word_surprise import NO_WORDS_BASELINE, WORD_SURPRISE
@@ -45,7 +45,7 @@ NO_INTERVAL = (
 SHORTCUT_LIMIT = 0.6
 _JUDGES: Mapping[Score, str] = {
     DIALOG_NLL: DIALOG_NLL.label,
-    **{one: one.label.lower() for one in (RANKED_BY, HEADLINE)},
+    **{one: one.label.lower() for one in (TIMING_SCORE, HEADLINE)},
 }
 """Each by its name in a sentence. The first that a run has is the one that is answered for."""
 

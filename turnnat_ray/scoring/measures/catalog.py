@@ -30,7 +30,7 @@ MODULES = (
     "turnnat_ray.scoring.measures.stages",
 )
 
-RANKED_BY = TIMING_SURPRISE
+TIMING_SCORE = TIMING_SURPRISE
 """A recording without it is unscored. Without words, recordings are ordered by it."""
 HEADLINE = TURN_SURPRISE
 """It takes that place where there are words."""
@@ -48,7 +48,9 @@ FIGURES = [one for one in _DECLARED if isinstance(one, CallMeasure)]
 _COLUMNS = [one for one in _DECLARED if isinstance(one, Detail | Score)]
 _SCORES = [one for one in _DECLARED if isinstance(one, Score)]
 _RATES = [one for one in _DECLARED if isinstance(one, Rate)]
-_RANKED_FIRST = sorted(_SCORES, key=lambda score: (score is not HEADLINE, score is not RANKED_BY))
+_RANKED_FIRST = sorted(
+    _SCORES, key=lambda score: (score is not HEADLINE, score is not TIMING_SCORE)
+)
 
 PER_RECORDING_COLUMNS = [one for one in _COLUMNS if one.of_recording]
 RECORDING_SCORES = [score for score in _RANKED_FIRST if score.of_recording]
