@@ -30,6 +30,7 @@ from turnnat_ray.measure import clock
 from turnnat_ray.settings import name_key
 from turnnat_ray.timing.activity import FRAME_HZ
 from turnnat_ray.timing.floor.marks import FaultMark
+from turnnat_ray.timing.line_ends import MisfitError
 from turnnat_ray.timing.logged.agent_log import AgentLog
 from turnnat_ray.timing.logged.joined import JoinedLog, join
 from turnnat_ray.timing.segments import Segments
@@ -254,7 +255,8 @@ def load_call(
             transcript = read_transcript(recording, speech.activity)
             warnings = transcript.warnings if transcript else ()
         except InputError as error:
-            if recording.reading.transcript_path:  # The user asked for this very file.
+            # The user asked for this very file. If only its times are off, the audio still counts.
+            if recording.reading.transcript_path and not isinstance(error, MisfitError):
                 raise
             error_text, warnings = str(error), (f"it was judged without words, as {error}",)
 

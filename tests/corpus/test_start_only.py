@@ -34,6 +34,13 @@ FORMS = {
     "turns.json": lambda path: path.write_text(json.dumps({"id": 7, "turns": lines()})),
     "lines.jsonl": lambda path: path.write_text("\n".join(map(json.dumps, lines()))),
     "table.csv": as_csv,
+    "commas.csv": lambda path: path.write_text(
+        "at;speaker;text\n"
+        + "".join(
+            f"{one['at']:.2f};".replace(".", ",") + f'{one["speaker"]};"{one["text"]}"\n'
+            for one in lines()
+        )
+    ),
     "whole_seconds.txt": as_text,
 }
 
@@ -73,18 +80,31 @@ def test_one_is_found_beside_the_audio(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shift", "cause"),
-    [
-        (lambda one: 1000 * one["start"] % 80_000, "lines of its transcript start where their"),
-        (lambda one: one["end"] + 1.5, "lines of its transcript start where their"),
-        (lambda one: 1_790_000_000 + one["start"], "must be seconds from the start"),
-        (lambda one: "2026-03-31T10:00:00Z", "must be seconds from the start"),
-    ],
+    "shift", [lambda one: 37 * one["start"] % 60, lambda one: one["end"] + 1.5]
 )
-def test_times_that_are_no_starts_are_refused(tmp_path, shift, cause):
+def test_times_that_are_no_starts_cost_only_the_words(tmp_path, shift, with_ends):
     (path := tmp_path / "lines.json").write_text(json.dumps(lines(shift)))
-    with pytest.raises(tn.InputError, match=cause):
+    judged = tn.judge(DEMO_CALL, timing=path, speakers="caller,agent", slow_reply_s=0.3)
+    assert "lines of its transcript start where their speaker" in judged.scores["warnings"]
+    assert (captions(judged), judged["agent.gap_p50_s"]) == ([], with_ends["agent.gap_p50_s"])
+
+
+@pytest.mark.parametrize("time", [1_790_000_000.5, "2026-03-31T10:00:00Z"])
+def test_times_of_day_are_refused(tmp_path, time):
+    (path := tmp_path / "lines.json").write_text(json.dumps(lines(lambda _: time)))
+    with pytest.raises(tn.InputError, match="must be seconds from the start"):
         tn.judge(DEMO_CALL, timing=path)
+
+
+def test_spans_with_ends_outrank_lines_and_notes_are_no_transcript(tmp_path):
+    (path := tmp_path / "both.json").write_text(
+        json.dumps({"transcript": lines(), "segments": SEGMENTS})
+    )
+    assert tn.judge(path).scores["judged_from"] == "timing and words"
+    soundfile.write(tmp_path / "call.wav", *soundfile.read(DEMO_CALL))
+    (tmp_path / "call.json").write_text(json.dumps([{"time": 1.0, "text": "She sounds annoyed"}]))
+    scores = tn.judge(tmp_path / "call.wav").scores
+    assert (scores["judged_from"], scores["warnings"]) == ("audio", "")
 
 
 def test_without_audio_it_is_refused(tmp_path):

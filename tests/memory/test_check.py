@@ -50,6 +50,10 @@ def test_a_limit_that_holds_lists_just_its_own_moments():
     ]
     assert failure(judged, "agent.gap_max_s>0.4")[1:] == ["  0:15 agent replied after 4.0 s"]
     assert len(failure(judged, "agent.num_faults>0")) == 3
+    assert "replied after 4.0 s" in "".join(failure(judged, "agent.slow_reply_share>0")[1:][:1])
+    assert failure(judged, "caller.interruption_rate>=0", "agent.talk_share>0")[1].startswith(
+        "booking fails"
+    )
 
 
 def test_what_cannot_be_judged_never_passes():

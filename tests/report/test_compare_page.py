@@ -105,6 +105,15 @@ def test_unpaired_calls_are_matched_by_rank_and_a_copy_can_leave_out_their_words
     assert not (compared(*runs, tmp_path / "both", "--no-report") / "report.html").exists()
 
 
+@pytest.mark.parametrize("flag", ["--no-report-audio", "--no-report", "--no-quotes"])
+def test_voices_that_a_run_left_out_of_its_report_stay_out(tmp_path, flag):
+    for name, flags in (("old", [flag]), ("new", [])):
+        assert run("score", DEMO_CALL, "--agent", 1, *flags, "--output-dir", tmp_path / name) == 0
+    out = compared(tmp_path / "old", tmp_path / "new", tmp_path / "both")
+    old, new = embedded(out / "report.html")["rows"][0]["clips"]
+    assert (old["audio"], bool(new["audio"])) == (None, True)
+
+
 def test_runs_of_an_earlier_release_get_a_page(tmp_path):
     old, new = (shutil.copytree(ROOT / "tests/stored/agents_run", tmp_path / n) for n in "ab")
     assert "What changed" in (compared(old, new, tmp_path / "both") / "report.html").read_text()

@@ -100,6 +100,7 @@ def test_the_address_follows_clicks_on_words_and_outlasts_the_menu(spoken, visit
     assert page.evaluate("location.hash") == address
 
     expect(visit(spoken, "#recording=cut&at=-5").locator("#time")).to_have_text("0:00")
+    expect(visit(spoken, "#recording=cut&at=9999").locator("#time")).to_have_text("3:43")
     visit(spoken, "#search=welcome&recording=cut&at=200")
     expect(page.locator(".words [aria-current]")).to_be_in_viewport()
 

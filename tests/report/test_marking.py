@@ -8,7 +8,7 @@ from tests.eot.calls import write_logged_calls
 from tests.report.pages import MARKUP, embedded, score_calls
 from tests.support import read_csv, run, write_csv
 from turnnat_ray.report.html import data
-from turnnat_ray.report.marking import FaultSheet
+from turnnat_ray.report.sheets import FaultSheet
 
 CALLS = {"=a": ([0.5, 6], {}), "b": ([4, 3], {})}
 
@@ -25,6 +25,7 @@ def test_a_download_is_the_file_that_the_server_would_have_saved(tmp_path, visit
         {"Fault ID": "elsewhere@1.00-4.00:stall", "mark": "wrong", "Heard by": MARKUP},
     ]
     marks = write_csv(tmp_path / "ours.csv", earlier)
+    marks.write_text(f"# Heard in March\n{marks.read_text()}# More to come\n")
     page = visit(score_calls(tmp_path, CALLS, "--marks", marks))
     expect(page.locator("#list .mark")).to_have_text(["marked right"])
     for key in "jwjwn":
@@ -39,12 +40,26 @@ def test_a_download_is_the_file_that_the_server_would_have_saved(tmp_path, visit
     assert not page.evaluate(is_guarded)
 
     sheet = FaultSheet(str(marks))
-    sheet.put(("=a@13.50-19.50:slow_reply",), "slow_reply", "wrong", "")
+    sheet.put(("=a@13.50-19.50:slow_reply",), "slow_reply", "wrong", None)
     sheet.put((earlier[0]["Fault ID"],), "slow_reply", "wrong", MARKUP)
     assert (name, path.read_text()) == ("ours.csv", marks.read_text())
     out = score_calls(tmp_path, CALLS, "--marks", path)
     assert [row["fault_id"] for row in read_csv(out / "faults.csv")] == ["b@17.00-20.00:slow_reply"]
     expect(visit(out).locator("#marks td")).to_have_text(["Slow replies", "0", "2", "0% [0, 66]"])
+
+
+def test_saving_keeps_all_that_people_have_written(tmp_path):
+    (path := tmp_path / "marks.csv").write_text("# Ours\nfault_id\tmark\theard by\n")
+    sheet, key = FaultSheet(str(path)), ("a@1.00-4.00:stall",)
+    sheet.put(key, "stall", None, "typed elsewhere")
+    path.write_text(f"{path.read_text()}# More to come\n")
+    sheet.put(key, "stall", "wrong", None)
+    assert path.read_text().splitlines() == [
+        "# Ours",
+        "fault_id\tmark\theard by\tnote",
+        "a@1.00-4.00:stall\twrong\t\ttyped elsewhere",
+        "# More to come\t\t\t",
+    ]
 
 
 def test_a_corrected_label_downloads_with_all_the_other_points(tmp_path, visit, monkeypatch):

@@ -68,11 +68,11 @@ def test_a_wrong_fault_leaves_every_count_gate_and_list(score, tmp_path):
     assert [
         one["start_s"] for one in embedded(out / "report.html")["moments"] if one["id"] == "a"
     ] == [33]
-    (excused,) = (row for row in read_csv(out / "floor.csv") if row["outcome"] == "excused")
-    assert (excused["start_time"], excused["reason"]) == ("13.5", "its fault was marked wrong")
+    (row,) = (row for row in read_csv(out / "floor.csv") if "marked wrong" in row["reason"])
+    assert (row["start_time"], row["outcome"], row["latency_s"]) == ("13.5", "fine", "")
     after = metrics_in(out)["figures"]
-    for name in ("num_faults", "num_fault_chances", "num_long_waits", "num_replies_over_limit"):
-        assert after.get(f"agent.{name}", -1) == before.get(f"agent.{name}", 0) - 1, name
+    for name, change in {"faults": -1, "long_waits": -1, "fault_chances": 0, "replies": 0}.items():
+        assert after[f"agent.num_{name}"] == before[f"agent.num_{name}"] + change, name
     assert after["agent.cost_per_turn"] < before["agent.cost_per_turn"]
     assert after["agent.completed_replies"] == before["agent.completed_replies"]
     assert (after["agent.num_marked_wrong"], after["agent.gap_max_s"]) == (1, 4)
@@ -105,6 +105,31 @@ def test_a_missing_answer_that_is_wrong_no_longer_lengthens_the_reply_after_it(t
 
     assert [longest_s(second), longest_s(first), longest_s(first, second)] == [15, 8, 1]
     assert longest_s(second, first) == 1
+
+
+def test_a_mark_makes_no_figure_worse_and_no_slow_reply_better_than_a_quick_one(tmp_path):
+    said = [(1, 0.5, 3, ""), (0, 3.5, 9, ""), (1, 6, 12, ""), (0, 12.5, 15, ""), (1, 19, 28, "")]
+    said += [(0, 21, 26, ""), (0, 29, 31, ""), (0, 35, 37, ""), (1, 37.5, 40, "")]
+    call, roles = Segments.of(said).to_json(), {"speakers": "caller,agent"}
+    before = tn.judge(call, **roles)
+    ids = dict(zip(*before.faults.select(["fault", "fault_id"]).to_pydict().values(), strict=True))
+    assert ids.keys() == {"cut_off", "slow_reply", "talk_over", "no_answer"}
+    rates = [
+        n
+        for n in before.figures
+        if n.startswith("agent.") and n.endswith(("_rate", "_share", "_turn"))
+    ]
+    after = {}
+    for kind, name in ids.items():
+        after[kind] = tn.judge(call, marks=marks_file(tmp_path, {name: "wrong"}), **roles)
+        assert [n for n in rates if (after[kind][n] or 0) > (before[n] or 0)] == [], kind
+    assert before["agent.interruption_rate"] > after["cut_off"]["agent.interruption_rate"] == 0
+    assert (before["agent.yield_p50_s"], after["talk_over"]["agent.yield_p50_s"]) == (7, None)
+
+    marks = marks_file(tmp_path, {"recording@6.50-9.50:slow_reply": "wrong"})
+    quick, marked = (tn.judge(agent_call([s]).to_json(), marks=marks, **roles) for s in (1.9, 3))
+    assert marked["agent.num_faults"] == 0
+    assert marked["agent.cost_per_turn"] > quick["agent.cost_per_turn"]
 
 
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same(score, tmp_path):

@@ -3,7 +3,7 @@
 from turnnat_ray.engine.record import RunRecord
 from turnnat_ray.eot.tables import DERIVED_FILE
 from turnnat_ray.io import storage
-from turnnat_ray.report.marking import FaultSheet, LabelSheet, Sheet
+from turnnat_ray.report.sheets import FaultSheet, LabelSheet, Sheet
 
 MARKS_FILE, CORRECTED_FILE = "marks.csv", "corrected-points.csv"
 

@@ -189,6 +189,24 @@ def _find_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int, 
     return max(places, key=merit, default=(0, ","))
 
 
+class CsvHeader(NamedTuple):
+    """How a CSV file begins."""
+
+    title: str = ""
+    """Any lines above the columns' names."""
+    names: Sequence[str] = ()
+    delimiter: str = ","
+
+
+def read_header(path: str, *expected: str) -> CsvHeader:
+    """Return the header that `read_rows` finds in a CSV file, even if no row follows."""
+    with storage.open_read(path) as stream, as_text(stream, path) as text:
+        head = list(islice(_lines(text, path), MAX_TITLE_LINES))
+    n_skipped, delimiter = _find_header(head, {"id", *expected})
+    names = next(csv.reader(head[n_skipped:], delimiter=delimiter, skipinitialspace=True), [])
+    return CsvHeader("".join(head[:n_skipped]), [name.strip() for name in names], delimiter)
+
+
 def _delimited_rows(
     path: str, lines: Iterator[str], expected: Collection[str]
 ) -> Iterator[InputRow]:

@@ -1,6 +1,6 @@
 """`turnnat_ray.judge`: one conversation, judged by the very worker that `score` runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, lru_cache
 from html import escape
@@ -32,11 +32,12 @@ from turnnat_ray.report.pages.marks import left_over_marks, marks_answer
 from turnnat_ray.report.pages.scored import worth_showing
 from turnnat_ray.report.shown import scored_clip
 from turnnat_ray.report.terminal import as_plain_text
-from turnnat_ray.scoring.measures.catalog import FIGURES, shown_in
-from turnnat_ray.scoring.measures.faults import BY_KIND
+from turnnat_ray.scoring.measures.catalog import FIGURES, TIMING_SCORE, shown_in
+from turnnat_ray.scoring.measures.faults import ALL_KINDS, BY_KIND
 from turnnat_ray.scoring.measures.kinds import Quantile
 from turnnat_ray.scoring.measures.latency import GAPS
-from turnnat_ray.scoring.moments import FAULT_NAMES, Moment, faults_or_all
+from turnnat_ray.scoring.measures.turn_cost import COST_PER_TURN, SPOILT_TURN_SHARE
+from turnnat_ray.scoring.moments import FAULT_NAMES, TIMING_FINDINGS
 from turnnat_ray.scoring.rows import DETAIL_TABLES, DIALOGUE_TABLE, ITEM, SEGMENT
 from turnnat_ray.scoring.settings import JudgingSettings, MarkSettings
 from turnnat_ray.scoring.tables import TableLayout, segment_table, shown_labels
@@ -46,11 +47,20 @@ from turnnat_ray.summary.groups import Groups
 from turnnat_ray.summary.marks import MarksUsed
 from turnnat_ray.summary.tally import Summands
 from turnnat_ray.timing.activity import FRAME_HZ
+from turnnat_ray.timing.floor.chances import CUT_OFF, NO_ANSWER, SLOW_REPLY
 
 SHOWN_MOMENTS = 10
-_START = attrgetter("start_s")
 _GAPS = {one.name for one in FIGURES if isinstance(one, Quantile) and one.sample is GAPS}
-_KIND_OF_FIGURE = {one.name: kind.name for kind, own in BY_KIND.items() for one in own}
+_KINDS_BEHIND: Mapping[str, Collection[str]] = {
+    **{one.name: [kind.name] for kind, own in BY_KIND.items() for one in own},
+    **{one.name: FAULT_NAMES for one in (*ALL_KINDS, COST_PER_TURN)},
+    SPOILT_TURN_SHARE.name: [kind.name for kind in BY_KIND if kind.spoils_turn],
+    **dict.fromkeys(("slow_reply_share", "num_long_waits"), (SLOW_REPLY.name,)),
+    "unanswered_share": [NO_ANSWER.name],
+    **dict.fromkeys(("overlap_rate", "interruption_rate"), (CUT_OFF.name, "overlap")),
+    **dict.fromkeys(("findings_per_min", TIMING_SCORE.name), TIMING_FINDINGS),
+}
+"""By figure, the kinds of moment that a failed limit on it lists."""
 
 
 def _parsed(limit: str) -> Limit:
@@ -107,24 +117,26 @@ class Judged:
         return isinstance(name, str) and len(self._figures.spelt_like(name)) == 1
 
     def _moments_behind(self, limit: Limit) -> list[str]:
-        """Describe the moments that a figure is made of, in order of time."""
+        """Describe the replies, faults or findings that a figure is made of, in order of time."""
         if not (names := self._figures.spelt_like(limit.figure)):
             return []
         figure = self._figures.by_name[names[0]]
+        channels = {
+            row["channel"]
+            for row in self.rows["speaker_scores"]
+            if figure.speaker in ("", row["speaker"], row["role"], CHANNEL_NAMES[row["channel"]])
+        }
         if figure.measure in _GAPS:
             return [
                 f"{clock(row['prompt_end_s'])} {row['speaker']} replied after {wait_s:.1f} s"
                 for row in self.rows["turns"]
-                if figure.speaker
-                in ("", row["speaker"], row["role"], CHANNEL_NAMES[row["channel"]])
-                if (wait_s := row["latency_s"]) >= 0 and limit.is_crossed_by(wait_s)
+                if row["channel"] in channels and (wait_s := row["latency_s"]) is not None
+                if wait_s >= 0 and limit.is_crossed_by(wait_s)
             ]
-        moments = faults_or_all(sorted((Moment(**one) for one in self.rows["moments"]), key=_START))
-        kind = _KIND_OF_FIGURE.get(figure.measure)
         return [
             one.text + (f" ({one.fault_id})" if one.kind in FAULT_NAMES else "")
-            for one in moments
-            if kind in (None, one.kind)
+            for one in sorted(self._clip.moments, key=attrgetter("start_s"))
+            if one.channel in channels and one.kind in _KINDS_BEHIND.get(figure.measure, ())
         ]
 
     def check(self, *limits: str) -> None:

@@ -254,7 +254,7 @@ def histogram_chart(
     bars: tuple[str, Sequence[int]] | None = None,
 ) -> Chart:
     """Plot outlines, over the named `bars` of the people whom they are compared with."""
-    legend = [(f"{shortened(one.name)} ({sum(one.counts):,})", one.shade) for one in lines]
+    legend = [(f"{one.name} ({sum(one.counts):,})", one.shade) for one in lines]
     canvas = Canvas(WIDTH, [*([(bars[0], HUMAN)] if bars else []), *legend])
     bottom, spans = canvas.top + 150, list(pairwise(bins.edges_s))
     x, y = _share_axes(canvas, bottom, (spans[0][0], spans[-1][1]), bins.most_share, bins.title)

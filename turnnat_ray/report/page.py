@@ -111,6 +111,7 @@ class ExplorerRow(NamedTuple):
     has_agent: bool = False
     n_moments: int | None = None
     """How many faults it has, or without an agent findings, listed or not."""
+    duration_s: float | None = None
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ from turnnat_ray.timing.floor.evidence import AgentCall
 from turnnat_ray.timing.floor.marks import (
     MARKED_WRONG,
     FaultMark,
-    drop_wrong_latencies,
+    dismiss_wrong_faults,
     marked_chances,
 )
 from turnnat_ray.timing.floor.overlaps import NOTICES
@@ -81,12 +81,17 @@ class Account:
     waits: Mapping[Reply, Wait] = field(default_factory=dict)
     """The stages before those of the agent's replies that were found in its log."""
     matched_marks: Collection[FaultMark] = ()
-    """The call's marks whose faults were found. Those that are wrong have been excused."""
+    """The call's marks whose faults were found. Those that are wrong are faults no more."""
 
     @cached_property
     def replies(self) -> list[Reply]:
         """Both speakers' replies, in order of start."""
         return sorted((one.reply for one in self.chances if one.reply), key=lambda r: r.start_ms)
+
+    @cached_property
+    def timed_replies(self) -> list[Reply]:
+        """Those whose latencies count."""
+        return [one for one in self.replies if one.is_timed]
 
     @cached_property
     def faults(self) -> list[Fault]:
@@ -101,6 +106,7 @@ class Account:
     def overlaps(self) -> list[Overlap]:
         """Both speakers' utterances that start inside the partner's and are no backchannels."""
         unjudged_ms = {one.start_ms for one in self.chances if one.verdict in NOTICES}
+        unjudged_ms |= {one.start_ms for one in self.chances if one.verdict is MARKED_WRONG}
         found = []
         for channel in (0, 1):
             for said in (one for one in self._scored(channel) if one.length_ms > BRIEF_MS):
@@ -178,7 +184,9 @@ def _with_stages(account: Account, log: JoinedLog, agent: int) -> Account:
     evidence.add_causes(log, account.chances)
     dropped = evidence.dropped_replies(log, agent, account.prompt.end_ms, account.end_ms)
     chances = sorted([*account.chances, *dropped], key=lambda one: one.start_ms)
-    return replace(account, chances=chances, waits=evidence.explained_waits(log, account.replies))
+    return replace(
+        account, chances=chances, waits=evidence.explained_waits(log, account.timed_replies)
+    )
 
 
 def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
@@ -204,8 +212,7 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         chance.follows = what_it_follows(agent_call, chance)
     doubted = evidence.doubt_contradicted_gaps(call.log, chances) if call.log else []
     marked = marked_chances(call.marks, chances)
-    for chance in (chance for mark, chance in marked.items() if not mark.is_right):
-        chance.verdict, chance.wait_ms = MARKED_WRONG, 0
+    dismiss_wrong_faults(marked, chances, limits)
     turns = user_turns(agent_call, chances)
     turns = [turn for turn in turns if turn.said.end_ms >= account.prompt.waits_from_ms]
 
@@ -223,7 +230,6 @@ def _agents_account(call: Call, agent: int, limits: FaultLimits) -> Account:
         # The turns keep their cost, so that a mere suspicion can never improve a rank or a gate.
         excuses.doubt_after_slip(chances, slip_ms)
         warnings.append(f"from {clock(slip_ms / 1000)} all is unclear, as {excuses.SLIPPED}")
-    drop_wrong_latencies(marked, chances)
     if notice_ms:
         from_ms = round(1000 * call.score_from_s)
         chances.insert(0, Chance(ChanceKind.GREETING, agent, from_ms, notice_ms, NOTICE))

@@ -38,6 +38,7 @@ from turnnat_ray.scoring.moments import (
 from turnnat_ray.scoring.settings import ScoreSettings
 from turnnat_ray.scoring.timeline import TIMELINE, timeline_row
 from turnnat_ray.timing.events import KINDS, Category
+from turnnat_ray.timing.floor.chances import Reply
 from turnnat_ray.timing.floor.marks import FaultPlace
 from turnnat_ray.timing.logged.stages import STAGES, UNEXPLAINED, Wait
 
@@ -214,6 +215,10 @@ def event_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     return rows
 
 
+def _latency_s(reply: Reply) -> float | None:
+    return reply.latency_ms / 1000 if reply.is_timed else None
+
+
 def _floor_rows(segment_id: str, analysis: Analysis) -> list[Row]:
     call = analysis.conversation
     return [
@@ -227,7 +232,7 @@ def _floor_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "fault": chance.fault and chance.fault.name,
             "reason": chance.verdict.reason,
             "follows": chance.follows or None,
-            "latency_s": chance.reply and chance.reply.latency_ms / 1000,
+            "latency_s": chance.reply and _latency_s(chance.reply),
             "channel": chance.owner,
             "role": role_of(chance.owner, call.agent),
         }
@@ -251,7 +256,7 @@ def _turn_rows(segment_id: str, analysis: Analysis) -> list[Row]:
             "prompt_end_s": reply.prompt_end_ms / 1000,
             "start_s": reply.start_ms / 1000,
             "end_s": reply.end_ms / 1000,
-            "latency_s": reply.latency_ms / 1000,
+            "latency_s": _latency_s(reply),
             "channel": reply.channel,
             "role": role_of(reply.channel, analysis.conversation.agent),
             **_stage_cells(analysis.account.waits.get(reply)),

@@ -17,17 +17,22 @@ TURN_GAP_MS = 1500
 """A line ends at a silence this long in which the partner starts one."""
 UNHEARD_MS = 300
 """The length of a line that has no speech near it, as it was too brief or faint to be heard."""
-LEAST_FITTING_SHARE = 0.7
-"""Times that were logged as lines ended fit less than this, and a recogniser's starts more."""
+LEAST_FITTING_SHARE = 0.75
+"""In dense talk, two thirds of random times fit."""
 NEVER_MS = 2**62
 
 
-def _is_at_speech(stated_ms: Ints, speech_ms: Ints) -> Bools:
-    """Tell which times lie in speech, or near its onset."""
-    times_ms = stated_ms[:, None]
-    reaches_ms = np.maximum(speech_ms[:, 1], speech_ms[:, 0] + MAX_MISS_MS)
-    is_near = (speech_ms[:, 0] - MAX_MISS_MS <= times_ms) & (times_ms < reaches_ms)
-    return is_near.sum(axis=1) > 0
+class MisfitError(InputError):
+    """A transcript that can be read, but whose times are not those of the recording's speech."""
+
+
+def _fits(stated_ms: Ints, opens_turn: Bools, speech_ms: Ints) -> Bools:
+    """Tell which starts lie near an onset, or in the speech of a turn that has already begun."""
+    times_ms, (onsets_ms, ends_ms) = stated_ms[:, None], speech_ms.T
+    is_near = (np.abs(times_ms - onsets_ms) <= MAX_MISS_MS).sum(axis=1) > 0
+    return is_near | (
+        ~opens_turn & (((onsets_ms <= times_ms) & (times_ms < ends_ms)).sum(axis=1) > 0)
+    )
 
 
 def _heard_start_ms(stated_ms: int, next_ms: int, speech_ms: Ints, after_ms: int) -> int | None:
@@ -72,18 +77,18 @@ def _spans_ms(
 
 def with_heard_ends(lines: Segments, activity: Bools) -> Segments:
     """Let each line cover its speaker's speech from its start on. Raise if the starts misfit."""
-    rows, n_heard = [], 0
+    rows, n_heard, opens_turn = [], 0, np.diff(lines.channels, prepend=-1) != 0
     for channel in (0, 1):
         stated_ms, partners_ms = (lines.spans_of(c)[:, 0] for c in (channel, 1 - channel))
         speech_ms = FRAME_MS * runs(activity[channel])
-        n_heard += int(_is_at_speech(stated_ms, speech_ms).sum())
+        n_heard += int(_fits(stated_ms, opens_turn[lines.channels == channel], speech_ms).sum())
         heard = _spans_ms(stated_ms, speech_ms, partners_ms)
         texts = lines.where(lines.channels == channel).texts
         for time_ms, span_ms, text in zip(stated_ms.tolist(), heard, texts, strict=True):
             start_ms, end_ms = span_ms or (time_ms, time_ms + UNHEARD_MS)
             rows.append((channel, start_ms / 1000, end_ms / 1000, text))
     if n_heard < LEAST_FITTING_SHARE * len(rows):
-        raise InputError(
+        raise MisfitError(
             f"only {n_heard} of the {len(rows)} lines of its transcript start where their speaker "
             "is heard; each time must be a line's start, in seconds from the recording's"
         )

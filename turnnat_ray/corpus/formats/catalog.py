@@ -196,13 +196,15 @@ def laid_out_as(format_name: str, file: File | str) -> Iterator[None]:
 
 def _plain_json(document: object, file: File) -> Transcript:
     with laid_out_as("a list of spans", file):
+        draft = read_plain_json(document)
         lists = map(document.get, LIST_KEYS) if isinstance(document, dict) else [document]
-        for records in (one for one in lists if isinstance(one, list)):
+        for records in (one for one in lists if isinstance(one, list) and not draft):
             if lines := read_start_records(enumerate(records, 1), str(file)):
                 return lines
-        draft = read_plain_json(document, str(file))
     if draft is None:
-        raise _unknown(file)
+        has_list = isinstance(document, dict) and document.keys() & {"words", "segments"}
+        expected = f"{file}: expected a list of objects with start and end"
+        raise UnknownFormatError(expected) if has_list else _unknown(file)
     return transcript_of(draft, str(file), "JSON")
 
 

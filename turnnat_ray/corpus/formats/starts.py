@@ -16,6 +16,7 @@ from turnnat_ray.corpus.formats.draft import (
 )
 from turnnat_ray.corpus.formats.records import RecordReader, Time, bare_key, layout_of
 from turnnat_ray.errors import shown_cell
+from turnnat_ray.io.text import parse_number
 from turnnat_ray.patterns import regex
 
 FORMAT = "lines with starts"
@@ -24,12 +25,15 @@ LIST_KEYS = ("transcript", "segments", "utterances", "turns", "lines")
 LAST_LINE_S = 3
 """How long the last line is taken to be, until the audio shows its end."""
 _START_KEY = regex(rf"(?:{'|'.join(START_KEYS)})(?:in)?(?:s|secs?|seconds|(ms|millis\w*))?")
+_DECIMAL_COMMA = regex(r"\d+,\d+")
 _TEXT_LINE = regex(r"\s*\[([\d:.]+s?)\]\s*(.*)")
 
 
 def _start_of(keys: tuple[str, ...]) -> Time | None:
-    """Return the field that holds a line's start, if its record has text and no other times."""
+    """Return the field of a line's start, if its record has a speaker, text and no other times."""
     if (layout := layout_of(keys)).end or layout.has_words or not layout.texts:
+        return None
+    if not (layout.speakers or layout.channels):  # It may be a list of notes on the call.
         return None
     matches = ((key, _START_KEY.fullmatch(bare_key(key))) for key in keys)
     found = (Time(key, 1000 if match[1] else 1) for key, match in matches if match)
@@ -79,7 +83,10 @@ def read_start_records(records: Iterable[tuple[int, Any]], name: str) -> Transcr
     for number, record in records:
         start = _start_of(tuple(record)) if isinstance(record, Mapping) else None
         if start and (line := reader.entry(record, number)):
-            line.start = seconds(record[start.key], start.per_second or 1)
+            cell = record[start.key]
+            if isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell):
+                cell = parse_number(cell)
+            line.start = seconds(cell, start.per_second or 1)
             lines.append(line)
         else:
             n_others += 1

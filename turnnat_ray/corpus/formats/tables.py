@@ -9,7 +9,6 @@ from turnnat_ray.corpus.formats.draft import (
     Draft,
     Json,
     RawSpan,
-    UnknownFormatError,
     clock_s,
     inherit_voices,
 )
@@ -86,7 +85,7 @@ def _read(document: Json, keys: tuple[str, ...]) -> Draft | None:
     return Draft([]) if is_empty else None
 
 
-def read_plain_json(document: Any, name: str) -> Draft | None:
+def read_plain_json(document: Any) -> Draft | None:
     """Return None for JSON of another shape."""
     if isinstance(document, list):
         return _read({"segments": document}, KEYS)
@@ -94,9 +93,7 @@ def read_plain_json(document: Any, name: str) -> Draft | None:
         return None
     draft = _read(document, KEYS)
     stated = [document[key] for key in ("words", "segments") if key in document]
-    if draft is None and stated:
-        if any(stated):
-            raise UnknownFormatError(f"{name}: expected a list of objects with start and end")
+    if draft is None and stated and not any(stated):
         draft = Draft([])
     if draft:
         draft.duration = document.get("duration")

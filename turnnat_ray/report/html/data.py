@@ -12,8 +12,8 @@ from turnnat_ray.errors import InputError
 from turnnat_ray.io import storage
 from turnnat_ray.report.highlights import MomentCount
 from turnnat_ray.report.html.excerpts import SAMPLE_RATE
-from turnnat_ray.report.marking import Key, Sheet
 from turnnat_ray.report.page import Drawing, Explorer, TimelineView
+from turnnat_ray.report.sheets import Key, Sheet
 from turnnat_ray.scoring.moments import LEAD_IN_S, LEAD_OUT_S, Moment, by_severity
 from turnnat_ray.timing.activity import FRAME_HZ
 
@@ -87,7 +87,7 @@ def _marking(
     if stamp and stamp.size_bytes > MAX_SHEET_BYTES and not is_served:
         return {"problem": "To mark moments of a run this large, use turnnat report --serve."}, {}
     try:
-        names, rows, delimiter = sheet.read()
+        names, rows, header = sheet.read()
         keys = dict(sheet.keys(explorer, rows))
     except InputError as error:
         return {"problem": f"Nothing can be marked, as {error}."}, {}
@@ -105,7 +105,8 @@ def _marking(
         ],
         "key_columns": sheet.key_columns,
         "names": [*names.items()],
-        "delimiter": delimiter,
+        "title": header.title,
+        "delimiter": header.delimiter,
         "rows": [] if is_served else [[*map(row.first, names)] for row in rows],
     }, keys
 

@@ -18,8 +18,8 @@ from turnnat_ray.report.charts import PALETTE
 from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
 from turnnat_ray.report.html.data import as_json, bounded, explorer_data, fitted
 from turnnat_ray.report.html.excerpts import AudioExcerpts, wishes
-from turnnat_ray.report.marking import Sheet
 from turnnat_ray.report.page import Drawing, Page, Problem, Section, folder_name
+from turnnat_ray.report.sheets import Sheet
 from turnnat_ray.version import __version__
 
 STATIC = Path(__file__).parent / "static"

@@ -18,8 +18,8 @@ from turnnat_ray.io.redaction import redact
 from turnnat_ray.report.exports import stretch_as_wav
 from turnnat_ray.report.html.data import as_json, fitted, lists_data
 from turnnat_ray.report.html.rendering import render
-from turnnat_ray.report.marking import Key, Sheet
 from turnnat_ray.report.page import Explorer, FinishedRun
+from turnnat_ray.report.sheets import Key, Sheet
 from turnnat_ray.settings import explain
 
 LOOPBACK = "127.0.0.1"
@@ -43,8 +43,8 @@ class _Piece(BaseModel):
 class _NewMark(BaseModel):
     key: Key
     kind: str
-    mark: Literal["right", "wrong", ""]
-    note: str
+    mark: Literal["right", "wrong", ""] | None = None
+    note: str | None = None
 
 
 class _Report:
@@ -85,7 +85,7 @@ class _Report:
         if not sheet or new.kind not in sheet.questions or len(new.key) != len(sheet.key_columns):
             raise web.HTTPNotFound(text="this run has no such moment")
         with self._saving:
-            sheet.put(new.key, new.kind, new.mark, new.note.strip())
+            sheet.put(new.key, new.kind, new.mark, new.note)
         return web.Response(status=204)
 
 

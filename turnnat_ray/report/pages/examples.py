@@ -88,11 +88,14 @@ def _by_rank(scores: Sequence[Mapping[str, float]]) -> dict[str, tuple[str, str]
 
 
 def _clips(run: StoredRun, ids: Sequence[str]) -> dict[str, ScoredClip]:
-    """A run that an earlier release stored has the timelines of only its worst recordings."""
+    """Return recordings by id, without their voices if the run's own report has none."""
     if rows := shown_rows(run.folder):
-        return {row["id"]: scored_clip(row, 0, SHOWN_MOMENTS) for row in rows.read(ids)}
-    is_stored = storage.exists(location := storage.join(run.folder, HIGHLIGHTS_FILE))
-    return {one.id: one for one in Highlights.read(location).recordings} if is_stored else {}
+        clips = [scored_clip(row, 0, SHOWN_MOMENTS) for row in rows.read(ids)]
+    else:  # A run that an earlier release stored has the timelines of its worst recordings.
+        is_stored = storage.exists(location := storage.join(run.folder, HIGHLIGHTS_FILE))
+        clips = Highlights.read(location).recordings if is_stored else []
+    has_voices = all(run.settings.get(name, True) for name in ("report", "report_audio"))
+    return {one.id: one if has_voices else one.model_copy(update={"audio": None}) for one in clips}
 
 
 def pick_examples(runs: Sequence[StoredRun], pair_by: str | None, of_agents: bool) -> CallPairs:

@@ -76,7 +76,13 @@ def recording_explorer(
             (one.worst, one.worst_severity),
         ]
         return ExplorerRow(
-            one.id, one.group, cells, clips.get(one.id, ()), one.has_agent, one.n_moments
+            one.id,
+            one.group,
+            cells,
+            clips.get(one.id, ()),
+            one.has_agent,
+            one.n_moments,
+            one.scores["duration_s"],
         )
 
     intro = "Beside the agent's faults, “Everything” has people's unusual moments." * has_agent

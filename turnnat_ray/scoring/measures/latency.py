@@ -12,7 +12,7 @@ from turnnat_ray.scoring.measures.kinds import Count, Detail, Quantile, Rate, Sa
 def latencies_ms(analysis: Analysis, channel: int) -> Ints:
     """Return the latency of each reply of a speaker; negative for one that overlaps."""
     return np.array(
-        [one.latency_ms for one in analysis.account.replies if one.channel == channel], int
+        [one.latency_ms for one in analysis.account.timed_replies if one.channel == channel], int
     )
 
 
@@ -22,14 +22,16 @@ def _gaps_ms(analysis: Analysis, channel: int) -> Ints:
     return signed_ms[signed_ms >= 0]
 
 
+def _n_replies(analysis: Analysis, channel: int) -> int:
+    return sum(one.channel == channel for one in analysis.account.replies)
+
+
 def _n_slow(analysis: Analysis, channel: int) -> int:
     return int((_gaps_ms(analysis, channel) > 1000 * analysis.rules.limits.slow_reply_s).sum())
 
 
 GAPS = Sample("gap_ms", _gaps_ms, Basis.EDGES, is_expected=True)
-REPLIES = Detail(
-    "num_replies", pa.int64(), of_speaker=lambda a, c: len(latencies_ms(a, c)), basis=Basis.EDGES
-)
+REPLIES = Detail("num_replies", pa.int64(), of_speaker=_n_replies, basis=Basis.EDGES)
 OVER_LIMIT = Detail("num_replies_over_limit", pa.int64(), of_speaker=_n_slow, basis=Basis.EDGES)
 
 

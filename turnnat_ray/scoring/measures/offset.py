@@ -17,7 +17,7 @@ GAP_S, LEAST_GAP_SHARE = 0.1, 0.2
 def _offsets_s(analysis: Analysis) -> Doubles:
     """Return each reply's offset. A turn that goes unanswered has the latest."""
     account = analysis.account
-    offsets_s = [reply.latency_ms / 1000 for reply in account.replies]
+    offsets_s = [reply.latency_ms / 1000 for reply in account.timed_replies]
     offsets_s += [LATEST_S for chance in account.chances if chance.is_unanswered]
     return np.clip(offsets_s, EARLIEST_S, LATEST_S)
 

@@ -200,6 +200,8 @@ class Reply(NamedTuple):
     """Where the partner's turn ends or, if they had to try again, their first try."""
     start_ms: int
     end_ms: int
+    is_timed: bool = True
+    """False if a listener has said that its latency is no wait for the agent."""
 
     @property
     def latency_ms(self) -> int:

@@ -1,12 +1,19 @@
 """A fault's id, and a listener's marks that say whether faults are right or wrong."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from turnnat_ray.timing.floor.chances import KIND_NAMED, NO_ANSWER, SLOW_REPLY, Chance, excused
+from turnnat_ray.timing.floor.chances import (
+    KIND_NAMED,
+    NO_ANSWER,
+    SLOW_REPLY,
+    Chance,
+    FaultLimits,
+    fine,
+)
 
-MARKED_WRONG = excused("its fault was marked wrong")
+MARKED_WRONG = fine("its fault was marked wrong")
 MAX_SHIFT_MS = 250
 """How far each end of a fault may move between runs. A fault that has grown is another one."""
 _FAULT_ID = re.compile(r"(.+)@(\d{1,6}(?:\.\d+)?)-(\d{1,6}(?:\.\d+)?):(\w+)", re.DOTALL)
@@ -67,22 +74,27 @@ def marked_chances(
     return {marks[mark]: faults[fault][0] for mark, fault in paired.items()}
 
 
-def drop_wrong_latencies(marked: dict[FaultMark, Chance], chances: Sequence[Chance]) -> None:
-    """Take the waits that were marked wrong out of the replies' latencies."""
-    for mark, wrong in marked.items():
-        if mark.is_right:
-            continue
-        if mark.place.kind == SLOW_REPLY.name:
-            wrong.reply = None
-        elif mark.place.kind == NO_ANSWER.name:
+def dismiss_wrong_faults(
+    marked: Mapping[FaultMark, Chance], chances: Sequence[Chance], limits: FaultLimits
+) -> None:
+    """Make each chance fine whose fault is marked wrong, and take its wait out of the latencies.
+
+    Its chance and its turn still count, so that no rate rises for it.
+    """
+    for wrong in (chance for mark, chance in marked.items() if not mark.is_right):
+        kind, wrong.verdict, wrong.wait_ms = wrong.fault, MARKED_WRONG, 0
+        if kind is SLOW_REPLY:
+            # At no cost at all, it would beat a reply that was quick enough to need no mark.
+            wrong.wait_ms = int(1000 * limits.slow_reply_s)
+            wrong.reply = wrong.reply and wrong.reply._replace(is_timed=False)
+        elif kind is NO_ANSWER:
             _restart_wait(wrong, chances)
 
 
 def _restart_wait(wrong: Chance, chances: Sequence[Chance]) -> None:
     """A reply is timed from the user's first try that went unanswered, and this one was none."""
-    next_try_ms = None
-    for chance in (one for one in chances if one.start_ms > wrong.start_ms):
+    later = [one for one in chances if one.start_ms > wrong.start_ms]
+    tries = (one.start_ms for one in later if one.fault is NO_ANSWER or one.reply)
+    for chance in later:
         if chance.reply and chance.reply.prompt_end_ms == wrong.start_ms:
-            chance.reply = chance.reply._replace(prompt_end_ms=next_try_ms or chance.start_ms)
-        elif chance.fault is NO_ANSWER:
-            next_try_ms = next_try_ms or chance.start_ms
+            chance.reply = chance.reply._replace(prompt_end_ms=next(tries))

@@ -26,7 +26,7 @@ export function findPlace({ everyRow, data }, parts) {
     (one) => one.id === parts.recording && (parts.of ?? one.group) === one.group,
   );
   const side = parts.clip && parts.clip === data.sides[1] ? 1 : 0;
-  const time = Math.max(0, Number(parts.at));
+  const time = Math.min(Math.max(0, Number(parts.at)), row?.duration_s ?? Infinity);
   const isIt = (one) =>
     one.side === side && Math.abs(one.start_s - time) < 0.01 && (parts.is ?? one.kind) === one.kind;
   return { row, moment: row?.moments.find(isIt), side, time };

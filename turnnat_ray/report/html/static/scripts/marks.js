@@ -39,9 +39,9 @@ export class Marks {
   async change(moment, changes) {
     const [key, before] = [markKey(moment.key), this.of(moment)];
     const after = { ...before, ...changes };
-    const change = { key: moment.key, kind: moment.kind, ...after };
+    const change = { key: moment.key, kind: moment.kind, ...changes };
     this.byKey.set(key, after);
-    this.changes.set(key, change);
+    this.changes.set(key, { ...this.changes.get(key), ...change });
     this.nUnsaved++;
     if (!this.isServed) return;
     // One at a time, so that the file ends up with the last.
@@ -59,23 +59,26 @@ export class Marks {
 
   /** Returns the whole file with the changes, as `Sheet.put` would have left it. */
   csv() {
-    const { names, rows, delimiter, questions, key_columns: keyColumns } = this.sheet;
+    const { title, names, rows, delimiter, questions, key_columns: keyColumns } = this.sheet;
     const columns = names.map(([column]) => column);
-    const table = rows.map((row) => Object.fromEntries(columns.map((name, n) => [name, row[n]])));
+    let table = rows.map((row) => Object.fromEntries(columns.map((name, n) => [name, row[n]])));
     for (const [wanted, { key, kind, mark, note }] of this.changes) {
       const own = table.filter((row) => markKey(keyColumns.map((name) => row[name])) === wanted);
       if (!own.length) {
         own.push(Object.fromEntries(keyColumns.map((name, n) => [name, key[n]])));
         table.push(own[0]);
       }
-      for (const row of own) Object.assign(row, questions[kind].cells[mark], { note });
+      for (const row of own) {
+        Object.assign(row, questions[kind].cells[mark], note === undefined ? {} : { note });
+        if (!columns.some((name) => row[name] && !keyColumns.includes(name)))
+          table = table.filter((other) => other !== row);
+      }
     }
-    const kept = table.filter((row) => columns.some((n) => row[n] && !keyColumns.includes(n)));
     const lines = [
       names.map(([, written]) => written),
-      ...kept.map((row) => columns.map((name) => row[name] ?? "")),
+      ...table.map((row) => columns.map((name) => row[name] ?? "")),
     ];
     const line = (cells) => `${cells.map((text) => csvCell(text, delimiter)).join(delimiter)}\n`;
-    return lines.map(line).join("");
+    return title + lines.map(line).join("");
   }
 }

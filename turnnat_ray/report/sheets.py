@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from turnnat_ray.corpus.marks import ID_COLUMN, MARK_COLUMN, NOTE_COLUMN, RIGHT, WRONG, marked_id
-from turnnat_ray.corpus.rows import InputRow, read_rows, require_columns
+from turnnat_ray.corpus.rows import CsvHeader, InputRow, read_header, read_rows, require_columns
 from turnnat_ray.eot.context import US_PER_S
 from turnnat_ray.eot.mistakes import EARLY_CUT, LONG_WAIT
 from turnnat_ray.eot.points import EOT, HOLD, REVIEW_COLUMNS
@@ -15,6 +15,7 @@ from turnnat_ray.io import storage
 from turnnat_ray.io.tables import plain_csv
 from turnnat_ray.report.page import Explorer
 from turnnat_ray.scoring.moments import FAULT_NAMES, Moment
+from turnnat_ray.settings import plain_key
 from turnnat_ray.timing.floor.marks import FaultPlace, matches, parse_fault_id
 
 Key = tuple[str, ...]
@@ -41,7 +42,7 @@ class SheetContent(NamedTuple):
     names: dict[str, str]
     """Each column's name as it is written, by its plain spelling."""
     rows: list[InputRow]
-    delimiter: str
+    header: CsvHeader
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,14 @@ class Sheet(ABC):
     def read(self) -> SheetContent:
         source = self.source
         rows = list(read_rows(source, *self.key_columns)) if source else []
-        names: dict[str, str] = {}
+        is_csv = source and storage.suffix(source) == ".csv"
+        header = read_header(source, *self.key_columns) if source and is_csv else CsvHeader()
+        names = {plain_key(name): name for name in header.names if name}
         for row in rows:
             require_columns(row, (*self.key_columns, self.other_columns[0]))
             names |= row.table.spellings
         names |= {one: one for one in (*self.key_columns, *self.other_columns) if one not in names}
-        return SheetContent(names, rows, ";" if rows and rows[0].table.has_decimal_commas else ",")
+        return SheetContent(names, rows, header)
 
     def key_of(self, row: InputRow) -> Key:
         return tuple(map(row.first, self.key_columns))
@@ -83,16 +86,21 @@ class Sheet(ABC):
     def keys(self, explorer: Explorer, rows: Sequence[InputRow]) -> Iterator[tuple[Moment, Key]]:
         """Yield each moment that can be marked, with the key of the row that it has or will get."""
 
-    def put(self, key: Key, kind: str, mark: str, note: str) -> None:
-        """Save one moment's mark and note. marks.js does the same to a file that it downloads."""
-        names, rows, delimiter = self.read()
-        changed = {**self.questions[kind].cells[mark], NOTE_COLUMN: note}
-        cells = [row.cells | changed if self.key_of(row) == key else row.cells for row in rows]
-        if key not in map(self.key_of, rows):
-            cells.append(dict(zip(self.key_columns, key, strict=True)) | changed)
-        kept = (row for row in cells if any(row[one] for one in row.keys() - self.key_columns))
-        table = ([row.get(name, "") for name in names] for row in kept)
-        storage.write_bytes(self.location, plain_csv([*names.values()], table, delimiter))
+    def put(self, key: Key, kind: str, mark: str | None, note: str | None) -> None:
+        """Save a moment's mark, its note or both. marks.js does the same to a download."""
+        names, rows, header = self.read()
+        changes = {} if mark is None else dict(self.questions[kind].cells[mark])
+        changes |= {} if note is None else {NOTE_COLUMN: note}
+        table = [row.cells for row in rows]
+        if not (own := [row.cells for row in rows if self.key_of(row) == key]):
+            table += (own := [dict(zip(self.key_columns, key, strict=True))])
+        for cells in own:
+            cells |= changes
+            if not any(cells[name] for name in cells.keys() - self.key_columns):
+                table.remove(cells)
+        lines = ([cells.get(name, "") for name in names] for cells in table)
+        content = header.title.encode() + plain_csv([*names.values()], lines, header.delimiter)
+        storage.write_bytes(self.location, content)
 
 
 _IS_A_FAULT = Question("Is this a fault?", {m: {MARK_COLUMN: m} for m in (RIGHT, WRONG, UNMARKED)})
