@@ -138,7 +138,7 @@ def test_users_text_stays_text_and_failures_are_listed(scored, visit):
     expect(page.locator("#problems")).to_contain_text(f"broken{MARKUP}")
     expect(page.locator("#groups figure")).to_have_count(3)
     assert page.locator("img").count() == 0
-    assert page.title() == f"Turn-taking in m · {scored.parent.name}/out"
+    assert page.title() == f"Turn-taking in m · {scored.parent.name}/m.csv"
 
 
 def test_runs_with_nothing_to_score_still_get_a_report(tmp_path, visit):

@@ -216,7 +216,10 @@ def test_groups_show_turn_surprise_only_if_all_have_words_and_never_rank_by_it(t
     order, printed = ranked(sane=replace(sane, texts=[""] * len(sane.texts)), odd=odd)
     assert order == ["odd", "sane"]
     assert "Recordings 2 2 Timing surprise" in printed
-    assert "Some are missing, as only 0 of 2 scored recordings in sane" in printed
+    assert (
+        "Not compared: turn surprise. That is because only 0 of 2 scored recordings in sane"
+        in printed
+    )
     assert "No turn_surprise for 2 recordings, as there are no words" in printed
 
 

@@ -173,7 +173,7 @@ def _serve(top: str, options: ReportOptions) -> Outcome:
         saved = [Verbatim(f"Marks are saved to {redact(sheet.location)}")] if sheet else []
         show(["Open this address. Ctrl-C ends it.", Verbatim(address), *saved], ())
 
-    serve(load, run.folder, sheet, options.port, announce)
+    serve(load, sheet, options.port, announce)
     has_marks = sheet and storage.exists(sheet.location)
     lines = [sheet.next_step.format(redact(sheet.location))] if sheet and has_marks else []
     return Outcome(top, display=lines)

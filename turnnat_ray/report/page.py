@@ -190,6 +190,8 @@ class Page:
     """What to fix first in an agent. The brief has it too."""
     left_out: str = ""
     """What a copy to share does not hold, and what it still does."""
+    origin: str = ""
+    """The end of its manifest's path, which tells it from a run of another folder's calls."""
     limits_s: Mapping[str, float] = field(default_factory=dict)
     """The run's limits, by their flags."""
 
@@ -210,13 +212,13 @@ class FinishedRun(NamedTuple):
     """Takes some of those rows, and lists just them, each with its timeline."""
 
 
-def folder_name(folder: str) -> str:
-    """Return enough of a run's folder to tell it from its neighbours.
+def path_end(location: str) -> str:
+    """Return enough of a path to tell it from its neighbours.
 
-    >>> folder_name("/home/ann/results/v2")
+    >>> path_end("/home/ann/results/v2")
     'results/v2'
     """
-    return "/".join(redact(folder).rstrip("/").split("/")[-2:])
+    return "/".join(redact(location).rstrip("/").split("/")[-2:])
 
 
 def name_of(location: str) -> str:

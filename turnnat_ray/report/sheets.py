@@ -110,7 +110,7 @@ class FaultSheet(Sheet):
     """The file that `score --marks` takes."""
 
     key_columns, other_columns = (ID_COLUMN,), (MARK_COLUMN, NOTE_COLUMN)
-    questions = dict.fromkeys(FAULT_NAMES, _IS_A_FAULT)
+    questions = dict.fromkeys(sorted(FAULT_NAMES), _IS_A_FAULT)
     next_step = "Score again with --marks {} to leave the wrong ones out."
 
     def keys(self, explorer: Explorer, rows: Sequence[InputRow]) -> Iterator[tuple[Moment, Key]]:

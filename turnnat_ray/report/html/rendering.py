@@ -18,7 +18,7 @@ from turnnat_ray.report.charts import PALETTE
 from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
 from turnnat_ray.report.html.data import as_json, bounded, explorer_data, fitted
 from turnnat_ray.report.html.excerpts import AudioExcerpts, wishes
-from turnnat_ray.report.page import Drawing, Page, Problem, Section, folder_name
+from turnnat_ray.report.page import Drawing, Page, Problem, Section
 from turnnat_ray.report.sheets import Sheet
 from turnnat_ray.version import __version__
 
@@ -67,10 +67,8 @@ def _template() -> Any:
     return environment.get_template("report.html")
 
 
-def render(
-    page: Page, folder: str, excerpts: Mapping[str, list[Drawing]] | None, sheet: Sheet | None
-) -> bytes:
-    """Return the HTML of the run in a folder. Without `excerpts`, it asks a server for audio."""
+def render(page: Page, excerpts: Mapping[str, list[Drawing]] | None, sheet: Sheet | None) -> bytes:
+    """Return the HTML. Without `excerpts`, it asks a server for audio."""
     from markupsafe import Markup
 
     if page.problems:
@@ -79,7 +77,6 @@ def render(
     styles = (path.read_text("utf-8") for path in sorted(STATIC.glob("styles/*.css")))
     parts = _template().generate(
         page=page,
-        run_name=folder_name(folder),
         is_served=excerpts is None,
         can_mark=sheet is not None,
         version=__version__,
@@ -144,7 +141,7 @@ def write_page(
     audio = excerpts.fetch(wishes(page.explorer)) if all(sharing) else {}
     unheard = [Problem("No audio", "", reason) for reason in excerpts.problems]
     page = _with_problems(page, unheard, len(unheard))
-    storage.write_bytes(location, render(page, folder, audio, sheet if all(sharing) else None))
+    storage.write_bytes(location, render(page, audio, sheet if all(sharing) else None))
 
 
 def remove_report(location: str) -> None:

@@ -50,8 +50,8 @@ class _NewMark(BaseModel):
 class _Report:
     """Answers the page. A request never names a file, only audio that a page was told of."""
 
-    def __init__(self, load: Callable[[], FinishedRun], folder: str, sheet: Sheet | None) -> None:
-        self._load, self._run, self._folder, self._sheet = load, load(), folder, sheet
+    def __init__(self, load: Callable[[], FinishedRun], sheet: Sheet | None) -> None:
+        self._load, self._run, self._sheet = load, load(), sheet
         self._audio: dict[str, AudioReference] = {}
         self._saving = threading.Lock()
 
@@ -63,7 +63,7 @@ class _Report:
     def page(self) -> web.Response:
         page = (run := self._load()).page
         self._run, page = run, replace(page, explorer=self._offer(fitted(page.explorer)))
-        html = render(page, self._folder, None, self._sheet)
+        html = render(page, None, self._sheet)
         return web.Response(body=html, content_type="text/html")
 
     def recordings(self, name: str | None, search: str) -> web.Response:
@@ -134,13 +134,12 @@ def _application(report: _Report, token: str) -> web.Application:
 
 def serve(
     load: Callable[[], FinishedRun],
-    folder: str,
     sheet: Sheet | None,
     port: int,
     announce: Callable[[str], None],
 ) -> None:
     """Serve a run until Ctrl-C. Port 0 is any that is free; `announce` gets the address."""
-    report, token = _Report(load, folder, sheet), secrets.token_urlsafe(24)
+    report, token = _Report(load, sheet), secrets.token_urlsafe(24)
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnnat_ray.figures import describe_sides, why_too_few
 from turnnat_ray.measure import Measure, capitalised, format_count, format_list, format_value
 from turnnat_ray.report.blocks import Block, Cell, ListItem, Table, format_interval
-from turnnat_ray.report.page import Page, Section, Tile, folder_name
+from turnnat_ray.report.page import Page, Section, Tile, path_end
 from turnnat_ray.report.pages.examples import CallPairs, examples_brief, examples_explorer
 from turnnat_ray.report.pages.groups import difference_cell, faults_table
 from turnnat_ray.report.pages.scored import who_is_who
@@ -207,8 +207,8 @@ def comparison_page(comparison: RunComparison, examples: CallPairs) -> Page:
     before, after = comparison.groups
     faults, by_stage = faults_table(comparison.groups), [*stages_sections(None, comparison.groups)]
     return Page(
-        f"{folder_name(new.folder)} {new.window}".strip()
-        + f" against {'the calls before' if old.window else folder_name(old.folder)}",
+        f"{path_end(new.folder)} {new.window}".strip()
+        + f" against {'the calls before' if old.window else path_end(old.folder)}",
         [
             verdict if has_agent else _verdict_on_talk(comparison, clear),
             *what_grew(before, after, comparison.difference),

@@ -19,7 +19,7 @@ from turnnat_ray.measure import MISSING, Measure, format_value
 from turnnat_ray.report.blocks import Block, Cell, Code, Table
 from turnnat_ray.report.charts import SOFT, Chart, Front, TradeoffPoint, colour, tradeoff_chart
 from turnnat_ray.report.highlights import MAX_LISTED_PROBLEMS
-from turnnat_ray.report.page import Page, Problem, Section, Tile, name_of
+from turnnat_ray.report.page import Page, Problem, Section, Tile, name_of, path_end
 from turnnat_ray.report.pages.eot_explorer import eot_explorer
 from turnnat_ray.report.pages.eot_reading import (
     TWO_RATES,
@@ -335,4 +335,5 @@ def eot_page(summary: EotSummary, folder: str, manifest: str | None) -> Page:
         [*_closing_sections(summary)],
         problems,
         summary.n_recordings_with_warnings,
+        origin=path_end(manifest or ""),
     )

@@ -32,6 +32,7 @@ from turnnat_ray.report.page import (
     StageBar,
     TimelineView,
     name_of,
+    path_end,
 )
 from turnnat_ray.report.pages.stages import SHADES
 from turnnat_ray.scoring.measures.catalog import (
@@ -349,6 +350,7 @@ def with_run_facts(
             for kind, notes in highlights.notes.items()
             for note in notes.rows
         ],
+        origin=path_end(metrics.manifest or ""),
         limits_s={flag_of(name): limit_s for name, limit_s in metrics.limits or ()},
         n_problems=sum(notes.n for notes in highlights.notes.values()),
     )
