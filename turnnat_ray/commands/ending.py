@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from turnnat_ray.commands.marking import sheet_of
 from turnnat_ray.commands.options.judging import ReportSettings
 from turnnat_ray.commands.outcome import Outcome, outcome_of
 from turnnat_ray.engine.ownership import adding, note_failure
@@ -33,6 +32,7 @@ from turnnat_ray.report.html.rendering import (
 from turnnat_ray.report.markdown import markdown
 from turnnat_ray.report.page import Page
 from turnnat_ray.report.prometheus import PROMETHEUS_FILE, exposition
+from turnnat_ray.report.sheets import Sheet
 
 NO_CALLS = "There were no calls in its window."
 """The note in the record of a run that has no results for that reason."""
@@ -52,6 +52,8 @@ class Ending(NamedTuple):
     """How many recordings or pairs were `judged`, have `failed`, or are `waiting`."""
     notes: Sequence[str] = ()
     """Sentences about which calls it took and how it stored them."""
+    sheet: Sheet | None = None
+    """Where its report saves marks."""
 
 
 def item_counts(n_planned: int, n_judged: int, n_waiting: int = 0) -> dict[str, int]:
@@ -67,7 +69,7 @@ def limit_verdicts(
     return {text: LimitVerdict(failed, f"--fail-if {text}: {why}") for text, failed, why in each}
 
 
-def _write_report(run: Run, page: Page, settings: ReportSettings) -> list[str]:
+def _write_report(run: Run, ending: Ending, settings: ReportSettings) -> list[str]:
     """Write a finished run's report unless it is declined, and return its path if so."""
     # What an earlier run left would pass for this one's.
     for name in (TEXTGRID_FOLDER, CLIPS_FOLDER, *FORMS):
@@ -79,9 +81,8 @@ def _write_report(run: Run, page: Page, settings: ReportSettings) -> list[str]:
         if not settings.report:
             remove_report(location)
             return []
-        page = with_failures(page, run.path(run.record.failures_file), run.record.n_failed)
-        sheet = sheet_of(run.folder, run.record)
-        write_page(shared(page, sharing), run.folder, location, sharing, sheet)
+        page = with_failures(ending.page, run.path(run.record.failures_file), run.record.n_failed)
+        write_page(shared(page, sharing), run.folder, location, sharing, ending.sheet)
     return [location]
 
 
@@ -108,7 +109,7 @@ def conclude(
         storage.write_bytes(
             run.path(PROMETHEUS_FILE), texts[PROMETHEUS_FILE].encode(errors="replace")
         )
-    reports = _write_report(run, page, report) if report else []
+    reports = _write_report(run, ending, report) if report else []
     return replace(outcome, answer=page.answer, reports=reports)
 
 

@@ -70,6 +70,7 @@ from turnnat_ray.models.settings import ModelSettings
 from turnnat_ray.models.whisper.settings import WhisperSettings
 from turnnat_ray.models.whisper.transcriber import Transcriber
 from turnnat_ray.report.html.rendering import REPORT_FILE
+from turnnat_ray.report.label_sheet import label_sheet
 from turnnat_ray.report.markdown import full_markdown
 from turnnat_ray.report.pages.eot import eot_page
 from turnnat_ray.report.pages.eot_reading import limits_of, narrate
@@ -231,6 +232,7 @@ def _evaluate(command: str, options: EotOptions, timelines: bool) -> Outcome:
             figures,
             item_counts(len(recordings), summary.n_recordings, n_waiting),
             [*notes, *storage_notes(len(recordings), options.csv)],
+            sheet=label_sheet(run.folder, run.record.settings),
         )
         return conclude(run, ending, limit_verdicts(options.fail_if, figures), options)
 

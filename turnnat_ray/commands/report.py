@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from turnnat_ray.commands.ending import NO_CALLS
-from turnnat_ray.commands.marking import sheet_of
 from turnnat_ray.commands.options.judging import ReportOptions
 from turnnat_ray.commands.outcome import Outcome
 from turnnat_ray.commands.planning import StageSpec
@@ -27,6 +26,7 @@ from turnnat_ray.report.html.rendering import (
     with_failures,
     write_page,
 )
+from turnnat_ray.report.label_sheet import label_sheet
 from turnnat_ray.report.page import FinishedRun, Page
 from turnnat_ray.report.pages.comparison import comparison_page
 from turnnat_ray.report.pages.duplex import duplex_page
@@ -36,6 +36,7 @@ from turnnat_ray.report.pages.examples import EXAMPLES_FILE, CallPairs
 from turnnat_ray.report.pages.explorer import recording_explorer
 from turnnat_ray.report.pages.pairs import pair_explorer, pairs_page
 from turnnat_ray.report.pages.recordings import recordings_page
+from turnnat_ray.report.sheets import Sheet, fault_sheet
 from turnnat_ray.report.shown import scored_clip, scored_pair, shown_rows
 from turnnat_ray.report.terminal import show
 from turnnat_ray.summary.duplex import DuplexMetrics
@@ -98,6 +99,13 @@ class _FoundRun(NamedTuple):
     @property
     def has_findings(self) -> bool:
         return table_path("", "events") in self.record.files
+
+    def sheet(self, chosen: str | None = None) -> Sheet | None:
+        """Return where its report saves marks, if it has anything to mark."""
+        if self.record.command.startswith("eot "):
+            return label_sheet(self.folder, self.record.settings, chosen)
+        is_score = self.record.command == "score"
+        return fault_sheet(self.folder, self.record.settings, chosen) if is_score else None
 
 
 def _runs_in(folder: str, depth: int) -> Iterator[_FoundRun]:
@@ -164,7 +172,7 @@ def _serve(top: str, options: ReportOptions) -> Outcome:
         return load_run(*found)
 
     (run,) = _finished_runs(top, options)
-    if sheet := sheet_of(*run, options.marks):
+    if sheet := run.sheet(options.marks):
         sheet.read()  # A file that cannot be read must be mended before any listening.
     elif options.marks:
         raise InputError(f"the run in {run.folder} has nothing to mark")
@@ -203,7 +211,7 @@ def write_report(options: ReportOptions) -> Outcome:
         reports.append(location := storage.absolute(options.output or own_report))
         with adding(run.folder, REPORT_FILE) if location == own_report else nullcontext():
             page = shared(load_run(*run).page, sharing)
-            write_page(page, run.folder, location, sharing, sheet_of(*run))
+            write_page(page, run.folder, location, sharing, run.sheet())
         lines += [page.left_out] if page.left_out and page.left_out not in lines else []
         lines += [line for form in forms for line in _export(run, page, form)]
     return Outcome(top, display=lines, reports=reports)

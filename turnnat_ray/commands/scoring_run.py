@@ -70,6 +70,7 @@ from turnnat_ray.report.html.excerpts import AudioExcerpts
 from turnnat_ray.report.html.rendering import REPORT_FILE
 from turnnat_ray.report.page import Page
 from turnnat_ray.report.picking import gap_counts
+from turnnat_ray.report.sheets import fault_sheet
 from turnnat_ray.scoring.analysis import Rules
 from turnnat_ray.scoring.rows import DETAIL_TABLES, SAMPLES_TABLE
 from turnnat_ray.scoring.settings import (
@@ -288,5 +289,6 @@ def scoring_run(
             summary.figures,
             item_counts(len(entries), len(results), n_waiting),
             [*notes, *storage_notes(len(entries), options.csv)],
+            None if layout.has_pairs else fault_sheet(run.folder, run.record.settings),
         )
         return conclude(run, ending, limit_verdicts(options.fail_if, summary.figures), options)

@@ -1,16 +1,13 @@
-"""The CSV files that a report's marks go to: verdicts on faults, and end-of-turn labels."""
+"""The CSV files that a report saves marks to, and the one that holds marks on faults."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from turnnat_ray.corpus.marks import ID_COLUMN, MARK_COLUMN, NOTE_COLUMN, RIGHT, WRONG, marked_id
 from turnnat_ray.corpus.rows import CsvHeader, InputRow, read_header, read_rows, require_columns
-from turnnat_ray.eot.context import US_PER_S
-from turnnat_ray.eot.mistakes import EARLY_CUT, LONG_WAIT
-from turnnat_ray.eot.points import EOT, HOLD, REVIEW_COLUMNS
 from turnnat_ray.io import storage
 from turnnat_ray.io.tables import plain_csv
 from turnnat_ray.report.page import Explorer
@@ -59,6 +56,13 @@ class Sheet(ABC):
     """By kind of moment."""
     next_step: ClassVar[str]
     """What to do with the file. It takes the file's name."""
+
+    @classmethod
+    def of(cls, chosen: str | None, taken: str | None, fallback: str) -> Self:
+        """Save to the `chosen` file, or else to the one that the run took, if that is CSV."""
+        seed = storage.absolute(taken) if taken else ""
+        usual = seed if storage.suffix(seed) == ".csv" else fallback
+        return cls(storage.absolute(chosen) if chosen else usual, seed)
 
     @property
     def source(self) -> str | None:
@@ -129,29 +133,9 @@ class FaultSheet(Sheet):
             yield from ((one, keys.get(n, (one.fault_id,))) for n, one in enumerate(own))
 
 
-def _about_label(text: str, label: str, other: str) -> Question:
-    each = {RIGHT: (label, "yes"), WRONG: (other, "yes"), UNMARKED: (label, "")}
-    return Question(text, {m: {"label": one, "checked": done} for m, (one, done) in each.items()})
-
-
-class LabelSheet(Sheet):
-    """The file that `eot --points` takes."""
-
-    key_columns, other_columns = ("id", "time_s"), ("label", *REVIEW_COLUMNS)
-    questions: ClassVar[Mapping[str, Question]] = {
-        EARLY_CUT: _about_label("Its label says that the user only paused.", HOLD, EOT),
-        LONG_WAIT: _about_label("Its label says that the user had finished.", EOT, HOLD),
-    }
-    next_step = "Evaluate again with --points {} to use the corrected labels."
-
-    def keys(self, explorer: Explorer, rows: Sequence[InputRow]) -> Iterator[tuple[Moment, Key]]:
-        """A point that the file has lost since the run cannot be marked."""
-        wanted = {marked_id(one.id) for one in explorer.moments}
-        keys = {
-            (name, round(US_PER_S * row.number_in("time_s"))): self.key_of(row)
-            for row in rows
-            if (name := marked_id(row.first("id"))) in wanted
-        }
-        for one, time_s in explorer.point_times_s.items():
-            if key := keys.get((marked_id(one.id), round(US_PER_S * time_s))):
-                yield one, key
+def fault_sheet(
+    folder: str, settings: Mapping[str, Any], chosen: str | None = None
+) -> Sheet | None:
+    """Return the sheet of a run of `score`. With `--no-quotes` it has none, as notes may quote."""
+    sheet = FaultSheet.of(chosen, settings.get("marks"), storage.join(folder, "marks.csv"))
+    return sheet if settings.get("quotes", True) else None
